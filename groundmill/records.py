@@ -62,6 +62,7 @@ class Frame:
     intrinsics: tuple[float, ...] | None = None  # 3 x 3, row by row
     world_to_camera: tuple[float, ...] | None = None  # 4 x 4, row by row, OpenCV axes, metres
     camera_moves: bool = False
+    licence: str | None = None  # where the dataset gives this picture one of its own
 
     @property
     def size(self) -> Size:
@@ -130,6 +131,16 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
+class Looks:
+    """What a release measured from an object's own pixels."""
+
+    object_id: str
+    colour: str | None = None  # only where anyone would call it that
+    possible_colours: tuple[str, ...] = ()  # all that someone might call it; none: they could not be measured
+    centre_m: tuple[float, float, float] | None = None  # of its visible side, in the camera's axes
+
+
+@dataclass(frozen=True, slots=True)
 class SceneObject:
     """A labelled region. Rejected ones stay, because a question must count them as possible rivals."""
 
@@ -173,8 +184,28 @@ class Expression:
 @dataclass(frozen=True, slots=True)
 class Contact:
     frame_id: str
-    hand_id: str
+    hand_id: str  # a hand, or the robot
     object_id: str
+    region: Rle | None = None  # the object's pixels at the touch, where that is known in 3D
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """An object's part in the task that its frame's instruction sets."""
+
+    frame_id: str
+    object_id: str
+    role: Literal["moved", "destination"]  # a destination may be only a landmark: "next to the can"
+    rest: Rle | None = None  # for the moved thing, before it is moved: the pixels that it will cover in the end
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """Objects of an episode that share a `track_id` are one physical thing, across keyframes and cameras."""
+
+    frame_id: str
+    object_id: str
+    track_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -198,6 +229,25 @@ class ArmPath:
 
 
 @dataclass(frozen=True, slots=True)
+class ImagePath:
+    """Where an end effector goes in a frame's picture, from that instant until its next grasp or release."""
+
+    frame_id: str
+    arm: str  # blank for a robot with one arm
+    until: Literal["grasp", "release", "end"]
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Surface:
+    """The part of a supporting surface that is seen to be bare."""
+
+    frame_id: str
+    name: str  # as a person would say it: "table"
+    bare: Rle
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
     """Simultaneous frames and all that is known about them. Question templates see nothing else."""
 
@@ -207,6 +257,20 @@ class Scene:
     frames: tuple[Frame, ...]
     objects: tuple[SceneObject, ...]
     coverage: tuple[Coverage, ...]
+    expressions: tuple[Expression, ...] = ()
+    contacts: tuple[Contact, ...] = ()
+    conversations: tuple[ConversationTurn, ...] = ()
+    roles: tuple[Role, ...] = ()
+    tracks: tuple[Track, ...] = ()
+    paths: tuple[ImagePath, ...] = ()
+    vocabulary: tuple[str, ...] = ()  # names that the instruction or a VLM gave for the episode, found or not
+    # A release fills in the rest.
+    looks: tuple[Looks, ...] = ()
+    surfaces: tuple[Surface, ...] = ()
+    task: str = ""  # the episode's first instruction
+    fingerprint: str = ""  # the episode's
+    domain: str = ""
+    licences: tuple[str, ...] = ()  # the dataset's and the pictures'
 
 
 @dataclass(slots=True)
@@ -229,6 +293,8 @@ class EpisodeLabels:
     expressions: list[Expression] = field(default_factory=list)
     contacts: list[Contact] = field(default_factory=list)
     conversations: list[ConversationTurn] = field(default_factory=list)
+    roles: list[Role] = field(default_factory=list)
+    tracks: list[Track] = field(default_factory=list)
 
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]
@@ -253,7 +319,10 @@ STAGE_TABLES: dict[str, tuple[str, ...]] = {
     "recognise": ("concepts",),
     "verify": ("verdicts",),
     "decide": ("objects", "coverage"),
-    "import": ("frames", "objects", "coverage", "expressions", "contacts", "conversations"),
+    "import": (
+        *("frames", "gripper_events", "arm_paths", "objects", "coverage"),
+        *("expressions", "contacts", "conversations", "roles", "tracks"),
+    ),
 }
 # A recording goes through these. A labelled picture has the one stage `import`.
 STAGES = tuple(stage for stage in STAGE_TABLES if stage != "import")

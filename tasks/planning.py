@@ -19,9 +19,17 @@ from groundmill.sources.recording_source import RecordingSource
 from groundmill.sources.selection import filter_episodes
 
 # Raise a stage's number when a change to its code changes its output. That stage and the later ones then run again.
-STAGE_VERSIONS = {"keyframes": 1, "vocabulary": 1, "detect": 1, "segment": 1, "recognise": 1, "verify": 1, "decide": 2}
-IMPORT_VERSION = 1
-_CHOOSING_SETTINGS = {"name", "path", "max_episodes", "episodes", "skip_episodes"}
+STAGE_VERSIONS = {
+    "keyframes": 1,
+    "vocabulary": 1,
+    "detect": 1,
+    "segment": 1,
+    "recognise": 1,
+    "verify": 1,
+    "decide": 2,
+    "import": 2,
+}
+_CHOOSING_SETTINGS = {"name", "path", "max_episodes", "episodes", "skip_episodes", "licence", "domain"}
 _OPERATING_SETTINGS = {"urls", "api_key_env", "batch_size", "replicas", "gpu_share"}
 
 
@@ -130,7 +138,7 @@ def _stage_keys(
     """Each key covers the one before it, so a change reruns its own stage and those after it."""
     episode = [planned.dataset, planned.episode, planned.fingerprint]
     if isinstance(source, LabelledSource):
-        yield "import", digest("import", IMPORT_VERSION, episode)
+        yield "import", digest("import", STAGE_VERSIONS["import"], episode)
         return
     key = digest("keyframes", STAGE_VERSIONS["keyframes"], episode, source.identity, settings.keyframes.model_dump())
     yield "keyframes", key

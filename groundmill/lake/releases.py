@@ -7,6 +7,7 @@ from groundmill.errors import BadInput
 
 MANIFEST_FILE = "manifest.json"
 REPORT_FILE = "report.html"
+CARD_FILE = "README.md"
 
 
 def releases_folder(lake_folder: Path) -> Path:

@@ -40,7 +40,7 @@ FROM raw.plan LEFT JOIN progress USING (dataset, episode);
 CREATE VIEW frames AS
 SELECT frame_id, f.dataset, f.episode, camera, frame_index, f.reason, width, height,
     location || '/' || source_path AS source_path, image, timestamp_s, instruction,
-    camera_moves, depth_png_mm, intrinsics, world_to_camera
+    camera_moves, depth_png_mm, intrinsics, world_to_camera, licence
 FROM raw.frames f JOIN raw.current USING (key, commit_id);
 
 CREATE VIEW objects AS

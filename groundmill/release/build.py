@@ -21,7 +21,7 @@ from groundmill.records import Turn, Unasked
 from groundmill.release.audit import audit_release
 from groundmill.release.funnel import Funnel, annotation_funnel, step_of
 from groundmill.release.generate import questions_about
-from groundmill.release.manifest import Counts, Manifest
+from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report import Gallery, sample_scenes, write_release_report
 from groundmill.release.selection import select_turns
@@ -57,6 +57,7 @@ def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe:
             say(f"write: {counts.samples:,} samples")
         funnel.questions = step_of(counts.answers, reasons)
         manifest = Manifest(
+            format_version=FORMAT_VERSION,
             name=name,
             version="",
             published_at=datetime.now(UTC).isoformat(timespec="seconds"),

@@ -14,7 +14,7 @@ from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.records import Turn
 from groundmill.release.funnel import Funnel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Counts(BaseModel):
@@ -37,14 +37,36 @@ class Counts(BaseModel):
             setattr(self, f"by_{column}", dict(sorted(tally.items())))
 
 
+class Input(BaseModel):
+    """A dataset that the release draws on."""
+
+    dataset: str
+    episodes: int  # with at least one sample
+    fingerprint: str  # of those episodes' content
+    images_by_licence: dict[str, int]  # several licences of one picture are joined by " AND "; or "not stated"
+    label_origins: list[str]  # "dataset", "model" or "review"
+
+
+class CheckedBenchmark(BaseModel):
+    """A benchmark that the release was kept apart from."""
+
+    name: str
+    pictures: int  # hashed
+    ids: int  # known by name or checksum, with or without their picture
+    episodes_excluded: int = 0
+
+
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1  # never the current one: a version's hash leaves out fields that have their default
     name: str
     version: str
     published_at: str
     recipe: dict[str, Any]
     settings: dict[str, Any]  # those that shape labels
     models: dict[str, list[str]]  # by stage, each as name@revision
+    inputs: list[Input] = []
+    benchmarks: list[CheckedBenchmark] = []
+    benchmarks_not_checked: list[str] = []  # well-known ones whose pictures the workspace did not have
     counts: Counts
     funnel: Funnel
     empty_because: str | None = None

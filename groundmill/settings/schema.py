@@ -8,6 +8,7 @@ from groundmill.settings.base import StrictModel, Text, Texts
 from groundmill.settings.layout import Layout
 
 Profile = Literal["cpu", "gpu"]
+Domain = Literal["robot", "egocentric", "3d", "general"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Url = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^https?://\S+$")]
 
@@ -39,6 +40,8 @@ class DatasetSettings(StrictModel):
     picture_lag_frames: int | None = None
     grippers: tuple[GripperSettings, ...] | None = None  # None: guess them; empty: there is no gripper
     high_means_open: bool | None = None  # for every gripper that does not say so itself
+    licence: Text | None = None
+    domain: Domain | None = None  # None: judge it from what each episode holds
 
 
 class KeyframeSettings(StrictModel):
@@ -92,6 +95,7 @@ class Settings(StrictModel):
     profile: Profile = "cpu"
     lake: Text = "lake"
     datasets: tuple[DatasetSettings, ...] = ()
+    benchmarks: tuple[DatasetSettings, ...] = ()  # no release may hold any of their pictures
     keyframes: KeyframeSettings = KeyframeSettings()
     stages: StageOverrides = StageOverrides()
     decide: DecideSettings = DecideSettings()
