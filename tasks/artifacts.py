@@ -1,8 +1,6 @@
 """What a run leaves in the Prefect UI: its progress, and a summary."""
 
-import re
 import time
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ from prefect.artifacts import create_markdown_artifact, create_progress_artifact
 
 from groundmill.lake.releases import REPORT_FILE
 from groundmill.release.manifest import Manifest
+from groundmill.release.markdown import table, text
 from groundmill.tasks.status import EPISODE_STATES
 
 UPDATE_EVERY_S = 5.0
@@ -31,22 +30,12 @@ class ProgressArtifact:
         update_progress_artifact(self._id, 100.0)
 
 
-def _text(value: object) -> str:
-    """Dataset names, paths and reasons stay text: none can open a link, a tag or a table cell."""
-    return re.sub(r"([\\`*_\[\]<>|!&~:@])", r"\\\1", " ".join(str(value).split()))
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def leave_annotation_summary(status: dict[str, Any]) -> None:
     columns = ("dataset", *EPISODE_STATES)
-    parts = ["# Episodes", _table(columns, ([row[column] for column in columns] for row in status["datasets"]))]
+    parts = ["# Episodes", table(columns, ([row[column] for column in columns] for row in status["datasets"]))]
     if problems := status["problems"]:
         shown = [list(problem.values()) for problem in problems[:MAX_LISTED_PROBLEMS]]
-        parts += [f"## Problems ({len(shown)} of {len(problems):,})", _table(list(problems[0]), shown)]
+        parts += [f"## Problems ({len(shown)} of {len(problems):,})", table(list(problems[0]), shown)]
     create_markdown_artifact("\n\n".join(parts), key="annotation-summary", description="Episodes in the lake")
 
 
@@ -56,10 +45,10 @@ def leave_release_summary(manifest: Manifest, folder: Path) -> None:
         for name, step in manifest.funnel.steps.items()
     ]
     parts = [
-        f"# {_text(manifest.name)}, version {manifest.version}",
-        _text(manifest.headline()),
-        f"Report: {_text(folder / REPORT_FILE)}",
-        _table(("family", "answers"), manifest.counts.by_family.items()),
-        _table(("step", "in", "kept", "dropped"), funnel),
+        f"# {text(manifest.name)}, version {manifest.version}",
+        text(manifest.headline()),
+        f"Report: {text(folder / REPORT_FILE)}",
+        table(("family", "answers"), manifest.counts.by_family.items()),
+        table(("step", "in", "kept", "dropped"), funnel),
     ]
     create_markdown_artifact("\n\n".join(parts), key="release-summary", description="The published release")

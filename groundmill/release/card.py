@@ -1,0 +1,106 @@
+"""A release's `README.md`: a Hugging Face dataset card, made from the manifest alone."""
+
+import io
+import re
+from collections import Counter
+from pathlib import Path
+
+import jinja2
+from ruamel.yaml import YAML
+
+from groundmill.lake.releases import CARD_FILE
+from groundmill.release import markdown
+from groundmill.release.manifest import Input, Manifest
+
+# Licences are free text: "CC-BY-NC-4.0", a Creative Commons address, or "Attribution-NoDerivs License".
+_RESTRICTIONS = {
+    "non-commercial": r"\bnc\b|non\W?commercial|not for commercial|(research|academic)\W(\w+\W)?only",
+    "no derivatives": r"\bnd\b|no\W?deriv",
+    "share-alike": r"\bsa\b|share\W?alike",
+    "not stated": r"not stated|\bunknown\b",
+}
+_WHOSE_LABELS = {"dataset": "the dataset's own", "model": "model-labelled", "review": "reviewed"}
+_SIZE_CATEGORIES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"text": markdown.text, "thousands": "{:,}".format}
+
+
+def write_card(folder: Path, manifest: Manifest) -> None:
+    card = _TEMPLATES.get_template("card.md.jinja").render(
+        manifest=manifest,
+        front_matter=_front_matter(manifest),
+        count_tables=_count_tables(manifest),
+        inputs_table=markdown.table(
+            ("Dataset", "Episodes", "Labels", "Licence", "Images"),
+            (row for each in manifest.inputs for row in _input_rows(each)),
+        ),
+        restricted=_restricted_images(manifest),
+        models_table=markdown.table(("Stage", "Models"), ((k, ", ".join(v)) for k, v in manifest.models.items() if v)),
+        has_own_labels=any("dataset" in each.label_origins for each in manifest.inputs),
+        # The oldest manifests list no inputs, and only their models tell.
+        model_labelled=any("model" in each.label_origins for each in manifest.inputs)
+        or (not manifest.inputs and any(manifest.models.values())),
+        benchmarks_table=markdown.table(
+            ("Benchmark", "Pictures hashed", "Ids known", "Episodes excluded"),
+            ((b.name, f"{b.pictures:,}", f"{b.ids:,}", f"{b.episodes_excluded:,}") for b in manifest.benchmarks),
+        ),
+    )
+    (folder / CARD_FILE).write_text(card, encoding="utf-8")
+
+
+def _front_matter(manifest: Manifest) -> str:
+    """It names no data files, so that the same card serves the release and each of its exports."""
+    stated = any(licence != "not stated" for each in manifest.inputs for licence in each.images_by_licence)
+    digits = len(str(manifest.counts.samples))
+    content = {
+        "pretty_name": " ".join(f"groundmill {manifest.name}".split()),
+        "license": "other" if stated else "unknown",  # each picture keeps its source's
+        "language": ["en"],
+        "task_categories": ["image-text-to-text", "visual-question-answering"],
+        "tags": ["groundmill", "grounding", "pointing"],
+        "size_categories": [_SIZE_CATEGORIES[min(max(digits - 3, 0), len(_SIZE_CATEGORIES) - 1)]],
+    }
+    written = io.StringIO()
+    YAML().dump(content, written)
+    return written.getvalue().strip()
+
+
+def _count_tables(manifest: Manifest) -> list[str]:
+    counts = manifest.counts
+    tallies = {
+        "Family": counts.by_family,
+        "Dataset": counts.by_dataset,
+        "Split": counts.by_split,
+        "Answer form": counts.by_answer_form,
+    }
+    return [
+        markdown.table((title, "Answers"), ((name, f"{count:,}") for name, count in tally.items()))
+        for title, tally in tallies.items()
+        if tally
+    ]
+
+
+def _input_rows(source: Input) -> list[tuple[str, ...]]:
+    labels = ", ".join(_WHOSE_LABELS.get(origin, origin) for origin in source.label_origins)
+    heading = (source.dataset, f"{source.episodes:,}", labels)
+    return [
+        (*(heading if number == 0 else ("", "", "")), licence, f"{count:,}")
+        for number, (licence, count) in enumerate((source.images_by_licence or {"not stated": 0}).items())
+    ]
+
+
+def _restricted_images(manifest: Manifest) -> dict[str, Counter[str]]:
+    """By restriction, and then by dataset."""
+    found: dict[str, Counter[str]] = {restriction: Counter() for restriction in _RESTRICTIONS}
+    for source in manifest.inputs:
+        for licence, count in source.images_by_licence.items():
+            for restriction, pattern in _RESTRICTIONS.items():
+                if re.search(pattern, licence.replace("_", "-"), re.IGNORECASE):
+                    found[restriction][source.dataset] += count
+    return {restriction: by_dataset for restriction, by_dataset in found.items() if by_dataset}
