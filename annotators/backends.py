@@ -8,7 +8,7 @@ from typing import Any
 from groundmill.errors import BadInput
 from groundmill.models import ModelRef, pin
 from groundmill.records import EpisodeLabels
-from groundmill.settings.profiles import stage_settings
+from groundmill.settings.profiles import SMALL_VLM, stage_settings
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.workspace import Workspace
 
@@ -92,7 +92,8 @@ def load_stage(spec: StageSpec) -> StageFunction:
         backend = pkgutil.resolve_name(class_path)(settings, spec.model)
     if spec.stage != "detect":
         run: Any = stages.list_vocabulary if spec.stage == "vocabulary" else getattr(stages, spec.stage)
-        return lambda labels, key: run(labels, backend)
+        options = {"is_weak": True} if settings.model == SMALL_VLM and spec.stage != "vocabulary" else {}
+        return lambda labels, key: run(labels, backend, **options)
     proposer = None
     if spec.proposals_model:
         from groundmill.annotators.sam import SamProposer

@@ -19,6 +19,7 @@ class DetrDetector:
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._processor = AutoImageProcessor.from_pretrained(model.folder())
         self._network = AutoModelForObjectDetection.from_pretrained(model.folder()).to(best_device()).eval()
+        self.class_names = tuple(self._network.config.id2label.values())
 
     @torch.inference_mode()
     def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:

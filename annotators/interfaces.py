@@ -38,6 +38,8 @@ class Lister(Protocol):
 
 
 class Detector(Protocol):
+    """One with a fixed set of classes also has the attribute `class_names`."""
+
     def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
         """Boxes scoring at least `SCORE_FLOOR`, one for each thing, best first."""
 

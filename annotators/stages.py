@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from groundmill import masks, names
 from groundmill.annotators.crops import crop_of
@@ -27,7 +27,9 @@ def list_vocabulary(labels: EpisodeLabels, lister: Lister | None) -> None:
     terms: dict[tuple[str, str], Term] = {}
     for camera in dict.fromkeys(frame.camera for frame in labels.frames):
         listed = lister.list_objects([frame for frame in labels.frames if frame.camera == camera]) if lister else []
-        for term in (*(Term(camera, name, appearance, "instruction") for name, appearance in nouns), *listed):
+        instructed = [Term(camera, name, appearance, "instruction") for name, appearance in nouns]
+        wanted = [Term(camera, names.canonical(name), "", "list") for name in labels.listed_names]
+        for term in (*instructed, *listed, *wanted):
             if term.name:
                 terms.setdefault((camera, term.name), term)
     labels.vocabulary = list(terms.values())
@@ -39,11 +41,35 @@ def detect(labels: EpisodeLabels, detector: Detector, proposer: Detector | None,
     for frame in labels.frames:
         picture, terms = frame.picture(), labels.terms(frame.camera)
         named = [found for found in detector.detect(picture, terms) if area(found.box) > 0]
-        ranked = _merge(named, proposer.detect(picture, terms) if proposer else [], frame.size)
+        # Where the detector knows every name that is wanted, nameless proposals could only find unwanted things.
+        is_closed = any(term.source == "list" for term in terms) and _knows_all(detector, terms)
+        ranked = _merge(named, proposer.detect(picture, terms) if proposer and not is_closed else [], frame.size)
+        mirrored = detector.detect(ImageOps.mirror(picture), terms) if is_closed else None
         labels.detections += [
-            Detection(digest(key, frame.frame_id, rank), frame.frame_id, found.box, found.name, found.score)
+            Detection(
+                digest(key, frame.frame_id, rank),
+                frame.frame_id,
+                found.box,
+                found.name,
+                found.score,
+                *(() if mirrored is None else _mirror_twin(found, mirrored, frame.width)),
+            )
             for rank, found in enumerate(ranked[:max_boxes])
         ]
+
+
+def _knows_all(detector: Detector, terms: Sequence[Term]) -> bool:
+    return {term.name for term in terms} <= set(map(names.canonical, getattr(detector, "class_names", ())))
+
+
+def _mirror_twin(found: Found, mirrored: Sequence[Found], width: int) -> tuple[float, float]:
+    """The score and IoU of the box that best repeats it. A box that a detector imagined moves or vanishes."""
+    twins = [
+        (other.score, iou(found.box, (width - other.box[2], other.box[1], width - other.box[0], other.box[3])))
+        for other in mirrored
+        if other.name == found.name
+    ]
+    return max((twin for twin in twins if twin[1] > 0), key=lambda twin: twin[1], default=(0.0, 0.0))
 
 
 def _merge(named: Sequence[Found], proposals: Sequence[Found], size: Size) -> list[Found]:
@@ -76,14 +102,19 @@ def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:
             )
 
 
-def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
+def recognise(labels: EpisodeLabels, recogniser: Recogniser, *, is_weak: bool = False) -> None:
     labels.concepts = []
     for frame in labels.frames:
         picture = frame.picture()
         region_of = _regions(labels, frame, picture)
-        regions = [region_of(each) for each in _worth_naming_first(labels.segmented(frame))]
+        regions = [region_of(each) for each in _worth_naming_first(_worth_asking(labels, frame, is_weak))]
         found = recogniser.recognise(picture, labels.terms(frame.camera), regions)
         labels.concepts += [Concept(frame.frame_id, each.box, each.name, each.score) for each in found if each.name]
+
+
+def _worth_asking(labels: EpisodeLabels, frame: Frame, is_weak: bool) -> list[tuple[Detection, Segment]]:
+    """On a detector's own classes a weak VLM adds nothing to its score, and costs ten times as much."""
+    return [pair for pair in labels.segmented(frame) if not is_weak or pair[0].mirror_score is None]
 
 
 def _worth_naming_first(segmented: Sequence[tuple[Detection, Segment]]) -> list[Segment]:
@@ -99,11 +130,11 @@ def _worth_naming_first(segmented: Sequence[tuple[Detection, Segment]]) -> list[
     return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def verify(labels: EpisodeLabels, verifier: Verifier) -> None:
+def verify(labels: EpisodeLabels, verifier: Verifier, *, is_weak: bool = False) -> None:
     object_ids, claims = [], []
     for frame in labels.frames:
         region_of, concepts = _regions(labels, frame, frame.picture()), labels.concepts_in(frame)
-        for detection, each in labels.segmented(frame):
+        for detection, each in _worth_asking(labels, frame, is_weak):
             if candidates := candidate_names(detection, each.box, concepts):
                 region = region_of(each)
                 object_ids += [each.object_id] * len(candidates)

@@ -89,7 +89,7 @@ class Term:
     camera: str
     name: str
     appearance: str
-    source: Literal["instruction", "vlm"]
+    source: Literal["instruction", "vlm", "list"]  # "list": the dataset's `vocabulary` setting
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +99,9 @@ class Detection:
     box: Box
     name: str | None  # None for a nameless proposal
     score: float
+    # The same detector's box of that name in the mirrored picture, where it was asked. Both are 0 if it found none.
+    mirror_score: float | None = None
+    mirror_iou: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,6 +282,7 @@ class EpisodeLabels:
 
     dataset: str
     episode: str
+    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting; the one field that is no table
     frames: list[Frame] = field(default_factory=list)
     dropped_frames: list[DroppedFrame] = field(default_factory=list)
     gripper_events: list[GripperEvent] = field(default_factory=list)

@@ -29,7 +29,17 @@ STAGE_VERSIONS = {
     "decide": 2,
     "import": 2,
 }
-_CHOOSING_SETTINGS = {"name", "path", "max_episodes", "episodes", "skip_episodes", "licence", "domain"}
+_CHOOSING_SETTINGS = {
+    "name",
+    "path",
+    "max_episodes",
+    "episodes",
+    "skip_episodes",
+    "licence",
+    "domain",
+    "rename",
+    "block",
+}
 _OPERATING_SETTINGS = {"urls", "api_key_env", "batch_size", "replicas", "gpu_share"}
 
 
@@ -144,6 +154,8 @@ def _stage_keys(
     yield "keyframes", key
     for stage, spec in specs.items():
         key = digest(stage, STAGE_VERSIONS[stage], spec.identity, key)
+        if stage == "vocabulary" and (listed := source.reader.settings.vocabulary):
+            key = digest(key, sorted(set(listed)))
         yield stage, key
     yield "decide", _decide_key(key, settings)
 

@@ -94,6 +94,7 @@ def _outcomes(
     def work() -> Iterator[Work]:
         for planned, labels in zip(pending, results.read(pending, tables, images=not in_place), strict=True):
             to_do = results.stages_to_do(planned)
+            labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
             yield Work(labels, {stage: planned.stage_keys[stage] for stage in needed if stage in to_do})
 
     if in_place:

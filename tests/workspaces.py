@@ -75,6 +75,7 @@ class Mill:
         with LabelWriter(job.lake) as writer:
             for planned in (each for each in job.plan if each.stage_keys):
                 labels, keys = EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys
+                labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
                 (result,) = ReadingWorker(job.sources, job.settings.keyframes).run(Work(labels, keys)).results
                 writer.add(result, labels)
                 for stage, function in (

@@ -7,10 +7,11 @@ from typing import Any
 from groundmill.errors import BadInput
 from groundmill.settings.schema import Profile, Settings, StageSettings
 
+SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 _SAM = "facebook/sam-vit-base"
 _SAM3 = "facebook/sam3"
 _VLM: dict[Profile, dict[str, Any]] = {
-    "cpu": {"model": "HuggingFaceTB/SmolVLM-256M-Instruct", "max_boxes": 8, "gpu_share": 0.25},
+    "cpu": {"model": SMALL_VLM, "max_boxes": 8, "gpu_share": 0.25},
     "gpu": {"model": "Qwen/Qwen3.5-9B", "urls": ["http://127.0.0.1:8000/v1"], "batch_size": 32},
 }
 _BACKEND_DEFAULTS: dict[str, dict[str, Any]] = {

@@ -40,6 +40,9 @@ class DatasetSettings(StrictModel):
     picture_lag_frames: int | None = None
     grippers: tuple[GripperSettings, ...] | None = None  # None: guess them; empty: there is no gripper
     high_means_open: bool | None = None  # for every gripper that does not say so itself
+    vocabulary: Texts | None = None  # names to look for, besides the instructions'
+    rename: dict[Text, Text] | None = None  # these two add to `decide`'s
+    block: Texts | None = None
     licence: Text | None = None
     domain: Domain | None = None  # None: judge it from what each episode holds
 
