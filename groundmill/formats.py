@@ -3,6 +3,7 @@
 from groundmill.errors import BadInput, Unreadable
 from groundmill.hashing import digest
 from groundmill.recordings import CameraGeometry
+from groundmill.records import ArmPath, GripperEvent
 from groundmill.sources.pictures import decode_picture
 from groundmill.sources.readers import (
     Label,
@@ -14,8 +15,10 @@ from groundmill.sources.readers import (
 )
 
 __all__ = [
+    "ArmPath",
     "BadInput",
     "CameraGeometry",
+    "GripperEvent",
     "Label",
     "LabelledExample",
     "LabelledPicture",

@@ -25,6 +25,7 @@ def make_frame(
     *,
     encoded: bytes | None = None,
     camera_moves: bool = False,
+    licence: str | None = None,
 ) -> Frame:
     """`encoded` is the picture's own file, where that can be stored as it is."""
     image = encoded or _encode(picture, "JPEG", quality=JPEG_QUALITY)
@@ -43,6 +44,7 @@ def make_frame(
         intrinsics=_flat(geometry.intrinsics, (3, 3)),
         world_to_camera=_flat(geometry.world_to_camera, (4, 4)),
         camera_moves=camera_moves,
+        licence=licence,
     )
 
 

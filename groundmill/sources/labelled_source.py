@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import astuple, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
@@ -22,16 +22,27 @@ from groundmill.records import (
     Frame,
     Keyframe,
     Rle,
+    Role,
     SceneObject,
+    Track,
 )
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.pictures import decode_picture, is_plain_rgb
-from groundmill.sources.readers import Label, LabelledPicture, LabelledReader, RawEpisode, RecordingReader
+from groundmill.sources.readers import (
+    Label,
+    LabelledPicture,
+    LabelledReader,
+    RawEpisode,
+    RecordingReader,
+)
 from groundmill.sources.selection import chosen_episodes
 
 # A box with less than this inside the picture is not a little outside: it belongs to another picture or convention.
 MIN_SHARE_INSIDE = 0.5
 MAX_POINT_OUTSIDE_PX = 2
+# How many fields each had when it was first released. Later ones count towards a hash only where they are set, so that
+# a new field changes no stored fingerprint or id.
+_FIRST_FIELDS: dict[type, int] = {Label: 9, LabelledPicture: 9}
 
 
 class LabelledSource:
@@ -50,25 +61,41 @@ class LabelledSource:
         return len({each.frame_index for each in _present_pictures(self.reader, episode)})
 
     @costing_one_episode()
+    def instruction(self, episode: str) -> str:
+        return next((each.instruction for each in self.reader.read(episode).pictures if each.instruction), "")
+
+    @costing_one_episode()
     def fingerprint(self, episode: str) -> str:
         example = self.reader.read(episode)
-        contents = [sha256_bytes(self.reader.files.read(each.path)) for each in example.pictures]
+        hashes = {path: sha256_bytes(self.reader.files.read(path)) for path in {each.path for each in example.pictures}}
+        motion = _plain([*example.gripper_events, *example.arm_paths])
         return digest(
-            contents, _plain([astuple(replace(each, path="")) for each in example.pictures]), example.conversations
+            [hashes[each.path] for each in example.pictures],
+            _plain([replace(each, path="") for each in example.pictures]),
+            example.conversations,
+            *([motion] if motion else []),
         )
 
     def import_into(self, labels: EpisodeLabels) -> None:
         example = self.reader.read(labels.episode)
-        for labelled in example.pictures:
-            content = self.reader.files.read(labelled.path)
+        contents = self.reader.encoded_pictures(labels.episode, example.pictures)
+        for labelled, content in zip(example.pictures, contents, strict=True):
             picture = decode_picture(content, labelled.path, labelled.declared_size)
-            keyframe = Keyframe(labelled.frame_index, 0.0, "start", "")
+            keyframe = Keyframe(labelled.frame_index, labelled.timestamp_s, labelled.reason, labelled.instruction)
             encoded = content if is_plain_rgb(content) else None
             frame = make_frame(
-                labels, labelled.camera, keyframe, picture, labelled.path, labelled.geometry, encoded=encoded
+                labels,
+                labelled.camera,
+                keyframe,
+                picture,
+                labelled.path,
+                labelled.geometry,
+                encoded=encoded,
+                licence=labelled.licence,
             )
             labels.frames.append(frame)
             _import_labels(labelled, frame, labels)
+        labels.gripper_events, labels.arm_paths = list(example.gripper_events), list(example.arm_paths)
         frame_ids = tuple(frame.frame_id for frame in labels.frames)
         labels.conversations = [
             ConversationTurn(frame_ids, conversation, turn, question, answer)
@@ -87,14 +114,25 @@ def _present_pictures(reader: LabelledReader, episode: str) -> Sequence[Labelled
 def _plain(value: object) -> object:
     if isinstance(value, np.ndarray):
         return [value.shape, sha256_bytes(value.tobytes())]
+    if is_dataclass(value):
+        values = [(each, getattr(value, each.name)) for each in fields(value)]
+        first = _FIRST_FIELDS.get(type(value), len(values))
+        later = [(each.name, held) for each, held in values[first:] if _is_set(held, each.default)]
+        return _plain([*(held for _, held in values[:first]), *later])
+    if isinstance(value, Mapping):
+        return _plain(sorted(value.items()))
     if isinstance(value, list | tuple):
         return [_plain(each) for each in value]
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _is_set(value: object, default: object) -> bool:
+    return isinstance(value, np.ndarray) or (bool(value) and value != default)
+
+
 def _import_labels(labelled: LabelledPicture, frame: Frame, labels: EpisodeLabels) -> None:
     # Ids come from the content, so that a corrected annotation file gives new ones.
-    ids = [digest(frame.frame_id, n, _plain(astuple(label))) for n, label in enumerate(labelled.labels)]
+    ids = [digest(frame.frame_id, n, _plain(label)) for n, label in enumerate(labelled.labels)]
     # A key that two labels share could mean either.
     uses = Counter(label.key for label in labelled.labels)
     id_of_key = {label.key: ids[n] for n, label in enumerate(labelled.labels) if label.key and uses[label.key] == 1}
@@ -113,10 +151,27 @@ def _import_labels(labelled: LabelledPicture, frame: Frame, labels: EpisodeLabel
         if all(id_of_key.get(key) in kept_ids for key in keys)
     ]
     labels.contacts += [
-        Contact(frame.frame_id, id_of_key[hand], id_of_key[held])
+        Contact(
+            frame.frame_id, id_of_key[hand], id_of_key[held], _region(labelled.contact_regions.get((hand, held)), frame)
+        )
         for hand, held in labelled.contacts
         if {id_of_key.get(hand), id_of_key.get(held)} <= kept_ids
     ]
+    # Rejected objects keep theirs, or a task with two destinations would seem to have one.
+    for label, object_id in zip(labelled.labels, ids, strict=True):
+        if label.role:
+            labels.roles.append(Role(frame.frame_id, object_id, label.role, _region(label.rest, frame)))
+        if label.track:
+            labels.tracks.append(Track(frame.frame_id, object_id, label.track))
+
+
+def _encoded(mask: masks.Mask | Rle | None) -> Rle | None:
+    return mask if mask is None or isinstance(mask, Rle) else masks.encode(mask.astype(bool))
+
+
+def _region(mask: masks.Mask | Rle | None, frame: Frame) -> Rle | None:
+    region = _encoded(mask)
+    return region if region and tuple(region.size) == (frame.height, frame.width) and masks.area_px(region) else None
 
 
 def _without_repeats(objects: Sequence[SceneObject]) -> list[SceneObject]:
@@ -151,7 +206,7 @@ def _coverage(complete: Sequence[str], objects: Sequence[SceneObject], frame: Fr
 
 
 def _scene_object(label: Label, object_id: str, parent_id: str | None, frame: Frame) -> SceneObject:
-    mask = label.mask if label.mask is None or isinstance(label.mask, Rle) else masks.encode(label.mask.astype(bool))
+    mask = _encoded(label.mask)
     wrong_size = mask is not None and tuple(mask.size) != (frame.height, frame.width)
     hidden = mask is not None and not wrong_size and not masks.area_px(mask)
     mask = None if wrong_size or hidden else mask
@@ -185,6 +240,7 @@ def _scene_object(label: Label, object_id: str, parent_id: str | None, frame: Fr
         kind=label.kind,
         parent_id=parent_id,
         attributes=tuple(label.attributes),
+        other_names=tuple(label.other_names),
         point=point,
         note=label.unusable,
     )
@@ -195,6 +251,11 @@ def _point_inside(point: Point | None, frame: Frame) -> Point | None:
         return None
     x, y = clip((*point, *point), frame.size)[:2]
     return (x, y) if math.dist((x, y), point) <= MAX_POINT_OUTSIDE_PX else None
+
+
+def _shared_instruction(pictures: Mapping[str, LabelledPicture]) -> str:
+    instructions = {each.instruction for each in pictures.values()}
+    return instructions.pop() if len(instructions) == 1 else ""
 
 
 class WithoutLabels(RecordingReader):
@@ -219,22 +280,24 @@ class WithoutLabels(RecordingReader):
         return self._labelled.signature(episode)
 
     def fingerprint(self, episode: str) -> str:
-        return digest(
-            [
-                (camera, sha256_bytes(self.files.read(each.path)), each.declared_size, _plain(astuple(each.geometry)))
-                for camera, each in self._by_camera(episode).items()
-            ]
-        )
+        by_camera = self._by_camera(episode)
+        pictures = [
+            (camera, sha256_bytes(self.files.read(each.path)), each.declared_size, _plain(each.geometry))
+            for camera, each in by_camera.items()
+        ]
+        return digest(pictures, *filter(None, [_shared_instruction(by_camera)]))
 
     def read(self, episode: str) -> RawEpisode:
-        return RawEpisode(np.zeros(1), 1.0, list(self._by_camera(episode)))
+        by_camera = self._by_camera(episode)
+        return RawEpisode(np.zeros(1), 1.0, list(by_camera), instructions=_shared_instruction(by_camera))
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._by_camera(episode)[camera].path
 
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
         labelled = self._by_camera(episode)[camera]
-        return {0: decode_picture(self.files.read(labelled.path), labelled.path, labelled.declared_size)}
+        (content,) = self._labelled.encoded_pictures(episode, [labelled])
+        return {0: decode_picture(content, labelled.path, labelled.declared_size)}
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return self._by_camera(episode)[camera].geometry

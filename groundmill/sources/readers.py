@@ -4,6 +4,7 @@ clipping boxes and the like are done once, for every format, by `recording_sourc
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from groundmill.geometry import Box, Point, Size
 from groundmill.masks import Mask
 from groundmill.recordings import CameraGeometry, Pictures
-from groundmill.records import ObjectKind, Rle
+from groundmill.records import ArmPath, GripperEvent, KeyframeReason, ObjectKind, Rle
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
 
@@ -108,6 +109,10 @@ class Label:
     parent_key: str | None = None
     attributes: Sequence[str] = ()
     unusable: str | None = None  # why the reader could not use it; its name's set is then not complete
+    other_names: Sequence[str] = ()  # what else it might be called: it is a possible rival for each
+    role: Literal["moved", "destination"] | None = None  # in the task that the picture's instruction sets
+    rest: Mask | Rle | None = None  # for the moved thing, before it is moved: the pixels that it will cover in the end
+    track: str = ""  # shared by the labels of one physical thing in the example's pictures
 
 
 @dataclass(frozen=True)
@@ -120,13 +125,21 @@ class LabelledPicture:
     contacts: Sequence[tuple[str, str]] = ()  # the keys of a hand and of what it touches
     geometry: CameraGeometry = field(default_factory=CameraGeometry)
     camera: str = "image"
-    frame_index: int = 0
+    frame_index: int = 0  # pictures that share one show the same instant
+    timestamp_s: float = 0.0
+    reason: KeyframeReason = "start"
+    instruction: str = ""
+    licence: str | None = None  # the picture's own; an SPDX id where there is one
+    # For any of `contacts`, the touched thing's pixels at the touch.
+    contact_regions: Mapping[tuple[str, str], Mask | Rle] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class LabelledExample:
     pictures: Sequence[LabelledPicture]  # usually one
     conversations: Sequence[Sequence[tuple[str, str]]] = ()  # questions and answers about all of the pictures
+    gripper_events: Sequence[GripperEvent] = ()
+    arm_paths: Sequence[ArmPath] = ()
 
 
 class LabelledReader(Reader):
@@ -135,3 +148,7 @@ class LabelledReader(Reader):
     @abstractmethod
     def read(self, episode: str) -> LabelledExample:
         """Raises `Unreadable` if a file that holds labels is missing or damaged."""
+
+    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
+        """Each picture's file. A format whose paths are videos decodes them here."""
+        return [self.files.read(each.path) for each in pictures]

@@ -8,9 +8,12 @@ from groundmill.sources.labelled.indexed import Tally, put_record
 from groundmill.sources.labelled.label_files import first_object, head, members
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_flag, as_id, as_text
+from groundmill.sources.licences import licence_at
 
-_IMAGE_KEYS = "id file_name coco_url width height neg_category_ids not_exhaustive_category_ids".split()
-_ANNOTATION_KEYS = "id category_id bbox segmentation iscrowd ignore color attribute_ids obj_ann_id".split()
+_IMAGE_KEYS = (
+    "id file_name coco_url width height neg_category_ids not_exhaustive_category_ids instruction license".split()
+)
+_ANNOTATION_KEYS = "id category_id bbox segmentation iscrowd ignore color attribute_ids obj_ann_id role".split()
 
 
 @dataclass
@@ -40,7 +43,8 @@ def url_path(image: Row) -> str:
 
 def index_coco(files: DatasetFiles, path: str, rows: Rows, tally: Tally) -> None:
     summary = CocoSummary()
-    _index_categories(files, path, summary)
+    _index_licences(files, path, rows)
+    _index_categories(files, path, rows, summary)
     _index_images(files, path, rows, tally, summary)
     _index_annotations(files, path, rows, tally, summary)
     if summary.has_parts:
@@ -66,13 +70,25 @@ def _evidence_note(summary: CocoSummary) -> str | None:
     return None
 
 
-def _index_categories(files: DatasetFiles, path: str, summary: CocoSummary) -> None:
+def _index_licences(files: DatasetFiles, path: str, rows: Rows) -> None:
+    for licence in members(files, path, "licenses"):
+        url, name = as_text(licence.get("url")), as_text(licence.get("name"))
+        # Labelling tools write a placeholder, which must not outrank the dataset's own licence.
+        if (stated := licence_at(url) or name or url) and stated.lower() not in ("unknown", "none"):
+            rows.put("licence", as_id(licence.get("id")), stated)
+
+
+def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoSummary) -> None:
     for category in members(files, path, "categories"):
         category_id, name = as_id(category.get("id")), as_text(category.get("name"))
         if not (category_id and name):
             continue
         if (first := summary.names.setdefault(category_id, name)) != name:
             raise BadInput(f"{path} gives the category id {category_id} to both {first!r} and {name!r}.")
+        synonyms = category.get("synonyms")
+        for synonym in map(as_text, synonyms if isinstance(synonyms, list) else [synonyms]):
+            if synonym not in ("", name):
+                rows.put("synonym", category_id, synonym)
         summary.federated |= "synset" in category and "frequency" in category
         if category.get("supercategory") == "PART":
             summary.part_ids.append(category_id)

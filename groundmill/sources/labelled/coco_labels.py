@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from typing import Literal
 
 from groundmill.errors import Unreadable
 from groundmill.geometry import Size
@@ -16,6 +17,7 @@ from groundmill.sources.readers import Label, LabelledPicture
 
 # A region under one of these names could be an instance of any other.
 _VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())
+_ROLES: dict[str, Literal["moved", "destination"]] = {"target": "moved", "moved": "moved", "destination": "destination"}
 
 
 def coco_file_names(image: Row) -> list[str]:
@@ -38,13 +40,20 @@ def coco_picture(files: DatasetFiles, rows: Rows, images: list[Row], path: str) 
     annotations = [annotation for image_id in image_ids for annotation in rows.get("annotation", image_id)]
     annotation_ids = {as_id(annotation.get("id")) for annotation in annotations}
     drawn_size = size or upright_size(files, path)
-    labels = [_label(annotation, annotation_ids, drawn_size, summary) for annotation in annotations]
+    labels = [_label(annotation, annotation_ids, drawn_size, summary, rows) for annotation in annotations]
     # Listed under two ids, a picture may have each of its objects twice.
     doubtful = len(image_ids) > 1 or any((label.name or "").lower() in _VAGUE_NAMES for label in labels)
-    return LabelledPicture(path, labels, size, [] if doubtful else _complete_names(images[0], annotations, summary))
+    complete = [] if doubtful else _complete_names(images[0], annotations, summary)
+    licences = dict.fromkeys(each for image in images for each in rows.get("licence", as_id(image.get("license"))))
+    # Listed once for each of several tasks, a picture has all of their roles, and so no one instruction.
+    instructions = {as_text(image.get("instruction")) for image in images}
+    instruction = instructions.pop() if len(instructions) == 1 else ""
+    return LabelledPicture(
+        path, labels, size, complete, instruction=instruction, licence=" AND ".join(licences) or None
+    )
 
 
-def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoSummary) -> Label:
+def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoSummary, rows: Rows) -> Label:
     key, category_id = as_id(annotation.get("id")), as_id(annotation.get("category_id"))
     box, mask = box_and_mask(annotation, size)
     parent_key = as_id(annotation.get("obj_ann_id"))
@@ -68,6 +77,8 @@ def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoS
         parent_key=parent_key or None,
         attributes=[each for each in attributes if each and not each.startswith("other(")],
         unusable=next((f"annotation {key}: {fault}" for fault, found in faults.items() if found), None),
+        other_names=rows.get("synonym", category_id),
+        role=_ROLES.get(as_text(annotation.get("role")).lower()),
     )
 
 
