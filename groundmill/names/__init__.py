@@ -1,5 +1,6 @@
 """Object names: their canonical form, and which of them may refer to the same thing."""
 
+import functools
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from groundmill.hashing import digest
-from groundmill.names.lexicon import Lexicon, spoken
+from groundmill.names import grammar
+from groundmill.names.lexicon import Lexicon
 from groundmill.names.lexicon import words_of as words_of
+from groundmill.names.wordnet_meanings import Meanings
 from groundmill.settings.yaml_files import read_yaml
 
 SHIPPED = Lexicon(read_yaml(Path(__file__).with_name("lexicon.yaml")))
@@ -52,16 +55,74 @@ def confusable(a: str, b: str) -> bool:
     return _in_force.get().confusable(a, b)
 
 
+@functools.lru_cache(maxsize=8)
+def _meanings(lexicon: Lexicon) -> Meanings | None:
+    """None for a lexicon from before WordNet was shipped, which then answers alone."""
+    return Meanings(lexicon) if "wordnet" in lexicon.content else None
+
+
+def related(a: str, b: str) -> bool:
+    """Whether seeing one makes it unsafe to say that the other is absent. Generous, and the same both ways."""
+    meanings = _meanings(_in_force.get())
+    return meanings.related(a, b) if meanings else interchangeable(a, b)
+
+
+def may_be_called(label: str, name: str) -> bool:
+    """Whether a person could well call an object with this label by that name, in the words' everyday senses."""
+    meanings = _meanings(_in_force.get())
+    return meanings.may_be_called(label, name) if meanings else interchangeable(label, name)
+
+
+def is_known(name: str) -> bool:
+    """Whether it, or its head noun, is known as a physical thing. "Object" and "toy" tell nothing, and are not."""
+    lexicon = _in_force.get()
+    meanings = _meanings(lexicon)
+    return meanings.is_known(name) if meanings else head(name) not in (None, *lexicon.content["vague"])
+
+
+def is_animate(name: str) -> bool:
+    """A person, an animal or a body part."""
+    lexicon = _in_force.get()
+    meanings = _meanings(lexicon)
+    return meanings.is_animate(name) if meanings else head(name) in lexicon.content["hand"]
+
+
+def spoken(label: str) -> str:
+    """A dataset's own label as a person would say it: `005_soup_can` is a soup can, `pottedplant` a potted plant."""
+    return _in_force.get().spoken(label)
+
+
 def is_a_name(label: str) -> bool:
     """Whether it fits in "point to the ...". An id such as `obj_000005` does not, nor does a whole phrase."""
     words = words_of(spoken(label))
     is_phrase = len(words) > MAX_NAME_WORDS or bool({"a", "an", "the", "all"} & set(words))
-    return any(letter.isalpha() for letter in label) and not is_phrase and not re.search(r"\d{3}", spoken(label))
+    if is_phrase or " ".join(words) in _in_force.get().content.get("placeholders", ()):
+        return False
+    return any(letter.isalpha() for letter in label) and not re.search(r"\d{3}", spoken(label))
 
 
 def is_plural(name: str) -> bool:
-    return head(name) in _in_force.get().content["pairs"] or bool(re.search(r"[^su]s$", spoken(name)))
+    lexicon = _in_force.get()
+    if lexicon.grammar.has_tables:
+        return lexicon.grammar.is_plural(name)
+    return head(name) in lexicon.content["pairs"] or bool(re.search(r"[^su]s$", spoken(name)))
 
 
 def is_countable(name: str) -> bool:
-    return head(name) not in _in_force.get().content["mass"] and not is_plural(name)
+    """Whether it takes "a" and a number as it stands. Mass nouns and plurals do not."""
+    lexicon = _in_force.get()
+    if lexicon.grammar.has_tables:
+        return lexicon.grammar.is_countable(name)
+    return head(name) not in lexicon.content["mass"] and not is_plural(name)
+
+
+def plural(label: str) -> str:
+    """Spoken, as in "all the ...": people, TVs, chests of drawers, scissors, milk."""
+    rules = _in_force.get().grammar
+    return rules.plural(label) if rules.has_tables else grammar.plural(spoken(label))
+
+
+def with_article(label: str) -> str:
+    """Spoken, as in "I see ...": an apple, a TV, a pair of scissors, milk."""
+    rules = _in_force.get().grammar
+    return rules.with_article(label) if rules.has_tables else grammar.with_article(spoken(label))

@@ -6,22 +6,19 @@ import unicodedata
 from collections import defaultdict
 from typing import Any
 
-from groundmill.names.grammar import singular_candidates
+from groundmill.names.grammar import Grammar, singular_candidates
 
 
 def words_of(text: str) -> list[str]:
     return re.findall(r"[^\W_]+(?:['-][^\W_]+)*", unicodedata.normalize("NFKC", text).lower())
 
 
-def spoken(label: str) -> str:
-    """A dataset's own label as a person would say it: `005_soup_can` is a soup can, `orange_(fruit)` an orange."""
-    return " ".join(re.sub(r"^\d+_|\(.*?\)|_", " ", label).split()) or label
-
-
 class Lexicon:
     def __init__(self, content: dict[str, Any]) -> None:
         self.content = content
-        self._synonyms = {word: words[0] for words in content["synonyms"] for word in words}
+        self.grammar = Grammar(content)
+        self.spoken = self.grammar.spoken
+        self.synonyms = {word: words[0] for words in content["synonyms"] for word in words}
         self._group_mates: dict[str, set[str]] = defaultdict(set)
         self._kinds: dict[str, set[str]] = defaultdict(set)
         for kind, groups in content["kinds"].items():
@@ -44,18 +41,18 @@ class Lexicon:
         for start in range(len(words)):
             for last in singular_candidates(words[-1]):
                 tail = " ".join([*words[start:-1], last])
-                if tail in self.known or tail in self._synonyms:
-                    return " ".join([*words[:start], tail]) if start else self._synonyms.get(tail, tail)
+                if tail in self.known or tail in self.synonyms:
+                    return " ".join([*words[:start], tail]) if start else self.synonyms.get(tail, tail)
         return " ".join(words)
 
     def head(self, name: str) -> str | None:
-        words = self.canonical(spoken(name)).split()
-        tails = (self._synonyms.get(tail, tail) for tail in (" ".join(words[start:]) for start in range(len(words))))
+        words = self.canonical(self.spoken(name)).split()
+        tails = (self.synonyms.get(tail, tail) for tail in (" ".join(words[start:]) for start in range(len(words))))
         return next((tail for tail in tails if tail in self.known), None)
 
     def interchangeable(self, a: str, b: str) -> bool:
         head_a, head_b = self.head(a) or a, self.head(b) or b
-        same_last_word = words_of(spoken(a))[-1:] == words_of(spoken(b))[-1:]
+        same_last_word = words_of(self.spoken(a))[-1:] == words_of(self.spoken(b))[-1:]
         if head_a == head_b or same_last_word or head_b in self._group_mates.get(head_a, ()):
             return True
         pairs = ((head_a, head_b), (head_b, head_a))

@@ -208,3 +208,40 @@ pairs: [scissors, shears, pliers, tweezers, tongs, pants, shorts, jeans, glasses
 can_be_absent: [apple, banana, orange, lemon, pear, strawberry, pineapple, carrot, potato, broccoli, corn, eggplant,
   mushroom, cucumber, tomato, pizza, donut, sandwich, sushi, egg, plate, bowl, pot, pan, cup, mug, bottle, can, kettle,
   spoon, fork, knife, spatula, scissors, hammer, screwdriver, toothbrush, sponge, towel, shoe, teddy bear, umbrella]
+
+# The keys below serve questions. They add no name to those that annotation keeps.
+
+# Labels that stand for no name.
+placeholders: [unidentified, unknown, unlabeled, unlabelled, unclassified, background, other, others, misc, none, void,
+  ignore, dontcare]
+
+# Old releases name this file, so it never changes: a new extract takes a new name.
+wordnet: wordnet-3.0-nouns.xz
+
+# The everyday realm of a noun, where WordNet's order of senses suggests another.
+realms:
+  artifact: [pitcher, speaker, printer, monitor, robot arm, robot hand]
+  food: [hot dog]
+  plant: [plant]
+
+# Kinds that WordNet misses.
+includes:
+  fruit: [tomato]
+
+# More names that people use for one another. A kind of something joins its groups: a taxi is in those of "car".
+called_alike:
+  - [motorcycle, scooter, moped, dirt bike, bike]
+
+# People tell these apart, but not always in a picture. One is never said to be absent beside another.
+look_alike:
+  - [ski, snowboard]
+
+# Parts and near-certain companions that WordNet misses. The same holds for them.
+comes_with:
+  cell phone: [screen]
+
+grammar:
+  # By label, in lower case and with spaces; with its bracket where that matters.
+  spoken:
+    tv: TV
+  plurals: {person: people, mouse: mice}
