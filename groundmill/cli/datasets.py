@@ -11,6 +11,7 @@ from groundmill.errors import BadInput
 
 if TYPE_CHECKING:
     from groundmill.settings.schema import DatasetSettings
+    from groundmill.settings.workspace import Section
     from groundmill.sources import Source
 
 
@@ -63,11 +64,11 @@ def dataset_from_options(
     return validate(DatasetSettings, given | {key: value for key, value in options.items() if value}, "the options")
 
 
-def as_listed(dataset: "DatasetSettings") -> "DatasetSettings":
+def as_listed(dataset: "DatasetSettings", section: "Section" = "datasets") -> "DatasetSettings":
     """With the settings that the workspace already has for its path, if any. The command's own options win."""
     from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
 
-    listed = Workspace.open().datasets if (workspace_folder() / SETTINGS_FILE).is_file() else []
+    listed = Workspace.open().listed(section) if (workspace_folder() / SETTINGS_FILE).is_file() else []
     given = {key: value for key, value in dataset if value is not None and key != "name"}
     return next((each for each in listed if each.path == dataset.path), dataset).model_copy(update=given)
 
@@ -100,21 +101,30 @@ def add(
     name: Annotated[str | None, typer.Option(help="Its name in the lake. By default, the folder's.")] = None,
     max_episodes: MaxEpisodesOption = None,
     ignore_labels: IgnoreLabelsFlag = False,
+    exclude: Annotated[
+        bool, typer.Option("--exclude", help="List it as a benchmark: no release may hold any of its pictures.")
+    ] = False,
+    licence: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Its licence, in place of the one that its files state.")
+    ] = None,
     format_name: FormatOption = None,
     preset: PresetOption = None,
     gripper: GripperOption = None,
     high_means: HighMeansOption = None,
 ) -> None:
-    """List a dataset in groundmill.yaml, creating the file if need be."""
+    """List a dataset or a benchmark in groundmill.yaml, creating the file if need be."""
     from groundmill.progress import say
     from groundmill.settings.schema import DatasetSettings
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
     from groundmill.sources import open_source, why_no_pictures
 
     options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
-    dataset = dataset_from_options(path, gripper, high_means, name=name, **options)
-    listed = as_listed(dataset)
+    dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, **options)
+    listed = as_listed(dataset, "benchmarks" if exclude else "datasets")
     dataset = dataset.model_copy(update={"name": name or listed.name})
+    if exclude:
+        _add_benchmark(dataset, listed)
+        return
     source = open_source(listed)
     episodes = source.episodes()
     if problem := why_no_pictures(source):
@@ -128,3 +138,22 @@ def add(
         print(line)
     if drafted:
         print("Its layout was worked out from the files and saved in groundmill.yaml. Check it there.")
+
+
+def _add_benchmark(given: "DatasetSettings", listed: "DatasetSettings") -> None:
+    from groundmill.progress import say
+    from groundmill.release.exclusion import Benchmarks, hash_benchmark
+    from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
+
+    if given.max_episodes:
+        say("--max-episodes does not limit a benchmark: all its pictures are hashed. To exclude some, set `episodes`.")
+    hashed = hash_benchmark(listed.model_copy(update={"name": given.name}))
+    add_dataset(workspace_folder(), given.model_copy(update={"max_episodes": None}), "benchmarks")
+    (checked,) = Benchmarks([hashed.hashes]).checked()
+    print(f"Added benchmark {given.name}: {checked.pictures:,} pictures hashed, {checked.ids:,} ids and checksums.")
+    if hashed.masks_and_blanks:
+        print(f"Left out as masks, depth maps or blank: {hashed.masks_and_blanks:,}.")
+    if hashed.hashes.known_as:
+        print(f"Recognised as {', '.join(hashed.hashes.known_as)}.")
+    for dataset in (each for each in Workspace.open().datasets if each.path == given.path):
+        print(f"It is also the dataset {dataset.name}. The benchmark wins: what it covers enters no release.")

@@ -1,16 +1,17 @@
 """Every setting of `groundmill.yaml`. docs/settings.md explains them to users."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from groundmill.settings.base import StrictModel, Text, Texts
+from groundmill.settings.base import StrictModel, Text, Texts, _one_is_a_list
 from groundmill.settings.layout import Layout
 
 Profile = Literal["cpu", "gpu"]
 Domain = Literal["robot", "egocentric", "3d", "general"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Url = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^https?://\S+$")]
+Urls = Annotated[tuple[Url, ...], BeforeValidator(_one_is_a_list)]
 
 
 class GripperSettings(StrictModel):
@@ -62,16 +63,11 @@ class StageSettings(StrictModel):
     proposals_model: Text | None = None  # detect: a SAM that adds nameless boxes
     image_size_px: int | None = Field(default=None, ge=128, le=2048, multiple_of=64)  # SAM's input
     max_boxes: int = Field(default=40, ge=1, le=1000)  # per frame: kept by detect, or named by a VLM
-    urls: tuple[Url, ...] = ()  # OpenAI-compatible servers; none loads the model in the actor
+    urls: Urls = ()  # OpenAI-compatible servers; none loads the model in the actor
     api_key_env: Text | None = None
     batch_size: int = Field(default=8, ge=1)
     replicas: int | None = Field(default=None, ge=1)
     gpu_share: float = Field(default=1.0, ge=0, le=1)
-
-    @field_validator("urls", mode="before")
-    @classmethod
-    def _one_url_is_a_list(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
 
 
 class StageOverrides(StrictModel):
@@ -106,7 +102,8 @@ class Settings(StrictModel):
 
     @model_validator(mode="after")
     def _dataset_names_differ(self) -> Self:
-        names = [dataset.name for dataset in self.datasets]
-        if repeated := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(f"two datasets are named {repeated[0]!r}")
+        for section, listed in (("datasets", self.datasets), ("benchmarks", self.benchmarks)):
+            names = [each.name for each in listed]
+            if repeated := sorted({name for name in names if names.count(name) > 1}):
+                raise ValueError(f"two {section} are named {repeated[0]!r}")
         return self

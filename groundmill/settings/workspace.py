@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from groundmill.errors import BadInput
 from groundmill.settings.profiles import ANNOTATOR_STAGES, profile_for_this_machine, stage_settings
@@ -11,6 +11,7 @@ from groundmill.settings.schema import DatasetSettings, Profile, Settings
 from groundmill.settings.yaml_files import read_yaml, validate, write_yaml
 
 SETTINGS_FILE = "groundmill.yaml"
+Section = Literal["datasets", "benchmarks"]
 
 
 def workspace_folder(folder: str | Path | None = None) -> Path:
@@ -57,25 +58,32 @@ class Workspace:
 
     @property
     def datasets(self) -> list[DatasetSettings]:
-        return [dataset.model_copy(update={"path": self.resolve(dataset.path)}) for dataset in self.settings.datasets]
+        return self.listed("datasets")
+
+    @property
+    def benchmarks(self) -> list[DatasetSettings]:
+        return self.listed("benchmarks")
+
+    def listed(self, section: Section) -> list[DatasetSettings]:
+        return [each.model_copy(update={"path": self.resolve(each.path)}) for each in getattr(self.settings, section)]
 
 
-def add_dataset(folder: Path, dataset: DatasetSettings) -> None:
+def add_dataset(folder: Path, dataset: DatasetSettings, section: Section = "datasets") -> None:
     """Lists a dataset, keeping the file's comments. Adding it again updates the options given."""
     path = folder / SETTINGS_FILE
-    listed = Workspace.open(folder).datasets if path.exists() else []
+    listed = Workspace.open(folder).listed(section) if path.exists() else []
     content: Any = read_yaml(path, keep_comments=True) if path.exists() else {"profile": profile_for_this_machine()}
-    content["datasets"] = content.get("datasets") or []
+    content[section] = content.get(section) or []
     entry = dataset.model_dump(mode="json", exclude_defaults=True)
     for index, other in enumerate(listed):
         if (other.name, other.path) == (dataset.name, dataset.path):
-            content["datasets"][index].update({key: value for key, value in entry.items() if key != "path"})
+            content[section][index].update({key: value for key, value in entry.items() if key != "path"})
             break
         if other.name == dataset.name:
             raise BadInput(f"{other.path} is already listed as {dataset.name!r}: choose another name with --name.")
         if other.path == dataset.path:
             raise BadInput(f"{dataset.path} is already listed, as {other.name!r}.")
     else:
-        content["datasets"].append(entry)
+        content[section].append(entry)
     folder.mkdir(parents=True, exist_ok=True)
     write_yaml(path, content)

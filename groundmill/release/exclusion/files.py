@@ -1,0 +1,143 @@
+"""Finding pictures and their ids in any file, with no knowledge of the benchmark's layout."""
+
+import base64
+import csv
+import io
+import json
+import re
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any, BinaryIO, cast
+
+import pyarrow as pa
+
+from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.release.exclusion.findings import Findings, has_label_word
+from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, ids_in
+from groundmill.sources.files import DatasetFiles
+from groundmill.sources.parquet_file import ParquetFile
+from groundmill.sources.video import VIDEO_SUFFIXES
+
+TABLE_SUFFIXES = (".parquet", ".arrow", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
+_TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+# These may hold pictures, which only a recording's reader can take out.
+_CLOSED = re.compile(r"\.(h5|hdf5|npz|pkl|bag|mcap|db3|7z|rar|gz|zst|tfrecords?(-\d+-of-\d+)?)$")
+_PICTURE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}", re.DOTALL)
+_BASE64_PICTURE = re.compile(r"(?:data:image/\w+;base64,)?(?=/9j/|iVBORw0KGgo|UklGR)")
+_PICTURE_COLUMN = re.compile(r"image|img|photo|picture|file|url|sha|hash", re.IGNORECASE)
+_MAX_NAME_CHARACTERS = 2000
+_MAX_MEMBER_BYTES = 2**31
+_MAX_NESTING = 2
+
+
+def read_file(files: DatasetFiles, path: str) -> Findings:
+    found = Findings()
+    with _reporting(found, path), files.open(path) as file:
+        _read(file, path, found, nesting=0)
+    found.paths = sorted(set(found.paths))
+    return found
+
+
+@contextmanager
+def _reporting(found: Findings, name: str) -> Iterator[None]:
+    try:
+        with costing_one_episode():
+            yield
+    except Unreadable as error:
+        found.unreadable.append(str(error) if name in str(error) else f"{name} cannot be read ({error})")
+
+
+def _read(file: IO[bytes], name: str, found: Findings, nesting: int) -> None:
+    lower = name.lower()
+    if lower.endswith((".zip", *_TAR_SUFFIXES)):
+        _read_archive(file, name, found, nesting)
+    elif lower.endswith(TABLE_SUFFIXES):
+        for number, row in enumerate(_rows(file, lower)):
+            _read_value(row, "", f"{name}, row {number}", found)
+    elif lower.endswith(VIDEO_SUFFIXES) or _CLOSED.search(lower):
+        raise Unreadable(f"{name} was not opened: unpack it, or add it by itself as a recording")
+    elif _PICTURE_START.match(start := file.read(16)) or lower.endswith(ANY_PICTURE_SUFFIXES):
+        found.add_encoded(start + file.read(), name)
+
+
+def _read_archive(file: IO[bytes], name: str, found: Findings, nesting: int) -> None:
+    if nesting >= _MAX_NESTING:
+        raise Unreadable(f"{name} lies inside too many archives: unpack it")
+    for member, size, open_member in _members(file, name):
+        if re.search(r"(^|/)(__MACOSX/|\.[^./])", member):
+            continue
+        with _reporting(found, f"{name}/{member}"):
+            if size > _MAX_MEMBER_BYTES:
+                raise Unreadable(f"it is over {_MAX_MEMBER_BYTES >> 30} GiB: unpack it")
+            with open_member() as inside:
+                _read(inside, f"{name}/{member}", found, nesting + 1)
+
+
+def _members(file: IO[bytes], name: str) -> Iterator[tuple[str, int, Any]]:
+    if name.lower().endswith(".zip"):
+        with zipfile.ZipFile(file) as zipped:
+            for entry in (each for each in zipped.infolist() if not each.is_dir()):
+                yield entry.filename, entry.file_size, lambda entry=entry: zipped.open(entry)
+    else:
+        with tarfile.open(fileobj=file) as tar:
+            for member in (each for each in tar if each.isfile()):
+                yield member.name, member.size, lambda member=member: tar.extractfile(member)
+
+
+def _rows(file: IO[bytes], lower_name: str) -> Iterator[object]:
+    if lower_name.endswith(".parquet"):
+        table = ParquetFile(cast(BinaryIO, file))
+        columns = [each.name for each in table.schema_arrow if re.search("string|binary", str(each.type))]
+        for batch in table.iter_batches(batch_size=32, columns=columns) if columns else ():
+            yield from batch.to_pylist()
+    elif lower_name.endswith(".arrow"):  # as `datasets` saves to disk
+        for batch in pa.ipc.open_stream(file):
+            yield from batch.to_pylist()
+    else:
+        content = file.read()
+        encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        yield from _text_rows(content.decode(encoding, errors="replace"), lower_name)
+
+
+def _text_rows(text: str, lower_name: str) -> Iterator[object]:
+    if lower_name.endswith((".csv", ".tsv")):
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # a cell may be a picture
+        delimiter = max(",\t;", key=text.partition("\n")[0].count)
+        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter)
+        yield {"image": rows.fieldnames}  # there may be no header
+        yield from rows
+    elif lower_name.endswith(".txt"):
+        yield from ({"image": line.strip()} for line in text.splitlines())
+    else:  # one value or many, whatever the extension says
+        decoder, position = json.JSONDecoder(), 0
+        while start := re.compile(r"\S").search(text, position):
+            value, position = decoder.raw_decode(text, start.start())
+            yield from value if isinstance(value, list) else [value]
+
+
+def _read_value(value: object, column: str, place: str, found: Findings) -> None:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _read_text(str(key), "", found)
+            _read_value(inner, f"{column}.{key}".lstrip("."), place, found)
+    elif isinstance(value, list | tuple):
+        for inner in (each for each in value if not isinstance(each, int | float)):
+            _read_value(inner, column, place, found)
+    elif isinstance(value, bytes):
+        if _PICTURE_START.match(value) or (value and re.search("image|img", column) and not has_label_word(column)):
+            found.add_encoded(value, f"{place}, column {column}")
+    elif isinstance(value, str):
+        if start := _BASE64_PICTURE.match(value):
+            with _reporting(found, place):
+                found.add_encoded(base64.b64decode(value[start.end() :]), f"{place}, column {column}")
+        elif not has_label_word(column):
+            _read_text(value, column, found)
+
+
+def _read_text(text: str, column: str, found: Findings) -> None:
+    is_picture_name = text.lower().endswith(ANY_PICTURE_SUFFIXES)
+    if len(text) <= _MAX_NAME_CHARACTERS and (is_picture_name or _PICTURE_COLUMN.search(column)):
+        found.ids += ids_in(text)
+        found.paths += [text] * is_picture_name

@@ -1,0 +1,178 @@
+"""From the benchmarks that a workspace lists to their hashes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.progress import progress_bar, say
+from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_file
+from groundmill.release.exclusion.findings import Cache, Findings, open_cache
+from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, without_frame_numbers
+from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks
+from groundmill.release.exclusion.recordings import read_episode, read_video
+from groundmill.release.exclusion.well_known import recognise
+from groundmill.settings.schema import DatasetSettings
+from groundmill.settings.workspace import SETTINGS_FILE, Workspace
+from groundmill.sources import open_source
+from groundmill.sources.files import DatasetFiles
+from groundmill.sources.labelled_source import WithoutLabels
+from groundmill.sources.locations import open_files
+from groundmill.sources.recording_source import RecordingSource
+from groundmill.sources.video import VIDEO_SUFFIXES
+
+_PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class HashedBenchmark:
+    hashes: BenchmarkHashes
+    episodes: list[tuple[str, str]]  # location and episode
+    masks_and_blanks: int
+
+
+def load_benchmarks(workspace: Workspace) -> Benchmarks:
+    hashed = []
+    for benchmark in workspace.benchmarks:
+        try:
+            hashed.append(hash_benchmark(benchmark))
+        except BadInput as error:
+            raise BadInput(
+                f"Benchmark {benchmark.name} cannot be kept out of the release: {error} "
+                f"Mend its entry under `benchmarks` in {SETTINGS_FILE}, or remove it."
+            ) from error
+    episodes = {key: each.hashes.name for each in hashed for key in each.episodes}
+    return Benchmarks([each.hashes for each in hashed], episodes)
+
+
+def hash_benchmark(settings: DatasetSettings) -> HashedBenchmark:
+    """Hashes what the cache lacks, and warns of what cannot be read."""
+    files = open_files(settings.path)
+    if not files.find():
+        raise BadInput(f"{settings.path} holds no file.")
+    is_narrowed = settings.episodes is not None or settings.skip_episodes is not None
+    source = _source_of(settings, required=is_narrowed or bool(settings.format or settings.layout))
+    episodes = source.episodes() if source else []
+    with open_cache() as cache:
+        if source and not (source.format == "images" or isinstance(source.reader, WithoutLabels)):
+            recorded = _read_episodes(source, episodes, cache)
+            paths = [] if is_narrowed else _beside_recordings(source, recorded)
+        else:
+            recorded = []
+            stills = _picture_paths(source, episodes) if source and (is_narrowed or files.chosen) else []
+            paths = stills if is_narrowed else [*files.find(), *stills]
+        by_path = _read_files(files, paths, cache)
+        if files.chosen in by_path:
+            named = _named_pictures(files, by_path[files.chosen].paths)
+            by_path |= _read_files(files, (path for path in named if path not in by_path), cache)
+    hashes = _combine(settings, files, recorded, by_path)
+    parts = [*recorded, *by_path.values()]
+    _warn(hashes, [problem for part in parts for problem in part.unreadable])
+    masks_and_blanks = sum(part.masks_and_blanks for part in parts)
+    return HashedBenchmark(hashes, [(files.location, episode) for episode in episodes], masks_and_blanks)
+
+
+def _source_of(settings: DatasetSettings, *, required: bool) -> RecordingSource | None:
+    """Most benchmarks are in no format that a reader knows, and are then searched file by file."""
+    try:
+        with costing_one_episode():
+            source = open_source(settings.model_copy(update={"ignore_labels": True, "max_episodes": None}))
+    except (BadInput, Unreadable) as error:
+        if required:
+            raise BadInput(str(error)) from error
+        return None
+    return source if isinstance(source, RecordingSource) else None
+
+
+def _read_episodes(source: RecordingSource, episodes: Sequence[str], cache: Cache) -> list[Findings]:
+    shaping = source.reader.settings.model_dump(mode="json", exclude={"name", "episodes", "skip_episodes", "licence"})
+    found = []
+    with progress_bar("hash benchmark", len(episodes), "episode") as bar:
+        for episode in episodes:
+            state = [source.signature(episode), source.identity, shaping]
+            found.append(
+                cache.get([source.location, "episode", episode], state, partial(read_episode, source, episode))
+            )
+            bar.update()
+    return found
+
+
+def _read_files(files: DatasetFiles, paths: Iterable[str], cache: Cache) -> dict[str, Findings]:
+    found, distinct = {}, dict.fromkeys(paths)
+    with progress_bar("hash benchmark", len(distinct), "file") as bar:
+        for path in distinct:
+            read = read_video if path.lower().endswith(VIDEO_SUFFIXES) else read_file
+            found[path] = cache.get([files.location, "file", path], files.stat(path), partial(read, files, path))
+            bar.update()
+    return found
+
+
+def _beside_recordings(source: RecordingSource, recorded: Sequence[Findings]) -> list[str]:
+    """The files that may hold pictures which the reader did not give."""
+    files, covered = source.reader.files, {path for part in recorded for path in part.paths}
+    if source.format == "videos":
+        return [path for path in files.find() if path not in covered]
+    # A table of questions can be mistaken for a recording, of which a guessed layout reads only a part.
+    tables = files.find(*TABLE_SUFFIXES, ".zip") if source.reader.drafted_settings else []
+    return [*tables, *(path for path in files.find(*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES) if path not in covered)]
+
+
+def _picture_paths(source: RecordingSource, episodes: Sequence[str]) -> list[str]:
+    paths = []
+    for episode in episodes:
+        with suppress(Unreadable), costing_one_episode():  # a row whose picture is absent counts by its id
+            raw = source.reader.read(episode)
+            frames = range(len(raw.timestamps_s))
+            paths += [source.picture_path(episode, camera, index) for camera in raw.cameras for index in frames]
+    return paths
+
+
+def _named_pictures(files: DatasetFiles, names: Sequence[str]) -> list[str]:
+    """Where the user gave one table, the pictures near it that it names."""
+    wanted = {re.sub(r"^(\.*/)+", "", unicodedata.normalize("NFC", name).replace("\\", "/")) for name in names}
+    # A path from its author's machine ends like the picture's own, and a bare name is how the picture's own ends.
+    tails = {tail for name in wanted for tail in _tails(name)}
+    near = files.find(*ANY_PICTURE_SUFFIXES, beside_chosen=True) if wanted else []
+    return [path for path in near if path in tails or not wanted.isdisjoint(_tails(path))]
+
+
+def _tails(path: str) -> list[str]:
+    parts = unicodedata.normalize("NFC", path).split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _combine(
+    settings: DatasetSettings, files: DatasetFiles, recorded: Sequence[Findings], by_path: dict[str, Findings]
+) -> BenchmarkHashes:
+    parts = [*recorded, *by_path.values()]
+    frames = [picture[0] for part in recorded for picture in part.pictures]
+    counted = set(frames)
+    others = sum(picture[0] not in counted for part in by_path.values() for picture in part.pictures)
+    with_pictures = {path for path, part in by_path.items() if part.pictures}
+    with_pictures |= {path for part in recorded if part.pictures for path in part.paths}
+    hashes = {each for part in parts for picture in part.pictures for each in picture}
+    return BenchmarkHashes(
+        name=settings.name,
+        known_as=recognise(settings.name, settings.path, files.find(), with_pictures),
+        pictures=len(frames) + others,
+        unreadable=sum(len(part.unreadable) for part in parts),
+        perceptual_hashes=bytes.fromhex("".join(sorted(hashes))),
+        sha256s=tuple(sorted({each for part in parts for each in part.sha256s})),
+        ids=tuple(sorted(without_frame_numbers({each for part in parts for each in part.ids}))),
+        fingerprints=tuple(sorted({each for part in parts for each in part.fingerprints})),
+    )
+
+
+def _warn(hashes: BenchmarkHashes, problems: Sequence[str]) -> None:
+    if problems:
+        say(
+            f"Warning: benchmark {hashes.name} has {len(problems):,} unreadable pictures or files, whose copies may pass:"
+        )
+        for problem in list(dict.fromkeys(problems))[:_PROBLEMS_SHOWN]:
+            say(f"  {problem}")
+    if not hashes.pictures:
+        left = "only ids are matched, and renamed copies may pass" if hashes.ids else "it keeps no copy out"
+        say(f"Warning: benchmark {hashes.name} holds no picture, so {left}. Add its pictures too.")

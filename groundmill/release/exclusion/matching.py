@@ -1,0 +1,81 @@
+"""Whether a frame or an episode is a benchmark's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from groundmill.hashing import sha256_bytes
+from groundmill.lake.arrow import from_table, to_table
+from groundmill.records import Frame
+from groundmill.release.exclusion.ids import name_id
+from groundmill.release.exclusion.well_known import WELL_KNOWN
+from groundmill.release.manifest import CheckedBenchmark
+from groundmill.release.picture_hashes import HASH_BYTES, HashIndex, as_array
+
+BENCHMARKS_FILE = "benchmarks-00000.parquet"
+
+
+@dataclass(frozen=True, slots=True)
+class BenchmarkHashes:
+    """What a release stores of a benchmark. Nothing in it depends on where the benchmark lies."""
+
+    name: str
+    known_as: tuple[str, ...]  # the well-known benchmarks that it supplied pictures of
+    pictures: int
+    unreadable: int
+    perceptual_hashes: bytes  # joined; of every orientation
+    sha256s: tuple[str, ...]  # of its pictures' files
+    ids: tuple[str, ...]  # distinctive file names, and checksums that its rows give
+    fingerprints: tuple[str, ...]  # of its episodes
+
+
+class Benchmarks:
+    def __init__(
+        self, hashed: Sequence[BenchmarkHashes] = (), episodes: Mapping[tuple[str, str], str] | None = None
+    ) -> None:
+        """`episodes` gives a benchmark's name by location and episode. Locations are this machine's, and not stored."""
+        self._hashed = sorted(hashed, key=lambda each: each.name)
+        self._episodes = episodes or {}
+        self._by_id = {key: each.name for each in self._hashed[::-1] for key in (*each.ids, *each.sha256s)}
+        self._by_fingerprint = {key: each.name for each in self._hashed[::-1] for key in each.fingerprints}
+        self._ends = np.cumsum([len(each.perceptual_hashes) // HASH_BYTES for each in self._hashed])
+        joined = b"".join(each.perceptual_hashes for each in self._hashed)
+        self._index = HashIndex(as_array(joined)) if joined else None
+
+    def match_frame(self, frame: Frame, phash: bytes) -> str | None:
+        """The name of a benchmark that holds this picture."""
+        if not self._hashed:
+            return None
+        # Later frames' files are numbered, sometimes with twelve digits as COCO's are.
+        own_id = name_id(frame.source_path) if frame.frame_index == 0 else None
+        if name := self._by_id.get(own_id or "") or self._by_id.get(sha256_bytes(frame.image) if frame.image else ""):
+            return name
+        row = self._index.nearest(phash) if self._index else None
+        return None if row is None else self._hashed[np.searchsorted(self._ends, row, side="right")].name
+
+    def match_episode(self, location: str, episode: str, fingerprint: str | None) -> str | None:
+        """`location` is the source's, as the lake's plan has it."""
+        return self._episodes.get((location, episode)) or self._by_fingerprint.get(fingerprint or "")
+
+    def checked(self) -> list[CheckedBenchmark]:
+        return [
+            CheckedBenchmark(name=each.name, pictures=each.pictures, ids=len({*each.ids, *each.sha256s}))
+            for each in self._hashed
+        ]
+
+    def not_checked(self) -> list[str]:
+        return [name for name in WELL_KNOWN if not any(name in each.known_as for each in self._hashed)]
+
+    def write(self, folder: Path) -> None:
+        if self._hashed:
+            table = to_table(self._hashed, BenchmarkHashes)
+            pq.write_table(table, folder / BENCHMARKS_FILE, compression="zstd", write_statistics=False)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / BENCHMARKS_FILE
+        return cls(from_table(pq.read_table(path, partitioning=None), BenchmarkHashes) if path.is_file() else ())
