@@ -1,0 +1,111 @@
+"""A support seen from straight above, as a grid: where it is known to be clear, and where known to be blocked."""
+
+import functools
+
+import numpy as np
+from scipy import ndimage
+
+from groundmill import masks
+from groundmill.masks import Mask
+from groundmill.records import SceneObject, Surface
+from groundmill.scoring.places import depth, regions
+from groundmill.scoring.places.supports import Footprint, Support
+
+CELL_M = 0.005
+MAX_CELLS = 400  # along each side
+BORDER_M = 0.35  # around the things that stand on it
+LAYER_M = 0.015
+MAX_HOLE_PX = 8  # a sensor's shadow along an outline
+MARGIN_M = 0.01
+HIDDEN_SIDE_SHARE = 0.1  # of the radius
+CORE_SHARE = 0.85  # of the half width
+
+
+class FloorPlan:
+    def __init__(self, support: Support, surfaces: tuple[Surface, ...]) -> None:
+        self.support = support
+        standing = filter(None, (support.footprint(each) for each in support.objects if each.kept))
+        centres_m = np.array([each.centre_m for each in standing])
+        middle_m, limit_m = np.median(centres_m, axis=0), MAX_CELLS * CELL_M / 2
+        self._corner_m = np.maximum(centres_m.min(axis=0) - BORDER_M, middle_m - limit_m)
+        end_m = np.minimum(centres_m.max(axis=0) + BORDER_M, middle_m + limit_m)
+        x_m, y_m = (np.arange(start, end, CELL_M) for start, end in zip(self._corner_m, end_m, strict=True))
+        self.xy_m = np.stack(np.meshgrid(x_m, y_m, indexing="ij"), axis=-1).astype(np.float32)
+        self._in_camera_m = support.plane.to_camera(np.pad(self.xy_m, ((0, 0), (0, 0), (0, 1))))
+        self._pixel, self._in_view = depth.pixels_of(support.frame, self._in_camera_m)
+        self._cell = self._cells_of(support.points_m)
+        self._bare = support.bare
+        if surfaces:  # they also leave out what is too flat for depth to show
+            self._bare = self._bare & np.any([masks.decode(each.bare) for each in surfaces], axis=0)
+        self._clear_by_layer = [self._bare.ravel()[self._pixel] & self._in_view]
+
+    def in_picture(self, cells: Mask) -> Mask:
+        """The bare pixels that show these cells."""
+        return np.append(cells.ravel(), False)[self._cell] & self._bare
+
+    def certainly_free(self, moved: Footprint) -> Mask:
+        """Where an upright cylinder around the object stands on bare surface, and all its volume is seen empty."""
+        height_m = moved.height_m + MARGIN_M
+        clear = self._clear_up_to(int(np.ceil(height_m / LAYER_M)))
+        # Something thin can slip between the layers and the cells, but not out of the picture.
+        clear = clear & ~self._holding(2 * self.support.plane.tolerance_m, height_m)
+        room_m = ndimage.distance_transform_edt(np.pad(clear, 1))[1:-1, 1:-1] * CELL_M
+        return room_m >= moved.radius_m * (1 + HIDDEN_SIDE_SHARE) + MARGIN_M + CELL_M
+
+    def possibly_free(self, each: SceneObject, moved: Footprint) -> Mask:
+        """Everywhere but where the object's core would meet something seen, or its centre be over a seen drop."""
+        assert each.mask
+        tolerance_m = self.support.plane.tolerance_m
+        core_m = CORE_SHARE * moved.half_width_m
+        # A bowl is wide only at its rim, which can pass over a plate.
+        is_wide = np.linalg.norm(moved.points_m[:, :2] - moved.centre_m, axis=1) >= core_m
+        low_m, high_m = np.percentile(moved.points_m[is_wide, 2], (5, 95)) if is_wide.any() else (0, 0)
+        own = regions.grown(masks.decode(each.mask), 3)  # its present spot is free once it is lifted
+        blocked = self._holding(max(low_m, 2 * tolerance_m), high_m + LAYER_M, ~own)
+        drop = regions.shrunk(self.support.points_m[..., 2] < -5 * tolerance_m, 3).ravel()[self._pixel] & self._in_view
+        return ~drop & (ndimage.distance_transform_edt(~blocked) * CELL_M > core_m - CELL_M if blocked.any() else True)
+
+    def holds(self, cells: Mask) -> bool:
+        """Whether an area ends inside the grid."""
+        return not (cells[[0, -1]].any() or cells[:, [0, -1]].any())
+
+    def distance_to_m(self, footprint: Footprint) -> np.ndarray:
+        """From each cell to the nearest point of an object."""
+        cells = self._marked(self._cells_of(footprint.points_m))
+        return ndimage.distance_transform_edt(~cells) * CELL_M if cells.any() else np.full(cells.shape, np.inf)
+
+    def _cells_of(self, points_m: np.ndarray) -> np.ndarray:
+        """Indices in the flattened grid; -1 outside it."""
+        i, j = (np.rint((points_m[..., axis] - self._corner_m[axis]) / CELL_M) for axis in (0, 1))
+        num_i, num_j = self.xy_m.shape[:2]
+        return np.where((i >= 0) & (i < num_i) & (j >= 0) & (j < num_j), i * num_j + j, -1).astype(np.int32)
+
+    def _marked(self, indices: np.ndarray) -> Mask:
+        cells = np.zeros(self.xy_m.shape[:2], bool)
+        cells.flat[indices[indices >= 0]] = True
+        return cells
+
+    def _holding(self, low_m: float, high_m: float, among: Mask | bool = True) -> Mask:
+        """The cells with a measured point between two heights."""
+        heights_m = self.support.points_m[..., 2]
+        return self._marked(self._cell[(heights_m > low_m) & (heights_m < high_m) & among])
+
+    def _clear_up_to(self, layer: int) -> Mask:
+        while len(self._clear_by_layer) <= layer:
+            clear = self._clear_by_layer[-1].copy()
+            raised_m = self._in_camera_m[clear] + len(self._clear_by_layer) * LAYER_M * self.support.plane.normal
+            pixel, in_view = depth.pixels_of(self.support.frame, raised_m)
+            clear[clear.copy()] = in_view & (self._sight_m[pixel] > raised_m[:, 2])
+            self._clear_by_layer.append(clear)
+        return self._clear_by_layer[layer]
+
+    @functools.cached_property
+    def _sight_m(self) -> np.ndarray:
+        """How far each pixel sees. A narrow hole sees as far as the nearest thing around it, a wide one not at all."""
+        depth_m = np.nan_to_num(depth.points_of(self.support.frame)[..., 2], nan=np.inf)
+        if np.isinf(depth_m).any():
+            depth_m = np.where(np.isinf(depth_m), ndimage.minimum_filter(depth_m, 2 * MAX_HOLE_PX + 1), depth_m)
+        return np.where(np.isinf(depth_m), 0, depth_m).ravel()
+
+
+plan_of = functools.lru_cache(maxsize=4)(FloorPlan)

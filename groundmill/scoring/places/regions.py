@@ -1,0 +1,67 @@
+"""What a frame's labelled regions say about its pixels."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from groundmill import geometry, masks
+from groundmill.masks import Mask
+from groundmill.names import words_of
+from groundmill.records import Frame, SceneObject
+
+SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
+MIN_SHARE_OF_FOOT_ON_SURFACE = 0.3
+
+
+def surface_name(each: SceneObject) -> str | None:
+    """`table` for a dining table, whether kept or set aside as background; None for a table lamp or a doubtful one."""
+    words = words_of((each.label or "").lower().replace("_", " "))
+    return SURFACE_NAMES.get(words[-1]) if words and (each.kept or each.kind == "ignore") else None
+
+
+def grown(mask: Mask, margin_px: int) -> Mask:
+    return ndimage.maximum_filter(mask, 2 * margin_px + 1)
+
+
+def shrunk(mask: Mask, margin_px: int) -> Mask:
+    return ndimage.minimum_filter(mask, 2 * margin_px + 1)
+
+
+def occupied(frame: Frame, objects: Sequence[SceneObject], surface: Mask) -> Mask:
+    """The pixels of every region, rejected ones included, that is not itself a sighting of the surface."""
+    taken = np.zeros((frame.height, frame.width), bool)
+    for each in objects:
+        if surface_name(each):
+            continue
+        if each.mask is None:
+            x1, y1, x2, y2 = map(round, geometry.clip(geometry.grow(each.box, 2), frame.size))
+            taken[y1:y2, x1:x2] = True
+            continue
+        mask = masks.decode(each.mask)
+        # A segmenter proposes the table itself, often several times and without a name.
+        if each.kept or each.label or (mask & surface).sum() < 0.7 * surface.sum():
+            taken |= mask
+    return taken
+
+
+@functools.lru_cache(maxsize=32)
+def under_foot(each: SceneObject) -> Mask:
+    """A thin band below the lower part of an object's outline: the picture shows there what it stands on."""
+    assert each.mask
+    mask = masks.decode(each.mask)
+    x1, y1, x2, y2 = each.box
+    columns = np.flatnonzero(mask.any(axis=0))
+    lowest = len(mask) - 1 - mask[::-1, columns].argmax(axis=0)
+    is_low = lowest >= y2 - min(x2 - x1, y2 - y1) / 2
+    rows = lowest[is_low, None] + np.arange(6, 16)
+    band = np.zeros((len(mask) + 16, mask.shape[1]), bool)
+    band[rows, columns[is_low, None]] = True
+    return band[: len(mask)]
+
+
+def stands_in_picture(each: SceneObject, surface: Mask) -> bool:
+    """An apple on a plate has plate below it, and not table."""
+    band = under_foot(each)
+    return bool((band & surface).sum() > MIN_SHARE_OF_FOOT_ON_SURFACE * band.sum())
