@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from groundmill.cli import datasets, demo, inspection, queries, runs
+from groundmill.cli import datasets, demo, inspection, queries, releases, runs
 from groundmill.errors import GroundmillError
 
 app = typer.Typer(
@@ -21,7 +21,9 @@ for command in (
     runs.annotate,
     queries.status,
     runs.release,
-    queries.audit,
+    releases.audit,
+    releases.export,
+    releases.diff,
     queries.sql,
     runs.serve,
 ):

@@ -1,13 +1,12 @@
-"""`status`, `audit` and `sql`: the commands that only read."""
+"""`status` and `sql`: the commands that only read the lake."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
 from groundmill.cli.runs import ProfileOption, open_workspace
-from groundmill.errors import BadInput, GroundmillError
+from groundmill.errors import BadInput
 
 MAX_PRINTED_PROBLEMS = 10
 MAX_PRINTED_ROWS = 200
@@ -31,27 +30,6 @@ def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
             print_table(list(rows[0]), (list(row.values()) for row in rows))
     if hidden > 0:
         print(f"... and {hidden:,} more problems; --json has them all.")
-
-
-def audit(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A release, NAME@VERSION, or a release's folder.")],
-    as_json: JsonFlag = False,
-) -> None:
-    """Re-check every answer and every rule of a published release."""
-    from groundmill.lake.releases import MANIFEST_FILE, find_release
-    from groundmill.release.audit import audit_release
-
-    is_folder = (Path(name) / MANIFEST_FILE).is_file()
-    result = audit_release(Path(name) if is_folder else find_release(open_workspace().lake_folder, name))
-    title = f"Release {result.release}, version {result.version}"
-    if as_json:
-        print_json(result.model_dump())
-    elif result.passed:
-        print(f"{title}, passed: {result.answers_checked:,} answers in {result.samples:,} samples were checked.")
-    else:
-        print_table(("check", "where", "problem"), ((each.check, each.where, each.problem) for each in result.faults))
-    if not result.passed:
-        raise GroundmillError(f"{title}, failed its audit. Faults: {sum(result.faults_by_check.values()):,}.")
 
 
 def sql(

@@ -1,0 +1,90 @@
+"""`audit`, `export` and `diff`: the commands that read a published release, and nothing else."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from groundmill.cli.output import JsonFlag, print_json, print_table
+from groundmill.cli.runs import open_workspace
+from groundmill.errors import BadInput, GroundmillError
+
+_RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
+ReleaseArgument = Annotated[str, typer.Argument(metavar="NAME", help=_RELEASE_HELP)]
+
+
+class ExportFormat(StrEnum):
+    llama_factory = "llama-factory"
+    ms_swift = "ms-swift"
+    trl = "trl"
+    coco = "coco"
+
+
+def release_folder(name: str) -> Path:
+    from groundmill.lake.releases import MANIFEST_FILE, find_release
+
+    if (Path(name) / MANIFEST_FILE).is_file():
+        return Path(name)
+    if "/" in name:  # no release's name has one
+        raise BadInput(f"{name} is not a release's folder: it has no {MANIFEST_FILE}.")
+    return find_release(open_workspace().lake_folder, name)
+
+
+def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
+    """Re-check every answer and every rule of a published release."""
+    from groundmill.release.audit import audit_release
+
+    result = audit_release(release_folder(name))
+    title = f"Release {result.release}, version {result.version}"
+    if as_json:
+        print_json(result.model_dump())
+    elif result.passed:
+        print(f"{title}, passed: {result.answers_checked:,} answers in {result.samples:,} samples were checked.")
+    else:
+        print_table(("check", "where", "problem"), ((each.check, each.where, each.problem) for each in result.faults))
+    if not result.passed:
+        raise GroundmillError(f"{title}, failed its audit. Faults: {sum(result.faults_by_check.values()):,}.")
+
+
+def export(
+    name: ReleaseArgument,
+    format_name: Annotated[ExportFormat, typer.Option("--format", help="The tool that will read it.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or an earlier export to replace.")],
+) -> None:
+    """Write a release for LLaMA-Factory, ms-swift or TRL, or its evidence as COCO."""
+    from groundmill.release.export import export_release
+
+    samples = export_release(release_folder(name), format_name.value, out)
+    held = ", ".join(f"{count:,} {split}" for split, count in samples.items())
+    print(f"Exported to {out}. Samples: {held or 'none, since the release is empty'}.")
+
+
+def diff(
+    a: Annotated[str, typer.Argument(metavar="A", help=_RELEASE_HELP)],
+    b: Annotated[str, typer.Argument(metavar="B", help="The release to compare it with.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what changed from release A to release B."""
+    from groundmill.release.diff import diff_releases
+
+    found = diff_releases(release_folder(a), release_folder(b))
+    if as_json:
+        print_json(found.model_dump())
+        return
+    print(f"A: {found.a}\nB: {found.b}")
+    for title, tally in (("Images", found.images), ("Questions", found.questions)):
+        print(f"{title}:", ", ".join(f"{count:,} {change.replace('_', ' ')}" for change, count in tally.items()))
+    if found.changes:
+        print_table(("changed", "A", "B"), ((each.key, _shown(each.a), _shown(each.b)) for each in found.changes))
+    if found.examples:
+        columns = ("change", "dataset", "question", "a", "b")
+        print_table(
+            ("example", "dataset", "question", "answer in A", "answer in B"),
+            ([_shown(example[column]) for column in columns] for example in found.examples),
+        )
+
+
+def _shown(value: object) -> str:
+    return "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

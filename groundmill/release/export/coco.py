@@ -1,0 +1,111 @@
+"""The evidence as a COCO dataset for each split, in FiftyOne's layout: `data/` and `labels.json`."""
+
+import itertools
+import json
+from pathlib import Path
+from typing import TextIO
+
+from groundmill import masks
+from groundmill.geometry import area
+from groundmill.progress import say
+from groundmill.records import Frame, Scene, SceneObject
+from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
+from groundmill.release.manifest import Manifest
+
+_QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
+
+
+class Coco(Exporter):
+    """Ids start at 1, since COCOeval takes 0 for "no match", and mean the same in both splits."""
+
+    def __init__(self, draft: Path, out: Path, manifest: Manifest) -> None:
+        super().__init__(draft, out, manifest)
+        self._image_ids, self._annotation_ids = itertools.count(1), itertools.count(1)
+        self._category_ids: dict[str, int] = {}
+        self._licence_ids: dict[str, int] = {}
+        self._left_out = 0
+
+    def add(self, batch: Batch) -> None:
+        folder = self.draft / batch.split
+        names = batch.write_images(folder / "data")
+        image_ids = {frame_id: next(self._image_ids) for frame_id in names}
+        images, annotations = [], []
+        for scene in batch.scenes:
+            for frame in (frame for frame in scene.frames if frame.frame_id in names):
+                images.append(self._image(scene, frame, image_ids[frame.frame_id], names[frame.frame_id]))
+            for each in scene.objects:
+                if each.frame_id not in names or not (each.kept or each.drop_reason == "crowd_or_ignore"):
+                    continue
+                if each.label and area(each.box) > 0:
+                    annotations.append(self._annotation(each, each.label, image_ids[each.frame_id]))
+                else:
+                    self._left_out += 1
+        questions = (
+            {field: getattr(turn, field) for field in _QUESTION_FIELDS}
+            | {"image_ids": [image_ids[frame_id] for frame_id in turn.frame_ids]}
+            for turn in itertools.chain.from_iterable(batch.samples)
+        )
+        append_json_lines(folder / "questions.jsonl", questions)
+        append_json_lines(folder / "images.part", images)
+        append_json_lines(folder / "annotations.part", annotations)
+
+    def _image(self, scene: Scene, frame: Frame, image_id: int, file_name: str) -> Row:
+        licence = " AND ".join(scene.licences) or frame.licence or "not stated"
+        return {
+            "id": image_id,
+            "file_name": file_name,
+            "width": frame.width,
+            "height": frame.height,
+            "license": self._licence_ids.setdefault(licence, len(self._licence_ids) + 1),
+            "dataset": scene.dataset,
+            "episode": scene.episode,
+        }
+
+    def _annotation(self, found: SceneObject, label: str, image_id: int) -> Row:
+        x1, y1, x2, y2 = found.box
+        mask = found.mask
+        return {
+            "id": next(self._annotation_ids),
+            "image_id": image_id,
+            "category_id": self._category_ids.setdefault(label, len(self._category_ids) + 1),
+            "bbox": [x1, y1, x2 - x1, y2 - y1],
+            # pycocotools fails on an annotation that has no segmentation.
+            "segmentation": {"size": mask.size, "counts": mask.counts} if mask else [[x1, y1, x2, y1, x2, y2, x1, y2]],
+            "box_only": mask is None,
+            "area": masks.area_px(mask) if mask else area(found.box),
+            "iscrowd": int(not found.kept),
+            "object_id": found.object_id,
+            "kind": found.kind,
+            "origin": found.origin,
+        } | ({"score": found.score} if found.origin == "model" else {})
+
+    def finish(self, splits: list[str]) -> None:
+        manifest = self.manifest
+        head = {
+            "info": {
+                "description": f"groundmill release {manifest.name}",
+                "version": manifest.version,
+                "date_created": manifest.published_at,
+            },
+            "licenses": [{"id": number, "name": name, "url": ""} for name, number in self._licence_ids.items()],
+            "categories": [{"id": number, "name": name} for name, number in self._category_ids.items()],
+        }
+        for split in splits or ["train"]:
+            (self.draft / split / "data").mkdir(parents=True, exist_ok=True)
+            with (self.draft / split / "labels.json").open("w", encoding="ascii") as file:
+                file.write(json.dumps(head).removesuffix("}"))
+                for key in ("images", "annotations"):
+                    _move_into_list(self.draft / split / f"{key}.part", key, file)
+                file.write("}\n")
+        if self._left_out:
+            say(f"Objects left out because they are only a point, or have no name: {self._left_out:,}.")
+
+
+def _move_into_list(part: Path, key: str, file: TextIO) -> None:
+    """Line by line: millions of annotations do not fit in memory."""
+    file.write(f',\n"{key}": [\n')
+    if part.exists():
+        with part.open(encoding="ascii") as lines:
+            file.writelines("," * bool(number) + line for number, line in enumerate(lines))
+        part.unlink()
+    file.write("]")

@@ -1,0 +1,54 @@
+"""Release folders written by hand, for the commands that only read one."""
+
+import io
+import tarfile
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image
+
+from groundmill.hashing import sha256_file
+from groundmill.records import Scene, Turn
+from groundmill.release.card import write_card
+from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest, read_manifest
+from groundmill.release.shards import gather_shards, write_shard
+from tests.builders import HEIGHT, WIDTH, frame
+
+
+def format_1_release(folder):
+    with tarfile.open(Path(__file__).parent / "stored/format-1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "lake/releases/1.5m/c49e6f6beee2"
+
+
+def picture(colour, encoding="PNG"):
+    encoded = io.BytesIO()
+    Image.new("RGB", (WIDTH, HEIGHT), colour).save(encoded, encoding)
+    return encoded.getvalue()
+
+
+def scene_of(scene_id, images, objects=(), **fields):
+    frames = tuple(replace(frame(frame_id), image=image) for frame_id, image in images.items())
+    return Scene(scene_id, "data", scene_id, frames, tuple(objects), (), **fields)
+
+
+def turn(sample_id, scene_id, frame_ids, question, answer, number=0, split="train", query="{}", family="category"):
+    about = (sample_id, number, split, "data", scene_id, tuple(frame_ids))
+    return Turn(*about, family, f"{family}.point", question, answer, "point", (), query)
+
+
+def write_release(folder, stored, shards, **fields):
+    """`shards` are pairs of turns and scenes. What the manifest needs besides comes from the release at `stored`."""
+    folder.mkdir(parents=True)
+    counts = Counts()
+    for number, (turns, scenes) in enumerate(shards):
+        (shard,) = gather_shards(turns, iter(scenes))
+        write_shard(folder, number, shard)
+        counts.add(turns)
+    checksums = {path.name: sha256_file(path) for path in folder.glob("*.parquet")}
+    own = {"format_version": FORMAT_VERSION, "name": "mine", "counts": counts, "checksums": checksums}
+    manifest = Manifest(**(dict(read_manifest(stored)) | own | fields))
+    manifest.version = manifest.content_version()
+    manifest.write(folder)
+    write_card(folder, manifest)
+    return folder
