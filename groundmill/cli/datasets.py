@@ -117,6 +117,7 @@ def add(
     from groundmill.settings.schema import DatasetSettings
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
     from groundmill.sources import open_source, why_no_pictures
+    from groundmill.sources.licences import stated_licence
 
     options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
     dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, **options)
@@ -131,11 +132,13 @@ def add(
         say(f"Warning: nothing in it can be annotated as it stands: {problem}")
     if drafted := getattr(source.reader, "drafted_settings", None):
         dataset = DatasetSettings.model_validate({**drafted, **dataset.model_dump(exclude_none=True)})
+    dataset = dataset.model_copy(update={"licence": listed.licence or stated_licence(source.reader.files)})
     add_dataset(workspace_folder(), dataset)
     profile = Workspace.open().settings.profile
     print(f"Added {dataset.name} ({source.format}, {len(episodes):,} episodes listed). Profile: {profile}.")
     for line in describe(source):
         print(line)
+    print(f"Licence: {dataset.licence}." if dataset.licence else "No licence is stated for the whole: see --licence.")
     if drafted:
         print("Its layout was worked out from the files and saved in groundmill.yaml. Check it there.")
 
@@ -153,6 +156,8 @@ def _add_benchmark(given: "DatasetSettings", listed: "DatasetSettings") -> None:
     print(f"Added benchmark {given.name}: {checked.pictures:,} pictures hashed, {checked.ids:,} ids and checksums.")
     if hashed.masks_and_blanks:
         print(f"Left out as masks, depth maps or blank: {hashed.masks_and_blanks:,}.")
+    if hashed.hashes.unreadable:
+        print(f"Unreadable pictures or files: {hashed.hashes.unreadable:,}.")
     if hashed.hashes.known_as:
         print(f"Recognised as {', '.join(hashed.hashes.known_as)}.")
     for dataset in (each for each in Workspace.open().datasets if each.path == given.path):

@@ -168,9 +168,7 @@ def _combine(
 
 def _warn(hashes: BenchmarkHashes, problems: Sequence[str]) -> None:
     if problems:
-        say(
-            f"Warning: benchmark {hashes.name} has {len(problems):,} unreadable pictures or files, whose copies may pass:"
-        )
+        say(f"Warning: copies of what cannot be read in benchmark {hashes.name} may pass ({len(problems):,} in all):")
         for problem in list(dict.fromkeys(problems))[:_PROBLEMS_SHOWN]:
             say(f"  {problem}")
     if not hashes.pictures:
