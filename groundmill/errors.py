@@ -32,14 +32,14 @@ def brief(error: Exception) -> str:
 
 
 @contextmanager
-def costing_one_episode() -> Iterator[None]:
-    """File libraries raise all manner of errors on a damaged file, and none of them may end a run."""
+def costing_one_episode(path: str | None = None) -> Iterator[None]:
+    """File libraries raise all manner of errors on a damaged file, seldom name it, and must not end a run."""
     try:
         yield
     except GroundmillError:
         raise
     except Exception as error:
-        raise Unreadable(brief(error)) from error
+        raise Unreadable(f"{path} is damaged or cannot be read ({brief(error)})" if path else brief(error)) from error
 
 
 def may_pass(error: BaseException | None) -> bool:

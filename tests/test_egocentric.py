@@ -97,19 +97,19 @@ def test_visor_gives_no_contact_without_an_object(tmp_path, touched):
     assert visor_frame(tmp_path, hand, entity("cup", square(90, 0))).contacts == []
 
 
-def test_visor_set_is_complete_only_if_exhaustive_and_in_one_piece(tmp_path):
+def test_visor_counts_only_hands_since_one_mask_may_be_a_stack_of_cups(tmp_path):
     labels = visor_frame(
         tmp_path,
         entity("cup", square(0, 0)),
         entity("left hand", square(200, 0), square(400, 0)),
-        entity("plate", square(200, 300), square(400, 300)),
+        entity("right hand", square(200, 300), exhaustive="n"),
         entity("spoon", square(600, 0), exhaustive="n"),
         entity("fork", square(800, 0), exhaustive="inconclusive"),
         entity("bowl"),
         entity("pot", square(5000, 0)),
         entity("lid", [[1, 2], [3], "x"]),
     )
-    assert complete(labels) == ["cup", "left hand"]
+    assert complete(labels) == ["left hand"]
     assert [each.label for each in labels.objects if each.note and not each.kept] == ["bowl", "pot", "lid"]
 
 
@@ -135,7 +135,7 @@ def test_visor_records_absent_frames_and_a_file_cut_short(tmp_path):
     absent, whole, rest = source.episodes()
     with pytest.raises(Unreadable, match=f"listed but absent: {frame_name(1)}"):
         imported(source, absent)
-    assert complete(imported(source, whole)) == ["cup"]
+    assert [each.label for each in imported(source, whole).objects] == ["cup"]
     with pytest.raises(Unreadable, match=r"P01_01\.json is damaged"):
         imported(source, rest)
     assert len(pickle.dumps(source)) == size_before

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from pyarrow import fs
 
-from groundmill.errors import BadInput, GroundmillError
+from groundmill.errors import BadInput, GroundmillError, brief
 from groundmill.sources.files import DatasetFiles
 
 STORE_PREFIXES = ("s3://", "gs://")
@@ -80,10 +80,6 @@ def _connect(scheme: str, patience_s: int) -> Any:
     return fs.S3FileSystem(**s3_options(patience_s)) if scheme == "s3" else fs.GcsFileSystem(**gcs_options(patience_s))
 
 
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
-
-
 class ObjectStoreFiles(DatasetFiles):
     """Listed once. `open` reads ranges; `local` downloads to a temporary folder that is kept under `CACHE_BYTES`.
 
@@ -100,7 +96,7 @@ class ObjectStoreFiles(DatasetFiles):
                 self._choose(PurePosixPath(self._root))
             listed = store.get_file_info(fs.FileSelector(self._root, recursive=True, allow_not_found=True))
         except (OSError, pa.ArrowException) as error:
-            raise BadInput(f"{url} cannot be listed ({_one_line(error)}). {_ADVICE[self._scheme]}") from error
+            raise BadInput(f"{url} cannot be listed ({brief(error)}). {_ADVICE[self._scheme]}") from error
         self.location = f"{self._scheme}://{self._root}"
         self._stats = {each.path[len(self._root) + 1 :]: (each.size, each.mtime_ns) for each in listed if each.is_file}
         if not self._stats:
@@ -184,7 +180,7 @@ class _Ranges(io.RawIOBase):
             if len(content) != count:
                 raise OSError("the reply was cut short, or the file has changed since it was listed")
         except (OSError, ValueError, pa.ArrowException) as error:  # a GCS file that cannot connect says it is closed
-            self.outage = GroundmillError(f"{self._url} could not be read: {_one_line(error)}")
+            self.outage = GroundmillError(f"{self._url} could not be read: {brief(error)}")
             raise self.outage from error
         self._position += count
         return content

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from groundmill import masks
-from groundmill.errors import BadInput, Unreadable, brief
+from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
 from groundmill.geometry import as_box
 from groundmill.hashing import digest
 from groundmill.recordings import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import blaming, picture_named, stored_values
+from groundmill.sources.labelled.label_pictures import picture_named, stored_values
 from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
 
@@ -91,9 +91,9 @@ class BopDataset(LabelledReader):
         return self._table(scene + table).get(int(stem))
 
     def _labels(self, scene: str, stem: str) -> list[Label]:
-        with blaming(scene + _OBJECTS):
+        with costing_one_episode(scene + _OBJECTS):
             names = [f"obj_{int(each['obj_id']):06d}" for each in self._entry(scene, _OBJECTS, stem) or ()]
-        with blaming(scene + _VISIBILITY):
+        with costing_one_episode(scene + _VISIBILITY):
             boxes_xywh = [_visible_xywh(each) for each in self._entry(scene, _VISIBILITY, stem) or ()]
         # The files are matched by position alone, so lists of different lengths cannot be matched.
         if len(boxes_xywh) != len(names):
@@ -117,7 +117,7 @@ class BopDataset(LabelledReader):
     def _geometry(self, scene: str, stem: str) -> CameraGeometry:
         camera = self._entry(scene, _CAMERAS, stem) or {}
         depth_m = intrinsics = world_to_camera = None
-        with blaming(scene + _CAMERAS):
+        with costing_one_episode(scene + _CAMERAS):
             if "cam_K" in camera:
                 intrinsics = np.array(camera["cam_K"], float).reshape(3, 3)
             if "cam_R_w2c" in camera and "cam_t_w2c" in camera:

@@ -1,12 +1,9 @@
 """For the formats that keep their labels in a few files beside each picture."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import GroundmillError, Unreadable, brief
+from groundmill.errors import Unreadable
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
 
@@ -26,14 +23,3 @@ def stored_values(files: DatasetFiles, path: str) -> NDArray:
     if image.mode != "LA" and (values[..., :3] != values[..., :1]).any():
         raise Unreadable(f"{path} holds colours, and not one number for each pixel")
     return values[..., 0]
-
-
-@contextmanager
-def blaming(path: str) -> Iterator[None]:
-    """Names the file whose contents were not as its format says. Read its bytes first: a disk's fault may pass."""
-    try:
-        yield
-    except GroundmillError:
-        raise
-    except Exception as error:
-        raise Unreadable(f"{path} is damaged ({brief(error)})") from error

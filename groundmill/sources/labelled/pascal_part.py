@@ -10,12 +10,12 @@ import numpy as np
 from scipy.io import loadmat
 
 from groundmill import masks
-from groundmill.errors import BadInput, Unreadable
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
 from groundmill.hashing import digest
 from groundmill.records import ObjectKind, Rle
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import blaming, picture_named
+from groundmill.sources.labelled.label_pictures import picture_named
 from groundmill.sources.pictures import PICTURE_SUFFIXES
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
 
@@ -79,7 +79,7 @@ def _label_files(files: DatasetFiles) -> list[str]:
 
 def _read_labels(files: DatasetFiles, path: str) -> list[Label]:
     content = files.read(path)
-    with blaming(path):
+    with costing_one_episode(path):
         variables = loadmat(io.BytesIO(content), variable_names=["anno"])
         if "anno" not in variables:
             raise Unreadable(f"{path} is not a PASCAL-Part annotation: it has no variable `anno`")

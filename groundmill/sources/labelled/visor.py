@@ -13,16 +13,14 @@ from typing import Any
 import ijson
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import ndimage
 
 from groundmill import masks
-from groundmill.errors import BadInput, Unreadable, brief
+from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
 from groundmill.geometry import Size
 from groundmill.hashing import digest
-from groundmill.records import Rle
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import blaming, picture_named
+from groundmill.sources.labelled.label_pictures import picture_named
 from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
 
@@ -95,7 +93,7 @@ class VisorDataset(LabelledReader):
         if (picture_path := self._picture_path(episode)) is None:
             return LabelledExample([LabelledPicture(f"{frame}.jpg")])
         size = open_image(self.files.read(picture_path), picture_path).size
-        with blaming(path):
+        with costing_one_episode(path):
             entries = [json.loads(zlib.decompress(entry)) for entry in packed[frame]]
             dense = _is_dense(path) or "interpolation" in entries[0]["image"]
             return LabelledExample([_labelled_picture(picture_path, size, _merged(entries), dense)])
@@ -178,8 +176,9 @@ def _labelled_picture(path: str, size: Size, annotations: list[dict[str, Any]], 
     labels = [_label(each, str(position), drawn_size, size) for position, each in enumerate(annotations)]
     if dense:
         return LabelledPicture(path, labels, size)
-    doubtful = {label.name for each, label in zip(annotations, labels, strict=True) if not _is_whole_set(each, label)}
-    complete = sorted({label.name for label in labels if label.name} - doubtful)
+    # One mask covers all of a name's instances, so even one piece may be a stack of plates. Only a hand is surely one.
+    doubtful = {label.name for each, label in zip(annotations, labels, strict=True) if each.get("exhaustive") != "y"}
+    complete = sorted({label.name for label in labels if label.name and label.name in _HANDS} - doubtful)
     return LabelledPicture(path, labels, size, complete, contacts=list(_contacts(annotations)))
 
 
@@ -205,13 +204,6 @@ def _filled(segments: Any, drawn_size: Size, size: Size) -> masks.Mask:
         ImageDraw.Draw(canvas).polygon(corners_px.ravel().tolist(), fill=1)
         mask ^= np.asarray(canvas)  # a polygon inside another is a hole, as VISOR's own tool draws it
     return mask
-
-
-def _is_whole_set(annotation: dict[str, Any], label: Label) -> bool:
-    if annotation.get("exhaustive") != "y" or not isinstance(label.mask, Rle):
-        return False
-    # One mask covers all of a name's instances, so two pieces may be two plates, or one plate behind an arm.
-    return label.kind == "hand" or ndimage.label(masks.decode(label.mask), np.ones((3, 3)))[1] == 1
 
 
 def _wearers(annotation: dict[str, Any]) -> list[str]:

@@ -9,14 +9,14 @@ import numpy as np
 from scipy.io import loadmat
 
 from groundmill import masks
-from groundmill.errors import BadInput, Unreadable
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
 from groundmill.geometry import Box, as_box, grow, share_inside
 from groundmill.hashing import digest
 from groundmill.recordings import CameraGeometry
 from groundmill.records import Rle
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import blaming, picture_named, stored_values
+from groundmill.sources.labelled.label_pictures import picture_named, stored_values
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
 
 _FRAME_FILE = re.compile(r"(.*)-(?:meta\.mat|(?:color|label)\.(?:png|jpe?g))", re.IGNORECASE)
@@ -53,7 +53,7 @@ class YcbVideoDataset(LabelledReader):
     def read(self, episode: str) -> LabelledExample:
         paths = self._paths(episode)
         content = self.files.read(paths["meta"])
-        with blaming(paths["meta"]):
+        with costing_one_episode(paths["meta"]):
             meta = loadmat(io.BytesIO(content), variable_names=_VARIABLES)
             numbers = [int(number) for number in meta["cls_indexes"].ravel()]
         outlines = size = None
@@ -100,13 +100,13 @@ class YcbVideoDataset(LabelledReader):
 
     def _boxes(self, path: str) -> list[tuple[str, Box]]:
         content = self.files.read(path) if self.files.exists(path) else b""
-        with blaming(path):
+        with costing_one_episode(path):
             rows = [line.strip().rsplit(maxsplit=4) for line in content.decode("utf-8-sig").splitlines()]
             return [(name, as_box([float(value) for value in corners])) for name, *corners in filter(None, rows)]
 
     def _geometry(self, meta: dict, paths: dict[str, str]) -> CameraGeometry:
         depth_m = intrinsics = world_to_camera = None
-        with blaming(paths["meta"]):
+        with costing_one_episode(paths["meta"]):
             if "intrinsic_matrix" in meta:
                 intrinsics = meta["intrinsic_matrix"].astype(float).reshape(3, 3)
             # Documented only as "camera motion". It is world to camera: its inverse holds the posed objects still.

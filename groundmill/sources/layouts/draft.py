@@ -15,7 +15,7 @@ from groundmill.settings.layout import Layout
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.layouts.arms import guess_grippers, guess_poses
 from groundmill.sources.layouts.containers import KINDS, ROOT, kind_of, suffix_of
-from groundmill.sources.layouts.containers.tree import Tree, naming
+from groundmill.sources.layouts.containers.tree import Tree
 from groundmill.sources.layouts.episode_files import EpisodeFiles
 from groundmill.sources.layouts.listing import Entry, episodes_in, matching_files, spread
 from groundmill.sources.layouts.neighbours import Arrangement, arrangements, shared_rows, tidied
@@ -72,7 +72,7 @@ def _candidates(files: DatasetFiles, paths: Sequence[str]) -> Iterator[str]:
 def _parting(file: EpisodeFiles) -> dict[str, str]:
     """The layout's setting that parts this file into episodes, if it holds several."""
     own = file.place("")
-    with naming(file.entry.path):
+    with costing_one_episode(file.entry.path):
         for parent in ("", "data", "episodes"):
             node = file.node(own, parent)
             for name in node.names() if isinstance(node, Tree) else ():

@@ -11,12 +11,12 @@ import numpy as np
 from natsort import natsorted
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable
+from groundmill.errors import Unreadable, costing_one_episode
 from groundmill.settings.layout import Layout
 from groundmill.settings.workspace import SETTINGS_FILE
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.layouts.containers import ROOT, ZARR_MARKERS, is_zarr_folder, open_container, suffix_of
-from groundmill.sources.layouts.containers.tree import Node, Tree, as_text, check_bytes, find, naming
+from groundmill.sources.layouts.containers.tree import Node, Tree, as_text, check_bytes, find
 from groundmill.sources.layouts.places import match
 
 Item = TypeVar("Item")
@@ -67,7 +67,7 @@ def episodes_in(files: DatasetFiles, file: Entry, layout: Layout) -> list[Entry]
     if not (key := layout.groups or layout.episode_ends or layout.episode_column):
         return [file]
     try:
-        with ExitStack() as stack, naming(file.path):
+        with ExitStack() as stack, costing_one_episode(file.path):
             root = open_container(files, file.path, stack)
             if layout.groups:
                 parts = _groups(root, key.strip("/"), file)

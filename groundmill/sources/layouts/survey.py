@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable
+from groundmill.errors import Unreadable, costing_one_episode
 from groundmill.settings.layout import PLACEHOLDER
 from groundmill.sources.layouts.containers import suffix_of
-from groundmill.sources.layouts.containers.tree import leaves, naming
+from groundmill.sources.layouts.containers.tree import leaves
 from groundmill.sources.layouts.episode_files import EpisodeFiles, Rows, cell_bytes
 from groundmill.sources.layouts.geometry import EXTRINSICS_SHAPES, INTRINSICS_SHAPES
 from groundmill.sources.layouts.places import Place
@@ -70,7 +70,7 @@ def words(text: str) -> str:
 def keys_in(episode: EpisodeFiles, file: str = "") -> list[str]:
     """The place of every array in the episode's own file, or in another."""
     place = episode.place(file)
-    with naming(episode.path(place)):
+    with costing_one_episode(episode.path(place)):
         keys = [key for key, _ in itertools.islice(leaves(episode.node(place)), MAX_KEYS) if "{" not in key]
     if file:
         return [f"{file}:{key}" if key else file for key in keys]

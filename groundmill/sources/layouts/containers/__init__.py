@@ -3,9 +3,9 @@
 import importlib
 from contextlib import ExitStack
 
-from groundmill.errors import Unreadable
+from groundmill.errors import Unreadable, costing_one_episode
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.layouts.containers.tree import Node, naming
+from groundmill.sources.layouts.containers.tree import Node
 
 # In the order in which they are likely to be an episode's own file.
 KINDS = {
@@ -47,5 +47,5 @@ def open_container(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
     if (stat := files.stat(path)) and not stat[0] and kind != "text":
         raise Unreadable(f"{path} is empty")
     module = importlib.import_module(f"{__name__}.{_OPENERS.get(kind, 'text')}")  # late, since Zarr is an extra
-    with naming(path):
+    with costing_one_episode(path):
         return getattr(module, f"open_{kind}")(files, path, stack)

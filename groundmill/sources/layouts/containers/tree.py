@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import GroundmillError, Unreadable, brief
+from groundmill.errors import Unreadable
 
 MAX_READ_BYTES = 2**31  # of one array, chunk or text file
 MAX_DEPTH = 6
@@ -39,17 +39,6 @@ class Tree:
 
 
 Node = Tree | Array
-
-
-@contextmanager
-def naming(path: str) -> Iterator[None]:
-    """File libraries raise all manner of errors on a damaged file, and seldom say which file it was."""
-    try:
-        yield
-    except GroundmillError:
-        raise
-    except Exception as error:
-        raise Unreadable(f"{path} is damaged or cannot be read ({brief(error)})") from error
 
 
 def check_bytes(shape: Iterable[int], dtype: np.dtype, name: str) -> None:
