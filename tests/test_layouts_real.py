@@ -64,6 +64,16 @@ def test_each_agibot_hand_is_just_ahead_of_its_own_camera(shared_data):
     assert events(source, "actions") == [("grasp", 46), ("release", 277)]
 
 
+def test_the_agibot_preset_moves_poses_from_the_wrist_to_the_fingers(shared_data):
+    path = shared_data / "robot/agibot-3view-calibrated"
+    plain, source = drafted(path), opened(path, preset="agibot", **drafted(path).reader.drafted_settings)
+    geometry = source.geometry("actions", "head_color", 0)
+    x, y, z = geometry.intrinsics @ geometry.world_to_camera[:3] @ [*source.read("actions").poses["left"][0, :3], 1]
+    assert 90 < x / z < 150 and 155 < y / z < 200  # between the open fingers; the wrist is out of the picture
+    assert events(source, "actions") == events(plain, "actions")
+    assert source.identity != plain.identity
+
+
 def test_plain_videos_and_labelled_sets_are_not_claimed(shared_data):
     labelled = [path for path in (shared_data / "labelled").iterdir() if path.is_dir()]
     assert not [

@@ -53,6 +53,8 @@ class Preset(StrictModel):
     moving_cameras: tuple[str, ...] | None = None
     bgr_cameras: tuple[str, ...] = ()
     picture_lag_frames: int = 0
+    # Where poses are of the wrist: the point between the fingers, in the wrist's own axes.
+    wrist_to_fingers_m: tuple[float, float, float] | None = None
     # What the RLDS format cannot say for itself. None of it replaces what another format stores.
     fps: float | None = None
     poses: dict[str, PoseColumn] = Field(default_factory=dict)  # by arm

@@ -64,9 +64,11 @@ aloha:
 agibot:
   robot: 'a2d|agibot'
   high_means_open: false
+  wrist_to_fingers_m: [0, 0, 0.23]
   met_real_data: true
   source:
     - sii-research/tau-0-vla example_data/meta/info.json
+    - AgibotTech/Genie-Envisioner utils/get_traj_maps.py
 
 unitree-inspire:
   robot: inspire

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
 from groundmill.recordings import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Pictures, Recording
@@ -49,6 +50,7 @@ class RecordingSource:
         return [
             grippers,
             {key: value for key, value in shaping.items() if value or (key, value) == ("moving_cameras", [])},
+            *filter(None, [self.preset and self.preset.wrist_to_fingers_m]),
         ]
 
     def episodes(self) -> list[str]:
@@ -82,7 +84,10 @@ class RecordingSource:
             cameras=tuple(camera for camera in cameras if camera not in raw.missing_cameras),
             missing_cameras={camera: why for camera, why in raw.missing_cameras.items() if camera in cameras},
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
-            poses={arm: as_signal(poses, length, f"the pose of {arm}") for arm, poses in raw.poses.items()},
+            poses={
+                arm: self._at_fingers(as_signal(poses, length, f"the pose of {arm}"))
+                for arm, poses in raw.poses.items()
+            },
             moving_cameras=frozenset(camera for camera in cameras if is_camera(camera, moving)),
         )
 
@@ -126,6 +131,14 @@ class RecordingSource:
             raise BadInput(
                 f"Dataset {own.name} has no text {own.instruction_key!r}. It has: {', '.join(keys) or 'none'}."
             )
+
+    def _at_fingers(self, poses: NDArray[np.float64]) -> NDArray[np.float64]:
+        if not (offset_m := self.preset and self.preset.wrist_to_fingers_m):
+            return poses
+        moved, has_rotation = poses.copy(), poses[:, 3:].any(axis=1)  # an idle arm's rows may be all zeros
+        if has_rotation.any():
+            moved[has_rotation, :3] += Rotation.from_quat(poses[has_rotation, 3:]).apply(offset_m)
+        return moved
 
     def _is_wanted(self, camera: str) -> bool:
         return self._settings.cameras is None or is_camera(camera, self._settings.cameras)
