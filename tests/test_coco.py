@@ -239,3 +239,43 @@ def test_robot_frames_reach_the_lake_with_no_claim_of_absence(shared_data, tmp_p
     mill.annotate_in_process()
     assert mill.sql("SELECT kept, count(*) FROM objects GROUP BY 1 ORDER BY 1") == [(False, 179), (True, 102)]
     assert mill.sql("SELECT DISTINCT state FROM coverage") == [("complete",)]
+
+
+def test_a_task_its_roles_and_other_names(tmp_path):
+    annotations = [
+        annotation(1, role="Target"),
+        annotation(2, 2, role="destination", iscrowd=1),
+        annotation(3, role=[]),
+    ]
+    content = document(annotations, [image(1, instruction=" put the cup <down> "), image(2)])
+    content["categories"][0]["synonyms"] = ["cup", "mug", None]
+    labels = imported(dataset(tmp_path, content))
+    cup, fork, _ = labels.objects
+    assert (labels.frames[0].instruction, cup.other_names, fork.kept) == ("put the cup <down>", ("mug",), False)
+    assert [(row.object_id, row.role) for row in labels.roles] == [
+        (cup.object_id, "moved"),
+        (fork.object_id, "destination"),
+    ]
+
+    blind = opened(tmp_path, ignore_labels=True)
+    assert [blind.read(episode).instruction for episode in blind.episodes()] == ["put the cup <down>", ""]
+    assert len(set(map(blind.fingerprint, blind.episodes()))) == 2  # of two identical pictures
+
+
+def test_each_picture_has_its_own_licence(tmp_path):
+    licences = [
+        {"id": 1, "name": "Attribution", "url": "http://creativecommons.org/licenses/by/2.0/"},
+        {"id": 2, "name": "Ask first", "url": ""},
+        {"id": 3, "name": "Unknown"},
+    ]
+    content = document([], [image(n, license=str(n)) for n in (1, 2, 3, 4)]) | {"licenses": licences}
+    source = dataset(tmp_path, content, [f"{n}.jpg" for n in (1, 2, 3, 4)])
+    stated = [imported(source, episode).frames[0].licence for episode in source.episodes()]
+    assert stated == ["CC-BY-2.0", "Ask first", None, None]
+
+
+def test_the_robot_frames_have_their_roles(shared_data):
+    source = opened(shared_data / "labelled/robot-frames")
+    roles = Counter(row.role for episode in source.episodes() for row in imported(source, episode).roles)
+    assert roles == {"moved": 17, "destination": 15}
+    assert sum(bool(source.instruction(episode)) for episode in source.episodes()) == 19

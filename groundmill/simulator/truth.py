@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 
@@ -54,8 +54,13 @@ class EpisodeTruth:
 
     def read_depth_mm(self, camera: str) -> np.ndarray:
         """Depth along the optical axis, uint16 (frames, height, width); 0 in empty space."""
-        with np.load(self.folder / f"{camera}.npz") as arrays:
-            return np.cumsum(arrays["depth_steps_mm"], axis=-1, dtype=np.uint16)
+        return read_view(self.folder / f"{camera}.npz", slice(None))[1]
+
+
+def read_view(file: Path | BinaryIO, frames: list[int] | slice) -> tuple[np.ndarray, np.ndarray]:
+    """Those frames' instance ids and depths in millimetres, from one camera's file."""
+    with np.load(file) as arrays:
+        return arrays["instance_ids"][frames], np.cumsum(arrays["depth_steps_mm"][frames], axis=-1, dtype=np.uint16)
 
 
 def episode_folder(dataset: Path, episode_index: int) -> Path:
@@ -67,11 +72,11 @@ def load_truth(dataset: Path = DEMO_DATASET) -> list[EpisodeTruth]:
     paths = sorted(dataset.glob("truth/episode_*/episode.json"))
     if not paths:
         raise FileNotFoundError(f"{dataset} has no truth/episode_*/episode.json: only simulated datasets have truth")
-    return [_load_episode(path) for path in paths]
+    return [parse_episode(path.read_bytes(), path.parent) for path in paths]
 
 
-def _load_episode(path: Path) -> EpisodeTruth:
-    fields = json.loads(path.read_text())
+def parse_episode(content: bytes, folder: Path) -> EpisodeTruth:
+    fields = json.loads(content)
     fields["instances"] = {row["instance_id"]: Instance(**row) for row in fields["instances"]}
     fields["cameras"] = {
         key: Camera(row["width"], row["height"], np.array(row["intrinsics"]), np.array(row["world_to_camera"]))
@@ -79,7 +84,7 @@ def _load_episode(path: Path) -> EpisodeTruth:
     }
     fields["end_effector_poses"] = np.array(fields["end_effector_poses"])
     fields["object_poses"] = {int(key): np.array(poses) for key, poses in fields["object_poses"].items()}
-    return EpisodeTruth(folder=path.parent, **fields)
+    return EpisodeTruth(folder=folder, **fields)
 
 
 def write_episode(truth: EpisodeTruth) -> None:

@@ -24,6 +24,7 @@ _READERS = {
     "rlds": "rlds.dataset:RldsDataset",
     "bop": "labelled.bop:BopDataset",
     "ycb-video": "labelled.ycb_video:YcbVideoDataset",
+    "apc": "labelled.apc:ApcDataset",
     "pascal-part": "labelled.pascal_part:PascalPartDataset",
     "egohos": "labelled.egohos:EgoHosDataset",
     "visor": "labelled.visor:VisorDataset",
@@ -36,6 +37,8 @@ _READERS = {
     "videos": "footage.videos:VideoFolder",
     "images": "footage.images:ImageFolder",
 }
+# Never detected. The simulator is built on this package, so its reader is not in it.
+_READERS_BY_NAME = {"simulator": "groundmill.simulator.reader:SimulatedDataset"}
 
 
 def open_source(settings: DatasetSettings) -> Source:
@@ -66,6 +69,7 @@ def why_no_pictures(source: Source) -> str | None:
 def _reader_class(files: DatasetFiles, settings: DatasetSettings) -> type[RecordingReader] | type[LabelledReader]:
     paths = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
     paths |= {name: f"{__name__}.{path}" for name, path in _READERS.items() if name not in paths}
+    paths = _READERS_BY_NAME | paths if settings.format else paths
     if settings.format and settings.format not in paths:
         close = difflib.get_close_matches(settings.format, paths, n=1)
         raise BadInput(f"There is no format {settings.format!r}. Try {close[0] if close else ', '.join(paths)}.")

@@ -2,7 +2,7 @@
 
 import re
 
-import yaml
+from ruamel.yaml import YAML, YAMLError
 
 from groundmill.sources.files import DatasetFiles
 
@@ -28,7 +28,7 @@ def licence_at(url: str) -> str | None:
 
 def stated_licence(files: DatasetFiles) -> str | None:
     """From the README's front matter, else from a licence file at the top. Several are joined by AND."""
-    at_top = sorted(path for path in files.glob("*") if "/" not in path)
+    at_top = files.glob("*")
     stated = [_front_matter_licence(_start(files, path)) for path in at_top if path.lower() == "readme.md"]
     if any(stated):
         return next(filter(None, stated))
@@ -46,8 +46,8 @@ def _front_matter_licence(readme: str) -> str | None:
     front = re.split(r"^---\s*$", readme.lstrip(), maxsplit=2, flags=re.MULTILINE)
     entries = re.findall(r"^license(?:_name)?:.*(?:\n[ \t-].*)*", front[1], re.MULTILINE) if front[1:] else []
     try:
-        card = {} if front[0] else yaml.load("\n".join(entries), yaml.BaseLoader) or {}
-    except yaml.YAMLError:
+        card = {} if front[0] else YAML(typ="base", pure=True).load("\n".join(entries)) or {}
+    except YAMLError:
         return None
     stated = card.get("license") if isinstance(card, dict) else None
     names = [card.get("license_name", each) if each == "other" else each for each in _listed(stated)]

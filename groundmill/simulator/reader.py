@@ -1,0 +1,187 @@
+"""A simulated dataset's keyframes, with its truth as their labels. It needs no pybullet."""
+
+import functools
+import io
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from groundmill import masks
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.frames import JPEG_QUALITY
+from groundmill.hashing import digest
+from groundmill.recordings import CameraGeometry
+from groundmill.records import ArmPath, GripperEvent, KeyframeReason, Rle
+from groundmill.settings.schema import DatasetSettings
+from groundmill.simulator import surfaces
+from groundmill.simulator.cameras import Camera
+from groundmill.simulator.objects import THING_COLOURS
+from groundmill.simulator.truth import EpisodeTruth, Instance, episode_folder, parse_episode, read_view
+from groundmill.sources.files import DatasetFiles
+from groundmill.sources.lerobot.dataset import LeRobotDataset
+from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+
+ARM = "arm"
+MIN_VISIBLE_SHARE = 0.25  # of a thing's convex outline; a banana in full view fills about 0.7
+MIN_PART_PX = 30
+
+
+class SimulatedDataset(LabelledReader):
+    format = "simulator"
+
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
+        super().__init__(files, settings)
+        if not files.glob("truth/episode_*/episode.json"):
+            raise BadInput(f"{files.location} was not made by the simulator: it has no truth/episode_*/episode.json.")
+        self.recording = LeRobotDataset(files, settings)
+        self.notes = ["Its labels are the simulator's own truth."]
+
+    @classmethod
+    def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
+        """Unless this format is asked for, the same folder is a recording for the annotators."""
+        return False
+
+    def episodes(self) -> list[str]:
+        return self.recording.episodes()
+
+    def is_present(self, episode: str) -> bool:
+        return self.files.exists(f"{_truth_folder(episode)}/episode.json")
+
+    def signature(self, episode: str) -> str:
+        paths = self.files.glob(f"{_truth_folder(episode)}/*")
+        return digest(self.recording.signature(episode), paths, [self.files.stat(path) for path in paths])
+
+    def read(self, episode: str) -> LabelledExample:
+        return _example(self, episode, self.signature(episode))
+
+    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
+        encoded = {}
+        for camera in dict.fromkeys(each.camera for each in pictures):
+            indices = [each.frame_index for each in pictures if each.camera == camera]
+            for index, picture in self.recording.pictures(episode, camera, indices).items():
+                if isinstance(picture, Unreadable):
+                    raise picture
+                encoded[camera, index] = io.BytesIO()
+                picture.save(encoded[camera, index], "JPEG", quality=JPEG_QUALITY)
+        return [encoded[each.camera, each.frame_index].getvalue() for each in pictures]
+
+
+def _truth_folder(episode: str) -> str:
+    return episode_folder(Path(), int(episode)).as_posix()
+
+
+@dataclass(frozen=True)
+class _Shot:
+    """One camera's truth at one frame."""
+
+    truth: EpisodeTruth
+    camera: Camera
+    index: int
+    instance_ids: np.ndarray
+    points_m: np.ndarray  # (height, width, 3), in the world
+    final_ids: np.ndarray  # the same camera's last frame
+
+
+@functools.lru_cache(maxsize=1)
+def _example(reader: SimulatedDataset, episode: str, signature: str) -> LabelledExample:
+    """Cached, because planning asks several times and the masks take a second to unpack."""
+    folder, times_s = _truth_folder(episode), reader.recording.read(episode).timestamps_s.tolist()
+    content = reader.files.read(f"{folder}/episode.json")
+    with costing_one_episode(f"{folder}/episode.json"):
+        truth = parse_episode(content, Path(folder))
+        reasons = _keyframes(truth)
+    if truth.num_frames != len(times_s):
+        raise Unreadable(f"{folder} has {truth.num_frames} frames, but the recording has {len(times_s)}")
+    pictures = []
+    for key, camera in truth.cameras.items():
+        packed = reader.files.read(f"{folder}/{key}.npz")
+        with costing_one_episode(f"{folder}/{key}.npz"):
+            all_ids, depths_mm = read_view(io.BytesIO(packed), list(reasons))
+        for (index, reason), instance_ids, depth_m in zip(reasons.items(), all_ids, depths_mm / 1000, strict=True):
+            shot = _Shot(truth, camera, index, instance_ids, camera.back_project(depth_m), all_ids[-1])
+            touches = _touches(shot)
+            picture = LabelledPicture(
+                path=reader.recording.picture_path(episode, key, index),
+                labels=list(_labels(shot)),
+                declared_size=(camera.width, camera.height),
+                complete=list(THING_COLOURS),
+                contacts=list(touches),
+                geometry=CameraGeometry(depth_m, camera.intrinsics, camera.world_to_camera),
+                camera=key,
+                frame_index=index,
+                timestamp_s=times_s[index],
+                reason=reason,
+                instruction=truth.instruction,
+                contact_regions=touches,
+            )
+            pictures.append(picture)
+    return LabelledExample(
+        sorted(pictures, key=lambda each: (each.frame_index, each.camera)),
+        gripper_events=[
+            GripperEvent(ARM, "grasp", truth.grasp_frame, times_s[truth.grasp_frame]),
+            GripperEvent(ARM, "release", truth.release_frame, times_s[truth.release_frame]),
+        ],
+        arm_paths=[ArmPath(ARM, tuple(times_s), tuple(map(tuple, truth.end_effector_poses.tolist())))],
+    )
+
+
+def _keyframes(truth: EpisodeTruth) -> dict[int, KeyframeReason]:
+    grasp, release = truth.grasp_frame, truth.release_frame
+    return {
+        0: "start",
+        grasp: "grasp",
+        (grasp + release) // 2: "middle",
+        release: "release",
+        truth.num_frames - 1: "end",
+    }
+
+
+def _labels(shot: _Shot) -> Iterator[Label]:
+    for instance in shot.truth.instances.values():
+        key, seen = str(instance.instance_id), shot.instance_ids == instance.instance_id
+        if instance.kind == "thing":
+            yield from _thing_and_part(shot, instance, seen)
+        elif instance.kind == "robot":
+            yield Label(instance.name, key, mask=masks.encode(seen), kind="robot", track=key)
+        elif instance.name == "table":
+            yield Label(instance.name, key, mask=masks.encode(seen), kind="ignore")
+
+
+def _thing_and_part(shot: _Shot, thing: Instance, seen: masks.Mask) -> Iterator[Label]:
+    truth, key = shot.truth, str(thing.instance_id)
+    pose = truth.object_poses[thing.instance_id][shot.index]
+    is_moved = thing.instance_id == truth.moved_id
+    is_glimpsed = 0 < seen.sum() < MIN_VISIBLE_SHARE * surfaces.outline_area_px(thing, pose, shot.camera)
+    yield Label(
+        thing.name,
+        key,
+        mask=masks.encode(seen),
+        attributes=[thing.colour],
+        unusable="it is barely visible" if is_glimpsed else None,
+        role="moved" if is_moved else "destination" if thing.instance_id == truth.destination_id else None,
+        rest=masks.encode(shot.final_ids == truth.moved_id) if is_moved and shot.index < truth.grasp_frame else None,
+        track=key,
+    )
+    if name := surfaces.PART_NAMES.get(thing.name):
+        part = seen.copy()
+        part[seen] = surfaces.is_on_part(shot.points_m[seen], thing, pose)
+        if part.any():
+            unusable = "it is barely visible" if is_glimpsed or part.sum() < MIN_PART_PX else None
+            part_key = f"{key} {name}"
+            yield Label(
+                name, part_key, mask=masks.encode(part), kind="part", parent_key=key, unusable=unusable, track=part_key
+            )
+
+
+def _touches(shot: _Shot) -> dict[tuple[str, str], Rle]:
+    truth = shot.truth
+    if not truth.grasp_frame <= shot.index < truth.release_frame:
+        return {}
+    robot_id = next(each.instance_id for each in truth.instances.values() if each.kind == "robot")
+    poses = truth.object_poses[truth.moved_id][shot.index], truth.end_effector_poses[shot.index]
+    seen = shot.instance_ids == truth.moved_id
+    region = seen.copy()
+    region[seen] = surfaces.is_at_fingers(shot.points_m[seen], truth.instances[truth.moved_id], *poses)
+    return {(str(robot_id), str(truth.moved_id)): masks.encode(region)}
