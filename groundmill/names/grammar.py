@@ -23,6 +23,11 @@ def with_article(name: str) -> str:
     return _inflect().a(name)
 
 
+def without_marks(label: str) -> str:
+    """Without a dataset's numbering, brackets and underscores: `005_soup_can`, `orange_(fruit)`."""
+    return " ".join(re.sub(r"^\d+_|\(.*?\)|_", " ", label).split()) or label
+
+
 def singular_candidates(word: str) -> list[str]:
     """The word itself, then whatever it could be the plural of. The lexicon decides which is real."""
     endings = (("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"))
@@ -45,7 +50,7 @@ class Grammar:
             setattr(self, method, functools.lru_cache(maxsize=65536)(getattr(self, method)))
 
     def spoken(self, label: str) -> str:
-        plain = " ".join(re.sub(r"^\d+_|\(.*?\)|_", " ", label).split()) or label
+        plain = without_marks(label)
         with_bracket = " ".join(re.sub(r"^\d+_|_", " ", label).split())
         return self._spoken.get(with_bracket.lower()) or self._spoken.get(plain.lower(), plain)
 
@@ -58,7 +63,7 @@ class Grammar:
         noun = self._noun(label)
         if noun in self._countable or noun in self._mass:
             return False
-        return noun in self._pairs or noun in self._singulars or bool(re.search(r"(?<![su'])(?<!s[i])s$", noun))
+        return noun in self._pairs or noun in self._singulars or bool(re.search(r"[^su']s$", noun))
 
     def is_countable(self, label: str) -> bool:
         noun = self._noun(label)

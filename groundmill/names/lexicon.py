@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from typing import Any
 
-from groundmill.names.grammar import Grammar, singular_candidates
+from groundmill.names.grammar import Grammar, singular_candidates, without_marks
 
 
 def words_of(text: str) -> list[str]:
@@ -46,7 +46,10 @@ class Lexicon:
         return " ".join(words)
 
     def head(self, name: str) -> str | None:
-        words = self.canonical(self.spoken(name)).split()
+        return self._known_ending(without_marks(name)) or self._known_ending(self.spoken(name))
+
+    def _known_ending(self, name: str) -> str | None:
+        words = self.canonical(name).split()
         tails = (self.synonyms.get(tail, tail) for tail in (" ".join(words[start:]) for start in range(len(words))))
         return next((tail for tail in tails if tail in self.known), None)
 

@@ -220,28 +220,254 @@ wordnet: wordnet-3.0-nouns.xz
 
 # The everyday realm of a noun, where WordNet's order of senses suggests another.
 realms:
-  artifact: [pitcher, speaker, printer, monitor, robot arm, robot hand]
-  food: [hot dog]
+  artifact: [pitcher, speaker, printer, monitor, robot arm, robot hand, gripper, chap, hood, knight, puncher, organizer,
+    tumbler, ruler, drone, poster, sponge, charger, mount, stuffed animal, cooler, grinder, mixer, steamer, blade, cube,
+    needle, pad, pinwheel, trunk, cigarette, doorknob, handle, socket, wall socket, cistern, knocker, mug, valve, lid,
+    tissue, seat, nail, tea bag, headphones, jeans, tweezers, traffic light, brake light, controller]
+  food: [hot dog, cake, crumb, whipped cream, nut, almond, chilli pepper, corn cob, gourd]
+  animal: [tiger, turtle, duckling, eel, cock, mouse]
+  body: [horn, muzzle]
   plant: [plant]
+  other: [paper]
+
+# A noun in one of the groups has one everyday sense: its realm's first, or else those, if any, that are a kind of this.
+senses: {bag: container, ball: equipment, blade: cutting implement, board: sheet, book: product, cake: baked goods,
+  canister: container, carriage: horse-drawn vehicle, chili: hot pepper, chocolate: solid, clip: fastener,
+  controller: device, cover: protective covering, cushion: padding, cutter: cutting implement, dial: control,
+  display: device, dish: crockery, folder: covering, glove: handwear, hammer: hand tool, hamper: basket,
+  helmet: headdress, highlighter: marker, hob: kitchen appliance, marker: writing implement, pastry: baked goods,
+  pepper: vegetable, plate: tableware, plug: electrical device, ring: jewelry, scoop: ladle, scooter: wheeled vehicle,
+  screen: display, screw: fastener, tablet: computer, television: receiver, tin: container, toilet: plumbing fixture,
+  tram: self-propelled vehicle, tub: container, tube: container, van: truck, wire: conductor, cable: conductor,
+  bolt: fastener, disc: plate, knob: handle, lever: control}
 
 # Kinds that WordNet misses.
 includes:
-  fruit: [tomato]
+  fruit: [tomato, pumpkin, coconut, cucumber, eggplant, bell pepper, gourd]
+  vegetable: [corn, garlic, ginger, pickle, gourd, avocado, salad]
+  food: [egg, sushi, maki, nigiri]
+  bird: [chicken, turkey, duck]
+  cow: [bull, calf, ox, yak]
+  sheep: [lamb, ram]
+  horse: [foal, pony]
+  cat: [kitten]
+  bear: [giant panda, koala, cub]
+  fish: [salmon, eel]
+  vehicle: [bus, school bus, train, bullet train, tram]
+  boat: [ship, raft, yacht, water scooter]
+  truck: [fire engine, jeep]
+  chair: [highchair, wheelchair, ottoman, footstool]
+  table: [desk, counter]
+  bed: [crib, mattress, futon]
+  sofa: [futon, chaise longue]
+  toy: [teddy bear, stuffed animal, doll, lego, ball, frisbee, kite, balloon, puppet, block, marble, figurine]
+  utensil: [fork, knife, spoon, chopstick, ladle, tongs, whisk, peeler, scoop]
+  dish: [plate, saucer, platter]
+  sign: [stop sign, street sign, traffic light, signboard]
+  light: [traffic light, brake light, lamp, flashlight, headlight, taillight, streetlight, lantern, light bulb]
+  bag: [briefcase, suitcase, pouch]
+  underwear: [underpants]
+  clothing: [tie, shoe, helmet, glove, belt]
+  pet: [dog, cat, rabbit, hamster, parrot, goldfish]
+  robot: [robot arm, robot hand, gripper]
 
 # More names that people use for one another. A kind of something joins its groups: a taxi is in those of "car".
 called_alike:
-  - [motorcycle, scooter, moped, dirt bike, bike]
+  - [motorcycle, scooter, motor scooter, moped, dirt bike, bike]
+  - [bicycle, bike, tricycle]
+  - [car, van, truck, camper]
+  - [train, railcar, caboose, train car, freight car, tram, locomotive]
+  - [airplane, jet, glider]
+  - [traffic light, stoplight, traffic signal]
+  - [stop sign, street sign, road sign]
+  - [fire hydrant, fireplug]
+  - [racket, tennis racket, paddle]
+  - [kite, parasail, parachute]
+  - [cart, trolley, wagon, carriage, stroller, wheelbarrow]
+  - [table, desk, counter, countertop, worktop]
+  - [dresser, chest of drawers, cabinet, wardrobe, locker, bookcase]
+  - [stove, stovetop, cooker, hob, hotplate, burner]
+  - [rack, dish drainer]
+  - [toilet, urinal]
+  - [rug, carpet, mat]
+  - [blanket, quilt, bedspread]
+  - [cloth, tablecloth, dishrag, washcloth, handkerchief, wipe]
+  - [tissue, tissue paper, toilet paper, paper towel]
+  - [cup, measuring cup, scoop]
+  - [jar, tub, pot]
+  - [vase, urn, jug, pitcher]
+  - [basket, hamper]
+  - [bin, box]
+  - [trash can, wastebasket, dumpster]
+  - [coffee maker, coffee machine]
+  - [gourd, squash, pumpkin]
+  - [shaker, salt cellar]
+  - [pole, post]
+  - [charger, power supply, power brick, adapter]
+  - [cable, cord, wire]
+  - [knob, dial, doorknob, handle]
+  - [paddle, oar]
+  - [pin, hairpin, barrette]
+  - [pajamas, nightshirt]
+  - [television, display]
+  - [cell phone, telephone, ipod]
+  - [headphones, earphone, earbud]
+  - [camera, camcorder]
+  - [book, booklet, diary, notepad, checkbook, passport]
+  - [card, postcard, keycard]
+  - [poster, painting, portrait]
+  - [money, coin, penny, dollar, banknote]
+  - [award, trophy, trophy cup, medal]
+  - [glasses, spectacles]
+  - [pants, trousers, jeans, shorts, sweatpants, leggings, tights]
+  - [jacket, coat, blazer]
+  - [sweater, jersey, sweatshirt]
+  - [glove, mitten]
+  - [scarf, bandanna, neckerchief, shawl, headscarf]
+  - [hot dog, sausage]
+  - [cake, brownie, pastry]
+  - [corn, corn cob, corn on the cob, maize]
+  - [sushi, maki, nigiri]
+  - [mushroom, toadstool]
+  - [potted plant, houseplant, bouquet, flower arrangement]
+  - [rat, mouse, hamster]
 
 # People tell these apart, but not always in a picture. One is never said to be absent beside another.
 look_alike:
-  - [ski, snowboard]
+  - [ski, snowboard, water ski, sled]
+  - [snowboard, skateboard, surfboard]
+  - [skateboard, scooter, roller skate, ice skate]
+  - [motorcycle, bicycle, scooter, unicycle, snowmobile]
+  - [bus, train, tram, camper]
+  - [truck, tractor, bulldozer, forklift]
+  - [airplane, helicopter, drone, blimp, space shuttle]
+  - [boat, surfboard, buoy]
+  - [kite, balloon, flag, banner, windsock, sail]
+  - [umbrella, awning, tent]
+  - [horse, donkey, domestic ass, mule, zebra]
+  - [sheep, goat]
+  - [dog, wolf, fox]
+  - [deer, elk, gazelle]
+  - [bed, sofa, hammock]
+  - [bench, table]
+  - [plate, bowl]
+  - [bowl, cup, pot, pan, bucket, casserole]
+  - [cup, jar, vase, pitcher, can]
+  - [bottle, vase, jug, pitcher]
+  - [pot, kettle, flower pot, vase]
+  - [sink, bathtub]
+  - [refrigerator, freezer, cooler]
+  - [laptop, tablet, monitor, television, notebook]
+  - [remote control, joystick, controller]
+  - [clock, timer]
+  - [tie, scarf]
+  - [spoon, spatula]
+  - [scissors, pliers, tongs]
+  - [baseball bat, stick, club]
+  - [orange, lemon, lime]
+  - [apple, peach, nectarine]
+  - [donut, cake, pastry, bread]
+  - [sandwich, bread, burrito, taco]
+  - [pizza, pie, quiche, quesadilla]
+  - [vase, bouquet, flower arrangement, potted plant]
+  - [paper, receipt, calendar, map, newspaper, poster]
+  - [sponge, eraser]
+  - [washing machine, dryer]
+  - [box, tray, holder, organizer]
+  - [box, book]
+  - [trash can, trash bag]
 
 # Parts and near-certain companions that WordNet misses. The same holds for them.
 comes_with:
-  cell phone: [screen]
+  person: [hand, finger, arm, leg, foot, head, face, eye, ear, nose, mouth, neck, torso, hair, shirt, pants, shoe]
+  animal: [head, eye, ear, nose, mouth, neck, torso, leg, foot, tail, fur]
+  car: [tire, license plate, headlight, taillight, brake light, mirror, windshield, steering wheel, door, window, seat]
+  truck: [tire, license plate, headlight, taillight, brake light, mirror, windshield, steering wheel, door, window]
+  bus: [wheel, tire, license plate, headlight, taillight, mirror, windshield, steering wheel, door, window, seat]
+  motorcycle: [tire, license plate, headlight, taillight, mirror, handlebar, seat, engine]
+  bicycle: [tire, saddle, seat, reflector]
+  train: [wheel, window, door, headlight]
+  airplane: [wheel, wing, window, engine, tail]
+  cell phone: [screen, button, camera]
+  laptop: [screen, keyboard, key, webcam]
+  television: [screen]
+  remote control: [button]
+  bottle: [cap, lid, label]
+  jar: [lid, label]
+  cup: [handle]
+  pot: [handle]
+  pan: [handle]
+  knife: [handle, blade]
+  bag: [handle, strap, zipper]
+  door: [handle, knob]
+  cabinet: [door, drawer, handle, knob]
+  refrigerator: [door, handle]
+  oven: [door, handle, knob, stove]
+  microwave: [door, button, clock]
+  stove: [knob, burner]
+  sink: [faucet]
+  toilet: [lid, seat, bowl]
+  bed: [mattress, pillow, blanket, headboard]
+  sofa: [cushion]
+  candle: [candlestick, candle holder]
+  lamp: [lampshade, light bulb]
+  potted plant: [flower pot, pot, leaf]
+  book: [paper]
+  pizza: [cheese]
+  sandwich: [bread]
+  hot dog: [bun]
+  robot: [gripper, arm, hand]
 
 grammar:
   # By label, in lower case and with spaces; with its bracket where that matters.
-  spoken:
-    tv: TV
-  plurals: {person: people, mouse: mice}
+  spoken: {
+    tv: TV, tvmonitor: TV screen, pottedplant: potted plant, diningtable: dining table, aeroplane: airplane,
+    hair drier: hair dryer, cellular telephone: cell phone, television set: TV, laptop computer: laptop,
+    automatic washer: washing machine, army tank: tank, baby buggy: stroller, baguet: baguette, barrow: wheelbarrow,
+    bass horn: tuba, beachball: beach ball, bean curd: tofu, birdfeeder: bird feeder, bow-tie: bow tie,
+    bread-bin: bread bin, brassiere: bra, broach: brooch, cabin car: caboose, cantaloup: cantaloupe, chap: chaps,
+    cincture: waistband, cleansing agent: cleanser, coatrack: coat rack, cock: rooster, crape: crepe,
+    domestic ass: donkey, edible corn: corn, fireplug: fire hydrant, flute glass: champagne flute,
+    freshener: air freshener, gameboard: game board, gargle: mouthwash, gasmask: gas mask, golfcart: golf cart,
+    grizzly: grizzly bear, hand glass: magnifying glass, icecream: ice cream, ice tea: iced tea, jean: jeans,
+    lamb-chop: lamb chop, lego: Lego brick, nailfile: nail file, petfood: pet food, phonograph record: vinyl record,
+    pug-dog: pug, puncher: hole punch, radio receiver: radio, razorblade: razor blade, saltshaker: salt shaker,
+    sherbert: sherbet, short pants: shorts, soupspoon: soup spoon, soya milk: soy milk, spectacles: glasses,
+    sweat pants: sweatpants, toilet tissue: toilet paper, tux: tuxedo, underdrawers: underpants, wineglass: wine glass,
+    bat (animal): live bat, bow (weapon): archery bow, bow (decorative ribbons): ribbon bow, cab (taxi): taxi,
+    camper (vehicle): camper van, cayenne (spice): cayenne pepper, chicken (animal): live chicken,
+    chili (vegetable): chili pepper, crisp (potato chip): potato chip, file (tool): hand file,
+    fish (food): piece of fish, flipper (footwear): swim fin, football (american): American football,
+    iron (for clothing): clothes iron, knight (chess piece): chess knight,
+    knocker (on a door): door knocker, legging (clothing): leggings, loafer (type of shoe): loafer,
+    mat (gym equipment): gym mat, mixer (kitchen tool): kitchen mixer, monitor (computer equipment): computer monitor,
+    monitor (computer equipment) computer monitor: computer monitor, mound (baseball): pitcher's mound,
+    mouse (animal rodent): live mouse, mouse (computer equipment): computer mouse, octopus (food): octopus meat,
+    passenger car (part of a train): passenger train car, poker (fire stirring tool): fire poker, pop (soda): soda,
+    puffer (fish): puffer fish, reamer (juicer): citrus juicer, router (computer equipment): network router,
+    runner (carpet): carpet runner, salmon (food): piece of salmon, scale (measuring instrument): weighing scale,
+    shaver (electric): electric shaver, shredder (for paper): paper shredder, sling (bandage): arm sling,
+    steamer (kitchen appliance): food steamer, straw (for drinking): drinking straw,
+    tank (storage vessel): storage tank, triangle (musical instrument): musical triangle,
+    truffle (chocolate): chocolate truffle, turkey (food): turkey meat,
+    master chef can: coffee can, tuna fish can: tuna can, pitcher base: pitcher, bleach cleanser: bleach bottle,
+    table cloth: tablecloth, robots dvd: Robots DVD, reynolds wrap: Reynolds Wrap box, windex: Windex bottle,
+    poland spring water: Poland Spring water bottle, colgate toothbrush 4pk: pack of Colgate toothbrushes}
+  # Irregular plurals, and singulars that look plural. A name ends as its last word does, or the one before "of".
+  plurals: {person: people, man: men, woman: women, child: children, mouse: mice, goose: geese, foot: feet,
+    tooth: teeth, die: dice, sheep: sheep, deer: deer, fish: fish, lens: lenses, thermos: thermoses, canvas: canvases,
+    rhinoceros: rhinoceroses, atlas: atlases, iris: irises, cactus: cacti, octopus: octopuses, banjo: banjos,
+    burrito: burritos, flamingo: flamingos, tuxedo: tuxedos, chili: chilies, chilli: chillies}
+  pairs: [binoculars, trousers, suspenders, overalls, pajamas, tights, stockings, leggings, chaps, underpants,
+    sweatpants, pantyhose, skis, socks, gloves, handcuffs]
+  mass: [alcohol, ammunition, applesauce, armor, asparagus, bacon, bait, bamboo, batter, beef, bleach, cardboard,
+    caviar, celery, cereal, chain mail, champagne, chinaware, cider, clothing, coffee, coleslaw, cornbread, cornmeal,
+    cream, custard, cutlery, detergent, equipment, fleece, floss, flour, foil, food, fudge, furniture, garbage, gelatin,
+    gift wrap, ginger, glue, grass, guacamole, gum, hair, hair spray, ham, honey, hummus, ice, incense, jam, jewelry,
+    juice, ketchup, lasagna, laundry, leather, lemonade, lip balm, liquor, lotion, luggage, maize, mashed potato,
+    material, medicine, milk, money, mousse, mouthwash, mustard, oil, oregano, parchment, pasta, perfume, pottery,
+    pudding, rice, root beer, salami, salsa, salt, sauce, shampoo, sherbet, silverware, soda, soup, spinach, sportswear,
+    stew, sugar, sugarcane, sunscreen, sweetcorn, tartan, tea, tequila, thread, tinfoil, tinsel, tofu, trash, underwear,
+    vinegar, vodka, wasabi, water, whiskey, wine, chicken wire, cayenne pepper, yogurt]
+  # Although the last word is a mass noun.
+  countable: [live chicken, mint candy]

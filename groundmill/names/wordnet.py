@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from groundmill.errors import BadInput
+
 LEADING, ATTESTED = "*", "+"
 
 
@@ -49,5 +51,8 @@ class WordNet:
 
 @functools.cache
 def load(file_name: str) -> WordNet:
-    # The name may come from a release's manifest: it chooses among the shipped files only.
-    return WordNet(Path(__file__).with_name(file_name))
+    # The name may come from a release's manifest, so it only chooses among the shipped files.
+    shipped = {path.name: path for path in Path(__file__).parent.glob("wordnet-*.xz")}
+    if file_name not in shipped:
+        raise BadInput(f"The release needs the word list {file_name!r}, which this groundmill lacks. Upgrade it.")
+    return WordNet(shipped[file_name])

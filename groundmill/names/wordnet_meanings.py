@@ -69,17 +69,17 @@ class Meanings:
         spellings = [self._spellings(words[start:]) for start in range(max(len(words) - 4, 0), len(words))]
         nouns = tuple(found[0] for found in spellings if found)
         every = [sense for found in spellings for name in found for sense in self._wordnet.senses(name)]
-        usual = next(filter(None, map(self._everyday, nouns)), [])
-        senses = self._as_bracketed(label, every) or usual
-        # WordNet files a tomato under vegetables only, and a fork under tableware only.
-        broader = [
-            each for noun in nouns[:1] for broad in self._kind_of.get(noun, ()) for each in self._everyday(broad)
-        ]
+        noun = nouns[0] if nouns else ""
+        bracketed = self._as_bracketed(label, every)
+        senses = bracketed or next(filter(None, map(self._everyday, nouns)), [])
+        realm = senses[0].realm if senses else None
+        broader = [sense for broad in self._kind_of.get(noun, ()) for sense in self._everyday(broad)]
+        # WordNet lacks "stop sign". It is a sign, but not every sign is one.
+        is_only_a_kind = noun in self._listed and not bracketed and not self._everyday(noun)
         return Meaning(
             nouns=nouns,
-            realm=next((self._realms[noun] for noun in nouns[:1] if noun in self._realms and senses is usual), None)
-            or next((sense.realm for sense in senses), None),
-            everyday=frozenset(sense.id for sense in senses),
+            realm=realm if bracketed else self._realms.get(noun, realm),
+            everyday=frozenset(() if is_only_a_kind else (sense.id for sense in senses)),
             everyday_lineage=self._lineage([*senses, *broader]),
             possible=frozenset(sense.id for sense in every),
             possible_lineage=self._lineage([*every, *broader]),
@@ -95,15 +95,20 @@ class Meanings:
     def _everyday(self, noun: str) -> list[Sense]:
         """The senses in the noun's usual realm, without slang: a toilet is a "can" only in WordNet."""
         senses = self._wordnet.senses(noun)
+        if broader := self._lexicon.content["senses"].get(noun):
+            return self._kinds_of(self._wordnet.senses(broader), senses)
         realm = self._realms.get(noun) or _usual_realm(senses)
         in_realm = [sense for sense in senses if sense.realm == realm]
-        return in_realm[:1] + [sense for sense in in_realm[1:] if sense.is_leading]
+        is_grouped = noun in self._look_alike
+        return in_realm[:1] + [sense for sense in in_realm[1:] if sense.is_leading and not is_grouped]
 
     def _as_bracketed(self, label: str, senses: list[Sense]) -> list[Sense]:
         """The senses that are a kind of what the bracket says: `bat_(animal)`, but not `blinder_(for_horses)`."""
         hints = [word for bracket in re.findall(r"\(([^()]*)\)", label) for word in words_of(bracket)[-1:]]
-        wanted = {sense.id for hint in hints for sense in self._everyday(hint)}
-        return [sense for sense in senses if wanted & self._wordnet.lineage(sense.id)] if wanted else []
+        return self._kinds_of([sense for hint in hints for sense in self._everyday(hint)], senses)
+
+    def _kinds_of(self, broader: list[Sense], senses: list[Sense]) -> list[Sense]:
+        return [sense for sense in senses if any(each.id in self._wordnet.lineage(sense.id) for each in broader)]
 
     def _lineage(self, senses: Iterable[Sense]) -> frozenset[int]:
         return frozenset().union(*(self._wordnet.lineage(sense.id) for sense in senses))
@@ -130,8 +135,12 @@ class Meanings:
 
     def _listed_kinds(self, label: str) -> set[str]:
         """With those that it is a kind of: a taxi joins the groups of "car"."""
-        inherited = (self._listed_by_sense.get(sense, ()) for sense in self.of(label).everyday_lineage)
-        return self._listed_nouns(label).union(*inherited)
+        meaning, own = self.of(label), self._listed_nouns(label)
+        # A listed noun's groups are its own: "bike" is in those of both bicycle and motorcycle.
+        senses = (
+            meaning.everyday_lineage - meaning.everyday if own & set(meaning.nouns[:1]) else meaning.everyday_lineage
+        )
+        return own.union(*(self._listed_by_sense.get(sense, ()) for sense in senses))
 
     def _companions(self, label: str) -> tuple[set[int], set[str]]:
         """What is in view with it, as senses and as nouns. A car has a car door, and so a door."""
