@@ -3,21 +3,21 @@
 import functools
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from groundmill import masks
 from groundmill.masks import Mask
 from groundmill.records import SceneObject, Surface
 from groundmill.scoring.places import depth, regions
-from groundmill.scoring.places.supports import Footprint, Support
+from groundmill.scoring.places.supports import HEADINGS, Footprint, Support
 
 CELL_M = 0.005
 MAX_CELLS = 400  # along each side
 BORDER_M = 0.35  # around the things that stand on it
 LAYER_M = 0.015
 MAX_HOLE_PX = 8  # a sensor's shadow along an outline
-MARGIN_M = 0.01
-HIDDEN_SIDE_SHARE = 0.1  # of the radius
+MARGIN_M = 0.008
+HIDDEN_SIDE_SHARE = 0.1  # of its height, along the line of sight
 CORE_SHARE = 0.85  # of the half width
 
 
@@ -37,6 +37,7 @@ class FloorPlan:
         self._bare = support.bare
         if surfaces:  # they also leave out what is too flat for depth to show
             self._bare = self._bare & np.any([masks.decode(each.bare) for each in surfaces], axis=0)
+        self._free: dict[Footprint, Mask] = {}
         self._clear_by_layer = [self._bare.ravel()[self._pixel] & self._in_view]
 
     def in_picture(self, cells: Mask) -> Mask:
@@ -44,19 +45,28 @@ class FloorPlan:
         return np.append(cells.ravel(), False)[self._cell] & self._bare
 
     def certainly_free(self, moved: Footprint) -> Mask:
-        """Where an upright cylinder around the object stands on bare surface, and all its volume is seen empty."""
+        """Where an upright prism around the object, unturned, stands on bare surface and is seen to be empty."""
+        if moved not in self._free:
+            self._free[moved] = self._room_for(moved)
+        return self._free[moved]
+
+    def _room_for(self, moved: Footprint) -> Mask:
         height_m = moved.height_m + MARGIN_M
         clear = self._clear_up_to(int(np.ceil(height_m / LAYER_M)))
         # Something thin can slip between the layers and the cells, but not out of the picture.
         clear = clear & ~self._holding(2 * self.support.plane.tolerance_m, height_m)
-        room_m = ndimage.distance_transform_edt(np.pad(clear, 1))[1:-1, 1:-1] * CELL_M
-        return room_m >= moved.radius_m * (1 + HIDDEN_SIDE_SHARE) + MARGIN_M + CELL_M
+        away = moved.centre_m / max(float(np.linalg.norm(moved.centre_m)), 1e-6)
+        needed_m = moved.half_widths_m + HIDDEN_SIDE_SHARE * moved.height_m * np.abs(away @ HEADINGS) + MARGIN_M
+        steps = int(np.ceil(needed_m.max() / CELL_M))
+        offsets_m = np.moveaxis(np.mgrid[-steps : steps + 1, -steps : steps + 1], 0, -1) * CELL_M
+        shape = (np.abs(offsets_m @ HEADINGS) <= needed_m + CELL_M / 2).all(axis=-1)
+        return signal.fftconvolve(clear.astype(float), shape.astype(float), mode="same") > shape.sum() - 0.5
 
     def possibly_free(self, each: SceneObject, moved: Footprint) -> Mask:
         """Everywhere but where the object's core would meet something seen, or its centre be over a seen drop."""
         assert each.mask
         tolerance_m = self.support.plane.tolerance_m
-        core_m = CORE_SHARE * moved.half_width_m
+        core_m = CORE_SHARE * moved.half_widths_m.min()
         # A bowl is wide only at its rim, which can pass over a plate.
         is_wide = np.linalg.norm(moved.points_m[:, :2] - moved.centre_m, axis=1) >= core_m
         low_m, high_m = np.percentile(moved.points_m[is_wide, 2], (5, 95)) if is_wide.any() else (0, 0)

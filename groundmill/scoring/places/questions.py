@@ -16,6 +16,7 @@ from groundmill.scoring.places.zones import Direction
 from groundmill.scoring.view import Truth, Unknown, View
 
 CLEARANCE_SHARE = 0.015  # of the picture's longer side: a crack between two things is not free space
+CONTACT_SHADOW_PX = 8
 NOMINAL_RADIUS_M = 0.03  # of whatever free space is for
 MAX_HIDDEN_SHARE_OF_MOVED = 0.02
 MAX_HIDDEN_SHARE_OF_REFERENCE = 0.2
@@ -36,8 +37,7 @@ def free_space(view: View, direction: Direction, references: Sequence[SceneObjec
         region = _pixels(plan, direction, references, zones.on_support(plan, direction, footprints, NOMINAL_RADIUS_M))
         region &= _roomy(view.frame, surfaces)
     else:
-        bare = masks.decode(surfaces[0].bare)
-        if not all(regions.stands_in_picture(each, bare) and not regions.surface_name(each) for each in references):
+        if not all(regions.stands_in_picture(each, _with_shadows(surfaces[0])) for each in references):
             return Unknown("not_on_surface")
         region = zones.in_picture(view.frame, direction, references) & _roomy(view.frame, surfaces)
     return Truth(references=tuple(references), region=region) if region.any() else Unknown("no_room")
@@ -46,7 +46,7 @@ def free_space(view: View, direction: Direction, references: Sequence[SceneObjec
 def placement(
     view: View, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
 ) -> Truth | Unknown:
-    """The region is where the centre of the object's footprint may go, at any yaw. Its present spot counts as taken."""
+    """The region is where the centre of the object's footprint may go, unturned. Its present spot counts as taken."""
     if isinstance(found := _for_moving(view, moved, direction, references), Unknown):
         return found
     plan, own, footprints = found
@@ -76,6 +76,12 @@ def _surfaces(view: View) -> tuple[Surface, ...]:
 def _roomy(frame: Frame, surfaces: tuple[Surface, ...]) -> Mask:
     bare = np.any([masks.decode(each.bare) for each in surfaces], axis=0)
     return ndimage.distance_transform_edt(np.pad(bare, 1))[1:-1, 1:-1] >= CLEARANCE_SHARE * max(frame.size)
+
+
+@functools.lru_cache(maxsize=4)
+def _with_shadows(surface: Surface) -> Mask:
+    """The dark line where a thing meets the table is left out of what is bare."""
+    return regions.grown(masks.decode(surface.bare), CONTACT_SHADOW_PX)
 
 
 def _pixels(plan: FloorPlan, direction: Direction, references: Sequence[SceneObject], cells: Mask) -> Mask:

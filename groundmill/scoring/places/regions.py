@@ -8,11 +8,12 @@ from scipy import ndimage
 
 from groundmill import geometry, masks
 from groundmill.masks import Mask
-from groundmill.names import words_of
+from groundmill.names import head, words_of
 from groundmill.records import Frame, SceneObject
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
-MIN_SHARE_OF_FOOT_ON_SURFACE = 0.3
+BESIDE_TABLES = {"person", "chair", "bench", "couch"}
+MIN_SHARE_OF_FOOT_ON_SURFACE = 0.5
 
 
 def surface_name(each: SceneObject) -> str | None:
@@ -62,6 +63,13 @@ def under_foot(each: SceneObject) -> Mask:
 
 
 def stands_in_picture(each: SceneObject, surface: Mask) -> bool:
-    """An apple on a plate has plate below it, and not table."""
+    """Without depth. An apple on a plate has plate below it; a chair has table below it, but none beside it."""
+    if surface_name(each) or head(each.label or "") in BESIDE_TABLES:
+        return False
     band = under_foot(each)
-    return bool((band & surface).sum() > MIN_SHARE_OF_FOOT_ON_SURFACE * band.sum())
+    if band.sum() == 0 or surface[band].mean() < MIN_SHARE_OF_FOOT_ON_SURFACE:
+        return False
+    x1, y1, x2, y2 = each.box
+    size = min(x2 - x1, y2 - y1)
+    beside = surface[max(0, int(y2 - size / 3))]
+    return all(beside[max(0, int(x - size / 2)) : int(x + size / 2)].any() for x in (x1, x2))

@@ -14,10 +14,11 @@ from groundmill.scoring.places.depth import Plane
 
 MAX_PITCH_DEG = 70  # seen more squarely than this, a table looks like a wall
 MAX_ROLL_DEG = 30
-MAX_FOOT_HEIGHT_M = 0.025  # from above, the lowest part of a ball is hidden
+PARALLEL = np.cos(np.radians(3))
+MAX_FOOT_HEIGHT_M = 0.02
 OCCLUDER_GAP_M = 0.012
 _ANGLES_RAD = np.linspace(0, np.pi, 18, endpoint=False)
-_HEADINGS = np.stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
+HEADINGS = np.stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,28 +27,31 @@ class Footprint:
 
     points_m: np.ndarray  # (n, 3), in the plane's axes
     centre_m: np.ndarray  # (2,)
-    radius_m: float  # of the circle around it
-    half_width_m: float  # where it is narrowest
+    half_widths_m: np.ndarray  # from the centre to the further side, along each of HEADINGS
     height_m: float
     hidden_share: float  # of its outline: behind something else, or at the picture's edge
+
+    @property
+    def radius_m(self) -> float:
+        return float(self.half_widths_m.max())
 
 
 class Support:
     """A plane of one frame, which may be one that things stand on."""
 
-    def __init__(self, frame: Frame, objects: tuple[SceneObject, ...], plane: Plane) -> None:
+    def __init__(self, frame: Frame, objects: tuple[SceneObject, ...], plane: Plane, unclaimed: Mask) -> None:
         self.frame, self.objects, self.plane = frame, objects, plane
         self.points_m = plane.from_camera(depth.points_of(frame))
-        self.level: Mask = np.abs(self.points_m[..., 2]) < plane.tolerance_m
+        self.level: Mask = (np.abs(self.points_m[..., 2]) < plane.tolerance_m) & unclaimed
         self._footprints: dict[SceneObject, Footprint | None] = {}
 
     @functools.cached_property
     def name(self) -> str | None:
         """What a label calls it."""
         for each in self.objects:
-            if each.mask and (name := regions.surface_name(each)):
-                if (masks.decode(each.mask) & self.level).sum() > self.level.sum() / 2:
-                    return name
+            name = regions.surface_name(each)
+            if name and each.mask and (masks.decode(each.mask) & self.level).sum() > self.level.sum() / 2:
+                return name
         return None
 
     @property
@@ -71,9 +75,15 @@ class Support:
     def carries(self, each: SceneObject) -> bool:
         if (points_m := depth.object_points(self.frame, each)) is None or regions.surface_name(each):
             return False
-        foot_m = np.percentile(self.plane.from_camera(points_m)[:, 2], 2)
-        is_low = -2 * self.plane.tolerance_m < foot_m < MAX_FOOT_HEIGHT_M
-        return bool(is_low) and regions.stands_in_picture(each, self.bare)
+        foot_m, top_m = np.percentile(self.plane.from_camera(points_m)[:, 2], (2, 98))
+        sine_of_pitch = min(1.0, self.plane.camera_height_m / float(np.linalg.norm(points_m[0])))
+        hidden_m = top_m / 2 * (1 - np.sqrt(1 - sine_of_pitch**2))  # from above, a ball hides its lowest part
+        is_low = -2 * self.plane.tolerance_m < foot_m < MAX_FOOT_HEIGHT_M + hidden_m
+        # What shows below it is the plane, and not a plate. Anything much higher only stands in front.
+        band = regions.under_foot(each)
+        is_telling = self.points_m[band, 2] < foot_m + MAX_FOOT_HEIGHT_M
+        needed = max(regions.MIN_SHARE_OF_FOOT_ON_SURFACE * is_telling.sum(), 0.2 * len(is_telling))
+        return bool(is_low and self.bare[band].sum() > needed)
 
     def footprint(self, each: SceneObject) -> Footprint | None:
         """None unless the object stands here."""
@@ -88,14 +98,11 @@ class Support:
         is_raised = points_m[:, 2] > self.plane.tolerance_m
         if is_raised.mean() > 0.8:  # the rest is table, where the mask spills over
             points_m = points_m[is_raised]
-        low, high = np.percentile(points_m[:, :2] @ _HEADINGS, (0.3, 99.7), axis=0)
-        centre_m = np.linalg.lstsq(_HEADINGS.T, (low + high) / 2)[0]
-        radius_m = np.maximum(high - centre_m @ _HEADINGS, centre_m @ _HEADINGS - low).max()
+        low, high = np.percentile(points_m[:, :2] @ HEADINGS, (0.3, 99.7), axis=0)
+        centre_m = np.linalg.lstsq(HEADINGS.T, (low + high) / 2)[0]
+        half_widths_m = np.maximum(high - centre_m @ HEADINGS, centre_m @ HEADINGS - low)
         height_m = np.percentile(points_m[:, 2], 99.7)
-        half_width_m = (high - low).min() / 2
-        return Footprint(
-            points_m, centre_m, float(radius_m), float(half_width_m), float(height_m), self._hidden_share(each)
-        )
+        return Footprint(points_m, centre_m, half_widths_m, float(height_m), self._hidden_share(each))
 
     def _hidden_share(self, each: SceneObject) -> float:
         assert each.mask
@@ -118,11 +125,15 @@ def supports_of(frame: Frame, objects: tuple[SceneObject, ...]) -> list[Support]
     """The frame's level planes that carry something, largest first."""
     if not depth.has_depth(frame):
         return []
-    planes = [Support(frame, objects, plane) for plane in depth.large_planes(frame)]
+    planes: list[Support] = []
+    unclaimed = np.ones((frame.height, frame.width), bool)
+    for plane in depth.large_planes(frame):
+        planes.append(Support(frame, objects, plane, unclaimed))
+        unclaimed &= ~planes[-1].level  # the plane of a sloping keyboard cuts through the desk
     if not planes:
         return []
     # With the camera upside down a wall faces up the picture, but the table is still where most things stand.
     main = max(planes, key=lambda each: (each.name is not None, each.num_standing))
     if not (main.faces_up or (main.name and -main.plane.normal[2] > np.sin(np.radians(MAX_PITCH_DEG)))):
         return []
-    return [each for each in planes if each.plane.normal @ main.plane.normal > 0.98 and each.num_standing]
+    return [each for each in planes if each.plane.normal @ main.plane.normal > PARALLEL and each.num_standing]

@@ -12,14 +12,13 @@ from groundmill.scoring.places import depth, regions
 from groundmill.scoring.places.supports import supports_of
 
 # Colours are logarithms, so that a shadow changes the light and leaves the tint alone.
-MAX_EDGE = 0.022  # for each pixel
-MAX_TINT_GAP = 0.09
-LIGHT_RANGE = (-0.6, 0.35)  # shadows are darker than the surface; napkins and plates are mostly lighter
+MAX_EDGE = 0.03  # for each pixel
+MAX_TINT_GAP = 0.16
+LIGHT_RANGE = (-0.5, 0.3)  # shadows are darker than the surface; napkins and plates are mostly lighter
 MIN_TABLE_SHARE = 0.04  # of the picture
-MIN_RIM_SHARE = 0.3
-MIN_SPAN_SHARE = 0.6
+MIN_RIM_SHARE = 0.55
 MIN_TINT_OF_A_LIGHT_TABLE = 0.2
-DARK = float(np.log(110))
+DARK = float(np.log(150))
 
 
 def find_surfaces(frame: Frame, objects: Sequence[SceneObject]) -> list[Surface]:
@@ -28,7 +27,7 @@ def find_surfaces(frame: Frame, objects: Sequence[SceneObject]) -> list[Surface]
     found: list[tuple[str, Mask]] = []
     if depth.has_depth(frame):
         for support in supports_of(frame, objects):
-            found.append((support.name or "surface", _without_flat_things(_colours(frame), support.bare)))
+            found.append((support.name or "surface", _without_flat_things(_colours(frame, 3), support.bare)))
     elif tables := [each for each in objects if regions.surface_name(each) and _is_large(frame, each)]:
         table = max(tables, key=lambda each: masks.area_px(each.mask) if each.mask else 0)
         found.append((regions.surface_name(table) or "surface", _bare_part(frame, objects, table)))
@@ -39,9 +38,10 @@ def _is_large(frame: Frame, each: SceneObject) -> bool:
     return each.mask is not None and masks.area_px(each.mask) >= MIN_TABLE_SHARE * frame.width * frame.height
 
 
-def _colours(frame: Frame) -> np.ndarray:
+def _colours(frame: Frame, blur_px: float) -> np.ndarray:
     """The offset keeps the noise of dark pixels from counting as colour."""
-    return np.log(ndimage.gaussian_filter(np.asarray(frame.picture(), np.float32), (1.5, 1.5, 0), truncate=2.5) + 25)
+    picture = np.asarray(frame.picture(), np.float32)
+    return np.log(ndimage.gaussian_filter(picture, (blur_px, blur_px, 0), truncate=2.5) + 40)
 
 
 def _alike(colours: np.ndarray, own: np.ndarray, slack: float = 1.0) -> Mask:
@@ -62,17 +62,17 @@ def _without_flat_things(colours: np.ndarray, bare: Mask) -> Mask:
     if not bare.any():
         return bare
     differs = ~_alike(colours, _commonest(colours[bare]), slack=2.0)
-    return bare & ~regions.grown(regions.shrunk(differs, 2), 3)
+    return bare & ~regions.grown(regions.shrunk(differs, 4), 5)
 
 
 def _bare_part(frame: Frame, objects: Sequence[SceneObject], table: SceneObject) -> Mask:
     assert table.mask
     outline = masks.decode(table.mask)
     nothing = np.zeros_like(outline)
-    colours = _colours(frame)
+    colours = _colours(frame, 2.5)
     edges = np.hypot(*np.gradient(colours, axis=(0, 1))).max(axis=-1) > MAX_EDGE
     unlabelled = regions.shrunk(outline, 3) & ~regions.grown(regions.occupied(frame, objects, outline), 2)
-    plain = unlabelled & ~regions.grown(edges, 1)
+    plain = unlabelled & ~edges
     # Dishes stand in the middle, so the table's own colour is the one along its rim.
     whole = np.pad(ndimage.binary_fill_holes(outline), 1)
     rim = unlabelled & ~regions.shrunk(whole, max(6, round(0.06 * np.sqrt(whole.sum()))))[1:-1, 1:-1]
@@ -87,5 +87,4 @@ def _bare_part(frame: Frame, objects: Sequence[SceneObject], table: SceneObject)
     pieces, count = ndimage.label(regions.grown(regions.shrunk(alike, 3), 3))
     bare = (np.bincount(pieces[rim], minlength=count + 1) > 0)[pieces] & (pieces > 0)
     bare = masks.without_specks(bare)
-    span_share = np.ptp(np.flatnonzero(bare.any(axis=0))) / outline.any(axis=0).sum() if bare.any() else 0
-    return bare if bare[rim].mean() >= MIN_RIM_SHARE and span_share >= MIN_SPAN_SHARE else nothing
+    return bare if bare[rim].mean() >= MIN_RIM_SHARE else nothing

@@ -16,7 +16,7 @@ Direction = Literal["left_of", "right_of", "in_front_of", "behind", "between"]
 
 HEADINGS = {"left_of": (-1, 0), "right_of": (1, 0), "in_front_of": (0, -1), "behind": (0, 1)}
 # Half of the cone's angle, and the widest gap between the two things: as anyone would mean it, and as someone might.
-CONE_DEG, REACH_M = 30, 0.08
+CONE_DEG, REACH_M = 35, 0.10
 LOOSE_CONE_DEG, LOOSE_REACH_M = 45, 0.12
 MAX_GAP_BETWEEN_M = 0.35
 REACH_IN_SIZES = 1.25  # without depth; a size is the root of the reference's area
@@ -63,7 +63,7 @@ def in_picture(frame: Frame, direction: Direction, references: Sequence[SceneObj
         is_near = gap <= 1.5 * sum(_reach_px(frame, each) for each in references)
         return in_gap & (across <= min(a_width / 3, b_width / 3, length / 5)) & is_near
     reference = references[0]
-    x1, y1, x2, y2 = reference.box
+    _, y1, _, y2 = reference.box
     foot_x, foot_y, width = _foot(reference)
     if direction in ("left_of", "right_of"):
         band = np.abs(y - foot_y) <= y2 - foot_y

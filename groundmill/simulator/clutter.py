@@ -1,0 +1,162 @@
+"""Crowded tables seen by one RGB-D camera, and a physical test of putting a thing down on them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from groundmill import masks
+from groundmill.frames import make_frame
+from groundmill.geometry import Point
+from groundmill.recordings import CameraGeometry
+from groundmill.records import Coverage, EpisodeLabels, Keyframe, ObjectKind, Scene, SceneObject
+from groundmill.simulator.arm import OPEN_M
+from groundmill.simulator.cameras import Camera, look_at
+from groundmill.simulator.layout import Placement
+from groundmill.simulator.objects import TABLE_HEIGHT_M, THING_COLOURS, build_model
+from groundmill.simulator.rendering import render
+from groundmill.simulator.world import World, body_id
+
+WIDTH_PX, HEIGHT_PX = 640, 480
+TABLE_END_X_M = 1.1
+MIN_GAP_M = 0.012
+UNLABELLED_SHARE = 0.25
+SETTLE_S = 0.5
+MAX_DRIFT_M = 0.01
+MAX_TURN_DEG = 10
+_KINDS: dict[str, ObjectKind] = {"thing": "thing", "robot": "robot", "surface": "ignore"}
+
+
+@dataclass(frozen=True, eq=False)
+class Clutter:
+    world: World
+    camera: Camera
+    scene: Scene
+    instance_ids: dict[str, int]  # by object id
+
+    def on_table_m(self, point_px: Point) -> np.ndarray:
+        """Where the ray through a point of the picture meets the table's plane: x, y."""
+        in_camera = np.linalg.solve(self.camera.intrinsics, (point_px[0] - 0.5, point_px[1] - 0.5, 1))
+        ray, eye_m = self.camera.world_to_camera[:3, :3].T @ in_camera, self.camera.position_m
+        return (eye_m + ray * (TABLE_HEIGHT_M - eye_m[2]) / ray[2])[:2]
+
+    def outline_m(self, thing_id: int) -> np.ndarray:
+        """Points (n, 2) all over a thing as it stands, seen from above."""
+        instance, pose = self.world.instances[thing_id], self.world.pose(thing_id)
+        points_m = build_model(instance.name, instance.colour).points_m
+        return (Rotation.from_quat(pose[3:]).apply(points_m) + pose[:3])[:, :2]
+
+    def middle_m(self, thing_id: int) -> np.ndarray:
+        """The centre of the box around its footprint."""
+        outline_m = self.outline_m(thing_id)
+        return (outline_m.min(axis=0) + outline_m.max(axis=0)) / 2
+
+    def is_touching_more_than_the_table(self, thing_id: int) -> bool:
+        others = (each for each in self.world.instances.values() if each.instance_id != thing_id)
+        return any(each.name != "table" and self.world.touching(thing_id, each.instance_id) for each in others)
+
+    def try_putting(self, thing_id: int, point_px: Point) -> str:
+        """Puts the middle of a thing's footprint there, unturned: `rests`, `touches` or `moves`. Then undoes it."""
+        world = self.world
+        saved = world.bullet.saveState()
+        pose = world.pose(thing_id)
+        pose[:2] += self.on_table_m(point_px) - self.middle_m(thing_id)
+        try:
+            world.set_pose(thing_id, pose)
+            if self.is_touching_more_than_the_table(thing_id):
+                return "touches"
+            world.step(SETTLE_S)
+            if self.is_touching_more_than_the_table(thing_id):
+                return "touches"
+            end = world.pose(thing_id)
+            turn_deg = np.degrees((Rotation.from_quat(end[3:]) * Rotation.from_quat(pose[3:]).inv()).magnitude())
+            return "rests" if np.linalg.norm(end[:3] - pose[:3]) < MAX_DRIFT_M and turn_deg < MAX_TURN_DEG else "moves"
+        finally:
+            world.bullet.restoreState(saved)
+            world.bullet.removeState(saved)
+
+
+@contextmanager
+def cluttered_table(seed: int) -> Iterator[Clutter]:
+    """Seven to twelve things, some unlabelled; either near the table's edge or under the arm. Odd seeds have noise."""
+    rng = np.random.default_rng(seed)
+    middle_m = np.array([rng.uniform(0.5, 0.9), rng.uniform(-0.2, 0.2)])
+    with World(_crowd(middle_m, rng)) as world:
+        _hover(world, middle_m, rng)
+        world.step(SETTLE_S)
+        camera = _camera(middle_m, rng)
+        yield Clutter(world, camera, *_scene(world, camera, seed, rng))
+
+
+def _crowd(middle_m: np.ndarray, rng: np.random.Generator) -> list[Placement]:
+    placements: list[Placement] = []
+    taken_m = np.zeros((1, 2))
+    for name in map(str, rng.choice(list(THING_COLOURS), rng.integers(7, 13))):
+        colour = str(rng.choice(THING_COLOURS[name]))
+        taken = cKDTree(taken_m)
+        for attempt in range(1000):
+            x_m, y_m = middle_m + rng.uniform(-1, 1, 2) * (0.2 + attempt / 1000)
+            yaw_rad = rng.uniform(0, 2 * np.pi)
+            outline_m = Rotation.from_euler("z", yaw_rad).apply(build_model(name, colour).points_m)[:, :2] + (x_m, y_m)
+            is_on_table = outline_m[:, 0].min() > 0.25 and outline_m[:, 0].max() < TABLE_END_X_M
+            # The points of a plate's floor are sparse, but never so sparse that a thing fits between them.
+            if is_on_table and taken.query(outline_m, distance_upper_bound=MIN_GAP_M)[0].min() > MIN_GAP_M:
+                placements.append(Placement(name, colour, float(x_m), float(y_m), float(yaw_rad)))
+                taken_m = np.concatenate([taken_m, outline_m])
+                break
+    return placements
+
+
+def _hover(world: World, middle_m: np.ndarray, rng: np.random.Generator) -> None:
+    """Hangs the gripper low over the clutter, if it can reach there without touching anything."""
+    home = world.arm.state()
+    for _ in range(10):
+        target_m = np.r_[middle_m + rng.uniform(-0.2, 0.2, 2), rng.uniform(0.04, 0.2)]
+        if np.linalg.norm(target_m) > 0.7:
+            continue
+        world.arm.set_state(world.arm.solve(target_m, 0.0, OPEN_M))
+        if not any(world.bullet.getClosestPoints(world.arm.body, body_id(each), 0.01) for each in world.thing_ids):
+            break
+        world.arm.set_state(home)
+    world.arm.command(world.arm.state())
+
+
+def _camera(middle_m: np.ndarray, rng: np.random.Generator) -> Camera:
+    heading, pitch = np.radians(rng.uniform(-60, 90)), np.radians(rng.uniform(25, 65))
+    towards_eye = np.array([np.cos(heading) * np.cos(pitch), np.sin(heading) * np.cos(pitch), np.sin(pitch)])
+    target_m = np.r_[middle_m, 0.03]
+    eye_m = target_m + rng.uniform(0.75, 1.1) * towards_eye
+    return look_at(tuple(eye_m), tuple(target_m), rng.uniform(0.85, 1.15) * WIDTH_PX, WIDTH_PX, HEIGHT_PX)
+
+
+def _scene(world: World, camera: Camera, seed: int, rng: np.random.Generator) -> tuple[Scene, dict[str, int]]:
+    view = render(world, {"camera": camera})["camera"]
+    depth_m = view.depth_mm / 1000
+    if seed % 2:  # a structured-light sensor's: it grows with distance, and has holes along outlines
+        is_outline = np.hypot(*np.gradient(depth_m)) > 0.01
+        depth_m = np.where(is_outline, 0, depth_m + 0.0015 * depth_m**2 * rng.normal(size=depth_m.shape))
+    labels = EpisodeLabels("clutter", str(seed))
+    geometry = CameraGeometry(depth_m, camera.intrinsics)
+    frame = make_frame(labels, "camera", Keyframe(0, 0.0, "start", ""), Image.fromarray(view.rgb), "", geometry)
+    objects, instance_ids, unlabelled = [], {}, set()
+    for instance in world.instances.values():
+        mask = view.instance_ids == instance.instance_id
+        if not mask.any():
+            continue
+        # Half of the time the table has no label either, as in most RGB-D datasets.
+        if rng.random() < (UNLABELLED_SHARE if instance.kind == "thing" else 0.5):
+            unlabelled.add(instance.name)
+            continue
+        object_id, rle, kind = f"{frame.frame_id}-{instance.instance_id}", masks.encode(mask), _KINDS[instance.kind]
+        box, kept = masks.bounding_box(rle), kind != "ignore"
+        objects.append(
+            SceneObject(object_id, frame.frame_id, instance.name, box, rle, 1.0, kept, None, "dataset", kind)
+        )
+        instance_ids[object_id] = instance.instance_id
+    complete = tuple(sorted({each.label for each in objects if each.label and each.kind == "thing"} - unlabelled))
+    coverage = (Coverage(frame.frame_id, complete, "complete", 1.0, "dataset"),)
+    return Scene(frame.frame_id, "clutter", str(seed), (frame,), tuple(objects), coverage), instance_ids
