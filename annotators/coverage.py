@@ -5,7 +5,7 @@ from collections import Counter
 from groundmill import names
 from groundmill.annotators.interfaces import SCORE_FLOOR
 from groundmill.annotators.naming import MIN_CONCEPT_IOU
-from groundmill.geometry import area, iou, share_inside
+from groundmill.geometry import area, edges_touched, iou, share_inside
 from groundmill.records import Coverage, EpisodeLabels, Frame, SceneObject
 from groundmill.scoring.rivals import instances_of, is_piece_of_its_parent, rivals_of
 
@@ -13,7 +13,6 @@ from groundmill.scoring.rivals import instances_of, is_piece_of_its_parent, riva
 SURE = 0.85
 SIMILAR_AREA_RATIO = 2.0
 MIN_OBJECT_SHARE = 0.003  # of the picture
-EDGE_PX = 6
 
 
 def episode_coverage(labels: EpisodeLabels, rename: dict[str, str]) -> list[Coverage]:
@@ -43,8 +42,7 @@ def episode_coverage(labels: EpisodeLabels, rename: dict[str, str]) -> list[Cove
 
 def _was_never_looked_at(each: SceneObject, frame: Frame) -> bool:
     """A region that could be a whole object, and for which no model offered any name at all."""
-    x1, y1, x2, y2 = each.box
-    is_inside = min(x1, y1, frame.width - x2, frame.height - y2) >= EDGE_PX
+    is_inside = not edges_touched(each.box, frame.size)
     is_sizeable = area(each.box) >= MIN_OBJECT_SHARE * frame.width * frame.height
     return each.drop_reason == "no_name" and not each.other_names and is_inside and is_sizeable
 

@@ -12,14 +12,13 @@ from groundmill.annotators.instruction_nouns import instruction_nouns
 from groundmill.annotators.interfaces import Detector, Found, Lister, Recogniser, Region, Segmenter, Verifier
 from groundmill.annotators.naming import candidate_names
 from groundmill.annotators.overlaps import PART_SHARE
-from groundmill.geometry import Size, area, iou
+from groundmill.geometry import Size, area, edges_touched, iou
 from groundmill.hashing import digest
 from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Rle, Segment, Term, Verdict
 
 SAME_THING_IOU = 0.7
 # Proposals that touch the picture's edge are mostly scraps of wall, table and robot.
 EDGE_RANK_FACTOR = 0.85
-EDGE_PX = 6
 
 
 def list_vocabulary(labels: EpisodeLabels, lister: Lister | None) -> None:
@@ -75,8 +74,7 @@ def _mirror_twin(found: Found, mirrored: Sequence[Found], width: int) -> tuple[f
 def _merge(named: Sequence[Found], proposals: Sequence[Found], size: Size) -> list[Found]:
     ranks = {found: found.score for found in named}
     for proposal in proposals:
-        x1, y1, x2, y2 = proposal.box
-        edges = sum(gap_px < EDGE_PX for gap_px in (x1, y1, size[0] - x2, size[1] - y2))
+        edges = edges_touched(proposal.box, size)
         same = next((found for found in named if iou(found.box, proposal.box) > SAME_THING_IOU), proposal)
         ranks[same] = max(ranks.get(same, 0.0), proposal.score * EDGE_RANK_FACTOR**edges)
     return sorted(ranks, key=lambda found: -ranks[found])

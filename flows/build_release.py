@@ -7,6 +7,7 @@ from prefect import flow
 from pydantic import Field
 
 from groundmill.lake.store import Lake
+from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.recipe import load_recipe
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
@@ -35,6 +36,7 @@ def build_release(
     """
     opened = Workspace.open(workspace, profile)
     loaded = load_recipe(opened, recipe, target_samples=target_samples, seed=seed)
+    load_benchmarks(opened)  # a missing one should stop the run now, and not after hours of annotating
     if annotate:
         job = Job(opened)
         scan_task(job)
@@ -44,4 +46,4 @@ def build_release(
         lake = Lake(opened.lake_folder)
         plan = stored_plan(lake, opened.settings)
         redecide(lake, plan, opened.settings)
-    return publish_release(lake, plan, recipe, loaded, opened.settings)
+    return publish_release(lake, plan, recipe, loaded, opened)

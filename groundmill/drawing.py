@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -10,32 +11,53 @@ from groundmill.geometry import Box, Point, grow
 from groundmill.records import SceneObject
 
 WIDTH_PX = 512
-_ANSWER, _KEPT, _REJECTED = "#ff00c8", "#00e676", "#ff5252"
+MAX_CAPTION_LINES = 8
+_ANSWER, _GIVEN, _KEPT, _REJECTED = "#ff00c8", "#00e5ff", "#00e676", "#ff5252"
 _FONT = ImageFont.load_default(size=15)
 _LINE_PX = 19
 
 
-def _resized(picture: Image.Image) -> tuple[Image.Image, float]:
-    scale = WIDTH_PX / max(picture.size)
+@dataclass(frozen=True)
+class Sketch:
+    """A picture, and what to draw on it, in its own pixels."""
+
+    picture: Image.Image
+    points: list[Point] = field(default_factory=list)
+    path: list[Point] = field(default_factory=list)
+    boxes: list[Box] = field(default_factory=list)
+    given: list[Box] = field(default_factory=list)  # by the question
+
+
+def _resized(picture: Image.Image, side_px: int = WIDTH_PX) -> tuple[Image.Image, float]:
+    scale = side_px / max(picture.size)
     return picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))), scale
 
 
-def draw_answer(
-    picture: Image.Image, question: str, answer: str, points: Sequence[Point], boxes: Sequence[Box]
-) -> Image.Image:
-    """The picture with the answer's points or box on it, above the question and the answer's text."""
-    small, scale = _resized(picture)
-    lines = [(line, "white") for line in textwrap.wrap(question, 64)]
-    lines += [(line, "#ff9be9") for line in textwrap.wrap(answer, 64)]
-    canvas = Image.new("RGB", (WIDTH_PX, small.height + _LINE_PX * len(lines) + 10), "#1c1c1c")
-    canvas.paste(small)
+def _drawn(sketch: Sketch, side_px: int) -> Image.Image:
+    small, scale = _resized(sketch.picture, side_px)
+    pen = ImageDraw.Draw(small)
+    for boxes, colour in ((sketch.given, _GIVEN), (sketch.boxes, _ANSWER)):
+        for box in boxes:
+            pen.rectangle([value * scale for value in box], outline=colour, width=3)
+    pen.line([(x * scale, y * scale) for x, y in sketch.path], fill=_ANSWER, width=3)
+    for number, (x, y) in enumerate((*sketch.path, *sketch.points)):
+        is_start = number == 0 and sketch.path
+        pen.circle((x * scale, y * scale), 6, fill=_GIVEN if is_start else _ANSWER, outline="white", width=2)
+    return small
+
+
+def draw_answer(sketches: Sequence[Sketch], question: str, answer: str) -> Image.Image:
+    """The pictures side by side with the answer on them, above the question and the answer's text."""
+    pictures = [_drawn(sketch, max(1, WIDTH_PX // len(sketches))) for sketch in sketches]
+    height_px = max(picture.height for picture in pictures)
+    lines = [(line, "white") for line in textwrap.wrap(question, 64, max_lines=MAX_CAPTION_LINES)]
+    lines += [(line, "#ff9be9") for line in textwrap.wrap(answer, 64, max_lines=MAX_CAPTION_LINES)]
+    canvas = Image.new("RGB", (WIDTH_PX, height_px + _LINE_PX * len(lines) + 10), "#1c1c1c")
+    for number, picture in enumerate(pictures):
+        canvas.paste(picture, (number * WIDTH_PX // len(pictures), 0))
     pen = ImageDraw.Draw(canvas)
-    for box in boxes:
-        pen.rectangle([value * scale for value in box], outline=_ANSWER, width=3)
-    for x, y in points:
-        pen.circle((x * scale, y * scale), 6, fill=_ANSWER, outline="white", width=2)
     for number, (line, colour) in enumerate(lines):
-        pen.text((8, small.height + 4 + number * _LINE_PX), line, fill=colour, font=_FONT)
+        pen.text((8, height_px + 4 + number * _LINE_PX), line, fill=colour, font=_FONT)
     return canvas
 
 

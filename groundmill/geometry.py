@@ -4,6 +4,7 @@ Pixel coordinates are continuous: the top-left pixel covers (0, 0) to (1, 1). An
 to 1000 along each axis, x first.
 """
 
+import math
 from collections.abc import Sequence
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2
@@ -11,6 +12,7 @@ Point = tuple[float, float]  # x, y
 Size = tuple[int, int]  # width, height
 
 ANSWER_SCALE = 1000
+EDGE_PX = 6
 
 
 def as_box(values: Sequence[float]) -> Box:
@@ -39,6 +41,16 @@ def share_inside(inner: Box, outer: Box) -> float:
     """The fraction of `inner` that `outer` covers."""
     shared = intersection(inner, outer)
     return shared / area(inner) if shared else 0.0
+
+
+def gap(a: Box, b: Box) -> float:
+    """The distance between the boxes' nearest points."""
+    return math.hypot(max(0.0, a[0] - b[2], b[0] - a[2]), max(0.0, a[1] - b[3], b[1] - a[3]))
+
+
+def edges_touched(box: Box, size: Size) -> int:
+    """How many of the picture's edges the box reaches, so that its object may be cut off."""
+    return sum(gap_px < EDGE_PX for gap_px in (box[0], box[1], size[0] - box[2], size[1] - box[3]))
 
 
 def clip(box: Box, size: Size) -> Box:

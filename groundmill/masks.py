@@ -52,9 +52,16 @@ def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
     return (sizes >= min_share * sizes.max())[pieces]
 
 
-def contains(mask: Mask, point: Point) -> bool:
+def count_pieces(mask: Mask, min_share: float = 0.1) -> int:
+    return int(ndimage.label(without_specks(mask, min_share), structure=np.ones((3, 3)))[1])
+
+
+def contains(mask: Mask, point: Point, margin_px: int = 0) -> bool:
+    """Whether the point's pixel, and all within `margin_px` of it, are in the mask."""
     column, row = int(np.floor(point[0])), int(np.floor(point[1]))
-    return 0 <= row < mask.shape[0] and 0 <= column < mask.shape[1] and bool(mask[row, column])
+    if not (margin_px <= row < mask.shape[0] - margin_px and margin_px <= column < mask.shape[1] - margin_px):
+        return False
+    return bool(mask[row - margin_px : row + margin_px + 1, column - margin_px : column + margin_px + 1].all())
 
 
 def deepest_point(mask: Mask) -> tuple[Point, float] | None:

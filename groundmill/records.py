@@ -272,6 +272,7 @@ class Scene:
     surfaces: tuple[Surface, ...] = ()
     task: str = ""  # the episode's first instruction
     fingerprint: str = ""  # the episode's
+    phashes: tuple[bytes, ...] = ()  # each frame's perceptual hash
     domain: str = ""
     licences: tuple[str, ...] = ()  # the dataset's and the pictures'
 
@@ -282,7 +283,6 @@ class EpisodeLabels:
 
     dataset: str
     episode: str
-    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting; the one field that is no table
     frames: list[Frame] = field(default_factory=list)
     dropped_frames: list[DroppedFrame] = field(default_factory=list)
     gripper_events: list[GripperEvent] = field(default_factory=list)
@@ -299,6 +299,7 @@ class EpisodeLabels:
     conversations: list[ConversationTurn] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
+    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting; the one field that is no table
 
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]

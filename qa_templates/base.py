@@ -1,29 +1,68 @@
 """What a question family is given, and what it gives back."""
 
+import functools
 import random
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
 from groundmill import names
-from groundmill.records import Frame, Scene
+from groundmill.names import affordances
 from groundmill.scoring.queries import Query
+from groundmill.scoring.rivals import named
+from groundmill.scoring.view import View
+
+Item = TypeVar("Item")
+
+# A key of the family's wordings, and a query. Proposing a query that has no safe answer is fine: it is not asked.
+Proposal = tuple[str, Query]
+POINT_OR_BOX: tuple[Literal["point", "box"], ...] = ("point", "box")
+
+
+@dataclass(frozen=True)
+class NameCounts:
+    """Frames of the release's sources that show each name, and each pair of names."""
+
+    frames: Mapping[str, int] = field(default_factory=dict)
+    together: Mapping[tuple[str, str], int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Subject:
     """The frame to ask about."""
 
-    scene: Scene
-    frame: Frame
-    names_in_release: frozenset[str]  # every name that is kept somewhere in the release's sources
-    rng: random.Random  # seeded by the recipe and the frame alone
+    view: View
+    name_counts: NameCounts
+    rng: random.Random  # seeded by the recipe, the family and the frame alone
 
+    @functools.cached_property
     def instance_counts(self) -> dict[str, int]:
-        things = [each for each in self.scene.objects if each.frame_id == self.frame.frame_id and each.kind == "thing"]
-        labels = (each.label for each in things if each.kept and each.label and names.is_a_name(each.label))
+        """Kept things, by the labels that a question can use."""
+        labels = (each.label for each in self.view.things if each.label and names.is_a_name(each.label))
         return dict(sorted(Counter(labels).items()))
 
+    @functools.cached_property
+    def unique_names(self) -> list[str]:
+        """Names that pick out exactly one object, and so can be references. Tables and the like are left out."""
+        return [name for name, count in self._complete_counts.items() if count == 1]
 
-# Yields a template (a key of wordings.yaml) with each query. Proposing a query that has no safe answer is fine.
-Propose = Callable[[Subject], Iterator[tuple[str, Query]]]
+    @functools.cached_property
+    def repeated_names(self) -> list[str]:
+        """Names with several instances, all of them known."""
+        return [name for name, count in self._complete_counts.items() if count > 1 and names.is_countable(name)]
+
+    @functools.cached_property
+    def _complete_counts(self) -> dict[str, int]:
+        return {
+            name: count
+            for name, count in self.instance_counts.items()
+            if not named(name, self.view).doubt and not is_surroundings(name)
+        }
+
+    def some(self, items: Sequence[Item], at_most: int) -> list[Item]:
+        return self.rng.sample(items, min(at_most, len(items)))
+
+
+def is_surroundings(name: str) -> bool:
+    return affordances.is_one_of(name, affordances.table("surroundings"))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from groundmill.qa_templates.base import Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[tuple[str, Query]]:
-    for name in subject.instance_counts():
-        yield "category.point", Query(ask="point", name=name)
-        yield "category.box", Query(ask="box", name=name)
+def propose(subject: Subject) -> Iterator[Proposal]:
+    for name in subject.instance_counts:
+        for ask in POINT_OR_BOX:
+            yield ask, Query(ask=ask, name=name)

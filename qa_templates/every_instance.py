@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from groundmill import names
-from groundmill.qa_templates.base import Subject
+from groundmill.qa_templates.base import Proposal, Subject, is_surroundings
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[tuple[str, Query]]:
-    for name in filter(names.is_countable, subject.instance_counts()):
-        yield "every_instance.points", Query(ask="points", name=name)
+def propose(subject: Subject) -> Iterator[Proposal]:
+    for name in subject.instance_counts:
+        if names.is_countable(name) and not is_surroundings(name):
+            yield "points", Query(ask="points", name=name)

@@ -1,22 +1,19 @@
-"""One of several objects of a name, picked by its place in the picture: the leftmost, the second from the top."""
+"""One of several objects of a name, picked by its place: the leftmost, the second from the top, the nearest."""
 
 from collections.abc import Iterator
 from typing import get_args
 
-from groundmill import names
-from groundmill.qa_templates.base import Subject
-from groundmill.qa_templates.wording import ORDINALS
-from groundmill.scoring.queries import Ask, Position, Query, Side
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.scoring.queries import Position, Query, Side
 
-_ASKS: tuple[Ask, ...] = ("point", "box")
+MAX_RANK = 5
 
 
-def propose(subject: Subject) -> Iterator[tuple[str, Query]]:
-    for name, count in subject.instance_counts().items():
-        if count < 2 or not names.is_countable(name):
-            continue
+def propose(subject: Subject) -> Iterator[Proposal]:
+    sides = [side for side in get_args(Side) if subject.view.frame.depth_png_mm or side not in ("near", "far")]
+    for name in subject.repeated_names:
         # People count from the nearer side: of three cups, none is "the third from the left".
-        for rank in range(1, min((count + 1) // 2, len(ORDINALS)) + 1):
-            for side in get_args(Side):
-                ask = subject.rng.choice(_ASKS)
-                yield f"position.{ask}", Query(ask=ask, name=name, position=Position(side=side, rank=rank))
+        for rank in range(1, min((subject.instance_counts[name] + 1) // 2, MAX_RANK) + 1):
+            for side in sides:
+                ask = subject.rng.choice(POINT_OR_BOX)
+                yield ask, Query(ask=ask, name=name, position=Position(side=side, rank=rank))

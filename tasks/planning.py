@@ -1,6 +1,6 @@
 """Working out what the lake should hold: each listed episode's fingerprint, and a key for each of its stages."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from groundmill.annotators.backends import StageSpec, check_reachable, stage_spec
@@ -66,25 +66,21 @@ class Job:
     def scan(self, *, hash_new: bool = True) -> None:
         """Makes `plan`. Without `hash_new`, episodes that the lake has never seen are only checked for their rows."""
         known = {(planned.dataset, planned.episode): planned for planned in self.lake.plan()}
-        listed = [(name, episode) for name, source in self.sources.items() for episode in source.episodes()]
+        listed = {name: source.episodes() for name, source in self.sources.items()}
         self.plan, annotator_hash = [], _annotator_hash(self.settings)
-        with progress_bar("scan", len(listed), "episode") as bar:
-            for name, episode in listed:
-                planned = _describe(name, self.sources[name], episode, known.get((name, episode)), hash_new)
-                keys = (
-                    {}
-                    if planned.unreadable
-                    else dict(_stage_keys(planned, self.sources[name], self.specs, self.settings))
-                )
-                self.plan.append(
-                    replace(
-                        planned,
-                        stage_keys=keys,
-                        dataset_settings=_dataset_hash(self.sources[name].reader.settings),
-                        annotator_settings=annotator_hash,
+        with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
+            for name, source in self.sources.items():
+                dataset_hash = _dataset_hash(source.reader.settings)
+                keys_of = _stage_keys(source, self.specs, self.settings)
+                for episode in listed[name]:
+                    planned = _describe(name, dataset_hash, source, episode, known.get((name, episode)), hash_new)
+                    keys = {} if planned.unreadable else dict(keys_of(planned))
+                    self.plan.append(
+                        replace(
+                            planned, stage_keys=keys, dataset_settings=dataset_hash, annotator_settings=annotator_hash
+                        )
                     )
-                )
-                bar.update()
+                    bar.update()
 
 
 def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
@@ -100,16 +96,15 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
     if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, _annotator_hash(settings)}:
         say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    return [_with_todays_decide(planned, settings) for planned in plan]
-
-
-def _with_todays_decide(planned: PlannedEpisode, settings: Settings) -> PlannedEpisode:
-    keys = planned.stage_keys
-    return (
-        replace(planned, stage_keys=keys | {"decide": _decide_key(keys["verify"], settings)})
-        if "verify" in keys
-        else planned
-    )
+    deciding = {dataset.name: _decide_identity(settings, dataset.name) for dataset in settings.datasets}
+    return [
+        replace(
+            each, stage_keys=each.stage_keys | {"decide": digest(deciding[each.dataset], each.stage_keys["verify"])}
+        )
+        if "verify" in each.stage_keys
+        else each
+        for each in plan
+    ]
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:
@@ -123,16 +118,16 @@ def _annotator_hash(settings: Settings) -> str:
 
 
 def _describe(
-    dataset: str, source: Source, episode: str, known: PlannedEpisode | None, hash_new: bool
+    dataset: str, dataset_hash: str, source: Source, episode: str, known: PlannedEpisode | None, hash_new: bool
 ) -> PlannedEpisode:
     hashed = hash_new or known is not None
-    signature = digest(source.signature(episode), _dataset_hash(source.reader.settings)) if hashed else ""
+    signature = digest(source.signature(episode), dataset_hash) if hashed else ""
     if known and known.signature == signature and not known.unreadable:
         return replace(known, location=source.location)
     planned = PlannedEpisode(dataset, episode, source.location, signature, None, None, None, None, {})
     try:
         if isinstance(source, LabelledSource):
-            instruction, length = "", source.length(episode)
+            instruction, length = source.instruction(episode), source.length(episode)
         else:
             recording = source.read(episode)
             instruction, length = recording.instruction, recording.length
@@ -143,22 +138,33 @@ def _describe(
 
 
 def _stage_keys(
-    planned: PlannedEpisode, source: Source, specs: Mapping[str, StageSpec], settings: Settings
-) -> Iterator[tuple[str, str]]:
+    source: Source, specs: Mapping[str, StageSpec], settings: Settings
+) -> Callable[[PlannedEpisode], Iterator[tuple[str, str]]]:
     """Each key covers the one before it, so a change reruns its own stage and those after it."""
-    episode = [planned.dataset, planned.episode, planned.fingerprint]
     if isinstance(source, LabelledSource):
-        yield "import", digest("import", STAGE_VERSIONS["import"], episode)
-        return
-    key = digest("keyframes", STAGE_VERSIONS["keyframes"], episode, source.identity, settings.keyframes.model_dump())
-    yield "keyframes", key
-    for stage, spec in specs.items():
-        key = digest(stage, STAGE_VERSIONS[stage], spec.identity, key)
-        if stage == "vocabulary" and (listed := source.reader.settings.vocabulary):
-            key = digest(key, sorted(set(listed)))
-        yield stage, key
-    yield "decide", _decide_key(key, settings)
+        return lambda planned: iter([("import", digest("import", STAGE_VERSIONS["import"], _episode_of(planned)))])
+    dataset, reading = source.reader.settings, (source.identity, settings.keyframes.model_dump())
+    identities, deciding = (
+        {stage: spec.identity for stage, spec in specs.items()},
+        _decide_identity(settings, dataset.name),
+    )
+
+    def keys_of(planned: PlannedEpisode) -> Iterator[tuple[str, str]]:
+        key = digest("keyframes", STAGE_VERSIONS["keyframes"], _episode_of(planned), *reading)
+        yield "keyframes", key
+        for stage, identity in identities.items():
+            key = digest(stage, STAGE_VERSIONS[stage], identity, key)
+            if stage == "vocabulary" and dataset.vocabulary:
+                key = digest(key, sorted(set(dataset.vocabulary)))
+            yield stage, key
+        yield "decide", digest(deciding, key)
+
+    return keys_of
 
 
-def _decide_key(verify_key: str, settings: Settings) -> str:
-    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, settings.decide.model_dump(), verify_key)
+def _episode_of(planned: PlannedEpisode) -> list[str | None]:
+    return [planned.dataset, planned.episode, planned.fingerprint]
+
+
+def _decide_identity(settings: Settings, dataset: str) -> str:
+    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, settings.decide_for(dataset).model_dump())

@@ -10,7 +10,7 @@ from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.progress import progress_bar, say
 from groundmill.records import STAGE_TABLES, STAGES
-from groundmill.settings.schema import DecideSettings
+from groundmill.settings.schema import Settings
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.planning import Job
 from groundmill.tasks.sizing import size_pool
@@ -112,13 +112,13 @@ def _outcomes(
         yield from map_over_pool(ReadingWorker, [job.sources, job.settings.keyframes], size, work())
 
 
-def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: DecideSettings, advance: Advance) -> None:
+def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: Settings, advance: Advance) -> None:
     results = Results(lake, episodes)
     pending = _pending(results, episodes, ["decide"])
     tables = [table for stage in STAGES[:-1] for table in STAGE_TABLES[stage]]
     with LabelWriter(lake) as writer, progress_bar("decide", len(pending), "episode") as bar:
         for planned, labels in zip(pending, results.read(pending, tables, images=False), strict=True):
-            decide(labels, settings)
+            decide(labels, settings.decide_for(planned.dataset))
             key, models = planned.stage_keys["decide"], results.models_behind(planned)
             writer.add(StageResult(planned.dataset, planned.episode, "decide", key, "done", None, models), labels)
             writer.commit_if_due()

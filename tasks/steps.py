@@ -18,6 +18,7 @@ from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import Settings
+from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary, leave_release_summary
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.planning import Job
@@ -58,7 +59,7 @@ def annotate_episodes(job: Job, episodes: Sequence[PlannedEpisode]) -> None:
             for group in (group for group in stage_groups(job) if stages & set(group)):
                 stage_task.with_options(name=" + ".join(group))(job, cluster, quote(wave), group, progress.advance)
             if "decide" in stages:
-                decide_task(job.lake, quote(wave), job.settings.decide, progress.advance)
+                decide_task(job.lake, quote(wave), job.settings, progress.advance)
     progress.finish()
     _conclude(lake_status(job.lake, episodes))
 
@@ -77,12 +78,14 @@ def _conclude(status: dict[str, Any]) -> None:
 def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> None:
     """Applies today's thresholds to the raw scores already in the lake."""
     lake.adopt_plan(plan)
-    decide_task(lake, quote(plan), settings.decide, lambda steps: None)
+    decide_task(lake, quote(plan), settings, lambda steps: None)
 
 
-def publish_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, settings: Settings) -> Path:
+def publish_release(
+    lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
+) -> Path:
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
-    folder = release_task(lake, quote(plan), name, recipe, settings)
+    folder = release_task(lake, quote(plan), name, recipe, workspace)
     progress.finish()
     manifest = read_manifest(folder)
     leave_release_summary(manifest, folder)

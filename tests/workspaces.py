@@ -71,7 +71,7 @@ class Mill:
         job = self.scanned_job()
         job.lake.adopt_plan(job.plan)
         functions = {stage: load_stage(spec) for stage, spec in job.specs.items()}
-        functions["decide"] = lambda labels, key: decide(labels, job.settings.decide)
+        functions["decide"] = lambda labels, key: decide(labels, job.settings.decide_for(labels.dataset))
         with LabelWriter(job.lake) as writer:
             for planned in (each for each in job.plan if each.stage_keys):
                 labels, keys = EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys

@@ -1,2 +1,2 @@
-description: Up to 1.5 million samples of every question family, from all of the workspace's datasets.
+description: Up to 1.5 million samples of every family and domain. It adds 3D scenes and placement to 1.1m.
 target_samples: 1500000

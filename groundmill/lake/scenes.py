@@ -2,17 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from groundmill.hashing import digest
 from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records import EpisodeLabels, Scene
+from groundmill.records import STAGE_TABLES, EpisodeLabels, Scene
+from groundmill.scoring.paths import projected_paths
+
+_TABLES = (*STAGE_TABLES["import"], "vocabulary")
 
 
 def read_scenes(results: Results, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:
+    for _, scenes in scenes_by_episode(results, episodes, images=images):
+        yield from scenes
+
+
+def scenes_by_episode(
+    results: Results, episodes: Sequence[PlannedEpisode], *, images: bool
+) -> Iterator[tuple[PlannedEpisode, list[Scene]]]:
     finished = [planned for planned in episodes if results.is_finished(planned)]
-    for labels in results.read(finished, ("frames", "objects", "coverage"), images=images):
-        yield from scenes_of(labels)
+    for planned, labels in zip(finished, results.read(finished, _TABLES, images=images), strict=True):
+        yield planned, list(scenes_of(labels))
 
 
 def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
@@ -27,6 +38,18 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             dataset=labels.dataset,
             episode=labels.episode,
             frames=tuple(frames),
-            objects=tuple(each for each in labels.objects if each.frame_id in frame_ids),
-            coverage=tuple(each for each in labels.coverage if each.frame_id in frame_ids),
+            objects=_in(labels.objects, frame_ids),
+            coverage=_in(labels.coverage, frame_ids),
+            expressions=_in(labels.expressions, frame_ids),
+            contacts=_in(labels.contacts, frame_ids),
+            conversations=tuple(each for each in labels.conversations if set(each.frame_ids) <= set(frame_ids)),
+            roles=_in(labels.roles, frame_ids),
+            tracks=_in(labels.tracks, frame_ids),
+            paths=tuple(path for frame in frames for path in projected_paths(labels, frame)),
+            # A listed name says what to look for, and not that it is there.
+            vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.source != "list"})),
         )
+
+
+def _in(rows: Sequence[Any], frame_ids: Sequence[str]) -> tuple[Any, ...]:
+    return tuple(row for row in rows if row.frame_id in frame_ids)

@@ -1,8 +1,7 @@
 """Building a release in a draft folder, auditing it there, and publishing it by renaming the folder."""
 
 import tempfile
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,21 +11,24 @@ from groundmill.hashing import sha256_file
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.releases import REPORT_FILE, mark_latest, releases_folder
-from groundmill.lake.scenes import read_scenes
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.progress import progress_bar, say
-from groundmill.qa_templates.wording import WORDINGS
-from groundmill.records import Turn, Unasked
+from groundmill.names import affordances
+from groundmill.progress import say
+from groundmill.qa_templates.registry import families_of
+from groundmill.qa_templates.wording import SHIPPED_PHRASES
+from groundmill.release.admission import Admission
 from groundmill.release.audit import audit_release
-from groundmill.release.funnel import Funnel, annotation_funnel, step_of
-from groundmill.release.generate import questions_about
+from groundmill.release.card import write_card
+from groundmill.release.drafting import draft_shards, name_counts_in
+from groundmill.release.exclusion import load_benchmarks
+from groundmill.release.funnel import annotation_funnel
+from groundmill.release.inputs import InputTally
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report import Gallery, sample_scenes, write_release_report
-from groundmill.release.selection import select_turns
-from groundmill.release.shards import gather_shards, write_shard
-from groundmill.settings.schema import Settings
+from groundmill.release.shards import write_shard
+from groundmill.settings.workspace import Workspace
 
 _MODELS_BY_STAGE = """
 SELECT stage, list(DISTINCT model ORDER BY model)
@@ -35,45 +37,13 @@ GROUP BY stage ORDER BY stage
 """
 
 
-def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, settings: Settings) -> Path:
+def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace) -> Path:
     """Returns the published folder. A release that fails its audit is not published."""
-    plan = [planned for planned in plan if recipe.takes(planned.dataset)]
-    with connect(lake, plan) as database:
-        funnel = annotation_funnel(database)
-        models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
-    results = Results(lake, plan)
     releases_folder(lake.folder).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=releases_folder(lake.folder)) as scratch:
         draft = Path(scratch, "release")
         draft.mkdir()
-        counts, gallery = Counts(), Gallery()
-        reasons: Counter[str] = Counter()
-        questions = _questions(results, plan, recipe, funnel)
-        turns = select_turns(questions, recipe.target_samples, Path(scratch), draft / "unasked-00000.parquet", reasons)
-        for number, shard in enumerate(gather_shards(turns, read_scenes(results, plan, images=True))):
-            write_shard(draft, number, shard)
-            counts.add(shard.samples)
-            gallery.consider(shard)
-            say(f"write: {counts.samples:,} samples")
-        funnel.questions = step_of(counts.answers, reasons)
-        manifest = Manifest(
-            format_version=FORMAT_VERSION,
-            name=name,
-            version="",
-            published_at=datetime.now(UTC).isoformat(timespec="seconds"),
-            recipe=recipe.model_dump(mode="json"),
-            settings=settings.model_dump(mode="json", include={"keyframes", "decide"}),
-            models=models,
-            counts=counts,
-            funnel=funnel,
-            empty_because=None if counts.samples else funnel.why_empty(),
-            wordings=WORDINGS,
-            lexicon=names.SHIPPED.content,
-            checksums={path.name: sha256_file(path) for path in sorted(draft.glob("*.parquet"))},
-        )
-        manifest.version = manifest.content_version()
-        manifest.write(draft)
-        write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, plan))
+        manifest = _write_draft(draft, lake, plan, name, recipe, workspace)
         if not (audit := audit_release(draft)).passed:
             fault = audit.faults[0]
             raise GroundmillError(
@@ -82,14 +52,54 @@ def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe:
         return _publish(draft, releases_folder(lake.folder) / name / manifest.version)
 
 
-def _questions(
-    results: Results, plan: Sequence[PlannedEpisode], recipe: Recipe, funnel: Funnel
-) -> Iterator[Turn | Unasked]:
-    names_in_release = frozenset(funnel.labels)
-    with progress_bar("questions", funnel.frames.kept, "frame") as bar:
-        for scene in read_scenes(results, plan, images=False):
-            yield from questions_about(scene, recipe, names_in_release)
-            bar.update(len(scene.frames))
+def _write_draft(
+    draft: Path, lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
+) -> Manifest:
+    families, benchmarks = families_of(workspace.folder), load_benchmarks(workspace)
+    with connect(lake, [planned for planned in plan if recipe.takes(planned.dataset)]) as database:
+        funnel, name_counts = annotation_funnel(database), name_counts_in(database)
+        models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
+    results = Results(lake, plan)
+    admission = Admission(results, plan, recipe, workspace.settings, benchmarks)
+    counts, inputs, gallery = Counts(), InputTally(), Gallery()
+    for number, shard in enumerate(draft_shards(results, admission, recipe, families, name_counts, draft, funnel)):
+        write_shard(draft, number, shard)
+        counts.add(shard.samples)
+        inputs.add(shard)
+        gallery.consider(shard)
+        say(f"write: {counts.samples:,} samples")
+    benchmarks.write(draft)
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        name=name,
+        version="",
+        published_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        recipe=recipe.model_dump(mode="json"),
+        settings=workspace.settings.model_dump(mode="json", include={"keyframes", "decide"}),
+        models=models,
+        inputs=inputs.inputs(),
+        benchmarks=[
+            each.model_copy(update={"episodes_excluded": admission.episodes_by_benchmark[each.name]})
+            for each in benchmarks.checked()
+        ],
+        benchmarks_not_checked=benchmarks.not_checked(),
+        counts=counts,
+        funnel=funnel,
+        empty_because=None if counts.samples else funnel.why_empty(),
+        wordings={
+            template: texts for family in counts.by_family for template, texts in families[family].wordings.items()
+        },
+        phrases=SHIPPED_PHRASES,
+        lexicon=names.SHIPPED.content,
+        affordances=affordances.SHIPPED,
+        checksums={path.name: sha256_file(path) for path in sorted(draft.glob("*.parquet"))},
+    )
+    manifest.version = manifest.content_version()
+    manifest.write(draft)
+    write_card(draft, manifest)
+    # Of admitted episodes only, or the report itself would leak a benchmark's pictures.
+    write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, admission.admitted))
+    return manifest
 
 
 def _publish(draft: Path, folder: Path) -> Path:

@@ -7,41 +7,9 @@ import duckdb
 from pydantic import BaseModel
 
 from groundmill.lake.index import rows
+from groundmill.release.reasons import EXPLANATIONS
 
 MAX_CAUSES = 5  # listed one by one for each reason; the rest are added up
-EXPLANATIONS = {
-    "pending": "not annotated yet: run `groundmill annotate`",
-    "blank": "black, or one flat colour",
-    "near_identical": "nearly the same picture as another keyframe",
-    "no_name": "a proposal that no model put a name to",
-    "blocked": "its name is in decide.block",
-    "robot_or_hand": "the robot, or a person",
-    "background": "table, wall or other surroundings",
-    "unknown_name": "a vague name, or one in neither the lexicon nor the episode's vocabulary",
-    "low_confidence": "the models' scores for its name are under decide.min_confidence",
-    "poor_mask": "the mask is empty, strays from the box, or scores under decide.min_mask_score",
-    "too_small": "only a few pixels across",
-    "unverified": "the verifier's reply was cut off or was not yes or no",
-    "verifier_doubts": "the verifier's answer took it under decide.min_confidence",
-    "duplicate": "a second box around a kept object",
-    "group": "a box around several kept objects",
-    "part_of_another": "a part of a kept object",
-    "named_after_neighbour": "it overlaps another object of that name, and may have been named for it",
-    "inside_another": "it lies inside another of that name: a part, or a second one",
-    "seen_once": "only one crop of the episode suggests that name",
-    "unusable_annotation": "the dataset's annotation has no usable outline: see the `note` column of `objects`",
-    "mask_of_another_size": "its mask is not the size of its picture",
-    "not_visible": "it is listed, but none of it can be seen",
-    "outside_picture": "it has no area, or most of it lies outside the picture",
-    "crowd_or_ignore": "the dataset marks it as a crowd, or as a region to ignore",
-    "possible_rival": "another region, rejected or named alike, may be one too",
-    "set_not_known_complete": "another keyframe shows more of them, or a region like them was never named",
-    "several_match": "more than one object has that name",
-    "order_too_close": "the objects are too nearly in line to be ordered",
-    "no_safe_point": "no point lies well inside the visible mask",
-    "unpaired": "no question of the opposite answer about that name, to balance it",
-    "over_target": "the recipe's target was already reached",
-}
 
 
 class Drop(BaseModel):
@@ -63,12 +31,14 @@ class Funnel(BaseModel):
     episodes: Step
     frames: Step
     boxes: Step
+    scenes: Step = Step()
     questions: Step = Step()
     labels: dict[str, int]  # kept boxes by name
 
     @property
     def steps(self) -> dict[str, Step]:
-        return {"episodes": self.episodes, "frames": self.frames, "boxes": self.boxes, "questions": self.questions}
+        steps = {"episodes": self.episodes, "frames": self.frames, "boxes": self.boxes}
+        return steps | ({"scenes": self.scenes} if self.scenes.total else {}) | {"questions": self.questions}
 
     def why_empty(self) -> str:
         name, step = next((name, step) for name, step in self.steps.items() if not step.kept)

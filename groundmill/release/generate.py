@@ -2,59 +2,96 @@
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Mapping
 
+from groundmill.errors import GroundmillError, brief
 from groundmill.hashing import digest
-from groundmill.qa_templates import FAMILIES
-from groundmill.qa_templates.base import Subject
-from groundmill.qa_templates.wording import WORDINGS, word
-from groundmill.records import Frame, Scene, Turn, Unasked
+from groundmill.qa_templates.base import NameCounts, Subject
+from groundmill.qa_templates.registry import FAMILIES, Family
+from groundmill.qa_templates.wording import VARIANTS, Wording
+from groundmill.records import Scene, Turn, Unasked
 from groundmill.release.recipe import Recipe
+from groundmill.release.splits import split_of
 from groundmill.scoring.answers import answer_form, write_answer
-from groundmill.scoring.queries import Query, Unknown, resolve
+from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
+from groundmill.scoring.resolve import resolve
+from groundmill.scoring.view import Unknown, View
+
+OTHER_VIEWS_PER_FRAME = 2
 
 
-def split_of(dataset: str, episode: str, validation_share: float) -> str:
-    """By the episode's id alone, so that an episode never changes sides as data is added."""
-    return "validation" if int(digest("split", dataset, episode)[:8], 16) < validation_share * 16**8 else "train"
-
-
-def questions_about(scene: Scene, recipe: Recipe, names_in_release: frozenset[str]) -> Iterator[Turn | Unasked]:
-    for frame in scene.frames:
-        subject = Subject(scene, frame, names_in_release, random.Random(digest(recipe.seed, frame.frame_id)))
-        families = [family for family in FAMILIES if family in (recipe.families or FAMILIES)]
-        proposals = [proposal for family in families for proposal in FAMILIES[family](subject)]
-        subject.rng.shuffle(proposals)
-        asked = itertools.count()
+def questions_about(
+    scene: Scene, recipe: Recipe, name_counts: NameCounts, families: Mapping[str, Family] = FAMILIES
+) -> Iterator[Turn | Unasked]:
+    """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
+    for view in _views_of(scene, recipe.seed):
+        rng = random.Random(digest(recipe.seed, view.frame_ids))
+        proposals = [
+            proposal
+            for name, family in families.items()
+            if name in (recipe.families or families) and family.images in (None, len(view.frames))
+            for proposal in _proposals(name, family, view, name_counts, recipe.seed)
+        ]
+        rng.shuffle(proposals)
+        proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
+        asked: Counter[str] = Counter()
+        lots = (number // recipe.max_turns for number in itertools.count())
         for template, query in proposals:
-            yield _ask(subject, template, query, recipe, asked)
+            name = template.partition(".")[0]
+            # A cap on two-sided questions would only cost them their partners.
+            is_capped = query.ask not in TWO_SIDED_ASKS and not query.said
+            if is_capped and asked[name] == recipe.caps.questions_per_family:
+                yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
+                continue
+            truth = resolve(query, view)
+            answer = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
+            if isinstance(answer, Unknown):
+                yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
+                continue
+            assert not isinstance(truth, Unknown)
+            asked[name] += is_capped
+            yield Turn(
+                sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1] if query.said_at else next(lots)),
+                turn=0,
+                split=split_of(scene.dataset, scene.episode, scene.task, recipe),
+                dataset=scene.dataset,
+                scene_id=scene.scene_id,
+                frame_ids=view.frame_ids,
+                family=name,
+                template=template,
+                question=_word(query, template, rng.choice(families[name].wordings[template]), rng),
+                answer=answer,
+                answer_form=answer_form(query, truth),
+                object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
+                query=query.to_json(),
+            )
 
 
-def _ask(subject: Subject, template: str, query: Query, recipe: Recipe, asked: Iterator[int]) -> Turn | Unasked:
-    scene, frame = subject.scene, subject.frame
-    truth = resolve(query, scene, frame)
-    if isinstance(truth, Unknown):
-        return _unasked(frame, template, query, truth)
-    answer = write_answer(query, truth, scene, frame)
-    if isinstance(answer, Unknown):
-        return _unasked(frame, template, query, answer)
-    sample, turn = divmod(next(asked), recipe.max_turns)
-    return Turn(
-        sample_id=digest(recipe.seed, frame.frame_id, sample),
-        turn=turn,
-        split=split_of(scene.dataset, scene.episode, recipe.validation_share),
-        dataset=scene.dataset,
-        scene_id=scene.scene_id,
-        frame_ids=(frame.frame_id,),
-        family=template.partition(".")[0],
-        template=template,
-        question=word(subject.rng.choice(WORDINGS[template]), query),
-        answer=answer,
-        answer_form=answer_form(query, truth),
-        object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
-        query=query.to_json(),
-    )
+def _views_of(scene: Scene, seed: int) -> list[View]:
+    """Each frame alone, some pairs where objects are matched across cameras, and each conversation's pictures."""
+    by_id, rng = {frame.frame_id: frame for frame in scene.frames}, random.Random(digest(seed, scene.scene_id))
+    shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in by_id]
+    for frame_id in by_id if scene.tracks else ():
+        others = [other for other in by_id if other != frame_id]
+        shown += [(other, frame_id) for other in rng.sample(others, min(OTHER_VIEWS_PER_FRAME, len(others)))]
+    shown += [row.frame_ids for row in scene.conversations]
+    return [View(scene, tuple(by_id[frame_id] for frame_id in frame_ids)) for frame_ids in dict.fromkeys(shown)]
 
 
-def _unasked(frame: Frame, template: str, query: Query, why: Unknown) -> Unasked:
-    return Unasked(frame.frame_id, template, query.to_json(), why.reason)
+def _proposals(name: str, family: Family, view: View, name_counts: NameCounts, seed: int) -> list[tuple[str, Query]]:
+    subject = Subject(view, name_counts, random.Random(digest(seed, name, view.frame_ids)))
+    try:
+        proposals = list(dict.fromkeys((f"{name}.{key}", query) for key, query in family.propose(subject)))
+    except Exception as error:  # it may be the user's own code
+        raise GroundmillError(f"The family {name} failed on frame {view.frame.frame_id}: {brief(error)}") from error
+    if unworded := {template for template, _ in proposals} - family.wordings.keys():
+        raise GroundmillError(f"The family {name} proposed the template {min(unworded)}, which has no wordings.")
+    return proposals
+
+
+def _word(query: Query, template: str, wording: str, rng: random.Random) -> str:
+    try:
+        return Wording(query, rng.randrange(VARIANTS)).fill(wording)
+    except KeyError as error:
+        raise GroundmillError(f"A wording of {template} needs {error}, which {query.to_json()} lacks.") from error

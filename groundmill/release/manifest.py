@@ -70,9 +70,11 @@ class Manifest(BaseModel):
     counts: Counts
     funnel: Funnel
     empty_because: str | None = None
-    # The audit uses these two, so that it still holds after the shipped ones change.
+    # The audit uses these four, so that it still holds after the shipped ones change.
     wordings: dict[str, list[str]]
+    phrases: dict[str, list[str]] = {}
     lexicon: dict[str, Any]
+    affordances: dict[str, Any] = {}
     checksums: dict[str, str]  # SHA-256 of each data file
 
     def content_version(self) -> str:

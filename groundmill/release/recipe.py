@@ -1,44 +1,87 @@
 """A recipe says what a release is built from."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field
 
 import groundmill
 from groundmill.errors import BadInput
-from groundmill.qa_templates import FAMILIES
-from groundmill.settings.base import StrictModel, Texts
+from groundmill.qa_templates.registry import families_of
+from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
+from groundmill.settings.schema import Domain
 from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import read_yaml, validate
 
 _SHIPPED = Path(groundmill.__file__).parent / "deploy" / "recipes"
 
+Weight = Annotated[float, Field(gt=0)]
+Cap = Annotated[int, Field(ge=1)]
+Domains = Annotated[tuple[Domain, ...], BeforeValidator(one_is_a_list)]
+
+
+class Weights(StrictModel):
+    """Where there is more than the target, a question's chance of being kept goes with the product of its two."""
+
+    families: dict[Text, Weight] = Field(default_factory=dict)
+    datasets: dict[Text, Weight] = Field(default_factory=dict)
+
+
+class Caps(StrictModel):
+    near_identical_scenes: Cap | None = 3
+    questions_per_family: Cap | None = 12  # about one frame
+    samples_per_episode: Cap | None = None
+    samples_per_dataset: Cap | None = None
+    vqa_share: float = Field(default=0.05, gt=0, le=1)  # of the samples
+
 
 class Recipe(StrictModel):
     description: str = ""
     target_samples: int = Field(default=1_500_000, ge=1)
-    datasets: Texts | None = Field(default=None, min_length=1)  # None: all of the workspace's
-    families: Texts | None = Field(default=None, min_length=1)  # None: all
+    # For each of these four, None allows all.
+    datasets: Texts | None = Field(default=None, min_length=1)
+    domains: Domains | None = Field(default=None, min_length=1)
+    families: Texts | None = Field(default=None, min_length=1)
+    licences: Texts | None = Field(default=None, min_length=1)
+    weights: Weights = Weights()
+    caps: Caps = Caps()
     max_turns: int = Field(default=3, ge=1, le=100)
     validation_share: float = Field(default=0.02, ge=0, lt=1)
+    validation_datasets: Texts = ()
+    split_by: Literal["episode", "task", "dataset"] = "episode"
     seed: int = 0
-
-    @field_validator("families")
-    @classmethod
-    def _families_exist(cls, families: tuple[str, ...] | None) -> tuple[str, ...] | None:
-        if unknown := [family for family in families or () if family not in FAMILIES]:
-            raise ValueError(f"{unknown[0]!r} is not one of {', '.join(FAMILIES)}")
-        return families
 
     def takes(self, dataset: str) -> bool:
         return self.datasets is None or dataset in self.datasets
 
+    def allows(self, licences: tuple[str, ...]) -> bool:
+        """All of them must be listed, and something must be stated."""
+        if self.licences is None:
+            return True
+        return bool(licences) and {_plain(each) for each in licences} <= set(map(_plain, self.licences))
+
+
+class _RecipeFile(Recipe):
+    extends: Text | None = None
+    add_families: Texts = ()
+    add_domains: Domains = ()
+    add_datasets: Texts = ()
+
+
+def _plain(licence: str) -> str:
+    """`CC BY 4.0` is `cc-by-4.0`."""
+    return re.sub(r"[\s_-]+", "-", licence.casefold())
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")}
+
 
 def recipe_files(workspace: Workspace) -> dict[str, Path]:
     """By name. One in the workspace's `recipes/` replaces a shipped one of that name."""
-    paths = [path for folder in (_SHIPPED, workspace.folder / "recipes") for path in sorted(folder.glob("[!.]*"))]
-    return {path.stem: path for path in paths if path.suffix.lower() in (".yaml", ".yml")}
+    return _files_in(_SHIPPED) | _files_in(workspace.folder / "recipes")
 
 
 def load_recipe(workspace: Workspace, name: str, **overrides: object) -> Recipe:
@@ -49,8 +92,35 @@ def load_recipe(workspace: Workspace, name: str, **overrides: object) -> Recipe:
     if not re.fullmatch(r"\w[\w.-]*", name):  # it names a folder and a Prefect deployment
         raise BadInput(f"{files[name]}: a recipe's name may hold only letters, digits, dots, dashes and underscores.")
     given = {key: value for key, value in overrides.items() if value is not None}
-    recipe = validate(Recipe, read_yaml(files[name]) | given, files[name])
-    listed = [dataset.name for dataset in workspace.settings.datasets]
-    if unknown := [dataset for dataset in recipe.datasets or () if dataset not in listed]:
-        raise BadInput(f"Recipe {name}: the workspace has no dataset {unknown[0]!r}. It has: {', '.join(listed)}.")
+    recipe = validate(Recipe, _flattened(files[name], files, ()) | given, files[name])
+    datasets, families = [each.name for each in workspace.settings.datasets], list(families_of(workspace.folder))
+    for dataset in (*(recipe.datasets or ()), *recipe.weights.datasets, *recipe.validation_datasets):
+        if dataset not in datasets:
+            raise BadInput(f"Recipe {name}: the workspace has no dataset {dataset!r}. It has: {', '.join(datasets)}.")
+    for family in (*(recipe.families or ()), *recipe.weights.families):
+        if family not in families:
+            raise BadInput(f"{files[name]}: families: {family!r} is not one of {', '.join(families)}.")
     return recipe
+
+
+def _flattened(path: Path, files: Mapping[str, Path], descendants: tuple[Path, ...]) -> dict[str, Any]:
+    """A recipe's own keys, over those of the one that it extends."""
+    if path in descendants:
+        raise BadInput(f"Recipes extend one another in a circle: {', '.join(each.stem for each in descendants)}.")
+    written = validate(_RecipeFile, read_yaml(path), path)
+    merged: dict[str, Any] = {}
+    if written.extends:
+        # One that replaces a shipped recipe can still extend it, and shipped ones never depend on the workspace's.
+        candidates = _files_in(_SHIPPED) if written.extends == path.stem or path.parent == _SHIPPED else files
+        if written.extends not in candidates:
+            raise BadInput(f"{path} extends {written.extends!r}, which is not one of {', '.join(candidates)}.")
+        merged = _flattened(candidates[written.extends], files, (*descendants, path)) | {"description": ""}
+    merged = _overlaid(merged, written.model_dump(exclude_unset=True, include=set(Recipe.model_fields)))
+    for key in ("families", "domains", "datasets"):
+        if merged.get(key):  # adding to "all" changes nothing
+            merged[key] = tuple(dict.fromkeys((*merged[key], *getattr(written, f"add_{key}"))))
+    return merged
+
+
+def _overlaid(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    return base | {k: _overlaid(base.get(k, {}), v) if isinstance(v, dict) else v for k, v in over.items()}

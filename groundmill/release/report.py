@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from groundmill.drawing import draw_answer, draw_labels
+from groundmill.drawing import Sketch, draw_answer, draw_labels
 from groundmill.geometry import as_box, from_answer_scale
 from groundmill.hashing import digest
 from groundmill.lake.labels import Results
@@ -21,8 +21,9 @@ from groundmill.release.funnel import Funnel
 from groundmill.release.manifest import Manifest
 from groundmill.release.shards import Shard
 from groundmill.scoring.answers import parse_coordinates
+from groundmill.scoring.queries import Query
 
-EXAMPLES_PER_FAMILY = 8
+EXAMPLES_PER_FAMILY = 6
 LABELLED_FRAMES_IN_RELEASE = 24
 LABELLED_FRAMES_IN_PILOT = 120
 
@@ -50,13 +51,13 @@ class Gallery:
     """A few questions of each family, drawn at random and not for how good they look."""
 
     def __init__(self) -> None:
-        self._examples: dict[str, list[tuple[Turn, Scene, bytes]]] = defaultdict(list)
+        self._examples: dict[str, list[tuple[Turn, Scene, list[bytes]]]] = defaultdict(list)
 
     def consider(self, shard: Shard) -> None:
         scenes = {scene.scene_id: scene for scene in shard.scenes}
         images = {each.frame_id: each.image for each in shard.images}
         for turn in shard.samples:
-            self._examples[turn.family].append((turn, scenes[turn.scene_id], images[turn.frame_ids[0]]))
+            self._examples[turn.family].append((turn, scenes[turn.scene_id], [images[each] for each in turn.frame_ids]))
         for examples in self._examples.values():
             examples.sort(key=lambda example: digest(example[0].sample_id, example[0].turn))
             del examples[EXAMPLES_PER_FAMILY:]
@@ -65,13 +66,26 @@ class Gallery:
         return {family: [_answer_figure(*each) for each in found] for family, found in sorted(self._examples.items())}
 
 
-def _answer_figure(turn: Turn, scene: Scene, image: bytes) -> Figure:
+def _answer_figure(turn: Turn, scene: Scene, images: Sequence[bytes]) -> Figure:
+    frame = next(frame for frame in scene.frames if frame.frame_id == turn.frame_ids[-1])
+    return _figure(draw_turn(turn, images), f"{turn.question} {turn.answer}", scene, frame)
+
+
+def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
     """Drawn from the answer's text and not from its evidence, so that a wrong answer looks wrong."""
-    frame = next(frame for frame in scene.frames if frame.frame_id == turn.frame_ids[0])
-    rows = [from_answer_scale(row, frame.size) for row in parse_coordinates(turn.answer, turn.answer_form) or []]
-    points, boxes = [(row[0], row[1]) for row in rows if len(row) == 2], [as_box(row) for row in rows if len(row) == 4]
-    picture = draw_answer(Image.open(io.BytesIO(image)).convert("RGB"), turn.question, turn.answer, points, boxes)
-    return _figure(picture, f"{turn.question} {turn.answer}", scene, frame)
+    pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
+    query = Query.model_validate_json(turn.query)
+    given = query.mark or (query.part and query.part.of.mark)
+    rows = [] if turn.answer_form == "text" else parse_coordinates(turn.answer, turn.answer_form) or []
+    sketches = [Sketch(picture) for picture in pictures]
+    for row in (from_answer_scale(row, pictures[-1].size) for row in rows):
+        if len(row) == 4:
+            sketches[-1].boxes.append(as_box(row))
+        else:
+            (sketches[-1].path if query.ask == "path" else sketches[-1].points).append((row[0], row[1]))
+    if given:
+        sketches[given.image].given.append(as_box(from_answer_scale(given.box, pictures[given.image].size)))
+    return draw_answer(sketches, turn.question, turn.answer)
 
 
 def sample_scenes(results: Results, plan: Sequence[PlannedEpisode], episodes: int = 8) -> list[Scene]:

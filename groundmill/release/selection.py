@@ -1,87 +1,155 @@
 """Choosing which answerable questions a release holds. DuckDB does it, so that millions need not fit in memory."""
 
+import itertools
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from groundmill.hashing import digest
 from groundmill.lake.arrow import from_rows, schema_of, to_table
 from groundmill.lake.index import in_memory_database
 from groundmill.records import Turn, Unasked
+from groundmill.release import balance
+from groundmill.release.recipe import Recipe
 
 ROWS_PER_BATCH = 20_000
+WHOLE_FRAME = "*"  # the template of a row that says why a frame got no question at all
 
-# Sample ids are hashes, so their order is a seeded shuffle.
+
+@dataclass(frozen=True, slots=True)
+class _Standing:
+    """What selection needs to know about a turn."""
+
+    position: int
+    episode: str
+    draw: float  # the lowest are kept
+    pack: str  # turns with the same one may share a sample
+    pairing_key: str | None
+    is_negative: bool
+
+
 _RANK = """
 CREATE TABLE ranked AS
-SELECT position, sample_id, dense_rank() OVER (ORDER BY sample_id) AS sample_rank,
-    family = 'existence' AS needs_partner, answer IN ('no', 'none') AS is_negative, template, query
-FROM candidates
+WITH by_episode AS (
+    SELECT *, dense_rank() OVER (PARTITION BY dataset, episode ORDER BY sample_id) > $per_episode AS over_episode_cap
+    FROM candidates
+)
+SELECT position, pack, pairing_key, is_negative, answer_form = 'text' AS is_vqa,
+    answer_form = 'count' AS is_count, answer_form = 'count' AND answer = '1' AS is_one,
+    dense_rank() OVER (ORDER BY draw, sample_id) AS rank, over_episode_cap,
+    dense_rank() OVER (PARTITION BY dataset, over_episode_cap ORDER BY sample_id) > $per_dataset AS over_dataset_cap
+FROM by_episode
 """
 # Within a template and a query, as many negatives as positives: the words alone then say nothing of the answer.
-_CHOOSE = """
-CREATE OR REPLACE TABLE chosen AS
-SELECT position, sample_id FROM ranked WHERE sample_rank <= $limit
-QUALIFY NOT needs_partner OR
-    row_number() OVER (PARTITION BY template, query, is_negative ORDER BY sample_id, position) <= least(
-        count_if(is_negative) OVER (PARTITION BY template, query),
-        count_if(NOT is_negative) OVER (PARTITION BY template, query)
-    )
+_JUDGE = """
+CREATE OR REPLACE TABLE judged AS
+SELECT position, pack, is_vqa, is_count, is_one, rank, CASE
+    WHEN pairing_key IS NOT NULL AND row_number() OVER (PARTITION BY pairing_key, is_negative ORDER BY rank, position)
+        > least(count_if(is_negative) OVER partners, count_if(NOT is_negative) OVER partners) THEN 'unpaired'
+    END AS reason
+FROM ranked WHERE rank <= $limit AND NOT over_episode_cap AND NOT over_dataset_cap
+WINDOW partners AS (PARTITION BY pairing_key)
+"""
+_CAP_ONES = """
+UPDATE judged SET reason = 'too_many_ones'
+WHERE position IN (SELECT position FROM judged WHERE is_one ORDER BY rank, position OFFSET $kept)
+"""
+_CAP_VQA = """
+UPDATE judged SET reason = 'vqa_share'
+WHERE pack IN (SELECT pack FROM judged WHERE is_vqa GROUP BY pack ORDER BY min(rank) OFFSET $kept)
+"""
+_SAMPLES = """
+SELECT coalesce(sum(if(is_vqa, 1, ceil(turns / $max_turns))), 0)::BIGINT
+FROM (SELECT pack, is_vqa, count(*) AS turns FROM judged WHERE reason IS NULL AND is_vqa = $is_vqa GROUP BY ALL)
 """
 _CHOSEN_TURNS = """
-SELECT c.* REPLACE (row_number() OVER (PARTITION BY c.sample_id ORDER BY c.turn) - 1 AS turn)
-FROM candidates c SEMI JOIN chosen USING (position) ORDER BY position
+SELECT * FROM candidates SEMI JOIN (FROM judged WHERE reason IS NULL) USING (position) ORDER BY position
 """
 _LEFT_OUT = """
-SELECT frame_ids[1] AS frame_id, c.template, c.query, if(sample_rank > $limit, 'over_target', 'unpaired') AS reason
-FROM candidates c JOIN ranked USING (position) ANTI JOIN chosen USING (position) ORDER BY position
+SELECT frame_ids[-1] AS frame_id, template, query, coalesce(reason, CASE
+    WHEN over_episode_cap THEN 'episode_cap' WHEN over_dataset_cap THEN 'dataset_cap' ELSE 'over_target' END) AS reason
+FROM candidates JOIN ranked USING (position) LEFT JOIN judged USING (position)
+WHERE reason IS NOT NULL OR judged.position IS NULL ORDER BY position
 """
 
 
 def select_turns(
-    questions: Iterable[Turn | Unasked], target_samples: int, scratch: Path, unasked_path: Path, reasons: Counter[str]
+    questions: Iterable[tuple[str, Turn | Unasked]],
+    recipe: Recipe,
+    scratch: Path,
+    unasked_path: Path,
+    reasons: Counter[str],
 ) -> Iterator[Turn]:
-    """The chosen turns, in the order given. The rest go to `unasked_path`, and are counted in `reasons`."""
+    """Takes each question with its episode, and gives the chosen ones in that order, grouped into samples.
+
+    The rest go to `unasked_path`, and are counted in `reasons`.
+    """
     with pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file:
 
         def leave_out(unasked: pa.Table) -> None:
-            reasons.update(unasked["reason"].to_pylist())
+            reasons.update(row["reason"] for row in unasked.to_pylist() if row["template"] != WHOLE_FRAME)
             unasked_file.write_table(unasked)
 
-        candidates_path = scratch / "candidates.parquet"
-        with pq.ParquetWriter(candidates_path, schema_of(Turn).append(pa.field("position", pa.int64()))) as candidates:
-            position = 0
-            for batch in _batches(questions):
-                leave_out(to_table([each for each in batch if isinstance(each, Unasked)], Unasked))
-                turns = to_table([each for each in batch if isinstance(each, Turn)], Turn)
-                positions = pa.array(range(position, position := position + len(turns)), pa.int64())
-                candidates.write_table(turns.append_column("position", positions))
-
+        candidates_path, schema = scratch / "candidates.parquet", pa.schema([*schema_of(Turn), *schema_of(_Standing)])
+        with pq.ParquetWriter(candidates_path, schema) as candidates:
+            positions, remaining = itertools.count(), iter(questions)
+            while batch := list(itertools.islice(remaining, ROWS_PER_BATCH)):
+                leave_out(to_table([each for _, each in batch if isinstance(each, Unasked)], Unasked))
+                turns = [(episode, each) for episode, each in batch if isinstance(each, Turn)]
+                standings = [_standing(turn, episode, next(positions), recipe) for episode, turn in turns]
+                columns = to_table([turn for _, turn in turns], Turn).columns + to_table(standings, _Standing).columns
+                candidates.write_table(pa.Table.from_arrays(columns, schema=schema))
         database = in_memory_database()
         database.register("candidates", ds.dataset(candidates_path))
-        database.execute(_RANK)
-
-        def samples_within(limit: int) -> int:
-            database.execute(_CHOOSE, {"limit": limit})
-            return database.execute("SELECT count(DISTINCT sample_id) FROM chosen").fetchall()[0][0]
-
-        # Pairing can empty a sample, so look for how far down the shuffled list the target is reached.
-        limit = database.execute("SELECT coalesce(max(sample_rank), 0) FROM ranked").fetchall()[0][0]
-        if samples_within(limit) > target_samples:
-            limit = bisect_right(range(limit), target_samples, lo=target_samples, key=samples_within) - 1
-            samples_within(limit)
-        for left_out in database.sql(_LEFT_OUT, params={"limit": limit}).to_arrow_reader(ROWS_PER_BATCH):
+        _choose(database, recipe)
+        for left_out in database.sql(_LEFT_OUT).to_arrow_reader(ROWS_PER_BATCH):
             leave_out(pa.Table.from_batches([left_out]).cast(schema_of(Unasked)))
     with database:
-        for chosen in database.sql(_CHOSEN_TURNS).to_arrow_reader(ROWS_PER_BATCH):
-            yield from from_rows(chosen.to_pylist(), Turn)
+        rows = (
+            row for chosen in database.sql(_CHOSEN_TURNS).to_arrow_reader(ROWS_PER_BATCH) for row in chosen.to_pylist()
+        )
+        for pack, packed in itertools.groupby(rows, key=lambda row: row["pack"]):
+            for number, turn in enumerate(from_rows(list(packed), Turn)):
+                sample, place = (0, number) if turn.answer_form == "text" else divmod(number, recipe.max_turns)
+                yield replace(turn, sample_id=digest(recipe.seed, pack, sample), turn=place)
 
 
-def _batches(questions: Iterable[Turn | Unasked]) -> Iterator[list[Turn | Unasked]]:
-    remaining = iter(questions)
-    while batch := [question for _, question in zip(range(ROWS_PER_BATCH), remaining, strict=False)]:
-        yield batch
+def _standing(turn: Turn, episode: str, position: int, recipe: Recipe) -> _Standing:
+    weight = recipe.weights.families.get(turn.family, 1) * recipe.weights.datasets.get(turn.dataset, 1)
+    pack = turn.sample_id if turn.answer_form == "text" else digest(turn.frame_ids)
+    # A lot's id is a seeded hash, and so a uniform random number.
+    draw = int(turn.sample_id[:12], 16) / weight
+    return _Standing(position, episode, draw, pack, balance.pairing_key(turn), balance.is_negative(turn))
+
+
+def _choose(database: duckdb.DuckDBPyConnection, recipe: Recipe) -> None:
+    """Leaves the table `judged`, in which the chosen turns have no reason."""
+
+    def number(query: str, **parameters: object) -> int:
+        return int(database.execute(query, parameters).fetchall()[0][0])
+
+    def samples_within(limit: int) -> int:
+        database.execute(_JUDGE, {"limit": limit})
+        other_counts = number("SELECT count(*) FROM judged WHERE is_count AND NOT is_one")
+        database.execute(_CAP_ONES, {"kept": balance.max_counts_of_one(other_counts)})
+        grounded = number(_SAMPLES, max_turns=recipe.max_turns, is_vqa=False)
+        database.execute(_CAP_VQA, {"kept": balance.max_vqa_samples(grounded, recipe)})
+        return grounded + number(_SAMPLES, max_turns=recipe.max_turns, is_vqa=True)
+
+    caps, target = recipe.caps, recipe.target_samples
+    unlimited = 2**62
+    database.execute(
+        _RANK,
+        {"per_episode": caps.samples_per_episode or unlimited, "per_dataset": caps.samples_per_dataset or unlimited},
+    )
+    # Pairing and packing shrink the lots, so look for how far down the drawn list the target is reached.
+    limit = number("SELECT coalesce(max(rank), 0) FROM ranked")
+    if samples_within(limit) > target:
+        samples_within(bisect_right(range(limit), target, key=samples_within) - 1)

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -31,15 +31,18 @@ class Shard:
 _RECORDS = {"samples": Turn, "scenes": Scene, "images": StoredImage}
 
 
-def gather_shards(turns: Iterable[Turn], scenes: Iterator[Scene]) -> Iterator[Shard]:
-    """`turns` come in the order of `scenes`, which include ones that no turn is about."""
+def gather_shards(
+    turns: Iterable[Turn], scenes: Iterator[Scene], pictures: Iterator[tuple[str, bytes]]
+) -> Iterator[Shard]:
+    """All three come in the same order. `scenes` and `pictures` (by frame id) include ones that no turn is about."""
     shard, image_bytes = Shard(), 0
     for scene_id, group in itertools.groupby(turns, key=lambda turn: turn.scene_id):
         scene, scene_turns = next(each for each in scenes if each.scene_id == scene_id), list(group)
         shown = {frame_id for turn in scene_turns for frame_id in turn.frame_ids}
-        images = [StoredImage(frame.frame_id, frame.image) for frame in scene.frames if frame.frame_id in shown]
+        wanted = (frame.frame_id for frame in scene.frames if frame.frame_id in shown)
+        images = [StoredImage(*next(each for each in pictures if each[0] == frame_id)) for frame_id in wanted]
         shard.samples += scene_turns
-        shard.scenes.append(replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames)))
+        shard.scenes.append(scene)
         shard.images += images
         image_bytes += sum(len(each.image) for each in images)
         if len(shard.scenes) >= SCENES_PER_SHARD or image_bytes >= IMAGE_BYTES_PER_SHARD:

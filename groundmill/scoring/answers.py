@@ -1,67 +1,121 @@
 """Writing an answer from its truth, and checking an answer's text against it."""
 
-import functools
 import json
-from collections.abc import Sequence
+import math
+import re
 from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from groundmill import masks
-from groundmill.geometry import ANSWER_SCALE, as_box, from_answer_scale, intersection, iou, to_answer_scale
-from groundmill.masks import Mask
-from groundmill.records import AnswerForm, Frame, Rle, Scene, SceneObject
-from groundmill.scoring.queries import Query, Truth, Unknown
+from groundmill.geometry import ANSWER_SCALE, Point, area, as_box, from_answer_scale, iou, to_answer_scale
+from groundmill.names import affordances
+from groundmill.records import AnswerForm, SceneObject
+from groundmill.scoring.pixels import point_in, point_on, visible_pixels
+from groundmill.scoring.queries import Query
+from groundmill.scoring.view import Truth, Unknown, View
 
-MIN_POINT_DEPTH_PX = 2.5  # from the mask's edge, after rounding
 AUDIT_BOX_IOU = 0.95
+AUDIT_MARGIN_PX = 1
+MIN_BOX_AREA_PX = 100  # nobody could find a smaller thing
+MIN_PIECES_OF_A_HEAP = 3
+_COCO_PHOTOGRAPH = re.compile(r"(?<!\d)\d{12}\.jpg$")
+
+_FORMS: dict[str, AnswerForm] = {
+    "box": "box",
+    "box_or_none": "box",
+    "points": "points",
+    "path": "points",
+    "count": "count",
+    "text": "text",
+    "exists": "categorical",
+    "holds": "categorical",
+    "fits": "categorical",
+}
 
 
 def answer_form(query: Query, truth: Truth) -> AnswerForm:
-    if query.ask == "exists":
-        return "categorical"
-    if query.ask == "point_or_none":
-        return "point" if truth.objects else "categorical"
-    return query.ask
+    return "categorical" if query.ask.endswith("_or_none") and not truth.objects else _FORMS.get(query.ask, "point")
 
 
-def write_answer(query: Query, truth: Truth, scene: Scene, frame: Frame) -> str | Unknown:
+def write_answer(query: Query, truth: Truth, view: View) -> str | Unknown:
+    form, size = answer_form(query, truth), view.frame.size
+    # A dataset's bare point has no extent to judge by.
+    if any(0 < area(each.box) < MIN_BOX_AREA_PX for each in (*truth.objects, *truth.references)):
+        return Unknown("too_small")
+    if (query.ask in ("count", "points") or form == "box") and any(_may_be_several(o, view) for o in truth.objects):
+        return Unknown("may_be_several")
+    if (words := _words(query, truth)) is not None:
+        return words
+    if form == "box":
+        x1, y1, x2, y2 = box = to_answer_scale(truth.objects[0].box, size)
+        return json.dumps(box) if x1 < x2 and y1 < y2 else Unknown("too_small")
+    points: list[Point | None] = [*truth.path] or [point_on(each, view) for each in truth.objects]
+    if truth.region is not None:
+        points = [point_in(truth.region, view)]
+    if None in points:
+        return Unknown("no_safe_point")
+    return json.dumps([to_answer_scale(point, size) for point in points if point])
+
+
+def _may_be_several(each: SceneObject, view: View) -> bool:
+    """Whether a dataset's one outline may hold several things."""
+    if each.origin != "dataset" or each.mask is None:
+        return False
+    if each.kind == "part":
+        return masks.count_pieces(masks.decode(each.mask)) > 1
+    return bool(_COCO_PHOTOGRAPH.search(view.frame.source_path)) and (
+        affordances.is_one_of(each.label, affordances.table("bunched"))
+        or masks.count_pieces(masks.decode(each.mask)) >= MIN_PIECES_OF_A_HEAP
+    )
+
+
+def _words(query: Query, truth: Truth) -> str | None:
+    """The answer, where it holds no coordinates."""
     form = answer_form(query, truth)
-    if form == "categorical":
-        return _word(query, truth)
     if form == "count":
         return str(len(truth.objects))
-    if form == "box":
-        x1, y1, x2, y2 = box = to_answer_scale(truth.objects[0].box, frame.size)
-        return json.dumps(box) if x1 < x2 and y1 < y2 else Unknown("too_small")
-    points = [_safe_point(each, scene, frame) for each in truth.objects]
-    return Unknown("no_safe_point") if None in points else json.dumps(points)
+    if form == "categorical" and truth.text is None:
+        return "yes" if truth.objects else "no" if query.ask == "exists" else "none"
+    return truth.text
 
 
-def _word(query: Query, truth: Truth) -> str:
-    return "yes" if truth.objects else "no" if query.ask == "exists" else "none"
-
-
-def fault_in_answer(text: str, query: Query, truth: Truth, scene: Scene, frame: Frame) -> str | None:
+def fault_in_answer(text: str, query: Query, truth: Truth, view: View) -> str | None:
     """What is wrong with an answer, or None. It reads the text as a model's reply would be read."""
-    form = answer_form(query, truth)
-    if form in ("categorical", "count"):
-        expected = str(len(truth.objects)) if form == "count" else _word(query, truth)
+    if (expected := _words(query, truth)) is not None:
         return None if text == expected else f"the evidence gives {expected!r}"
+    form, size = answer_form(query, truth), view.frame.size
     rows = parse_coordinates(text, form)
     if rows is None:
         return f"it is not a well-formed {form} answer"
     if form == "box":
-        overlap = iou(as_box(rows[0]), as_box(to_answer_scale(truth.objects[0].box, frame.size)))
+        overlap = iou(as_box(rows[0]), as_box(to_answer_scale(truth.objects[0].box, size)))
         return None if overlap >= AUDIT_BOX_IOU else f"its IoU with the object is {overlap:.2f}"
-    if len(rows) != len(truth.objects):
-        return f"it has {len(rows)} points for {len(truth.objects)} objects"
-    points = [from_answer_scale(row, frame.size) for row in rows]
-    visible = [_uncovered(each.mask, _covering(each, scene, own_parts=False)) for each in truth.objects if each.mask]
-    hits = np.array([[masks.contains(mask, (x, y)) for x, y in points] for mask in visible], ndmin=2)
+    if len(rows) != (wanted := len(truth.path or truth.objects) or 1):
+        return f"it has {len(rows)} points where {wanted} are asked for"
+    points = [(x, y) for x, y in (from_answer_scale(row, size) for row in rows)]
+    if truth.path:
+        is_right = all(_is_at(point, stop, view) for point, stop in zip(points, truth.path, strict=True))
+        return None if is_right else "a point is off the path, or out of order"
+    if truth.region is not None:
+        is_right = masks.contains(truth.region, points[0], AUDIT_MARGIN_PX)
+        return None if is_right else "its point is not well inside the place asked for"
+    hits = np.array([_hits(each, points, view) for each in truth.objects])
     matched = hits[linear_sum_assignment(hits, maximize=True)].sum()
-    return None if matched == len(rows) else "a point is not on the visible part of its own object"
+    return None if matched == len(rows) else "a point is not well inside the visible part of its own object"
+
+
+def _hits(target: SceneObject, points: list[Point], view: View) -> list[bool]:
+    if target.mask is None:
+        return [target.point is not None and _is_at(point, target.point, view) for point in points]
+    visible = visible_pixels(target, view)
+    return [masks.contains(visible, point, AUDIT_MARGIN_PX) for point in points]
+
+
+def _is_at(point: Point, expected: Point, view: View) -> bool:
+    """Within rounding."""
+    return math.dist(point, expected) <= max(view.frame.size) / ANSWER_SCALE
 
 
 def parse_coordinates(text: str, form: str) -> list[list[int]] | None:
@@ -76,42 +130,3 @@ def parse_coordinates(text: str, form: str) -> list[list[int]] | None:
         for row in rows
     )
     return rows if well_formed and rows else None
-
-
-def _covering(target: SceneObject, scene: Scene, *, own_parts: bool) -> tuple[Rle, ...]:
-    """Smaller regions that overlap the target. A plate's mask often runs on under the banana."""
-    limit_px = masks.area_px(target.mask) if target.mask else 0
-    return tuple(
-        other.mask
-        for other in scene.objects
-        if other.frame_id == target.frame_id
-        and other.mask
-        and intersection(other.box, target.box)
-        and masks.area_px(other.mask) < limit_px
-        and (other.parent_id != target.object_id or (own_parts and other.drop_reason != "duplicate"))
-    )
-
-
-def _uncovered(mask: Rle, covering: Sequence[Rle]) -> Mask:
-    pixels = masks.decode(mask)
-    for other in covering:
-        pixels &= ~masks.decode(other)
-    return pixels
-
-
-def _safe_point(target: SceneObject, scene: Scene, frame: Frame) -> tuple[int, ...] | None:
-    if target.mask is None:
-        return None
-    # What looks like a part may be an unnamed thing lying on the object, so stay off parts where there is room.
-    for own_parts in (True, False):
-        deepest = _deepest_point(target.mask, _covering(target, scene, own_parts=own_parts))
-        rounding_px = max(frame.size) / ANSWER_SCALE
-        if deepest and deepest[1] >= (3 if own_parts else 1) * MIN_POINT_DEPTH_PX + rounding_px:
-            return to_answer_scale(deepest[0], frame.size)
-    return None
-
-
-@functools.lru_cache(maxsize=256)
-def _deepest_point(mask: Rle, covering: tuple[Rle, ...]) -> tuple[tuple[float, float], float] | None:
-    """Cached, because several questions about a frame point at the same object."""
-    return masks.deepest_point(_uncovered(mask, covering))

@@ -1,85 +1,116 @@
-"""A query says what a question asks, with no object ids in it. Resolving it against a scene gives the truth."""
+"""A query says what a question asks, with no object ids in it. `resolve` gives its truth in a scene."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from groundmill import names
-from groundmill.geometry import centre
-from groundmill.records import Frame, Scene, SceneObject
-from groundmill.scoring.rivals import instances_of, rivals_of
+Side = Literal["left", "right", "top", "bottom", "near", "far"]
+# Places take the first three and the last two. Objects take all but the last two.
+RelationKind = Literal[
+    "left_of", "right_of", "between", "above", "below", "inside", "closest_to", "nearer_than", "further_than",
+    "in_front_of", "behind",
+]  # fmt: skip
+Ask = Literal[
+    "point", "box", "points", "count", "exists", "point_or_none", "box_or_none", "holds",
+    "free_spot", "placement", "fits", "destination", "contact_point", "path", "text",
+]  # fmt: skip
+# These have a positive and a negative answer, which a release must balance.
+TWO_SIDED_ASKS = frozenset({"exists", "point_or_none", "box_or_none", "holds", "fits"})
+PLACE_ASKS = frozenset({"free_spot", "placement", "fits"})
 
-Side = Literal["left", "right", "top", "bottom"]
-Ask = Literal["point", "box", "points", "count", "exists", "point_or_none"]
 
-# How far apart, as a share of the picture, two objects must be for one to be "further left".
-POSITION_MARGIN = 0.05
-
-
-class Position(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+
+class Position(_Frozen):
     side: Side
-    rank: int = Field(ge=1)  # 1 is nearest that side
+    rank: int = Field(default=1, ge=1, le=5)  # 1 is nearest that side
 
 
-class Query(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+class Mark(_Frozen):
+    """A box that the question itself gives, in answer coordinates."""
 
-    ask: Ask
-    name: str
+    box: tuple[int, int, int, int]
+    image: int = Field(default=0, ge=0)  # which of the sample's images
+
+
+class Relation(_Frozen):
+    kind: RelationKind
+    reference: "Referent"
+    other: "Referent | None" = None  # the far side of `between`
+
+    @model_validator(mode="after")
+    def _between_takes_two(self) -> Self:
+        if (self.kind == "between") != (self.other is not None):
+            raise ValueError("`between`, and no other relation, takes `other`")
+        return self
+
+    @property
+    def referents(self) -> tuple["Referent", ...]:
+        return (self.reference, self.other) if self.other else (self.reference,)
+
+
+class Part(_Frozen):
+    of: "Referent"
+    name: str | None = None
+    action: str | None = None  # a key of `actions` in affordances.yaml
+
+    @model_validator(mode="after")
+    def _name_or_action(self) -> Self:
+        if (self.name is None) == (self.action is None):
+            raise ValueError("a part takes a name or an action")
+        return self
+
+
+class Referent(_Frozen):
+    """Describes objects: by a name and whatever narrows it down, or in one of the other ways."""
+
+    name: str | None = None  # a label, verbatim
+    attribute: str | None = None
+    relation: Relation | None = None
     position: Position | None = None
+    size: Literal["largest", "smallest"] | None = None
+
+    mark: Mark | None = None  # with a name, the question says that too
+    function: str | None = None  # a key of `functions` in affordances.yaml
+    role: Literal["moved", "receiver"] | None = None  # in the query's `task`
+    part: Part | None = None
+    touched_by: str | None = None  # "gripper", or a hand's label
+    expression: str | None = None  # a dataset's own words
+
+    @model_validator(mode="after")
+    def _one_way_to_refer(self) -> Self:
+        narrowing = [self.attribute, self.relation, self.position, self.size]
+        ways = [self.name or self.mark, self.function, self.role, self.part, self.touched_by, self.expression]
+        if sum(map(bool, ways)) > 1 or (any(narrowing) and (self.mark or not self.name)):
+            raise ValueError("refer in one way only; attribute, relation, position and size go with a bare name")
+        if sum(map(bool, (self.position, self.size, self.relation and self.relation.kind == "closest_to"))) > 1:
+            raise ValueError("position, size and closest_to each pick one object, so give one of them")
+        return self
+
+
+class Query(Referent):
+    ask: Ask
+    # For `holds`, what is claimed of the referent. For a free spot, a placement or `fits`, where to look.
+    where: Relation | None = None
+    task: str | None = None  # the frame's instruction, where the question quotes it
+    arm: str | None = None  # these two choose a path
+    until: Literal["grasp", "release", "end"] | None = None
+    said: str | None = None  # a dataset's own question, and its conversation and turn
+    said_at: tuple[int, int] | None = None
+
+    @model_validator(mode="after")
+    def _has_what_its_ask_needs(self) -> Self:
+        if (self.ask in PLACE_ASKS or self.ask == "holds") != (self.where is not None):
+            raise ValueError("`where` goes with holds, free_spot, placement and fits, and with no other ask")
+        if (self.role or self.ask in ("destination", "path")) and not self.task:
+            raise ValueError("a role, a destination and a path need the `task`")
+        return self
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)
 
 
-@dataclass(frozen=True)
-class Truth:
-    objects: tuple[SceneObject, ...]  # none where the name is known to be absent
-    references: tuple[SceneObject, ...] = ()  # others that the answer depends on
-
-
-@dataclass(frozen=True)
-class Unknown:
-    reason: str
-
-
-def resolve(query: Query, scene: Scene, frame: Frame) -> Truth | Unknown:
-    objects = [each for each in scene.objects if each.frame_id == frame.frame_id]
-    instances = instances_of(query.name, objects)
-    state = next((c.state for c in scene.coverage if c.frame_id == frame.frame_id and query.name in c.names), None)
-    if not instances:
-        if query.ask not in ("exists", "point_or_none") or state != "absent":
-            return Unknown("not_known_to_be_absent")
-        hints = [name for each in objects for name in (each.label, *each.other_names) if name]
-        return Unknown("possible_rival") if any(names.interchangeable(query.name, h) for h in hints) else Truth(())
-    if query.ask == "exists":
-        return Truth(tuple(instances))
-    if rivals_of(query.name, objects):
-        return Unknown("possible_rival")
-    if state != "complete":
-        return Unknown("set_not_known_complete")
-    if query.ask in ("count", "points"):
-        return Truth(tuple(sorted(instances, key=lambda each: centre(each.box))))
-    if query.position:
-        return _at_position(query.position, instances, frame)
-    return Truth((instances[0],)) if len(instances) == 1 else Unknown("several_match")
-
-
-def _at_position(position: Position, instances: list[SceneObject], frame: Frame) -> Truth | Unknown:
-    if position.rank > len(instances):
-        return Unknown("too_few_instances")
-    axis = 0 if position.side in ("left", "right") else 1
-    sign = 1 if position.side in ("left", "top") else -1
-    ordered = sorted(instances, key=lambda each: sign * centre(each.box)[axis])
-    target = ordered[position.rank - 1]
-    others = tuple(each for each in ordered if each is not target)
-    for other in others:
-        # People judge by the centre, the near edge or the far edge, so all three must agree.
-        near, far = other.box[axis] - target.box[axis], other.box[axis + 2] - target.box[axis + 2]
-        smaller_extent = min(each.box[axis + 2] - each.box[axis] for each in (target, other))
-        if near * far <= 0 or abs(near + far) / 2 < max(POSITION_MARGIN * frame.size[axis], smaller_extent / 2):
-            return Unknown("order_too_close")
-    return Truth((target,), others)
+Relation.model_rebuild()
+Part.model_rebuild()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from groundmill import names
 from groundmill.records import SceneObject
+from groundmill.scoring.view import Matches, View
 
 
 def instances_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
@@ -20,6 +21,25 @@ def rivals_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
     ]
 
 
+def named(name: str, view: View) -> Matches:
+    if not (instances := instances_of(name, view.objects)):
+        return Matches(doubt=_why_not_absent(name, view))
+    if rivals_of(name, view.objects):
+        return Matches(tuple(instances), "possible_rival")
+    return Matches(tuple(instances), None if view.coverage.get(name) == "complete" else "set_not_known_complete")
+
+
+def _why_not_absent(name: str, view: View) -> str | None:
+    if view.coverage.get(name) != "absent":
+        return "not_known_to_be_absent"
+    hints = {hint for each in view.objects for hint in (each.label, *each.other_names) if hint}
+    if any(names.related(name, hint) for hint in (*hints, *view.scene.vocabulary)):
+        return "possible_rival"
+    # A name that nothing is known about could be anything's synonym.
+    involved = (name, *(each.label for each in view.things))
+    return "unknown_relatives" if view.vets_names and not all(n and names.is_known(n) for n in involved) else None
+
+
 def is_piece_of_its_parent(each: SceneObject, objects: Sequence[SceneObject]) -> bool:
     """A second box or a part named like the whole. Anything else inside a plate's mask may be lying on the plate."""
     parent = next((other for other in objects if other.object_id == each.parent_id), None)
@@ -28,7 +48,7 @@ def is_piece_of_its_parent(each: SceneObject, objects: Sequence[SceneObject]) ->
 
 
 def _may_be(name: str, each: SceneObject, objects: Sequence[SceneObject]) -> bool:
-    if any(names.interchangeable(name, other) for other in (each.label, *each.other_names) if other):
+    if any(names.may_be_called(other, name) for other in (each.label, *each.other_names) if other):
         return True
     # A model's doubtful "tomato" may be one more apple. A confident one is not.
     is_doubtful = each.origin == "model" and not each.kept and not is_piece_of_its_parent(each, objects)

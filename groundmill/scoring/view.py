@@ -14,10 +14,15 @@ class View:
 
     scene: Scene
     frames: tuple[Frame, ...]
+    vets_names: bool = True  # releases of format 1 could deny a name that the lexicon does not know
 
     @property
     def frame(self) -> Frame:
         return self.frames[-1]
+
+    @property
+    def frame_ids(self) -> tuple[str, ...]:
+        return tuple(frame.frame_id for frame in self.frames)
 
     @functools.cached_property
     def objects(self) -> list[SceneObject]:
@@ -29,6 +34,10 @@ class View:
         """`complete` or `absent`, by name."""
         rows = (row for row in self.scene.coverage if row.frame_id == self.frame.frame_id)
         return {name: row.state for row in rows for name in row.names}
+
+    @functools.cached_property
+    def things(self) -> list[SceneObject]:
+        return [each for each in self.objects if each.kept and each.kind == "thing"]
 
     def by_id(self, object_id: str | None) -> SceneObject | None:
         return next((each for each in self.objects if each.object_id == object_id), None)
@@ -49,3 +58,17 @@ class Truth:
 @dataclass(frozen=True)
 class Unknown:
     reason: str
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The objects that surely fit a description, and why there may be more."""
+
+    sure: tuple[SceneObject, ...] = ()
+    doubt: str | None = None
+    references: tuple[SceneObject, ...] = ()
+
+    def the_one(self) -> Truth | Unknown:
+        if self.doubt or len(self.sure) != 1:
+            return Unknown(self.doubt or ("several_match" if self.sure else "none_match"))
+        return Truth(self.sure, self.references)

@@ -5,12 +5,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints, model_validator
 
 
-def _one_is_a_list(value: Any) -> Any:
+def one_is_a_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Texts = Annotated[tuple[Text, ...], BeforeValidator(_one_is_a_list)]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(one_is_a_list)]
 
 
 class StrictModel(BaseModel):

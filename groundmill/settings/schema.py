@@ -4,14 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
-from groundmill.settings.base import StrictModel, Text, Texts, _one_is_a_list
+from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
 from groundmill.settings.layout import Layout
 
 Profile = Literal["cpu", "gpu"]
 Domain = Literal["robot", "egocentric", "3d", "general"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Url = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^https?://\S+$")]
-Urls = Annotated[tuple[Url, ...], BeforeValidator(_one_is_a_list)]
+Urls = Annotated[tuple[Url, ...], BeforeValidator(one_is_a_list)]
 
 
 class GripperSettings(StrictModel):
@@ -99,6 +99,12 @@ class Settings(StrictModel):
     stages: StageOverrides = StageOverrides()
     decide: DecideSettings = DecideSettings()
     backfill: BackfillSettings = BackfillSettings()
+
+    def decide_for(self, dataset: str) -> DecideSettings:
+        """With that dataset's own names to rename and block."""
+        own = next(each for each in self.datasets if each.name == dataset)
+        lists = {"rename": self.decide.rename | (own.rename or {}), "block": self.decide.block + (own.block or ())}
+        return self.decide.model_copy(update=lists)
 
     @model_validator(mode="after")
     def _dataset_names_differ(self) -> Self:

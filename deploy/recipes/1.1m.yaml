@@ -1,0 +1,4 @@
+description: Adds the robot's task, its motion and its second camera to 0.8m.
+extends: 0.8m
+target_samples: 1100000
+add_families: [task_role, destination, trajectory, cross_view]

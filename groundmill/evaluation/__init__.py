@@ -1,0 +1,1 @@
+"""Scoring labels and answers against a truth that the annotators never saw."""

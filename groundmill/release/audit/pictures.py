@@ -1,0 +1,74 @@
+"""That each picture is the one annotated, and that it may be in the release at all."""
+
+from dataclasses import replace
+
+from groundmill.hashing import frame_id_of, sha256_bytes
+from groundmill.records import Frame, Scene
+from groundmill.release.audit.findings import Audit
+from groundmill.release.exclusion import Benchmarks
+from groundmill.release.manifest import Manifest
+from groundmill.release.near_identical import NearIdenticalCap
+from groundmill.release.picture_hashes import as_array, distances, perceptual_hash
+from groundmill.release.recipe import Recipe
+from groundmill.release.shards import Shard
+from groundmill.release.splits import split_of
+
+# Another JPEG decoder may flip a few bits of a hash.
+MAX_REHASH_DISTANCE = 4
+
+
+class PictureCheck:
+    def __init__(self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, audit: Audit) -> None:
+        self._recipe, self._benchmarks, self._audit = recipe, benchmarks, audit
+        self._has_provenance = manifest.format_version > 1
+        self._cap = NearIdenticalCap(recipe.caps.near_identical_scenes)
+        self._split_of_content: dict[str, str] = {}
+
+    def add(self, shard: Shard) -> None:
+        images = {each.frame_id: each.image for each in shard.images}
+        shown = {frame_id for turn in shard.samples for frame_id in turn.frame_ids}
+        for frame_id in sorted(images.keys() - shown):
+            self._audit.record("images", f"frame {frame_id}", "no sample shows it")
+        for scene in shard.scenes:
+            frames = [replace(f, image=images.get(f.frame_id, b"")) for f in scene.frames if f.frame_id in shown]
+            for frame in frames:
+                if fault := self._frame_fault(frame, scene):
+                    self._audit.record(fault[0], f"frame {frame.frame_id}", fault[1])
+            if self._has_provenance and (fault := self._scene_fault(scene, frames)):
+                self._audit.record(fault[0], f"{scene.dataset} episode {scene.episode}", fault[1])
+
+    def _frame_fault(self, frame: Frame, scene: Scene) -> tuple[str, str] | None:
+        try:
+            picture = frame.picture()
+        except OSError:
+            return "images", "its picture is missing or cannot be decoded"
+        phash = perceptual_hash(picture)
+        if benchmark := self._benchmarks.match_frame(frame, phash):
+            return "leaks", f"it is in the benchmark {benchmark}"
+        if frame.frame_id != frame_id_of(scene.dataset, scene.episode, frame.camera, frame.frame_index, frame.image):
+            return "images", "its picture is not the one that was annotated"
+        if picture.size != frame.size:
+            return "images", "its picture is not the size that its labels assume"
+        if scene.phashes and distances(phash, as_array(b"".join(scene.phashes))).min() > MAX_REHASH_DISTANCE:
+            return "images", "its scene records another perceptual hash"
+        return None
+
+    def _scene_fault(self, scene: Scene, shown: list[Frame]) -> tuple[str, str] | None:
+        recipe = self._recipe
+        if len(scene.phashes) != len(scene.frames):
+            return "evidence", "a frame has no perceptual hash"
+        # The cameras that no sample shows count too: one matching frame excludes its episode.
+        found = (self._benchmarks.match_frame(*pair) for pair in zip(scene.frames, scene.phashes, strict=True))
+        if benchmark := self._benchmarks.match_episode("", scene.episode, scene.fingerprint) or next(
+            filter(None, found), None
+        ):
+            return "leaks", f"it is in the benchmark {benchmark}"
+        if not (recipe.takes(scene.dataset) and scene.domain in (recipe.domains or [scene.domain])):
+            return "recipe", "the recipe leaves out its dataset or its domain"
+        if not recipe.allows(scene.licences):
+            return "recipe", f"the recipe does not allow its licence ({', '.join(scene.licences) or 'not stated'})"
+        split = split_of(scene.dataset, scene.episode, scene.task, recipe)
+        for content in (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in shown)):
+            if self._split_of_content.setdefault(content, split) != split:
+                return "split", "it, or one of its pictures, is in both splits"
+        return None if self._cap.admit(scene) else ("caps", "too many scenes are nearly identical to it")

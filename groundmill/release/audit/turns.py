@@ -1,0 +1,73 @@
+"""That each answer follows from its evidence, and each question asks what its query does."""
+
+from collections import defaultdict
+
+from pydantic import ValidationError
+
+from groundmill.qa_templates.wording import VARIANTS, Wording
+from groundmill.records import Turn
+from groundmill.release.audit.findings import Audit
+from groundmill.release.manifest import Manifest
+from groundmill.release.recipe import Recipe
+from groundmill.release.shards import Shard
+from groundmill.release.splits import split_of
+from groundmill.scoring.answers import answer_form, fault_in_answer
+from groundmill.scoring.queries import Query
+from groundmill.scoring.resolve import resolve
+from groundmill.scoring.view import Unknown, View
+
+
+def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) -> None:
+    scenes, samples = {scene.scene_id: scene for scene in shard.scenes}, defaultdict(list)
+    for turn in shard.samples:
+        samples[turn.sample_id].append(turn)
+    for sample_id, turns in samples.items():
+        first, where = turns[0], f"sample {sample_id}"
+        is_in_order = [turn.turn for turn in turns] == list(range(len(turns)))
+        if not is_in_order or len({(turn.scene_id, turn.frame_ids) for turn in turns}) > 1:
+            audit.record("samples", where, "its turns are not one conversation about the same images")
+        elif len(turns) > recipe.max_turns and first.answer_form != "text":
+            audit.record("samples", where, "it has more than max_turns")
+        scene = scenes.get(first.scene_id)
+        frames = {frame.frame_id: frame for frame in scene.frames} if scene else {}
+        if scene is None or not first.frame_ids or not frames.keys() >= set(first.frame_ids):
+            audit.record("evidence", where, "its scene or frame is not in the release")
+            continue
+        view = View(scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1)
+        for turn in turns:
+            if fault := _turn_fault(turn, view, manifest, recipe):
+                audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
+
+
+def _turn_fault(turn: Turn, view: View, manifest: Manifest, recipe: Recipe) -> tuple[str, str] | None:
+    try:
+        query = Query.model_validate_json(turn.query)
+    except ValidationError:
+        return "evidence", "its query cannot be read"
+    truth = resolve(query, view)
+    if isinstance(truth, Unknown):
+        return "evidence", f"the evidence does not settle it ({truth.reason})"
+    if problem := fault_in_answer(turn.answer, query, truth, view):
+        return "answers", f"{turn.answer!r} is wrong: {problem}"
+    if turn.object_ids != tuple(each.object_id for each in (*truth.objects, *truth.references)):
+        return "evidence", "it cites other objects than its query finds"
+    if turn.answer_form != answer_form(query, truth) or turn.family != turn.template.partition(".")[0]:
+        return "answers", "its answer form or family is mislabelled"
+    if not _is_worded_as(query, turn, manifest):
+        return "wording", "its question does not ask what its query does"
+    scene = view.scene
+    if (turn.dataset, turn.split) != (scene.dataset, split_of(scene.dataset, scene.episode, scene.task, recipe)):
+        return "split", "it is not in its episode's dataset and split"
+    return None if turn.family in (recipe.families or [turn.family]) else ("recipe", "the recipe leaves out its family")
+
+
+def _is_worded_as(query: Query, turn: Turn, manifest: Manifest) -> bool:
+    # A wording ends with fixed words, which rule most of them out at once.
+    texts = [
+        text for text in manifest.wordings.get(turn.template, []) if turn.question.endswith(text.rpartition("}")[2])
+    ]
+    variants = (Wording(query, variant, manifest.phrases) for variant in range(VARIANTS))
+    try:
+        return any(wording.fill(text) == turn.question for wording in variants for text in texts)
+    except KeyError:  # the query lacks something that the template's wordings say
+        return False

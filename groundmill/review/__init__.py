@@ -1,0 +1,1 @@
+"""Sending labels to Potato for people to check, and taking their verdicts back."""

@@ -1,0 +1,143 @@
+"""The objects that a description matches."""
+
+from dataclasses import replace
+
+from groundmill import names
+from groundmill.geometry import as_box, iou, to_answer_scale
+from groundmill.names import affordances
+from groundmill.records import SceneObject
+from groundmill.scoring import ordering
+from groundmill.scoring.attributes import has_attribute
+from groundmill.scoring.queries import Mark, Part, Referent, Relation
+from groundmill.scoring.relations import holds
+from groundmill.scoring.rivals import instances_of, named, rivals_of
+from groundmill.scoring.robot import in_role, touched_by
+from groundmill.scoring.view import Matches, Unknown, View
+
+MARK_IOU = 0.9
+MAX_OTHER_MARK_IOU = 0.5
+
+
+def matches(referent: Referent, view: View) -> Matches:
+    if referent.mark:
+        return _marked(referent.mark, referent.name, view)
+    if referent.name:
+        return _narrowed(named(referent.name, view), referent, view)
+    if referent.function:
+        return _serving(referent.function, view)
+    if referent.role:
+        return in_role(referent.role, view)
+    if referent.part:
+        return _part(referent.part, view)
+    if referent.touched_by:
+        return touched_by(referent.touched_by, view)
+    for row in view.scene.expressions:
+        if (row.frame_id, row.text) == (view.frame.frame_id, referent.expression):
+            return Matches(tuple(each for each in view.objects if each.object_id in row.object_ids))
+    return Matches(doubt="no_evidence")
+
+
+def references_of(relation: Relation, view: View) -> tuple[SceneObject, ...] | Unknown:
+    found = [matches(referent, view).the_one() for referent in relation.referents]
+    if any(isinstance(each, Unknown) for each in found):
+        return Unknown("reference_not_unique")
+    return tuple(each.objects[0] for each in found if not isinstance(each, Unknown))
+
+
+def _narrowed(found: Matches, referent: Referent, view: View) -> Matches:
+    relation, references = referent.relation, found.references
+    if referent.attribute:
+        verdicts = [has_attribute(each, referent.attribute, view) for each in found.sure]
+        found = _filtered(found, verdicts, "attribute_unclear")
+    if relation:
+        if isinstance(resolved := references_of(relation, view), Unknown):
+            return Matches(doubt=resolved.reason)
+        references = resolved
+        if relation.kind != "closest_to":
+            verdicts = [holds(relation.kind, each, references, view) for each in found.sure]
+            found = _filtered(found, verdicts, "relation_unclear")
+    picks_one = referent.position or referent.size or (relation and relation.kind == "closest_to")
+    if picks_one and (found.doubt or not found.sure):
+        return Matches(doubt=found.doubt)
+    if referent.position:
+        found = ordering.at_position(referent.position, found.sure, view)
+    elif referent.size:
+        found = ordering.of_size(referent.size, found.sure, view)
+    elif picks_one:
+        found = ordering.closest_to(references[0], found.sure, view)
+    return replace(found, references=(*references, *found.references))
+
+
+def _filtered(found: Matches, verdicts: list[bool | None], doubt: str) -> Matches:
+    sure = tuple(each for each, verdict in zip(found.sure, verdicts, strict=True) if verdict)
+    return Matches(sure, found.doubt or (doubt if None in verdicts else None))
+
+
+def mark_of(each: SceneObject, view: View, image: int = 0) -> Mark:
+    x1, y1, x2, y2 = to_answer_scale(each.box, view.frames[image].size)
+    return Mark(box=(x1, y1, x2, y2), image=image)
+
+
+def _marked(mark: Mark, name: str | None, view: View) -> Matches:
+    """The object in the box; or, if the box is in an earlier image, that same object in the last."""
+    if mark.image >= len(view.frames):
+        return Matches(doubt="no_evidence")
+    wholes = [each for each in View(view.scene, (view.frames[mark.image],)).objects if each.parent_id is None]
+    overlaps = [(iou(as_box(mark.box), as_box(mark_of(each, view, mark.image).box)), each) for each in wholes]
+    near = [(overlap, each) for overlap, each in overlaps if overlap > MAX_OTHER_MARK_IOU]
+    if len(near) != 1 or near[0][0] < MARK_IOU or not near[0][1].kept or name not in (None, near[0][1].label):
+        return Matches(doubt="possible_rival")
+    source = near[0][1]
+    if source.frame_id == view.frame.frame_id:
+        return Matches((source,))
+    track_of = {track.object_id: track.track_id for track in view.scene.tracks}
+    same = [each for each in view.things if track_of.get(each.object_id, "") == track_of.get(source.object_id)]
+    if len(same) != 1:
+        return Matches(doubt="not_matched_across_views")
+    # Geometry may tell two oranges apart, but looks would not.
+    label = same[0].label
+    has_twin = bool(label and (len(instances_of(label, view.objects)) > 1 or rivals_of(label, view.objects)))
+    return Matches((same[0],), "possible_rival" if has_twin else None, (source,))
+
+
+def _serving(key: str, view: View) -> Matches:
+    if not (function := affordances.table("functions").get(key)):
+        return Matches(doubt="no_evidence")
+    sure = tuple(each for each in view.things if affordances.is_one_of(each.label, function["names"]))
+    own_ids = {each.object_id for each in sure}
+    hints = {
+        hint
+        for each in view.objects
+        if own_ids.isdisjoint((each.object_id, each.parent_id))
+        for hint in (each.label, *each.other_names)
+        if hint
+    }
+    if any(names.may_be_called(hint, name) for hint in hints for name in function["names"] + function.get("maybe", [])):
+        return Matches(sure, "possible_rival")
+    looked_for = {names.canonical(names.spoken(name)) for name in view.coverage}
+    # A mug that is known to be the only one stands in for "cup", which a labeller would not also call absent.
+    unknown = [
+        name
+        for name in function.get("known", function["names"])
+        if name not in looked_for and not any(names.interchangeable(name, each.label or "") for each in sure)
+    ]
+    doubts = (named(each.label or "", view).doubt for each in sure)
+    return Matches(sure, "set_not_known_complete" if unknown else next(filter(None, doubts), None))
+
+
+def _part(part: Part, view: View) -> Matches:
+    if isinstance(found := matches(part.of, view).the_one(), Unknown):
+        return Matches(doubt=found.reason)
+    (whole,) = found.objects
+    action = affordances.table("actions").get(part.action, {})
+    if "of" in action and not affordances.is_one_of(whole.label, action["of"]):
+        return Matches(doubt="no_evidence")
+    wanted = [part.name] if part.name else action.get("parts", [])
+    parts = [
+        each
+        for each in view.objects
+        if each.kind == "part" and each.parent_id == whole.object_id and affordances.part_name(each.label) in wanted
+    ]
+    # A part that has no label may still be there.
+    doubt = "no_evidence" if not parts else None if all(each.kept for each in parts) else "possible_rival"
+    return Matches(tuple(each for each in parts if each.kept), doubt, (whole,))

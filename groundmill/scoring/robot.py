@@ -1,0 +1,99 @@
+"""Truths that come from a task and the robot's motion: roles, destinations, contacts and paths."""
+
+from scipy import ndimage
+
+from groundmill import masks, names
+from groundmill.geometry import share_inside
+from groundmill.names.instructions import read_task
+from groundmill.records import SceneObject
+from groundmill.scoring.attributes import colour_words, has_attribute
+from groundmill.scoring.pixels import visible_pixels
+from groundmill.scoring.rivals import instances_of, named, rivals_of
+from groundmill.scoring.view import Matches, Truth, Unknown, View
+
+ALREADY_THERE_SHARE = 0.2  # of the moved thing's box
+CONTACT_BAND_SHARE = 0.015  # of the picture's longer side
+
+
+def in_role(role: str, view: View) -> Matches:
+    """By the scene's stated roles, or else by the instruction's words."""
+    task = read_task(view.frame.instruction)
+    phrase = task.moved if role == "moved" else task.receiver
+    stated = [row for row in view.scene.roles if row.frame_id == view.frame.frame_id]
+    if role == "receiver" and not phrase:  # a stated destination may be only a landmark
+        return Matches(doubt="instruction_unclear")
+    if not stated:
+        return _by_phrase(phrase, view) if phrase else Matches(doubt="instruction_unclear")
+    wanted = {row.object_id for row in stated if (row.role == "moved") == (role == "moved")}
+    found = [each for each in view.objects if each.object_id in wanted]
+    if len(found) != 1 or found[0] not in view.things:
+        return Matches(doubt="no_evidence")
+    # The robot took one of two bananas, but the instruction would fit either.
+    label = found[0].label or ""
+    has_twin = len(instances_of(label, view.objects)) > 1 or rivals_of(label, view.objects)
+    return Matches((found[0],), "possible_rival" if has_twin else None)
+
+
+def _by_phrase(phrase: str, view: View) -> Matches:
+    noun, last_word = names.head(phrase), phrase.split()[-1]
+    labels = {each.label for each in view.things if each.label and noun and names.head(each.label) == noun}
+    is_plural = names.is_countable(noun or "") and names.is_plural(last_word)
+    if len(labels) != 1 or is_plural:
+        return Matches(doubt="instruction_unclear")
+    found = named(labels.pop(), view)
+    colours = colour_words(phrase.removesuffix(last_word))
+    if any(has_attribute(each, colour, view) is False for each in found.sure for colour in colours):
+        return Matches(doubt="instruction_unclear")
+    return found
+
+
+def destination(view: View) -> Truth | Unknown:
+    """Where the moved thing came to rest; or, if that was not seen, the free part of what it is to go in or on."""
+    if isinstance(found := in_role("moved", view).the_one(), Unknown):
+        return found
+    (moved,) = found.objects
+    rest = next((row.rest for row in view.scene.roles if row.object_id == moved.object_id and row.rest), None)
+    if rest and not read_task(view.frame.instruction).receiver:
+        return Truth(references=(moved,), region=masks.decode(rest))
+    if isinstance(found := in_role("receiver", view).the_one(), Unknown):
+        return found
+    (receiver,) = found.objects
+    if share_inside(moved.box, receiver.box) > ALREADY_THERE_SHARE:
+        return Unknown("already_there")
+    if receiver.mask is None:
+        return Unknown("no_safe_point")
+    free = visible_pixels(receiver, view)
+    return Truth(references=(receiver, moved), region=free & masks.decode(rest) if rest else free)
+
+
+def toucher_name(each: SceneObject) -> str:
+    return "gripper" if each.kind == "robot" else names.spoken(each.label or "hand")
+
+
+def touched_by(toucher: str, view: View) -> Matches:
+    hands = [each for each in view.objects if each.kind in ("hand", "robot") and toucher_name(each) == toucher]
+    if len(hands) != 1:
+        return Matches(doubt="possible_rival" if hands else "no_evidence")
+    touched = {row.object_id for row in view.scene.contacts if row.hand_id == hands[0].object_id}
+    sure = tuple(each for each in view.objects if each.object_id in touched)
+    return Matches(sure, None if sure else "no_evidence", (hands[0],))
+
+
+def contact_point(toucher: str, view: View) -> Truth | Unknown:
+    if isinstance(found := touched_by(toucher, view).the_one(), Unknown):
+        return found
+    (held,), (hand,) = found.objects, found.references
+    region = next(c.region for c in view.scene.contacts if (c.hand_id, c.object_id) == (hand.object_id, held.object_id))
+    if region:
+        return Truth(references=(held, hand), region=masks.decode(region))
+    # A robot's mask is its whole arm, which borders on whatever it passes in front of.
+    if hand.kind != "hand" or not (hand.mask and held.mask):
+        return Unknown("no_evidence")
+    off_hand_px = ndimage.distance_transform_edt(~masks.decode(hand.mask))
+    band = (off_hand_px > 0) & (off_hand_px <= CONTACT_BAND_SHARE * max(view.frame.size))
+    return Truth(references=(held, hand), region=band & masks.decode(held.mask))
+
+
+def path(arm: str, until: str | None, view: View) -> Truth | Unknown:
+    rows = (row for row in view.scene.paths if (row.frame_id, row.arm, row.until) == (view.frame.frame_id, arm, until))
+    return next((Truth(path=row.points) for row in rows), Unknown("no_evidence"))

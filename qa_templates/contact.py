@@ -1,0 +1,15 @@
+"""What a hand or the gripper touches, and where."""
+
+from collections.abc import Iterator
+
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.scoring.queries import Query
+from groundmill.scoring.robot import toucher_name
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    hands = (subject.view.by_id(contact.hand_id) for contact in subject.view.scene.contacts)
+    for toucher in sorted({toucher_name(hand) for hand in hands if hand}):
+        ask = subject.rng.choice(POINT_OR_BOX)
+        yield ask, Query(ask=ask, touched_by=toucher)
+        yield "where", Query(ask="contact_point", touched_by=toucher)

@@ -1,0 +1,18 @@
+"""An object marked by a box in one camera, to be found, unnamed, in a simultaneous view."""
+
+from collections.abc import Iterator
+
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.scoring.queries import Query
+from groundmill.scoring.referents import mark_of
+
+IMAGES = 2
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    view = subject.view
+    tracked = {track.object_id for track in view.scene.tracks if track.frame_id == view.frames[0].frame_id}
+    for each in view.scene.objects:
+        if each.object_id in tracked and each.kept and each.kind == "thing":
+            ask = subject.rng.choice(POINT_OR_BOX)
+            yield ask, Query(ask=ask, mark=mark_of(each, view))

@@ -1,0 +1,14 @@
+"""An object picked by what it is for: something to cut with."""
+
+from collections.abc import Iterator
+
+from groundmill.names import affordances
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.scoring.queries import Query
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    for key, function in affordances.table("functions").items():
+        if any(affordances.is_one_of(name, function["names"]) for name in subject.instance_counts):
+            ask = subject.rng.choice(POINT_OR_BOX)
+            yield ask, Query(ask=ask, function=key)

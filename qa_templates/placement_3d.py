@@ -1,0 +1,21 @@
+"""Where an object could really be set down, by its footprint in 3D, and whether it fits somewhere."""
+
+from collections.abc import Iterator
+
+from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.free_space import places_by
+from groundmill.scoring.queries import Query
+
+OBJECTS_PER_FRAME = 3
+PLACES_PER_OBJECT = 6
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    frame = subject.view.frame
+    for name in (
+        subject.some(subject.unique_names, OBJECTS_PER_FRAME) if frame.depth_png_mm and frame.intrinsics else ()
+    ):
+        places = places_by([other for other in subject.unique_names if other != name])
+        for where in subject.some(places, PLACES_PER_OBJECT):
+            yield "point", Query(ask="placement", name=name, where=where)
+            yield "fits", Query(ask="fits", name=name, where=where)

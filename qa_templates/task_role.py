@@ -1,0 +1,13 @@
+"""An object picked by its part in the task: the thing to pick up, or what it goes in or on."""
+
+from collections.abc import Iterator
+
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.scoring.queries import Query
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    if task := subject.view.frame.instruction:
+        for ask in POINT_OR_BOX:
+            yield ask, Query(ask=ask, role="moved", task=task)
+            yield ask, Query(ask=ask, role="receiver", task=task)

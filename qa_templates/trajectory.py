@@ -1,0 +1,14 @@
+"""The end effector's path in the picture, up to its next grasp or release."""
+
+from collections.abc import Iterator
+
+from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.scoring.queries import Query
+
+
+def propose(subject: Subject) -> Iterator[Proposal]:
+    frame = subject.view.frame
+    # With no task, nothing in the picture says where the arm will go.
+    for path in subject.view.scene.paths if frame.instruction else ():
+        if path.frame_id == frame.frame_id:
+            yield "points", Query(ask="path", task=frame.instruction, arm=path.arm or None, until=path.until)
