@@ -24,10 +24,9 @@ from groundmill.simulator.world import World, body_id
 WIDTH_PX, HEIGHT_PX = 640, 480
 TABLE_END_X_M = 1.1
 MIN_GAP_M = 0.012
-UNLABELLED_SHARE = 0.25
 SETTLE_S = 0.5
 MAX_DRIFT_M = 0.01
-MAX_TURN_DEG = 10
+MAX_ROLL_DEG = 10
 _KINDS: dict[str, ObjectKind] = {"thing": "thing", "robot": "robot", "surface": "ignore"}
 
 
@@ -59,12 +58,18 @@ class Clutter:
         others = (each for each in self.world.instances.values() if each.instance_id != thing_id)
         return any(each.name != "table" and self.world.touching(thing_id, each.instance_id) for each in others)
 
-    def try_putting(self, thing_id: int, point_px: Point) -> str:
-        """Puts the middle of a thing's footprint there, unturned: `rests`, `touches` or `moves`. Then undoes it."""
+    def poses_at(self, thing_id: int, positions_m: np.ndarray, turn_deg: float) -> np.ndarray:
+        """The poses (n, 7) that put the middle of a thing's footprint at positions (n, 2), turned about z."""
+        start, turn = self.world.pose(thing_id), Rotation.from_euler("z", turn_deg, degrees=True)
+        offset_m = turn.apply(start[:3] - np.r_[self.middle_m(thing_id), 0])
+        orientation = (turn * Rotation.from_quat(start[3:])).as_quat()
+        return np.pad(positions_m, ((0, 0), (0, 5))) + np.r_[offset_m, orientation]
+
+    def try_putting(self, thing_id: int, point_px: Point, turn_deg: float = 0.0) -> str:
+        """Puts a thing down at a point of the picture, and then back. It `rests`, `touches` or `moves`."""
         world = self.world
         saved = world.bullet.saveState()
-        pose = world.pose(thing_id)
-        pose[:2] += self.on_table_m(point_px) - self.middle_m(thing_id)
+        (pose,) = self.poses_at(thing_id, self.on_table_m(point_px)[None], turn_deg)
         try:
             world.set_pose(thing_id, pose)
             if self.is_touching_more_than_the_table(thing_id):
@@ -73,8 +78,8 @@ class Clutter:
             if self.is_touching_more_than_the_table(thing_id):
                 return "touches"
             end = world.pose(thing_id)
-            turn_deg = np.degrees((Rotation.from_quat(end[3:]) * Rotation.from_quat(pose[3:]).inv()).magnitude())
-            return "rests" if np.linalg.norm(end[:3] - pose[:3]) < MAX_DRIFT_M and turn_deg < MAX_TURN_DEG else "moves"
+            roll_deg = np.degrees((Rotation.from_quat(end[3:]) * Rotation.from_quat(pose[3:]).inv()).magnitude())
+            return "rests" if np.linalg.norm(end[:3] - pose[:3]) < MAX_DRIFT_M and roll_deg < MAX_ROLL_DEG else "moves"
         finally:
             world.bullet.restoreState(saved)
             world.bullet.removeState(saved)
@@ -82,20 +87,23 @@ class Clutter:
 
 @contextmanager
 def cluttered_table(seed: int) -> Iterator[Clutter]:
-    """Seven to twelve things, some unlabelled; either near the table's edge or under the arm. Odd seeds have noise."""
+    """Seven to twelve things, some unlabelled, from under the arm to the table's edge. Odd seeds have noisy depth."""
     rng = np.random.default_rng(seed)
     middle_m = np.array([rng.uniform(0.5, 0.9), rng.uniform(-0.2, 0.2)])
-    with World(_crowd(middle_m, rng)) as world:
+    # Most names occur once, so that a question can refer to them. The first is the one that nobody labelled.
+    names = [str(name) for name in rng.permutation(list(THING_COLOURS))]
+    names += map(str, rng.choice(names[:2], rng.integers(6)))
+    with World(_crowd(names, middle_m, rng)) as world:
         _hover(world, middle_m, rng)
         world.step(SETTLE_S)
         camera = _camera(middle_m, rng)
-        yield Clutter(world, camera, *_scene(world, camera, seed, rng))
+        yield Clutter(world, camera, *_scene(world, camera, seed, names[0], rng))
 
 
-def _crowd(middle_m: np.ndarray, rng: np.random.Generator) -> list[Placement]:
+def _crowd(names: list[str], middle_m: np.ndarray, rng: np.random.Generator) -> list[Placement]:
     placements: list[Placement] = []
     taken_m = np.zeros((1, 2))
-    for name in map(str, rng.choice(list(THING_COLOURS), rng.integers(7, 13))):
+    for name in names:
         colour = str(rng.choice(THING_COLOURS[name]))
         taken = cKDTree(taken_m)
         for attempt in range(1000):
@@ -133,7 +141,9 @@ def _camera(middle_m: np.ndarray, rng: np.random.Generator) -> Camera:
     return look_at(tuple(eye_m), tuple(target_m), rng.uniform(0.85, 1.15) * WIDTH_PX, WIDTH_PX, HEIGHT_PX)
 
 
-def _scene(world: World, camera: Camera, seed: int, rng: np.random.Generator) -> tuple[Scene, dict[str, int]]:
+def _scene(
+    world: World, camera: Camera, seed: int, unlabelled: str, rng: np.random.Generator
+) -> tuple[Scene, dict[str, int]]:
     view = render(world, {"camera": camera})["camera"]
     depth_m = view.depth_mm / 1000
     if seed % 2:  # a structured-light sensor's: it grows with distance, and has holes along outlines
@@ -142,14 +152,11 @@ def _scene(world: World, camera: Camera, seed: int, rng: np.random.Generator) ->
     labels = EpisodeLabels("clutter", str(seed))
     geometry = CameraGeometry(depth_m, camera.intrinsics)
     frame = make_frame(labels, "camera", Keyframe(0, 0.0, "start", ""), Image.fromarray(view.rgb), "", geometry)
-    objects, instance_ids, unlabelled = [], {}, set()
+    objects, instance_ids = [], {}
     for instance in world.instances.values():
         mask = view.instance_ids == instance.instance_id
-        if not mask.any():
-            continue
-        # Half of the time the table has no label either, as in most RGB-D datasets.
-        if rng.random() < (UNLABELLED_SHARE if instance.kind == "thing" else 0.5):
-            unlabelled.add(instance.name)
+        # Half of the time the table and the arm have no label either, as in most RGB-D datasets.
+        if not mask.any() or instance.name == unlabelled or (instance.kind != "thing" and rng.random() < 0.5):
             continue
         object_id, rle, kind = f"{frame.frame_id}-{instance.instance_id}", masks.encode(mask), _KINDS[instance.kind]
         box, kept = masks.bounding_box(rle), kind != "ignore"
@@ -157,6 +164,6 @@ def _scene(world: World, camera: Camera, seed: int, rng: np.random.Generator) ->
             SceneObject(object_id, frame.frame_id, instance.name, box, rle, 1.0, kept, None, "dataset", kind)
         )
         instance_ids[object_id] = instance.instance_id
-    complete = tuple(sorted({each.label for each in objects if each.label and each.kind == "thing"} - unlabelled))
+    complete = tuple(sorted({each.label for each in objects if each.label and each.kind == "thing"}))
     coverage = (Coverage(frame.frame_id, complete, "complete", 1.0, "dataset"),)
     return Scene(frame.frame_id, "clutter", str(seed), (frame,), tuple(objects), coverage), instance_ids

@@ -12,6 +12,7 @@ from groundmill.names import head, words_of
 from groundmill.records import Frame, SceneObject
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
+MAX_PICTURE_SHARE = 0.15  # in a close-up, the plate under a thing passes for the table
 BESIDE_TABLES = {"person", "chair", "bench", "couch"}
 MIN_SHARE_OF_FOOT_ON_SURFACE = 0.5
 
@@ -65,6 +66,8 @@ def under_foot(each: SceneObject) -> Mask:
 def stands_in_picture(each: SceneObject, surface: Mask) -> bool:
     """Without depth. An apple on a plate has plate below it; a chair has table below it, but none beside it."""
     if surface_name(each) or head(each.label or "") in BESIDE_TABLES:
+        return False
+    if each.mask is None or masks.area_px(each.mask) > MAX_PICTURE_SHARE * surface.size:
         return False
     band = under_foot(each)
     if band.sum() == 0 or surface[band].mean() < MIN_SHARE_OF_FOOT_ON_SURFACE:

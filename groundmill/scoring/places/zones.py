@@ -46,7 +46,13 @@ def past_the_box(frame: Frame, direction: Direction, references: Sequence[SceneO
     """Perspective can make what is left of a thing on the table look as if it were not."""
     x, y = _pixel_centres(frame)
     x1, y1, x2, y2 = references[0].box
-    sides = {"left_of": x < x1, "right_of": x > x2, "in_front_of": y > y2, "behind": y < (y1 + y2) / 2}
+    in_line = (x > x1) & (x < x2)
+    sides = {
+        "left_of": x < x1,
+        "right_of": x > x2,
+        "in_front_of": in_line & (y > y2),
+        "behind": in_line & (y < (y1 + y2) / 2),
+    }
     return np.broadcast_to(sides.get(direction, True), (frame.height, frame.width))
 
 
