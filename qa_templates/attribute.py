@@ -14,7 +14,7 @@ def propose(subject: Subject) -> Iterator[Proposal]:
         yield ask, Query(ask=ask, name=name, attribute=attribute)
     for name in subject.repeated_names:
         # A person who looks larger is only nearer.
-        for size in () if names.is_animate(name) else ("largest", "smallest"):
+        for size in ("largest", "smallest") if subject.all_prominent(name) and not names.is_animate(name) else ():
             ask = subject.rng.choice(POINT_OR_BOX)
             yield ask, Query(ask=ask, name=name, size=size)
 

@@ -7,8 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from groundmill import names
+from groundmill import masks, names
+from groundmill.geometry import area, edges_touched
 from groundmill.names import affordances
+from groundmill.records import SceneObject
 from groundmill.scoring.queries import Query
 from groundmill.scoring.rivals import named
 from groundmill.scoring.view import View
@@ -18,6 +20,8 @@ Item = TypeVar("Item")
 # A key of the family's wordings, and a query. Proposing a query that has no safe answer is fine: it is not asked.
 Proposal = tuple[str, Query]
 POINT_OR_BOX: tuple[Literal["point", "box"], ...] = ("point", "box")
+PROMINENT_SHARE = 0.003  # of the picture
+PROMINENT_SHARE_IF_CUT = 0.012
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,8 @@ class Subject:
 
     @functools.cached_property
     def unique_names(self) -> list[str]:
-        """Names that pick out exactly one object, and so can be references. Tables and the like are left out."""
-        return [name for name, count in self._complete_counts.items() if count == 1]
+        """Names that pick out exactly one object, which is plain to see and so can be a reference."""
+        return [name for name, count in self._complete_counts.items() if count == 1 and self.all_prominent(name)]
 
     @functools.cached_property
     def repeated_names(self) -> list[str]:
@@ -59,6 +63,15 @@ class Subject:
             for name, count in self.instance_counts.items()
             if not named(name, self.view).doubt and not is_surroundings(name)
         }
+
+    def is_prominent(self, each: SceneObject) -> bool:
+        """Neither a speck, nor a sliver at the picture's edge."""
+        frame = self.view.frame
+        share = (masks.area_px(each.mask) if each.mask else area(each.box) / 2) / (frame.width * frame.height)
+        return share >= (PROMINENT_SHARE_IF_CUT if edges_touched(each.box, frame.size) else PROMINENT_SHARE)
+
+    def all_prominent(self, name: str) -> bool:
+        return all(self.is_prominent(each) for each in self.view.things if each.label == name)
 
     def some(self, items: Sequence[Item], at_most: int) -> list[Item]:
         return self.rng.sample(items, min(at_most, len(items)))

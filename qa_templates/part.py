@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from groundmill import names
 from groundmill.names import affordances
 from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
 from groundmill.scoring.queries import Part, Query, Referent
@@ -13,6 +14,8 @@ def propose(subject: Subject) -> Iterator[Proposal]:
     for each in view.objects:
         whole, name = view.by_id(each.parent_id), affordances.part_name(each.label)
         if each.kind != "part" or not name or not whole or whole.label not in subject.instance_counts:
+            continue
+        if name in names.words_of(names.spoken(whole.label)):  # "the screen of the TV screen"
             continue
         # Where the name alone could mean another object, the question gives the box too.
         of = Referent(name=whole.label, mark=None if whole.label in subject.unique_names else mark_of(whole, view))

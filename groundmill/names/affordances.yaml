@@ -24,11 +24,6 @@ functions:
     phrases: [the utensil with prongs for picking up food, the utensil for twirling spaghetti, the utensil to eat a salad with]
     names: [fork]
     maybe: [chopstick, tongs]
-  hold_soup:
-    phrases: [something to serve soup in, the dish that could hold cereal and milk, the dish to put a salad in]
-    names: [bowl]
-    known: [bowl, cup]
-    maybe: [cup, mug, pot, pan, plate, basin]
   cook:
     phrases: [something to boil water in on a stove, the thing that you would cook soup in]
     names: [pot, saucepan]
@@ -179,10 +174,10 @@ actions:
     phrases: ["the part of {whole} that shows the picture", "the part of {whole} that you look at while using it"]
     parts: [screen]
   smell:
-    phrases: ["the part that {whole} smells with", "what {whole} uses to smell"]
+    phrases: ["the part with which {whole} smells", "the part that lets {whole} smell"]
     parts: [nose]
   eat:
-    phrases: ["the part that {whole} eats with", "what {whole} uses to eat"]
+    phrases: ["the part where {whole} takes in food"]
     parts: [mouth, beak]
 
 # A dataset's own attributes, as adjectives. An object with one of a group's values is taken not to have its others.
@@ -218,6 +213,8 @@ containers: [bowl, basket, pot, pan, saucepan, frying pan, sink, box, bin, bucke
 
 # COCO often draws one outline around a bunch or a row of these.
 bunched: [banana, book, carrot, broccoli, grape]
+# And only some of a heap of these.
+heaped: [apple, orange, donut]
 
 # Other things lie on or before these, and labellers often pass them over: they are no references, and never absent.
 surroundings: [table, desk, counter, countertop, floor, wall, carpet, bed, curtain, window]

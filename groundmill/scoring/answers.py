@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ def write_answer(query: Query, truth: Truth, view: View) -> str | Unknown:
         return Unknown("too_small")
     if (query.ask in ("count", "points") or form == "box") and any(_may_be_several(o, view) for o in truth.objects):
         return Unknown("may_be_several")
+    if query.ask in ("count", "points") and _is_a_heap(truth.objects, view):
+        return Unknown("may_be_several")
     if (words := _words(query, truth)) is not None:
         return words
     if form == "box":
@@ -69,6 +72,12 @@ def _may_be_several(each: SceneObject, view: View) -> bool:
         affordances.is_one_of(each.label, affordances.table("bunched"))
         or masks.count_pieces(masks.decode(each.mask)) >= MIN_PIECES_OF_A_HEAP
     )
+
+
+def _is_a_heap(objects: Sequence[SceneObject], view: View) -> bool:
+    """In a heap of fruit, COCO outlines the few on top."""
+    is_coco = bool(_COCO_PHOTOGRAPH.search(view.frame.source_path))
+    return is_coco and len(objects) > MIN_PIECES_OF_A_HEAP and affordances.is_one_of(objects[0].label, affordances.table("heaped"))
 
 
 def _words(query: Query, truth: Truth) -> str | None:

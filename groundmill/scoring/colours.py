@@ -8,6 +8,7 @@ from scipy import ndimage
 from groundmill.masks import Mask
 
 MIN_PIXELS = 150
+MIN_PIXELS_TO_BE_SURE = 300
 MAX_SAMPLED_PIXELS = 4000
 SURE_CORE_SHARE = 0.6
 SURE_LOOSE_SHARE = 0.85
@@ -72,8 +73,15 @@ class Palette:
         loose = {colour: _share(hsv, ranges[1]) for colour, ranges in _COLOURS.items()}
         cores = (colour for colour, (core, _) in _COLOURS.items() if core and _share(hsv, core) >= SURE_CORE_SHARE)
         sure = next((colour for colour in cores if loose[colour] >= SURE_LOOSE_SHARE), None)
-        if sure in self._tints or (sure == "black" and self._is_dim):
+        is_in_the_dark = sure == "black" and (self._is_dim or self._value_around(mask, window) < DARK_VALUE * 1.5)
+        if sure in self._tints or is_in_the_dark or len(pixels) < MIN_PIXELS_TO_BE_SURE:
             sure = None
         if sure is None and (self._tints or np.median(hsv[:, 2]) < DARK_VALUE):
             return None, ()
         return sure, tuple(colour for colour, share in loose.items() if share >= POSSIBLE_SHARE)
+
+    def _value_around(self, mask: Mask, window: tuple[slice, slice]) -> float:
+        """In a shadow everything is black."""
+        wider = tuple(slice(max(0, side.start - 10), side.stop + 10) for side in window)
+        around = self._hsv[wider][~mask[wider]]
+        return float(np.median(around[:, 2])) / 255 if len(around) else 0.0

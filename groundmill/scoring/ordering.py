@@ -88,6 +88,7 @@ def closest_to(reference: SceneObject, candidates: Sequence[SceneObject], view: 
         return (
             distance(other) >= CLOSEST_RATIO * distance(target)
             and gap(other.box, reference.box) >= CLOSEST_RATIO * gap(target.box, reference.box) + margin_px
+            and gap(target.box, reference.box) <= 2 * margin_px
             and area(target.box) >= MIN_SCALE_OF_CLOSEST**2 * area(other.box)
         )
 
