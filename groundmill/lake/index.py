@@ -17,6 +17,17 @@ from groundmill.records import Turn, Unasked
 
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()
 _SHAPED_VIEWS = ("frames", "objects", "coverage")
+# An annotator's last word on each expression. A frame that was drawn at random stays in the random sample.
+REVIEWS_IN_FORCE = """
+    SELECT * EXCLUDE (commit_id) REPLACE (max(sample) OVER (PARTITION BY annotator, expression_id) AS sample)
+    FROM (
+        FROM {table} QUALIFY commit_id = max(commit_id) OVER (PARTITION BY project, annotator, expression_id)
+    )
+    WHERE verdict != 'withdrawn'
+    QUALIFY row_number() OVER (
+        PARTITION BY annotator, expression_id ORDER BY answered_at_s DESC, commit_id DESC, project
+    ) = 1
+"""
 
 
 def in_memory_database() -> duckdb.DuckDBPyConnection:
@@ -38,6 +49,7 @@ def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.
         shards = to_table(plan, PlannedEpisode) if table == "plan" and plan is not None else lake.dataset(table)
         _attach(database, table, shards)
     database.execute(_VIEWS_SQL)
+    database.execute("CREATE VIEW reviews AS " + REVIEWS_IN_FORCE.format(table="raw.reviews"))
     for table in LABEL_RECORDS.keys() - _SHAPED_VIEWS:
         database.execute(
             f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (key, commit_id), models "

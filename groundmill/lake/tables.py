@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
 from groundmill.records import STAGE_TABLES, EpisodeLabels
+from groundmill.reviews import Review
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,6 @@ _LABEL_COLUMNS = [pa.field(name, pa.string()) for name in ("dataset", "episode",
 SCHEMAS: dict[str, pa.Schema] = {
     "plan": schema_of(PlannedEpisode),
     "results": schema_of(StageResult).append(_COMMIT),
+    "reviews": schema_of(Review).append(_COMMIT),
     **{table: pa.schema([*_LABEL_COLUMNS, *schema_of(record), _COMMIT]) for table, record in LABEL_RECORDS.items()},
 }
