@@ -167,6 +167,14 @@ def test_an_overhang_blocks_only_what_is_too_tall_for_it():
     assert under_it[0] < 0 < 0.03 < under_it[1]
 
 
+def test_a_place_beyond_a_third_thing_is_not_next_to_the_reference():
+    small, fence = Can(0.2, -0.1, 0.02), [Can(-0.06, y, 0.015, top=0.02, label=None) for y in (-0.03, 0, 0.03)]
+    for others, expected in (([], Truth), (fence, Unknown)):
+        view, (moved, reference) = view_of([small, REFERENCE, *others])
+        assert isinstance(places.placement(view, moved, "left_of", [reference]), expected)
+        assert isinstance(places.free_space(view, "left_of", [reference]), expected)
+
+
 def test_nothing_goes_over_the_edge():
     view, (moved, reference) = view_of(
         [Can(0, 0), Can(0, -0.245)], look_at((0, -0.85, 0.6), (0, -0.25, 0), 330, 320, 240)

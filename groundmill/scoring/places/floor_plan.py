@@ -1,6 +1,7 @@
 """A support seen from straight above, as a grid: where it is known to be clear, and where known to be blocked."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage, signal
@@ -18,6 +19,8 @@ LAYER_M = 0.015
 MAX_HOLE_PX = 8  # a sensor's shadow along an outline
 MARGIN_M = 0.008
 HIDDEN_SIDE_SHARE = 0.1  # of its height, along the line of sight
+OWN_RIM_M = 0.015  # where depth spills past a mask
+MAX_OBSTACLE_FOOT_M = 0.08  # anything higher only hangs over the way
 CORE_SHARE = 0.85  # of the half width
 
 
@@ -37,6 +40,7 @@ class FloorPlan:
         self._bare = support.bare
         if surfaces:  # they also leave out what is too flat for depth to show
             self._bare = self._bare & np.any([masks.decode(each.bare) for each in surfaces], axis=0)
+        self._distances_m: dict[Footprint, np.ndarray] = {}
         self._free: dict[Footprint, Mask] = {}
         self._clear_by_layer = [self._bare.ravel()[self._pixel] & self._in_view]
 
@@ -75,14 +79,30 @@ class FloorPlan:
         drop = regions.shrunk(self.support.points_m[..., 2] < -5 * tolerance_m, 3).ravel()[self._pixel] & self._in_view
         return ~drop & (ndimage.distance_transform_edt(~blocked) * CELL_M > core_m - CELL_M if blocked.any() else True)
 
+    def in_line_with(self, reference: Footprint, cells: Mask, apart_from: Sequence[Footprint]) -> Mask:
+        """Those of the cells that have nothing between them and the reference."""
+        blocked = self._obstacles
+        for each in apart_from:
+            blocked = blocked & (self.distance_to_m(each) > OWN_RIM_M)
+        # In the picture a thing is also in the way of a line that passes behind it.
+        blocked = blocked | (np.append(blocked.ravel(), False)[self._cell.ravel()[self._pixel]] & self._in_view)
+        shares = np.linspace(0, 1, 60)[:, None, None]
+        along = self._cells_of(reference.centre_m * shares + self.xy_m[cells] * (1 - shares))
+        in_line = np.zeros_like(cells)
+        in_line[cells] = ~np.append(regions.grown(blocked, 1).ravel(), False)[along].any(axis=0)
+        return in_line
+
     def holds(self, cells: Mask) -> bool:
         """Whether an area ends inside the grid."""
         return not (cells[[0, -1]].any() or cells[:, [0, -1]].any())
 
     def distance_to_m(self, footprint: Footprint) -> np.ndarray:
         """From each cell to the nearest point of an object."""
-        cells = self._marked(self._cells_of(footprint.points_m))
-        return ndimage.distance_transform_edt(~cells) * CELL_M if cells.any() else np.full(cells.shape, np.inf)
+        if footprint not in self._distances_m:
+            cells = self._marked(self._cells_of(footprint.points_m))
+            steps = ndimage.distance_transform_edt(~cells) if cells.any() else np.full(cells.shape, np.inf)
+            self._distances_m[footprint] = steps * CELL_M
+        return self._distances_m[footprint]
 
     def _cells_of(self, points_m: np.ndarray) -> np.ndarray:
         """Indices in the flattened grid; -1 outside it."""
@@ -108,6 +128,10 @@ class FloorPlan:
             clear[clear.copy()] = in_view & (self._sight_m[pixel] > raised_m[:, 2])
             self._clear_by_layer.append(clear)
         return self._clear_by_layer[layer]
+
+    @functools.cached_property
+    def _obstacles(self) -> Mask:
+        return self._holding(2 * self.support.plane.tolerance_m, MAX_OBSTACLE_FOOT_M)
 
     @functools.cached_property
     def _sight_m(self) -> np.ndarray:

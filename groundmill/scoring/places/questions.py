@@ -34,8 +34,8 @@ def free_space(view: View, direction: Direction, references: Sequence[SceneObjec
         if isinstance(found := _on_one_support(view, direction, references), Unknown):
             return found
         plan, footprints = found
-        region = _pixels(plan, direction, references, zones.on_support(plan, direction, footprints, NOMINAL_RADIUS_M))
-        region &= _roomy(view.frame, surfaces)
+        cells = _next_to(plan, footprints, zones.on_support(plan, direction, footprints, NOMINAL_RADIUS_M))
+        region = _pixels(plan, direction, references, cells) & _roomy(view.frame, surfaces)
     else:
         if not all(regions.stands_in_picture(each, _with_shadows(surfaces[0])) for each in references):
             return Unknown("not_on_surface")
@@ -51,7 +51,7 @@ def placement(
         return found
     plan, own, footprints = found
     cells = zones.on_support(plan, direction, footprints, own.radius_m) & plan.certainly_free(own)
-    region = _pixels(plan, direction, references, cells)
+    region = _pixels(plan, direction, references, _next_to(plan, footprints, cells, own))
     return Truth(references=(moved, *references), region=region) if region.any() else Unknown("no_room")
 
 
@@ -82,6 +82,13 @@ def _roomy(frame: Frame, surfaces: tuple[Surface, ...]) -> Mask:
 def _with_shadows(surface: Surface) -> Mask:
     """The dark line where a thing meets the table is left out of what is bare."""
     return regions.grown(masks.decode(surface.bare), CONTACT_SHADOW_PX)
+
+
+def _next_to(plan: FloorPlan, references: Sequence[Footprint], cells: Mask, *lifted: Footprint) -> Mask:
+    """A place on the far side of a third thing is not "just left of" the reference."""
+    for each in references:
+        cells = plan.in_line_with(each, cells, (*references, *lifted))
+    return cells
 
 
 def _pixels(plan: FloorPlan, direction: Direction, references: Sequence[SceneObject], cells: Mask) -> Mask:
