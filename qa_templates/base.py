@@ -31,6 +31,11 @@ class NameCounts:
     frames: Mapping[str, int] = field(default_factory=dict)
     together: Mapping[tuple[str, str], int] = field(default_factory=dict)
 
+    @classmethod
+    def of(cls, together: Mapping[tuple[str, str], int]) -> "NameCounts":
+        """`together` pairs each name with itself too."""
+        return cls({a: frames for (a, b), frames in together.items() if a == b}, together)
+
 
 @dataclass(frozen=True)
 class Subject:

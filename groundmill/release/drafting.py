@@ -29,8 +29,7 @@ SELECT a.label, b.label, count(*) FROM shown a JOIN shown b USING (frame_id) GRO
 
 
 def name_counts_in(database: duckdb.DuckDBPyConnection) -> NameCounts:
-    together = {(a, b): frames for a, b, frames in database.execute(_NAMES_TOGETHER).fetchall()}
-    return NameCounts({a: frames for (a, b), frames in together.items() if a == b}, together)
+    return NameCounts.of({(a, b): frames for a, b, frames in database.execute(_NAMES_TOGETHER).fetchall()})
 
 
 def draft_shards(
