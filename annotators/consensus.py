@@ -65,7 +65,8 @@ def consensus(reviews: Sequence[Review]) -> Consensus:
     for denial in denials:
         if not any(each.name == denial.name and iou(each.box, denial.box) >= SAME_THING_IOU for each in findings):
             findings.append(Finding(denial.name, denial.box, "rejected"))
-    states = _name_states(reviews, backers) | {each.name: "doubted" for each in findings if each.state == "disputed"}
+    states = _name_states(reviews, backers)
+    states.update((each.name, "doubted") for each in findings if each.state == "disputed")
     return Consensus(tuple(sorted(findings, key=lambda each: (each.name, each.box))), states)
 
 

@@ -1,0 +1,57 @@
+"""Writes a folder that Potato serves as it stands."""
+
+import json
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from groundmill.errors import BadInput
+from groundmill.lake.store import Lake
+from groundmill.progress import progress_bar
+from groundmill.review.items import ITEMS_FILE, Item, choose_frames, items_of
+from groundmill.reviews import Sample
+
+CONFIG_FILE = "config.yaml"
+ENLARGED_UP_TO_PX = 700  # Potato never enlarges a picture, and robots record some as small as 84 pixels
+_TEMPLATE = Path(__file__).with_name("potato")
+
+
+def write_project(lake: Lake, out: Path, count: int, sample: Sample, dataset: str | None, seed: int) -> list[Item]:
+    if not (nearest := next(path for path in (out, *out.parents) if path.exists())).is_dir():
+        raise BadInput(f"{nearest} is a file. Give a new or empty folder as --out.")
+    if out.exists() and any(path.name != ".DS_Store" for path in out.iterdir()):
+        raise BadInput(f"{out} is not empty, and may hold verdicts. Give a new or empty folder.")
+    chosen = choose_frames(lake, count, sample, dataset, seed)
+    (out / "media").mkdir(parents=True)
+    by_id = {}
+    with progress_bar("Writing", len(chosen), "frame") as bar:
+        for item, frame in items_of(lake, chosen, uuid.uuid4().hex, sample):
+            # The pixels as the models saw them: a browser would turn a JPEG by its EXIF tag.
+            scale = max(1, ENLARGED_UP_TO_PX // max(frame.size))
+            picture = frame.picture().resize((frame.width * scale, frame.height * scale))
+            picture.save(out / item.image.lstrip("/"), compress_level=1)
+            by_id[item.id] = item
+            bar.update()
+    items = [by_id[frame_id] for _, _, frame_id in chosen]
+    (out / ITEMS_FILE).write_text("".join(json.dumps(_with_predictions(item)) + "\n" for item in items))
+    for name in ("review.js", "review.css"):
+        shutil.copyfile(_TEMPLATE / name, out / "media" / name)
+    shutil.copyfile(_TEMPLATE / CONFIG_FILE, out / CONFIG_FILE)  # last: without it, half a project does not start
+    return items
+
+
+def _with_predictions(item: Item) -> dict[str, Any]:
+    """Potato keeps this field apart from a person's own regions."""
+    predictions = {}
+    for expression in item.expressions:
+        if expression.box:
+            x1, y1, x2, y2 = expression.box
+            shape = {
+                "x": x1 / item.width,
+                "y": y1 / item.height,
+                "width": (x2 - x1) / item.width,
+                "height": (y2 - y1) / item.height,
+            }
+            predictions[expression.id] = [{"type": "bbox", "label": "mark", "source": "ai", "coordinates": shape}]
+    return item.model_dump() | {"predictions": predictions}
