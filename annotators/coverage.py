@@ -1,13 +1,18 @@
 """For which names a frame's labels are complete, and which names are absent from it."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from groundmill import names
+from groundmill.annotators.confidence import Features, regime_of, set_features, weights_for
 from groundmill.annotators.interfaces import SCORE_FLOOR
 from groundmill.annotators.naming import MIN_CONCEPT_IOU
 from groundmill.geometry import area, edges_touched, iou, share_inside
 from groundmill.records import Coverage, EpisodeLabels, Frame, SceneObject
 from groundmill.scoring.rivals import instances_of, is_piece_of_its_parent, rivals_of
+from groundmill.settings.calibration import Regime
+from groundmill.settings.schema import DecideSettings
 
 # A label this sure rules out the thing's being something merely similar: this apple is no orange.
 SURE = 0.85
@@ -15,29 +20,54 @@ SIMILAR_AREA_RATIO = 2.0
 MIN_OBJECT_SHARE = 0.003  # of the picture
 
 
-def episode_coverage(labels: EpisodeLabels, rename: dict[str, str]) -> list[Coverage]:
-    kept = [each for each in labels.objects if each.kept and each.label]
-    counts = Counter((each.frame_id, each.label) for each in kept)
+@dataclass(frozen=True)
+class CandidateSet:
+    """A name's labels in a frame, which no rule doubts to be all of them."""
+
+    frame_id: str
+    name: str
+    regime: Regime
+    features: Features
+
+
+def episode_coverage(labels: EpisodeLabels, rename: dict[str, str], settings: DecideSettings) -> list[Coverage]:
+    coverage = []
+    for each in candidate_sets(labels, rename):
+        weights = weights_for("sets", each.regime, settings)
+        if (confidence := weights.probability(each.features)) >= weights.threshold:
+            coverage.append(Coverage(each.frame_id, (each.name,), "complete", confidence))
+    absent = _absent_names(labels, rename)
+    for frame in labels.frames if absent else ():
+        objects = [each for each in labels.objects if each.frame_id == frame.frame_id]
+        # Where nothing at all was recognised, finding no banana says little.
+        if (scores := [each.score for each in objects if each.kept]) and not _unseen_areas_px(objects, frame):
+            coverage.append(Coverage(frame.frame_id, absent, "absent", min(scores)))
+    return coverage
+
+
+def candidate_sets(labels: EpisodeLabels, rename: dict[str, str]) -> Iterator[CandidateSet]:
+    counts = Counter((each.frame_id, each.label) for each in labels.objects if each.kept and each.label)
     most_seen: Counter[str | None] = Counter()
     for (_, label), count in counts.items():
         most_seen[label] = max(most_seen[label], count)
-    absent = _absent_names(labels, rename)
-    coverage = []
+    regimes = {found.frame_id: regime_of(found) for found in labels.detections}
     for frame in labels.frames:
         objects = [each for each in labels.objects if each.frame_id == frame.frame_id]
-        unseen_px = [area(each.box) for each in objects if _was_never_looked_at(each, frame)]
-        for name in sorted({each.label for each in objects if each.kept and each.label}):
+        unseen_px = _unseen_areas_px(objects, frame)
+        for name in sorted({each.label for each in objects if each.kept and each.label and each.kind == "thing"}):
             instances = instances_of(name, objects)
             sizes_px = [area(each.box) for each in instances]
             if any(max(a, b) <= SIMILAR_AREA_RATIO * min(a, b) for a in sizes_px for b in unseen_px):
                 continue
             # Fewer than another frame of the episode shows: one is hidden, or was missed.
             if len(instances) == most_seen[name] and not _in_doubt(name, frame, objects, labels, rename):
-                coverage.append(Coverage(frame.frame_id, (name,), "complete", min(each.score for each in instances)))
-        # Where nothing at all was recognised, finding no banana says little.
-        if absent and not unseen_px and (scores := [each.score for each in objects if each.kept]):
-            coverage.append(Coverage(frame.frame_id, absent, "absent", min(scores)))
-    return coverage
+                yield CandidateSet(
+                    frame.frame_id, name, regimes[frame.frame_id], set_features(instances, objects, frame)
+                )
+
+
+def _unseen_areas_px(objects: list[SceneObject], frame: Frame) -> list[float]:
+    return [area(each.box) for each in objects if _was_never_looked_at(each, frame)]
 
 
 def _was_never_looked_at(each: SceneObject, frame: Frame) -> bool:
@@ -64,9 +94,9 @@ def _in_doubt(
 
 def _absent_names(labels: EpisodeLabels, rename: dict[str, str]) -> tuple[str, ...]:
     """Names that nothing in the whole episode hints at, in any camera, however weakly."""
-    listed = {_renamed(term.name, rename) for term in labels.vocabulary}
+    listed = {_renamed(term.name, rename) for term in labels.vocabulary if term.source != "list"}
     sure = {each.label for each in labels.objects if each.label and each.kept and each.score >= SURE}
-    if any(names.head(name) is None for name in listed | sure):
+    if not all(map(names.is_known, listed | sure)):
         return ()  # a thing that the lexicon does not know could be anything's synonym
     doubtful = {
         each.label
@@ -75,10 +105,13 @@ def _absent_names(labels: EpisodeLabels, rename: dict[str, str]) -> tuple[str, .
     } - sure
     raw = [each.name for each in labels.detections] + [each.name for each in labels.concepts]
     mentioned = listed | sure | {_renamed(name, rename) for name in raw if name} | set(rename)
+    looked_for = set(names.CAN_BE_ABSENT)
+    if any(regime_of(found) == "mirrored" for found in labels.detections):  # only the detector looked, for its classes
+        looked_for = {term.name for term in labels.vocabulary}
     return tuple(
         name
-        for name in names.CAN_BE_ABSENT
-        if not any(names.interchangeable(name, other) for other in mentioned)
+        for name in sorted(looked_for)
+        if not any(names.related(name, other) for other in mentioned)
         and not any(names.confusable(name, other) for other in doubtful | (listed - sure))
     )
 

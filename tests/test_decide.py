@@ -141,7 +141,7 @@ def test_a_name_is_absent_only_if_nothing_in_the_episode_hints_at_it():
 
 
 def test_nothing_is_absent_beside_a_thing_that_the_lexicon_does_not_know():
-    assert Episode("ramekin").cup(LEFT).covered("absent") == set()
+    assert Episode("glimmerflask").cup(LEFT).covered("absent") == set()
 
 
 def test_a_name_that_one_crop_suggests_needs_a_second_frame():

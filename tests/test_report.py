@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from groundmill.release.build import build_release
-from groundmill.release.recipe import Recipe
 from tests.lerobot_writer import LAYOUTS, SIZE, write_lerobot
+from tests.releases import build
 from tests.workspaces import Mill
 
 pytestmark = pytest.mark.slow
@@ -18,8 +17,8 @@ MARKUP = """<script>document.title = "ran"</script> <image> '"; {{ 7 * 7 }}"""
 def open_report(page, tmp_path, **settings):
     root = write_lerobot(tmp_path / "discs", tasks=(f"lift the banana, {MARKUP}", "lift the bowl"))
     mill = Mill(tmp_path / "workspace", datasets=[{"name": "<b>discs</b>", "path": str(root)}], **settings)
-    job = mill.annotate_in_process()
-    report = build_release(job.lake, job.plan, "r", Recipe(), job.settings) / "report.html"
+    mill.annotate_in_process()
+    report = build(mill) / "report.html"
     requests = []
     page.on("request", lambda request: requests.append(request.url))
     page.goto(report.as_uri())

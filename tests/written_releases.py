@@ -42,7 +42,9 @@ def write_release(folder, stored, shards, **fields):
     folder.mkdir(parents=True)
     counts = Counts()
     for number, (turns, scenes) in enumerate(shards):
-        (shard,) = gather_shards(turns, iter(scenes))
+        pictures = ((each.frame_id, each.image) for scene in scenes for each in scene.frames)
+        bare = (replace(scene, frames=tuple(replace(each, image=b"") for each in scene.frames)) for scene in scenes)
+        (shard,) = gather_shards(turns, bare, pictures)
         write_shard(folder, number, shard)
         counts.add(turns)
     checksums = {path.name: sha256_file(path) for path in folder.glob("*.parquet")}

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from groundmill.cli import datasets, demo, inspection, queries, releases, runs
+from groundmill.cli import datasets, demo, inspection, measuring, queries, releases, review, runs
 from groundmill.errors import GroundmillError
 
 app = typer.Typer(
@@ -25,9 +25,12 @@ for command in (
     releases.export,
     releases.diff,
     queries.sql,
+    measuring.measure,
+    measuring.calibrate,
     runs.serve,
 ):
     app.command()(command)
+app.add_typer(review.app, name="review")
 
 
 def main() -> None:

@@ -37,7 +37,7 @@ def _check_inputs(workspace: "Workspace") -> None:
         job.check_servers()
 
 
-def _start_prefect() -> None:
+def start_prefect() -> None:
     # Errors reach the user once, as a message. The run's log in the Prefect UI keeps the tracebacks.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
@@ -61,7 +61,7 @@ def annotate(
     """Bring the lake up to date with the listed datasets."""
     workspace = open_workspace(profile)
     _check_inputs(workspace)
-    _start_prefect()
+    start_prefect()
     from groundmill.flows.annotate import annotate as annotate_flow
 
     if report := annotate_flow(str(workspace.folder), workspace.settings.profile, sample):
@@ -76,7 +76,7 @@ def run_release(workspace: "Workspace", name: str, *, annotate_first: bool) -> P
     load_recipe(workspace, name)
     if annotate_first:
         _check_inputs(workspace)
-    _start_prefect()
+    start_prefect()
     from groundmill.flows.build_release import build_release
 
     return build_release(name, str(workspace.folder), annotate_first, workspace.settings.profile) / REPORT_FILE

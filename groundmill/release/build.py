@@ -21,6 +21,7 @@ from groundmill.release.admission import Admission
 from groundmill.release.audit import audit_release
 from groundmill.release.card import write_card
 from groundmill.release.drafting import draft_shards, name_counts_in
+from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.funnel import annotation_funnel
 from groundmill.release.inputs import InputTally
@@ -37,13 +38,22 @@ GROUP BY stage ORDER BY stage
 """
 
 
-def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace) -> Path:
-    """Returns the published folder. A release that fails its audit is not published."""
+def build_release(
+    lake: Lake,
+    plan: Sequence[PlannedEpisode],
+    name: str,
+    recipe: Recipe,
+    workspace: Workspace,
+    measurements: Sequence[Measurement] = (),
+) -> Path:
+    """Returns the published folder. A release that fails its audit or its `min_accuracy` is not published."""
     releases_folder(lake.folder).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=releases_folder(lake.folder)) as scratch:
         draft = Path(scratch, "release")
         draft.mkdir()
-        manifest = _write_draft(draft, lake, plan, name, recipe, workspace)
+        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements)
+        if recipe.min_accuracy and any("model" in each.label_origins for each in manifest.inputs):
+            enforce(recipe.min_accuracy, manifest.error_rates, name)
         if not (audit := audit_release(draft)).passed:
             fault = audit.faults[0]
             raise GroundmillError(
@@ -53,7 +63,13 @@ def build_release(lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe:
 
 
 def _write_draft(
-    draft: Path, lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
+    draft: Path,
+    lake: Lake,
+    plan: Sequence[PlannedEpisode],
+    name: str,
+    recipe: Recipe,
+    workspace: Workspace,
+    measurements: Sequence[Measurement],
 ) -> Manifest:
     families, benchmarks = families_of(workspace.folder), load_benchmarks(workspace)
     with connect(lake, [planned for planned in plan if recipe.takes(planned.dataset)]) as database:
@@ -83,6 +99,7 @@ def _write_draft(
             for each in benchmarks.checked()
         ],
         benchmarks_not_checked=benchmarks.not_checked(),
+        error_rates=[each.error_rate(counts.by_family) for each in measurements],
         counts=counts,
         funnel=funnel,
         empty_because=None if counts.samples else funnel.why_empty(),

@@ -46,6 +46,10 @@ def write_card(folder: Path, manifest: Manifest) -> None:
         # The oldest manifests list no inputs, and only their models tell.
         model_labelled=any("model" in each.label_origins for each in manifest.inputs)
         or (not manifest.inputs and any(manifest.models.values())),
+        error_rates=[
+            (each.statement(), markdown.table(("By", "Of", "Right (95% interval)", "Unjudged"), each.rows()))
+            for each in manifest.error_rates
+        ],
         benchmarks_table=markdown.table(
             ("Benchmark", "Pictures hashed", "Ids known", "Episodes excluded"),
             ((b.name, f"{b.pictures:,}", f"{b.ids:,}", f"{b.episodes_excluded:,}") for b in manifest.benchmarks),

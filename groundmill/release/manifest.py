@@ -12,6 +12,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.hashing import digest
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.records import Turn
+from groundmill.release.error_rates import ErrorRate
 from groundmill.release.funnel import Funnel
 
 FORMAT_VERSION = 2
@@ -67,6 +68,7 @@ class Manifest(BaseModel):
     inputs: list[Input] = []
     benchmarks: list[CheckedBenchmark] = []
     benchmarks_not_checked: list[str] = []  # well-known ones whose pictures the workspace did not have
+    error_rates: list[ErrorRate] = []
     counts: Counts
     funnel: Funnel
     empty_because: str | None = None

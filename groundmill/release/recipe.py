@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 import groundmill
 from groundmill.errors import BadInput
@@ -36,6 +36,12 @@ class Caps(StrictModel):
     samples_per_dataset: Cap | None = None
     vqa_share: float = Field(default=0.05, gt=0, le=1)  # of the samples
 
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_means_default(cls, values: Any) -> Any:
+        """Not here: null lifts a cap."""
+        return values
+
 
 class Recipe(StrictModel):
     description: str = ""
@@ -52,6 +58,7 @@ class Recipe(StrictModel):
     validation_datasets: Texts = ()
     split_by: Literal["episode", "task", "dataset"] = "episode"
     seed: int = 0
+    min_accuracy: float | None = Field(default=None, gt=0, le=1)
 
     def takes(self, dataset: str) -> bool:
         return self.datasets is None or dataset in self.datasets
@@ -117,8 +124,11 @@ def _flattened(path: Path, files: Mapping[str, Path], descendants: tuple[Path, .
         merged = _flattened(candidates[written.extends], files, (*descendants, path)) | {"description": ""}
     merged = _overlaid(merged, written.model_dump(exclude_unset=True, include=set(Recipe.model_fields)))
     for key in ("families", "domains", "datasets"):
-        if merged.get(key):  # adding to "all" changes nothing
-            merged[key] = tuple(dict.fromkeys((*merged[key], *getattr(written, f"add_{key}"))))
+        added = getattr(written, f"add_{key}")
+        if added and not merged.get(key):
+            raise BadInput(f"{path}: add_{key} has nothing to add to, since all {key} are taken already.")
+        if added:
+            merged[key] = tuple(dict.fromkeys((*merged[key], *added)))
     return merged
 
 

@@ -1,15 +1,17 @@
 """Every setting of `groundmill.yaml`. docs/settings.md explains them to users."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 
+from groundmill.errors import BadInput
 from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
+from groundmill.settings.calibration import Calibration, Probability
 from groundmill.settings.layout import Layout
 
 Profile = Literal["cpu", "gpu"]
 Domain = Literal["robot", "egocentric", "3d", "general"]
-Probability = Annotated[float, Field(ge=0, le=1)]
 Url = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^https?://\S+$")]
 Urls = Annotated[tuple[Url, ...], BeforeValidator(one_is_a_list)]
 
@@ -79,10 +81,18 @@ class StageOverrides(StrictModel):
 
 
 class DecideSettings(StrictModel):
-    min_confidence: Probability = 0.6
+    calibration: Calibration | None = None  # `groundmill calibrate` writes it
+    min_confidence: Probability | None = None  # in place of the calibration's threshold
     min_mask_score: Probability = 0.8
     rename: dict[Text, Text] = Field(default_factory=dict)
     block: Texts = ()
+
+    def check_models(self, models: Collection[str]) -> None:
+        """Weights that were fitted to one model's scores mean nothing for another's."""
+        if self.calibration and self.calibration.models and (others := set(models) - set(self.calibration.models)):
+            raise BadInput(
+                f"decide.calibration was not fitted to {min(others)}: run `groundmill calibrate` again, or remove it."
+            )
 
 
 class BackfillSettings(StrictModel):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from groundmill.errors import BadInput
+from groundmill.settings.calibration import Calibration
 from groundmill.settings.profiles import ANNOTATOR_STAGES, profile_for_this_machine, stage_settings
 from groundmill.settings.schema import DatasetSettings, Profile, Settings
 from groundmill.settings.yaml_files import read_yaml, validate, write_yaml
@@ -42,6 +43,13 @@ class Workspace:
         if "://" in settings.lake:
             raise BadInput(f"{path}: lake must be a folder, not {settings.lake!r}.")
         return cls(path.parent, settings)
+
+    @classmethod
+    def open_or_default(cls, folder: str | Path | None = None, profile: Profile | None = None) -> Self:
+        """For a command that needs no dataset listed."""
+        if (workspace_folder(folder) / SETTINGS_FILE).is_file():
+            return cls.open(folder, profile)
+        return cls(workspace_folder(folder), Settings(profile=profile or profile_for_this_machine()))
 
     def resolve(self, location: str) -> str:
         """Makes a path from the settings absolute, whichever folder the command runs in. URLs stay as they are."""
@@ -87,3 +95,12 @@ def add_dataset(folder: Path, dataset: DatasetSettings, section: Section = "data
         content[section].append(entry)
     folder.mkdir(parents=True, exist_ok=True)
     write_yaml(path, content)
+
+
+def save_calibration(folder: Path, calibration: Calibration) -> None:
+    """It takes the place of a threshold that was set by hand."""
+    content = read_yaml(folder / SETTINGS_FILE, keep_comments=True)
+    content["decide"] = content.get("decide") or {}
+    content["decide"].pop("min_confidence", None)
+    content["decide"]["calibration"] = calibration.model_dump(mode="json")
+    write_yaml(folder / SETTINGS_FILE, content)
