@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from groundmill import names
+from groundmill.names import affordances
 from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
 from groundmill.scoring.attributes import sure_attributes
 from groundmill.scoring.queries import Query
@@ -20,7 +21,17 @@ def propose(subject: Subject) -> Iterator[Proposal]:
 
 
 def seen_attributes(subject: Subject) -> list[tuple[str, str]]:
-    """Each name with each attribute that one of its instances surely has, short of "the orange orange"."""
+    """Each name with each attribute that one of its instances surely has."""
     things = (each for each in subject.view.things if each.label in subject.instance_counts)
     pairs = {(each.label or "", attribute) for each in things for attribute in sure_attributes(each, subject.view)}
-    return sorted(pair for pair in pairs if pair[1] not in names.words_of(pair[0]) and not names.is_animate(pair[0]))
+    return sorted(pair for pair in pairs if can_take(*pair))
+
+
+def can_take(name: str, attribute: str) -> bool:
+    """Not "the orange orange", nor "a blue red cup", nor "a white person"."""
+    if attribute in names.words_of(name) or names.is_animate(name):
+        return False
+    qualifiers = names.words_of(names.spoken(name))[:-1]
+    groups = [{*affordances.table("colours"), "gray"}]
+    groups += [{*group, *group.values()} for group in affordances.table("appearances").values()]
+    return not any(attribute in group and group.intersection(qualifiers) for group in groups)

@@ -45,6 +45,11 @@ class Subject:
     name_counts: NameCounts
     rng: random.Random  # seeded by the recipe, the family and the frame alone
 
+    @property
+    def task(self) -> str | None:
+        """The frame's instruction, unless it is blank or only punctuation."""
+        return self.view.frame.instruction if names.words_of(self.view.frame.instruction) else None
+
     @functools.cached_property
     def instance_counts(self) -> dict[str, int]:
         """Kept things, by the labels that a question can use."""

@@ -7,5 +7,5 @@ from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:
-    if task := subject.view.frame.instruction:
+    if task := subject.task:
         yield "point", Query(ask="destination", task=task)

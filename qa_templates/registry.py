@@ -9,7 +9,8 @@ from typing import Any
 
 from groundmill.errors import BadInput, brief
 from groundmill.qa_templates.base import Proposal, Subject
-from groundmill.qa_templates.wording import SHIPPED_WORDINGS, check_wording, expand
+from groundmill.qa_templates.wording import SHIPPED_WORDINGS, check_says, check_wording, expand
+from groundmill.scoring.queries import Query
 
 SHIPPED_NAMES = (
     *("category", "attribute", "position", "relation", "function", "task_role", "expression"),
@@ -54,4 +55,13 @@ def _users_own(path: Path) -> Family:
                 check_wording(text)
     except Exception as error:  # whatever the user's own code raises
         raise BadInput(f"{path} cannot be loaded as a question family: {brief(error)}") from error
-    return Family(module["propose"], wordings, module.get("IMAGES", 1))
+
+    def propose(subject: Subject) -> Iterator[Proposal]:
+        for key, query in module["propose"](subject):
+            if not isinstance(query, Query):
+                raise TypeError("propose must yield a key of WORDINGS and a Query")
+            if key in module["WORDINGS"]:
+                check_says(module["WORDINGS"][key], query)
+            yield key, query
+
+    return Family(propose, wordings, module.get("IMAGES", 1))

@@ -7,7 +7,7 @@ from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:
-    if task := subject.view.frame.instruction:
+    if task := subject.task:
         for ask in POINT_OR_BOX:
             yield ask, Query(ask=ask, role="moved", task=task)
             yield ask, Query(ask=ask, role="receiver", task=task)

@@ -9,6 +9,6 @@ from groundmill.scoring.queries import Query
 def propose(subject: Subject) -> Iterator[Proposal]:
     frame = subject.view.frame
     # With no task, nothing in the picture says where the arm will go.
-    for path in subject.view.scene.paths if frame.instruction else ():
+    for path in subject.view.scene.paths if subject.task else ():
         if path.frame_id == frame.frame_id:
-            yield "points", Query(ask="path", task=frame.instruction, arm=path.arm or None, until=path.until)
+            yield "points", Query(ask="path", task=subject.task, arm=path.arm or None, until=path.until)

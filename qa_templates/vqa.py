@@ -10,5 +10,5 @@ IMAGES = None
 
 def propose(subject: Subject) -> Iterator[Proposal]:
     for row in subject.view.scene.conversations:
-        if row.frame_ids == subject.view.frame_ids:
+        if row.frame_ids == subject.view.frame_ids and row.question.strip() and row.answer.strip():
             yield "text", Query(ask="text", said=row.question, said_at=(row.conversation, row.turn))

@@ -1,6 +1,7 @@
 """Putting a query into words."""
 
 import functools
+import itertools
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,25 +9,46 @@ from pathlib import Path
 from typing import Any
 
 from groundmill import names
-from groundmill.names import affordances
+from groundmill.names import affordances, grammar
 from groundmill.scoring.queries import Query, Referent, Relation
 from groundmill.settings.yaml_files import read_yaml
 
 VARIANTS = 6  # of the phrases within a wording; every list of phrases has a length that divides it
 _SLOTS = ("target", "is", "name", "plural", "a_name", "where", "task", "toucher", "gripper", "until", "said")
+_FORM_OF_ASK = {  # the other asks have a form of their own name
+    **dict.fromkeys(("exists", "holds", "fits"), "yes_no"),
+    **dict.fromkeys(("free_spot", "placement", "destination", "contact_point"), "point"),
+    "text": "verbatim",
+}
 
 
 def expand(parts: Mapping[str, Any]) -> list[str]:
     """Each of `asks`, followed by each of the answer formats that `form` names."""
-    if isinstance(parts["asks"], str) or not parts["asks"] or parts["form"] not in _FORMATS:
+    if isinstance(parts.get("asks"), str) or not parts.get("asks") or parts.get("form") not in _FORMATS:
         raise ValueError(f"a template needs a list of `asks`, and a `form` among {', '.join(_FORMATS)}")
     return [f"{ask} {answer_format}".strip() for ask in parts["asks"] for answer_format in _FORMATS[parts["form"]]]
 
 
+def _slots_of(wording: str) -> set[str]:
+    return {slot for _, slot, _, _ in string.Formatter().parse(wording) if slot is not None}
+
+
 def check_wording(wording: str) -> None:
-    for _, slot, _, _ in string.Formatter().parse(wording):
-        if slot is not None and slot not in _SLOTS:
-            raise ValueError(f"{{{slot}}} is not one of {', '.join(_SLOTS)}")
+    if unknown := _slots_of(wording) - set(_SLOTS):
+        raise ValueError(f"{{{min(unknown)}}} is not one of {', '.join(_SLOTS)}")
+
+
+def check_says(parts: Mapping[str, Any], query: Query) -> None:
+    """That a template asks for the form of answer that the query has, and leaves none of the query unsaid."""
+    if parts["form"] != (form := _FORM_OF_ASK.get(query.ask, query.ask)):
+        raise ValueError(f"the ask {query.ask} needs the form {form}, and not {parts['form']}")
+    refers = any(getattr(query, field) for field in Referent.model_fields)
+    needed: list[list[str]] = [[slot] for slot in ("where", "task", "until", "said") if getattr(query, slot)]
+    if refers:
+        needed.append(["toucher"] if query.ask == "contact_point" else ["target", "name", "plural", "a_name"])
+    for ask, slots in itertools.product(parts["asks"], needed):
+        if _slots_of(ask).isdisjoint(slots):
+            raise ValueError(f"{ask!r} needs {' or '.join(f'{{{slot}}}' for slot in slots)} to say {query.to_json()}")
 
 
 _SHIPPED = read_yaml(Path(__file__).with_name("wordings.yaml"))
@@ -51,7 +73,7 @@ class Wording:
     def _slots(self) -> dict[str, str]:
         query = self.query
         slots = {"target": self._describe(query), "is": "are" if names.is_plural(query.name or "it") else "is"}
-        if query.name:
+        if query.name and not (query.position or query.size or query.mark):  # which only `target` can say
             name, plural = (self._qualified(say(query.name), query) for say in (names.spoken, names.plural))
             slots |= {"name": name, "plural": plural, "a_name": self._indefinite(query.name, query)}
         if query.where:
@@ -68,14 +90,16 @@ class Wording:
         return self._choose((self.phrases or SHIPPED_PHRASES)[key], **slots)
 
     def _qualified(self, noun: str, referent: Referent) -> str:
-        words = (referent.attribute, noun, referent.relation and self._relate(referent.relation))
+        words = (referent.attribute, noun, self._relate(referent.relation) if referent.relation else None)
         return " ".join(filter(None, words))
 
     def _indefinite(self, name: str, referent: Referent) -> str:
         qualified = self._qualified(names.spoken(name), referent)
         if not names.is_countable(name):
             return f"any {qualified}"
-        return f"{names.with_article(referent.attribute or name).split()[0]} {qualified}"
+        # An attribute may also be a mass noun, such as "leather", and so its article goes by sound alone.
+        first = grammar.with_article(referent.attribute) if referent.attribute else names.with_article(name)
+        return f"{first.split()[0]} {qualified}"
 
     def _relate(self, relation: Relation) -> str:
         other = relation.other and self._describe(relation.other)

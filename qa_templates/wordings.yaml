@@ -218,7 +218,7 @@ templates:
     asks:
       - Where could {target} be set down {where} without touching anything?
       - Find a spot {where} with room for {target}.
-      - Move {target} so that it stands {where}, clear of everything else. Where should its centre go?
+      - Move {target} to a spot {where}, clear of everything else. Where should the centre go?
       - Point to a place {where} where {target} would fit.
       - I want to put {target} down {where}. Show me a spot with enough room.
       - Choose a clear spot {where} on which to set {target}.

@@ -23,18 +23,16 @@ def require(condition, complaint):
         raise Wrong(complaint)
 
 
-# For each function: words that ask for it, what serves it, and what somebody might use.
+# For each function: words that ask for it, and what serves it.
 FUNCTIONS = {
-    "cut": ("cut|slic|chop", {"knife", "scissors", "butter_knife"}, set()),
-    "cut_paper": ("paper|snip", {"scissors"}, set()),
-    "cut_food": ("slic|chop|cut", {"knife", "butter_knife"}, set()),
-    "drink": ("drink", {"cup", "mug"}, set()),
-    "wipe": ("wip", {"sponge", "towel"}, set()),
-    "drive_nail": ("nail", {"hammer"}, set()),
-    "spear_food": ("prongs|spaghetti|salad", {"fork"}, set()),
-    "cook": ("cook|stove|fry|boil", {"pot", "pan"}, set()),
-    "peel_and_eat": ("peel", {"banana"}, {"fruit"}),
-    "eat": ("eat|snack|hungry", {"banana", "apple", "fruit"}, set()),
+    "cut": ("cut|slic|chop", {"knife", "scissors", "butter_knife"}),
+    "cut_paper": ("paper|snip", {"scissors"}),
+    "drink": ("drink", {"cup", "mug"}),
+    "wipe": ("wip", {"sponge", "towel"}),
+    "drive_nail": ("nail", {"hammer"}),
+    "spear_food": ("prongs|spaghetti|salad", {"fork"}),
+    "cook": ("cook|stove|fry|boil", {"pot", "pan"}),
+    "peel_and_eat": ("peel", {"banana", "fruit"}),
 }
 ACTIONS = {"hold": ("hold|grasp", "handle"), "cut": ("cut|sharp", "blade")}
 RELATION_WORDS = {
@@ -116,7 +114,8 @@ def _words(referent):
 def check_question(question, query):
     ask = query["ask"]
     if ask == "text":
-        return require(question == query["said"], "the dataset's question was changed")
+        require(question == query["said"], "the dataset's question was changed")
+        return
     needed = [FORMATS[ask] + r"[^.]*\.$"]
     if "task" in query:
         needed.append(re.escape(f'"{query["task"]}"'))
@@ -132,7 +131,7 @@ def check_question(question, query):
         needed.append(rf"(every|each) (visible )?{one}\b|all (the )?({_plural(query['name'])}|scissors)")
     elif ask in ("exists", "point_or_none"):
         name = _words(query).removeprefix("the ")
-        article = "any" if query["name"] == "scissors" else "an" if name[0] in "aeiou" else "a"
+        article = "any" if query["name"] == "scissors" else "an" if name[0] in "aeiouE" else "a"
         needed.append(rf"\b(the|{article}{'|any' * (query['name'] == 'fruit')}) {name}\b")
     elif ask not in ("free_spot", "destination"):
         needed.append(_words(query))
@@ -161,6 +160,8 @@ class Judge:
     def __init__(self, pictures):
         self.pictures, self.picture = pictures, pictures[-1]
         self.things = [each for each in self.picture.things if each.kind != "part"]
+        # A role or a match rests on what the robot did, and cannot allow for a twin that nothing detected.
+        self.labelled = [each for each in self.things if each.fate != "missed"]
 
     def range_m(self, thing):
         require(thing.footprint_m, "there is no depth")
@@ -231,15 +232,16 @@ class Judge:
             return found
         require("name" not in referent, "the name gives the match away")
         looks = (found[0].name, found[0].paints)
-        return [each for each in self.things if each.identity == found[0].identity or (each.name, each.paints) == looks]
+        return [
+            each for each in self.labelled if each.identity == found[0].identity or (each.name, each.paints) == looks
+        ]
 
     def matches(self, referent):
         picture = self.picture
         if "mark" in referent:
             return self.marked(referent)
         if "function" in referent:
-            _, serving, makeshift = FUNCTIONS[referent["function"]]
-            require(not any(each.name in makeshift for each in self.things), "something else might do")
+            _, serving = FUNCTIONS[referent["function"]]
             return [each for each in self.things if each.name in serving]
         if part := referent.get("part"):
             whole, name = self.only(part["of"]), part.get("name") or ACTIONS[part["action"]][1]
@@ -247,7 +249,7 @@ class Judge:
         if "role" in referent:
             meant = picture.moved if referent["role"] == "moved" else picture.receiver
             require(meant, "nothing plays that role")
-            return self.named({"name": meant.name})  # all that the instruction says of it
+            return [each for each in self.labelled if meant.name in (each.name, *ALSO_CALLED.get(each.name, ()))]
         if "touched_by" in referent:
             return list({held for hand, held, _ in picture.touches if hand.name == referent["touched_by"]})
         if "expression" in referent:
@@ -309,7 +311,8 @@ class Judge:
     def check_place(self, query, answer):
         where, picture = query["where"], self.picture
         if query["ask"] == "fits":
-            return require(self.fits(self.only(query), where) in (None, answer == "yes"), "the fit is the opposite")
+            require(self.fits(self.only(query), where) in (None, answer == "yes"), "the fit is the opposite")
+            return
         (point,) = _points(answer, 1)
         require(self.is_well_inside(point, picture.table), "the point is not on bare table")
         spot = self.on_table_m(point) if picture.camera else np.array(point) * picture.size / 1000

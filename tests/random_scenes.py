@@ -361,6 +361,16 @@ def _stand_cuboids(rng):
     return things
 
 
+def _stand_a_narrow_gap(rng):
+    """Two things with a gap between them, and a third that is far too wide for it."""
+    x, y, gap = rng.uniform(-0.1, 0.1), rng.uniform(0.05, 0.12), rng.uniform(0.03, 0.05)
+    footprints = [(x - gap - 0.1, y, x - gap, y + 0.12), (x, y, x + 0.1, y + 0.12), (-0.07, -0.2, 0.08, -0.06)]
+    return [
+        Thing(name, (rng.choice(sorted(PAINTS)),), footprint_m=footprint, height_m=rng.uniform(0.03, 0.05))
+        for name, footprint in zip(("sponge", "apple", "pot"), footprints, strict=True)
+    ]
+
+
 def gap_m(one, other):
     """Between two footprints; 0 if they meet."""
     return math.hypot(*(max(one[axis] - other[axis + 2], other[axis] - one[axis + 2], 0) for axis in (0, 1)))
@@ -372,7 +382,7 @@ def table_top(seed):
     forward = np.array([0, math.cos(pitch), -math.sin(pitch)])
     camera = Camera(-0.8 * forward, np.array([[1, 0, 0], np.cross(forward, [1, 0, 0]), forward]), 290.0, size)
     rays = camera.rays(*np.meshgrid(np.arange(size[0]) + 0.5, np.arange(size[1]) + 0.5))
-    things = _stand_cuboids(rng)
+    things = _stand_a_narrow_gap(rng) if seed % 3 == 2 else _stand_cuboids(rng)
     depths = [(-0.7 - camera.position_m[2]) / rays[..., 2]]  # the floor
     for (x1, y1, x2, y2), bottom, top in [(TABLE_M, -0.03, 0), *((t.footprint_m, 0, t.height_m) for t in things)]:
         low, high = ((np.array(corner) - camera.position_m) / rays for corner in ((x1, y1, bottom), (x2, y2, top)))

@@ -38,6 +38,13 @@ def is_one_of(label: str | None, listed: list[str]) -> bool:
     return bool(label and (names.canonical(names.spoken(label)) in listed or names.head(label) in listed))
 
 
+def is_plainly_one_of(label: str | None, listed: list[str]) -> bool:
+    """With nothing before the name but its looks: `small red pot` is among `[pot]`, and `coffee pot` is not."""
+    words, plain = names.words_of(names.spoken(label or "")), {*attributes(), *table("plain_qualifiers")}
+    endings = (words[start:] for start in range(len(words)) if plain.issuperset(words[:start]))
+    return any(names.canonical(" ".join(ending)) in listed for ending in endings)
+
+
 def part_name(label: str | None) -> str | None:
     """None for a part that is not asked about."""
     _, has_whole, name = (label or "").partition(":")

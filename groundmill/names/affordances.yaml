@@ -144,7 +144,7 @@ unasked_parts: [side, inner side, inner wall, inner body, bottom, back, top, bas
 # Parts chosen by a verb. `of` limits the things that the verb makes sense for.
 actions:
   hold:
-    phrases: ["the part of {whole} to hold it by", "where to grasp {whole} to pick it up", "where you would hold {whole}"]
+    phrases: ["the part by which you would hold {whole}", "where to grasp {whole}", "where you would hold {whole}"]
     parts: [handle, grip]
     of: [cup, mug, pot, pan, frying pan, kettle, teapot, jug, pitcher, knife, fork, spoon, ladle, spatula, hammer,
       screwdriver, scissors, pliers, wrench, drill, broom, brush, basket, bucket, handbag, umbrella]
@@ -208,8 +208,12 @@ see_through: [glass, wine glass, jar, window, mirror, television, monitor, scree
   microwave, sink, clock, traffic light, potted plant, plant, pizza, sandwich, hot dog, cake, bicycle, tennis racket,
   fork, knife, spoon, scissors, book]
 
-# Open at the top, so that what is in them can be seen.
-containers: [bowl, basket, pot, pan, saucepan, frying pan, sink, box, bin, bucket, tray, crate, cup, mug]
+# Words that leave a thing what it is, besides the attributes. A red cup is to drink from, and an egg cup is not.
+plain_qualifiers: [small, little, big, large, tall, short, round, square, light, dark, gray, wood, steel, empty, steak,
+  butcher, kitchen, folding, rocking, deck, bunk, alarm, wall, computer, comic, hardback, paperback, bath, soup, mandarin]
+
+# Open at the top, so that what is in them can be seen. A box may be closed.
+containers: [bowl, basket, pot, pan, saucepan, frying pan, sink, bin, bucket, tray, crate, cup, mug]
 
 # COCO often draws one outline around a bunch or a row of these.
 bunched: [banana, book, carrot, broccoli, grape]

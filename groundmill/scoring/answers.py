@@ -47,6 +47,10 @@ def write_answer(query: Query, truth: Truth, view: View) -> str | Unknown:
         return Unknown("too_small")
     if (query.ask in ("count", "points") or form == "box") and any(_may_be_several(o, view) for o in truth.objects):
         return Unknown("may_be_several")
+    # A row of books under one outline has no second book, and its middle is not the leftmost.
+    ranked = [each for each in (*truth.objects, *truth.references) if each.label == query.name]
+    if (query.position or query.size) and (any(_may_be_several(o, view) for o in ranked) or _is_a_heap(ranked, view)):
+        return Unknown("may_be_several")
     if query.ask in ("count", "points") and _is_a_heap(truth.objects, view):
         return Unknown("may_be_several")
     if (words := _words(query, truth)) is not None:
@@ -77,7 +81,11 @@ def _may_be_several(each: SceneObject, view: View) -> bool:
 def _is_a_heap(objects: Sequence[SceneObject], view: View) -> bool:
     """In a heap of fruit, COCO outlines the few on top."""
     is_coco = bool(_COCO_PHOTOGRAPH.search(view.frame.source_path))
-    return is_coco and len(objects) > MIN_PIECES_OF_A_HEAP and affordances.is_one_of(objects[0].label, affordances.table("heaped"))
+    return (
+        is_coco
+        and len(objects) > MIN_PIECES_OF_A_HEAP
+        and affordances.is_one_of(objects[0].label, affordances.table("heaped"))
+    )
 
 
 def _words(query: Query, truth: Truth) -> str | None:
@@ -131,7 +139,7 @@ def parse_coordinates(text: str, form: str) -> list[list[int]] | None:
     """The points of an answer, or its box as the only row. None if the text is not exactly that."""
     try:
         value: Any = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     rows, width = ([value], 4) if form == "box" else (value, 2)
     well_formed = isinstance(rows, list) and all(

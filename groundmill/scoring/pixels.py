@@ -1,12 +1,12 @@
 """An object's visible pixels, and a point well inside them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from groundmill import masks
-from groundmill.geometry import ANSWER_SCALE, Point, intersection
+from groundmill.geometry import ANSWER_SCALE, Point, area, intersection
 from groundmill.masks import Mask
 from groundmill.records import Rle, SceneObject
 from groundmill.scoring.view import View
@@ -24,8 +24,9 @@ def point_on(target: SceneObject, view: View) -> Point | None:
     if target.mask is None:
         return target.point
     # What looks like a part may be an unnamed thing lying on the object, so stay off parts where there is room.
+    boxes = tuple(_unoutlined_on(target, view))
     for own_parts in (True, False):
-        deepest = _deepest_point(target.mask, _covering(target, view, own_parts=own_parts))
+        deepest = _deepest_point(target.mask, (*_covering(target, view, own_parts=own_parts), *boxes))
         if deepest and deepest[1] >= _needed_depth_px(view) + 2 * own_parts * MIN_POINT_DEPTH_PX:
             return deepest[0]
     return None
@@ -51,6 +52,17 @@ def _covering(target: SceneObject, view: View, *, own_parts: bool) -> tuple[Rle,
         and masks.area_px(other.mask) < limit_px
         and (other.parent_id != target.object_id or (own_parts and other.drop_reason != "duplicate"))
     )
+
+
+def _unoutlined_on(target: SceneObject, view: View) -> Iterator[Rle]:
+    """A smaller region that has only a box may be anywhere in that box."""
+    for other in view.objects:
+        is_on_it = intersection(other.box, target.box) and area(other.box) < area(target.box)
+        if other.mask is None and is_on_it and other.parent_id != target.object_id:
+            x1, y1, x2, y2 = (max(0, round(value)) for value in other.box)
+            pixels = np.zeros(view.frame.size[::-1], dtype=bool)
+            pixels[y1:y2, x1:x2] = True
+            yield masks.encode(pixels)
 
 
 def _uncovered(mask: Rle, covering: Sequence[Rle]) -> Mask:

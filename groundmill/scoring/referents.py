@@ -30,11 +30,21 @@ def matches(referent: Referent, view: View) -> Matches:
     if referent.part:
         return _part(referent.part, view)
     if referent.touched_by:
-        return touched_by(referent.touched_by, view)
-    for row in view.scene.expressions:
-        if (row.frame_id, row.text) == (view.frame.frame_id, referent.expression):
-            return Matches(tuple(each for each in view.objects if each.object_id in row.object_ids))
-    return Matches(doubt="no_evidence")
+        found = touched_by(referent.touched_by, view)
+        return found if all(each.kept for each in found.sure) else Matches(doubt="no_evidence")
+    return _described(referent.expression or "", view)
+
+
+def _described(expression: str, view: View) -> Matches:
+    words = names.words_of(expression)
+    rows = [row for row in view.scene.expressions if row.frame_id == view.frame.frame_id]
+    # Two labellers may each write "man", and mean different ones.
+    meanings = {frozenset(row.object_ids) for row in rows if words and names.words_of(row.text) == words}
+    if len(meanings) != 1:
+        return Matches(doubt="possible_rival" if meanings else "no_evidence")
+    (meant,) = meanings
+    sure = tuple(each for each in view.objects if each.object_id in meant and each.kept)
+    return Matches(sure, None if len(sure) == len(meant) else "no_evidence")
 
 
 def references_of(relation: Relation, view: View) -> tuple[SceneObject, ...] | Unknown:
@@ -103,7 +113,7 @@ def _marked(mark: Mark, name: str | None, view: View) -> Matches:
 def _serving(key: str, view: View) -> Matches:
     if not (function := affordances.table("functions").get(key)):
         return Matches(doubt="no_evidence")
-    sure = tuple(each for each in view.things if affordances.is_one_of(each.label, function["names"]))
+    sure = tuple(each for each in view.things if affordances.is_plainly_one_of(each.label, function["names"]))
     own_ids = {each.object_id for each in sure}
     hints = {
         hint
@@ -112,7 +122,8 @@ def _serving(key: str, view: View) -> Matches:
         for hint in (each.label, *each.other_names)
         if hint
     }
-    if any(names.may_be_called(hint, name) for hint in hints for name in function["names"] + function.get("maybe", [])):
+    might = function["names"] + function.get("maybe", [])
+    if any(affordances.is_one_of(hint, might) or any(names.may_be_called(hint, n) for n in might) for hint in hints):
         return Matches(sure, "possible_rival")
     looked_for = {names.canonical(names.spoken(name)) for name in view.coverage}
     # A mug that is known to be the only one stands in for "cup", which a labeller would not also call absent.

@@ -56,7 +56,7 @@ def _is_between(each: SceneObject, one: SceneObject, other: SceneObject) -> bool
 
 
 def _is_inside(each: SceneObject, container: SceneObject) -> bool | None:
-    if not affordances.is_one_of(container.label, affordances.table("containers")):
+    if not affordances.is_plainly_one_of(container.label, affordances.table("containers")):
         return None
     if gap(each.box, container.box):
         return False
@@ -65,4 +65,4 @@ def _is_inside(each: SceneObject, container: SceneObject) -> bool | None:
     # What stands in front of a bowl reaches below it, or hides its lower edge.
     x1, _, x2, y2 = (round(value) for value in each.box)
     below = masks.decode(container.mask)[y2:, x1:x2].any(axis=0)
-    return (share_inside(each.box, container.box) >= 0.9 and len(below) > 0 and below.mean() >= 0.9) or None
+    return (share_inside(each.box, container.box) >= 0.9 and below.size > 0 and bool(below.mean() >= 0.9)) or None

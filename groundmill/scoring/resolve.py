@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from groundmill.geometry import centre
 from groundmill.scoring import places, robot
+from groundmill.scoring.paths import POINTS_PER_PATH
 from groundmill.scoring.queries import Query, Relation
 from groundmill.scoring.referents import matches, references_of
 from groundmill.scoring.relations import holds
@@ -21,9 +22,12 @@ def resolve(query: Query, view: View) -> Truth | Unknown:
         case "contact_point":
             return robot.contact_point(query.touched_by or "", view)
         case "path":
-            return robot.path(query.arm or "", query.until, view)
+            found = robot.path(query.arm or "", query.until, view)
+            return found if isinstance(found, Unknown) or len(found.path) == POINTS_PER_PATH else Unknown("no_evidence")
         case "text":
             return _passed_through(query, view)
+    if query.ask in ("count", "points") and (query.part or query.touched_by):  # nothing says that all are labelled
+        return Unknown("set_not_known_complete")
     return _about_objects(query.ask, matches(query, view))
 
 
