@@ -135,12 +135,46 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Looks:
-    """What a release measured from an object's own pixels."""
+    """What was measured from an object's own pixels."""
 
     object_id: str
     colour: str | None = None  # only where anyone would call it that
     possible_colours: tuple[str, ...] = ()  # all that someone might call it; none: they could not be measured
     centre_m: tuple[float, float, float] | None = None  # of its visible side, in the camera's axes
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """Two segments of an episode that seem to show one thing; or, as twins in one frame, two things of a kind."""
+
+    object_id: str
+    other_id: str
+    basis: Literal["place", "carried", "looks", "geometry", "twin"]
+    score: float
+
+
+@dataclass(frozen=True, slots=True)
+class Movement:
+    """What one camera saw of one grasp: the segment that was carried off, or the reason that none is known."""
+
+    camera: str
+    arm: str
+    grasp_index: int
+    release_index: int | None
+    reason: str | None = None
+    object_id: str | None = None  # in a keyframe before the grasp
+    confidence: float = 0.0
+    rest: Rle | None = None  # the pixels of that keyframe which it covers in the end
+    support_ids: tuple[str, ...] = ()  # segments that it came to rest in or on, smallest first
+    looks: tuple[Looks, ...] = ()  # of it and of those, to hold against the instruction's colour words
+
+
+@dataclass(frozen=True, slots=True)
+class RobotRegion:
+    """A segment that moves as the robot does."""
+
+    object_id: str
+    held_id: str | None = None  # the segment that it is holding
 
 
 @dataclass(frozen=True, slots=True)
@@ -292,6 +326,10 @@ class EpisodeLabels:
     segments: list[Segment] = field(default_factory=list)
     concepts: list[Concept] = field(default_factory=list)
     verdicts: list[Verdict] = field(default_factory=list)
+    links: list[Link] = field(default_factory=list)
+    movements: list[Movement] = field(default_factory=list)
+    robot_regions: list[RobotRegion] = field(default_factory=list)
+    carried_paths: list[ImagePath] = field(default_factory=list)
     objects: list[SceneObject] = field(default_factory=list)
     coverage: list[Coverage] = field(default_factory=list)
     expressions: list[Expression] = field(default_factory=list)
@@ -299,6 +337,7 @@ class EpisodeLabels:
     conversations: list[ConversationTurn] = field(default_factory=list)
     roles: list[Role] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
+    image_paths: list[ImagePath] = field(default_factory=list)  # the carried paths that fit the instruction
     listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting; the one field that is no table
 
     def terms(self, camera: str) -> list[Term]:
@@ -323,7 +362,8 @@ STAGE_TABLES: dict[str, tuple[str, ...]] = {
     "segment": ("segments",),
     "recognise": ("concepts",),
     "verify": ("verdicts",),
-    "decide": ("objects", "coverage"),
+    "witness": ("links", "movements", "robot_regions", "carried_paths"),
+    "decide": ("objects", "coverage", "contacts", "roles", "tracks", "image_paths"),
     "import": (
         *("frames", "gripper_events", "arm_paths", "objects", "coverage"),
         *("expressions", "contacts", "conversations", "roles", "tracks"),

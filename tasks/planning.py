@@ -26,7 +26,8 @@ STAGE_VERSIONS = {
     "segment": 1,
     "recognise": 1,
     "verify": 1,
-    "decide": 2,
+    "witness": 1,
+    "decide": 3,
     "import": 2,
 }
 _CHOOSING_SETTINGS = {
@@ -97,14 +98,14 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
     if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, _annotator_hash(settings)}:
         say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
     deciding = {dataset.name: _decide_identity(settings, dataset.name) for dataset in settings.datasets}
-    return [
-        replace(
-            each, stage_keys=each.stage_keys | {"decide": digest(deciding[each.dataset], each.stage_keys["verify"])}
-        )
-        if "verify" in each.stage_keys
-        else each
-        for each in plan
-    ]
+    return [_with_decide_key(each, deciding[each.dataset]) for each in plan]
+
+
+def _with_decide_key(planned: PlannedEpisode, deciding: str) -> PlannedEpisode:
+    """A lake from before the witness stage is decided without it."""
+    keys = planned.stage_keys
+    before = keys.get("witness") or keys.get("verify")
+    return replace(planned, stage_keys=keys | {"decide": digest(deciding, before)}) if before else planned
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:
@@ -157,6 +158,8 @@ def _stage_keys(
             if stage == "vocabulary" and dataset.vocabulary:
                 key = digest(key, sorted(set(dataset.vocabulary)))
             yield stage, key
+        key = digest("witness", STAGE_VERSIONS["witness"], key)
+        yield "witness", key
         yield "decide", digest(deciding, key)
 
     return keys_of

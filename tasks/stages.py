@@ -14,9 +14,10 @@ from groundmill.settings.schema import Settings
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.planning import Job
 from groundmill.tasks.sizing import size_pool
-from groundmill.tasks.worker import AnnotatorWorker, Outcome, ReadingWorker, Work
+from groundmill.tasks.worker import AnnotatorWorker, Outcome, ReadingWorker, WitnessWorker, Work
 
 ATTEMPTS_AFTER_CRASH = 2
+MAX_VIDEOS_WITNESSED_IN_DRIVER = 32  # starting actors would take about as long
 Advance = Callable[[int], None]  # told how many stage results were just finished
 
 
@@ -30,7 +31,7 @@ def stage_groups(job: Job) -> list[tuple[str, ...]]:
         else:
             groups.append((stage,))
         previous = spec
-    return groups
+    return [*groups, ("witness",)]
 
 
 def _stages_before(stage: str) -> Sequence[str]:
@@ -42,14 +43,22 @@ def _pending(results: Results, episodes: Sequence[PlannedEpisode], group: Sequen
     return [
         planned
         for planned in episodes
-        if results.stages_to_do(planned) & set(group) and all(results.is_done(planned, stage) for stage in earlier)
+        if results.stages_to_do(planned) & set(group)
+        and all(results.is_done(planned, stage) for stage in earlier if stage in planned.stage_keys)
     ]
+
+
+def _runs_in_driver(job: Job, episodes: Sequence[PlannedEpisode], stage: str) -> bool:
+    if stage == "witness":  # it has nothing to do for a single picture
+        videos = [planned for planned in episodes if stage in planned.stage_keys and planned.length != 1]
+        return len(videos) <= MAX_VIDEOS_WITNESSED_IN_DRIVER
+    return stage in job.specs and not job.specs[stage].needs_actor
 
 
 def run_group(
     job: Job, cluster: Cluster, episodes: Sequence[PlannedEpisode], group: Sequence[str], advance: Advance
 ) -> None:
-    in_place = group[0] in job.specs and not job.specs[group[0]].needs_actor
+    in_place = _runs_in_driver(job, episodes, group[0])
     if not in_place and _pending(Results(job.lake, episodes), episodes, group):
         cluster.start()  # may wait for another job, which may do this very work
     writer = LabelWriter(job.lake)
@@ -90,15 +99,17 @@ def _outcomes(
     needed = [stage for stage in group if any(stage in results.stages_to_do(planned) for planned in pending)]
     specs = [job.specs[stage] for stage in needed if stage in job.specs]
     tables = [table for stage in _stages_before(needed[-1]) for table in STAGE_TABLES[stage]]
+    is_witness = needed == ["witness"]
 
     def work() -> Iterator[Work]:
-        for planned, labels in zip(pending, results.read(pending, tables, images=not in_place), strict=True):
+        read = results.read(pending, tables, images=is_witness or not in_place)
+        for planned, labels in zip(pending, read, strict=True):
             to_do = results.stages_to_do(planned)
             labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
             yield Work(labels, {stage: planned.stage_keys[stage] for stage in needed if stage in to_do})
 
     if in_place:
-        worker = AnnotatorWorker(specs)
+        worker = WitnessWorker(job.sources) if is_witness else AnnotatorWorker(specs)
         worker.load()
         yield from map(worker.run, work())
         return
@@ -108,6 +119,8 @@ def _outcomes(
     say(f"{' + '.join(needed)}: {len(pending):,} episode{'s' * (len(pending) != 1)} on {size}")
     if specs:
         yield from map_over_pool(AnnotatorWorker, [specs], size, work())
+    elif is_witness:
+        yield from map_over_pool(WitnessWorker, [job.sources], size, work())
     else:
         yield from map_over_pool(ReadingWorker, [job.sources, job.settings.keyframes], size, work())
 

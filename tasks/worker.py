@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 
 from groundmill.annotators.backends import StageFunction, StageSpec, load_stage
 from groundmill.annotators.frames import extract_frames, picture_problems
+from groundmill.annotators.witness.stage import witness
 from groundmill.errors import BadInput, GroundmillError, ServerDown, Unreadable, brief, may_pass
 from groundmill.lake.tables import StageResult
 from groundmill.records import EpisodeLabels
 from groundmill.settings.schema import KeyframeSettings
 from groundmill.sources import Source
 from groundmill.sources.labelled_source import LabelledSource
+from groundmill.sources.recording_source import RecordingSource
 
 
 @dataclass(frozen=True)
@@ -96,3 +98,23 @@ class ReadingWorker:
             reason = f"no usable picture: {problems or 'the dataset has no camera'}"
             return Outcome(labels, [replace(result, status="unreadable", reason=reason)])
         return Outcome(labels, [replace(result, reason=problems, seconds=time.monotonic() - started)])
+
+
+class WitnessWorker:
+    """The stage that reads a recording again, for what happens between its keyframes."""
+
+    def __init__(self, sources: Mapping[str, Source]) -> None:
+        self._sources = {name: source for name, source in sources.items() if isinstance(source, RecordingSource)}
+
+    def load(self) -> None:
+        """There is no model."""
+
+    def run(self, work: Work) -> Outcome:
+        labels, started = work.labels, time.monotonic()
+        result = StageResult(labels.dataset, labels.episode, "witness", work.stage_keys["witness"], "done")
+        try:
+            witness(self._sources[labels.dataset], labels)
+        except Exception as error:  # one odd episode must not end a night's work
+            result = replace(result, status="failed", reason=brief(error))
+        labels.frames = []  # the lake has the pictures already
+        return Outcome(labels, [replace(result, seconds=time.monotonic() - started)])

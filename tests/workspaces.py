@@ -7,9 +7,10 @@ import sys
 
 from groundmill.annotators.backends import load_stage
 from groundmill.annotators.decide import decide
+from groundmill.annotators.witness.stage import witness
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import StageResult
-from groundmill.records import EpisodeLabels
+from groundmill.records import STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.planning import Job
 from groundmill.tasks.worker import ReadingWorker, Work
@@ -66,12 +67,14 @@ class Mill:
         job.scan()
         return job
 
-    def annotate_in_process(self):
+    def annotate_in_process(self, until="decide"):
         """Fills the lake without Ray or Prefect."""
         job = self.scanned_job()
         job.lake.adopt_plan(job.plan)
         functions = {stage: load_stage(spec) for stage, spec in job.specs.items()}
+        functions["witness"] = lambda labels, key: witness(job.sources[labels.dataset], labels)
         functions["decide"] = lambda labels, key: decide(labels, job.settings.decide_for(labels.dataset))
+        functions = {stage: run for stage, run in functions.items() if STAGES.index(stage) <= STAGES.index(until)}
         with LabelWriter(job.lake) as writer:
             for planned in (each for each in job.plan if each.stage_keys):
                 labels, keys = EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys

@@ -1,14 +1,9 @@
-"""The robot as a witness: what an episode's motion says about its objects."""
+"""The robot as a witness: what an episode's motion says about its objects.
 
-from collections.abc import Mapping
+`stage.py` looks at pictures and knows no names. `decide` calls the two functions here, which see no pictures.
+"""
 
-from groundmill.records import EpisodeLabels
+from groundmill.annotators.witness.apply import apply_witness
+from groundmill.annotators.witness.tracks import agreement
 
-
-def apply_witness(labels: EpisodeLabels) -> None:
-    """With no witness rows, it does nothing."""
-
-
-def agreement(labels: EpisodeLabels, names_by_object: Mapping[str, str]) -> dict[str, tuple[float, float]]:
-    """For each linked object, the share of its other keyframes, and of its other cameras, that give it its name."""
-    return {}
+__all__ = ["agreement", "apply_witness"]

@@ -8,9 +8,9 @@ from groundmill.hashing import digest
 from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records import STAGE_TABLES, EpisodeLabels, Scene
-from groundmill.scoring.paths import projected_paths
+from groundmill.scoring.paths import paths_in
 
-_TABLES = (*STAGE_TABLES["import"], "vocabulary")
+_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
 
 
 def read_scenes(results: Results, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:
@@ -45,7 +45,7 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             conversations=tuple(each for each in labels.conversations if set(each.frame_ids) <= set(frame_ids)),
             roles=_in(labels.roles, frame_ids),
             tracks=_in(labels.tracks, frame_ids),
-            paths=tuple(path for frame in frames for path in projected_paths(labels, frame)),
+            paths=tuple(path for frame in frames for path in paths_in(frame, labels)),
             # A listed name says what to look for, and not that it is there.
             vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.source != "list"})),
         )

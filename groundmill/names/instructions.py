@@ -26,6 +26,7 @@ _NOT_ONE_OBJECT = frozenset(
 class Task:
     moved: str | None  # noun phrases, in lower case
     receiver: str | None  # None also where the place is only beside something
+    says_where: bool = False  # it is to be put down
 
 
 @functools.lru_cache(maxsize=4096)
@@ -34,7 +35,7 @@ def read_task(instruction: str) -> Task:
     if not (match := next(filter(None, (re.fullmatch(pattern, text) for pattern in _PATTERNS)), None)):
         return Task(None, None)
     onto = re.fullmatch(rf"(?:{_ONTO}) (.+?)(?: (?:which|that) is .*)?", match.groupdict().get("rest") or "")
-    return Task(_one_object(match["moved"]), _one_object(onto[1]) if onto else None)
+    return Task(_one_object(match["moved"]), _one_object(onto[1]) if onto else None, "rest" in match.groupdict())
 
 
 def _one_object(phrase: str) -> str | None:

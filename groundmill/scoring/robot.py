@@ -20,11 +20,11 @@ def in_role(role: str, view: View) -> Matches:
     task = read_task(view.frame.instruction)
     phrase = task.moved if role == "moved" else task.receiver
     stated = [row for row in view.scene.roles if row.frame_id == view.frame.frame_id]
+    wanted = {row.object_id for row in stated if (row.role == "moved") == (role == "moved")}
     if role == "receiver" and not phrase:  # a stated destination may be only a landmark
         return Matches(doubt="instruction_unclear")
-    if not stated:
+    if not wanted:
         return _by_phrase(phrase, view) if phrase else Matches(doubt="instruction_unclear")
-    wanted = {row.object_id for row in stated if (row.role == "moved") == (role == "moved")}
     found = [each for each in view.objects if each.object_id in wanted]
     if len(found) != 1 or found[0] not in view.things:
         return Matches(doubt="no_evidence")
@@ -72,6 +72,9 @@ def toucher_name(each: SceneObject) -> str:
 
 def touched_by(toucher: str, view: View) -> Matches:
     hands = [each for each in view.objects if each.kind in ("hand", "robot") and toucher_name(each) == toucher]
+    # A model cuts one robot into many regions, of which the contact names the one that holds.
+    holding = {row.hand_id for row in view.scene.contacts}
+    hands = [each for each in hands if (each.kind, each.origin) != ("robot", "model") or each.object_id in holding]
     if len(hands) != 1:
         return Matches(doubt="possible_rival" if hands else "no_evidence")
     touched = {row.object_id for row in view.scene.contacts if row.hand_id == hands[0].object_id}
