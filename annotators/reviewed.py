@@ -23,7 +23,7 @@ def reviewed_truth(frame: Frame, reviews: Sequence[Review]) -> tuple[list[SceneO
 
 
 def apply_reviews(labels: EpisodeLabels, reviews: Sequence[Review]) -> None:
-    """Corrects objects and coverage, and removes the roles, tracks and contacts that the corrections undermine."""
+    """Corrects objects and coverage, and removes the roles, paths, tracks and contacts that rest on an error."""
     by_frame = defaultdict(list)
     for review in reviews:
         by_frame[review.frame_id].append(review)
@@ -39,6 +39,8 @@ def apply_reviews(labels: EpisodeLabels, reviews: Sequence[Review]) -> None:
         labels.coverage = [row for row in rows if row.names] + _coverage_of(agreed, frame_id)
 
         undone = {old.object_id for old, new in zip(before, after, strict=False) if _is_undone(old, new)}
+        if any(row.role == "moved" and row.object_id in undone for row in labels.roles):
+            labels.image_paths = [path for path in labels.image_paths if path.frame_id != frame_id]
         labels.roles = [row for row in labels.roles if row.object_id not in undone]
         labels.tracks = [row for row in labels.tracks if row.object_id not in undone]
         labels.contacts = [row for row in labels.contacts if not {row.object_id, row.hand_id} & undone]

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from groundmill.annotators.reviewed import apply_reviews, reviewed_truth
-from groundmill.records import Contact, Coverage, EpisodeLabels, Role, Scene, Track
+from groundmill.records import Contact, Coverage, EpisodeLabels, ImagePath, Role, Scene, Track
 from groundmill.reviews import Mark, Review
 from groundmill.scoring.rivals import named, rivals_of
 from groundmill.scoring.view import View
@@ -75,12 +75,14 @@ def test_a_rejected_label_is_no_rival_and_takes_its_roles_tracks_and_contacts_wi
         roles=[Role("f", wrong.object_id, "moved")],
         tracks=[Track("f", wrong.object_id, "t"), Track("f", real.object_id, "u")],
         contacts=[Contact("f", "hand", wrong.object_id)],
+        image_paths=[ImagePath("f", "", "release", ((320, 120), (30, 30)))],
     )
     assert kept(labels.objects) == [("apple", LEFT, "model")]
     assert labels.objects[1].drop_reason == "rejected_in_review"
     assert not rivals_of("apple", labels.objects)
     assert rivals_of("sponge", labels.objects) == [labels.objects[1]]
     assert (labels.roles, labels.contacts, [row.track_id for row in labels.tracks]) == ([], [], ["u"])
+    assert not labels.image_paths
     # What the model took for an apple may well be a tomato.
     assert states(labels.coverage) == {"hammer": ("absent", "model")}
 

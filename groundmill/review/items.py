@@ -44,7 +44,6 @@ class Expression(BaseModel):
 
 class Item(BaseModel):
     id: str  # the frame's
-    image: str
     instruction: str
     dataset: str
     episode: str
@@ -82,7 +81,6 @@ def items_of(
         for frame in (each for each in labels.frames if each.frame_id in frame_ids):
             item = Item(
                 id=frame.frame_id,
-                image=f"/media/{frame.frame_id}.png",
                 instruction=frame.instruction,
                 dataset=labels.dataset,
                 episode=labels.episode,

@@ -30,19 +30,19 @@ def write_project(lake: Lake, out: Path, count: int, sample: Sample, dataset: st
             # The pixels as the models saw them: a browser would turn a JPEG by its EXIF tag.
             scale = max(1, ENLARGED_UP_TO_PX // max(frame.size))
             picture = frame.picture().resize((frame.width * scale, frame.height * scale))
-            picture.save(out / item.image.lstrip("/"), compress_level=1)
+            picture.save(out / _image_path(item).lstrip("/"), compress_level=1)
             by_id[item.id] = item
             bar.update()
     items = [by_id[frame_id] for _, _, frame_id in chosen]
-    (out / ITEMS_FILE).write_text("".join(json.dumps(_with_predictions(item)) + "\n" for item in items))
+    (out / ITEMS_FILE).write_text("".join(json.dumps(_for_potato(item)) + "\n" for item in items))
     for name in ("review.js", "review.css"):
         shutil.copyfile(_TEMPLATE / name, out / "media" / name)
     shutil.copyfile(_TEMPLATE / CONFIG_FILE, out / CONFIG_FILE)  # last: without it, half a project does not start
     return items
 
 
-def _with_predictions(item: Item) -> dict[str, Any]:
-    """Potato keeps this field apart from a person's own regions."""
+def _for_potato(item: Item) -> dict[str, Any]:
+    """Users' text goes only inside mappings: Potato copies an item's strings and lists into its page unescaped."""
     predictions = {}
     for expression in item.expressions:
         if expression.box:
@@ -54,4 +54,14 @@ def _with_predictions(item: Item) -> dict[str, Any]:
                 "height": (y2 - y1) / item.height,
             }
             predictions[expression.id] = [{"type": "bbox", "label": "mark", "source": "ai", "coordinates": shape}]
-    return item.model_dump() | {"predictions": predictions}
+    return {
+        "id": item.id,
+        "image": _image_path(item),
+        "expressions": {expression.id: expression.text for expression in item.expressions},
+        "predictions": predictions,  # Potato keeps these apart from a person's own regions
+        "groundmill": item.model_dump(),
+    }
+
+
+def _image_path(item: Item) -> str:
+    return f"/media/{item.id}.png"

@@ -13,11 +13,15 @@ from groundmill.errors import BadInput
 from groundmill.lake.reviews import append_reviews, history_of
 from groundmill.lake.store import Lake
 from groundmill.review.agreement import Agreement, agreement_of
-from groundmill.review.answers import first_problem, read_annotators, reviews_of
+from groundmill.review.answers import FrameAnswers, first_problem, read_annotators, reviews_of
 from groundmill.review.items import ITEMS_FILE, Item
 from groundmill.reviews import Review, ReviewVerdict
 
 _VERDICTS = [verdict for verdict in get_args(ReviewVerdict) if verdict != "withdrawn"]
+
+
+class _Line(BaseModel):
+    groundmill: Item
 
 
 class Taken(BaseModel):
@@ -45,8 +49,8 @@ def take_verdicts(lake: Lake, project: Path) -> Taken:
             reviews += found
             unnamed += left_out
             # "Nothing else" is an answer, though it establishes nothing and is not stored.
-            answers, last = annotator.answers.get(item.id), [each.id for each in item.expressions if not each.name]
-            answered |= {(annotator.name, key) for key in last if answers and key in answers.absent}
+            said_no = annotator.answers.get(item.id, FrameAnswers()).absent
+            answered |= {(annotator.name, e.id) for e in item.expressions if e.kind == "other" and e.id in said_no}
     answered |= {(review.annotator, review.expression_id) for review in reviews}
 
     # Only what can be seen to be cleared is withdrawn: a missing file or line takes nothing away.
@@ -99,7 +103,7 @@ def _read_items(project: Path) -> list[Item]:
     for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").split("\n"), start=1):
         try:
             if line.strip():
-                item = Item.model_validate_json(line)
+                item = _Line.model_validate_json(line).groundmill
                 items[item.id] = item
         except ValidationError as error:
             raise BadInput(f"{path}, line {number}, is damaged ({first_problem(error)}). Nothing was taken.") from error

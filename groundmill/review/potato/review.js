@@ -43,7 +43,8 @@ document.addEventListener("DOMContentLoaded", () => {
 
     function start(grounding, drawing) {
         const canvas = drawing.canvas;
-        const active = () => grounding._expression(grounding.activeId);
+        const item = window.potatoInstanceFields().groundmill;
+        const active = () => item.expressions.find((each) => each.id === grounding.activeId);
         const regionsOf = (id) => grounding.answers[id]?.regions || [];
         const boxesOf = (id) => regionsOf(id).filter((region) => region.type === "bbox");
         const nameField = () => document.getElementById("attr-region-name");
@@ -60,12 +61,12 @@ document.addEventListener("DOMContentLoaded", () => {
         }
 
         function yes() {
-            if (active().metadata.kind === "label") adopt();
+            if (active().kind === "label") adopt();
             if (regionsOf(grounding.activeId).length) advance();
         }
 
         function no() {
-            if (active().metadata.kind === "label" || !regionsOf(grounding.activeId).length) {
+            if (active().kind === "label" || !regionsOf(grounding.activeId).length) {
                 grounding.markAbsent();
             } else {
                 grounding.setVerdict(ALL_MARKED);
@@ -74,7 +75,7 @@ document.addEventListener("DOMContentLoaded", () => {
         }
 
         function edit() {
-            if (active().metadata.kind === "label") adopt();
+            if (active().kind === "label") adopt();
             drawing._selectTool("bbox");
             const boxes = canvas.getObjects().filter((shape) => shape.annotationData?.type === "bbox");
             if (!boxes.length) return;
@@ -87,7 +88,7 @@ document.addEventListener("DOMContentLoaded", () => {
         const panel = element("div", "review-panel", "");
         const question = element("p", "review-question", "");
         const help = element("p", "review-help", "");
-        panel.append(element("p", "review-instruction", window.potatoInstanceFields().instruction), question, help);
+        panel.append(element("p", "review-instruction", item.instruction), question, help);
         for (const [key, action] of Object.entries(actions)) {
             buttons[key] = Object.assign(element("button", "review-button", ""), { type: "button", onclick: action });
             panel.append(buttons[key]);
@@ -124,10 +125,10 @@ document.addEventListener("DOMContentLoaded", () => {
         const render = grounding._render;
         grounding._render = function () {
             render.call(this);
-            const { text, metadata } = active();
-            const isLabel = metadata.kind === "label";
+            const { text, kind } = active();
+            const isLabel = kind === "label";
             question.textContent = text;
-            help.textContent = HELP[metadata.kind];
+            help.textContent = HELP[kind];
             buttons.y.textContent = "Y  Accept";
             buttons.y.hidden = !isLabel;
             buttons.n.textContent = isLabel ? "N  Reject" : "N  No more";
@@ -155,15 +156,15 @@ document.addEventListener("DOMContentLoaded", () => {
 
         canvas.on("after:render", () => {
             const context = canvas.getContext();
-            const { id, metadata } = active();
-            if (metadata.kind === "label") {
+            const { id, kind, name } = active();
+            if (kind === "label") {
                 const [prediction] = grounding.predictions[id];
-                if (!boxesOf(id).length) paint(context, prediction, `model: ${metadata.name}`, PREDICTED, [7, 5]);
+                if (!boxesOf(id).length) paint(context, prediction, `model: ${name}`, PREDICTED, [7, 5]);
                 return;
             }
-            for (const other of grounding.expressions.filter((each) => each.id !== id)) {
+            for (const other of item.expressions.filter((each) => each.id !== id)) {
                 for (const region of boxesOf(other.id)) {
-                    paint(context, region, region.attributes?.name || other.metadata.name || "?", MARKED, []);
+                    paint(context, region, region.attributes?.name || other.name || "?", MARKED, []);
                 }
             }
         });
