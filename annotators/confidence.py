@@ -41,6 +41,11 @@ def weights_for(what: Literal["labels", "sets"], regime: Regime, settings: Decid
     return weights
 
 
+def min_mask_score(regime: Regime, settings: DecideSettings) -> float:
+    """A nameless proposal is nothing but its mask. A detector's box stands without it."""
+    return {"open": 0.8, "mirrored": 0.6}[regime] if settings.min_mask_score is None else settings.min_mask_score
+
+
 def regime_of(detection: Detection) -> Regime:
     return "open" if detection.mirror_score is None else "mirrored"
 

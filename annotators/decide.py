@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from groundmill import names
-from groundmill.annotators.confidence import Evidence, Features, regime_of, weights_for
+from groundmill.annotators.confidence import Evidence, Features, min_mask_score, regime_of, weights_for
 from groundmill.annotators.coverage import episode_coverage
 from groundmill.annotators.naming import best_concept, overlapping_concepts
 from groundmill.annotators.overlaps import drop_borrowed_names, mark_look_alikes, settle_overlaps
@@ -133,7 +133,7 @@ def _judge(
         and (name in names.VAGUE or name not in names.THINGS | evidence.expected),
         "low_confidence": max(confidence, at_best) < weights.threshold,
         "poor_mask": segment.mask is None
-        or segment.score < settings.min_mask_score
+        or segment.score < min_mask_score(regime, settings)
         or iou(detection.box, segment.box) < MIN_REFINED_IOU,
         "too_small": min(segment.box[2] - segment.box[0], segment.box[3] - segment.box[1]) < MIN_SIDE_PX,
         "unverified": is_unverified,

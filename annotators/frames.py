@@ -56,7 +56,10 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                 thumbnails[index] = thumbnail
                 where, moves = (labels.episode, camera, index), camera in recording.moving_cameras
                 path, geometry = source.picture_path(*where), source.geometry(*where)
-                labels.frames.append(make_frame(labels, camera, keyframe, picture, path, geometry, camera_moves=moves))
+                licence = source.licence(labels.episode, camera)
+                labels.frames.append(
+                    make_frame(labels, camera, keyframe, picture, path, geometry, camera_moves=moves, licence=licence)
+                )
     labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
 
 

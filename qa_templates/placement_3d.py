@@ -7,7 +7,7 @@ from groundmill.qa_templates.free_space import places_by
 from groundmill.scoring.queries import Query
 
 OBJECTS_PER_FRAME = 3
-PLACES_PER_OBJECT = 6
+PLACES_PER_OBJECT = 10
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:

@@ -12,7 +12,7 @@ formats:
     - Answer with one point for each, [[x1, y1], ...], in 0-1000 coordinates.
     - List one point for each as [[x1, y1], ...], scaled to 0-1000.
   path:
-    - Answer with 8 evenly spaced points in order, [[x1, y1], ...], in 0-1000 coordinates.
+    - Answer with 8 points in order, [[x1, y1], ...], in 0-1000 coordinates.
     - List 8 points from start to end as [[x1, y1], ...], scaled to 0-1000.
   count:
     - Answer with a number.

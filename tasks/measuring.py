@@ -35,7 +35,7 @@ def keep_measurement(workspace: Workspace, name: str, cases: Sequence[Case], ans
 def measurements_for(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> list[Measurement]:
     """Of the episodes' model labels. Labelled sets count only if there is one for each way that they were made."""
     with connect(lake, plan) as database:
-        pipelines = sorted(_pipeline(*row, settings) for row in database.execute(_REGIMES).fetchall())
+        pipelines = sorted(_pipeline(a, regime, settings) for a, regime in database.execute(_REGIMES).fetchall())
     found = [measurements.stored(lake.folder, pipeline) for pipeline in pipelines]
     by_name = {each.measured_on: each for stored in found for each in stored} if all(found) else {}
     return [*measurements.from_reviews(lake, plan, settings), *by_name.values()]

@@ -1,17 +1,19 @@
 """Working out what the lake should hold: each listed episode's fingerprint, and a key for each of its stages."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 from groundmill.annotators.backends import StageSpec, check_reachable, stage_spec
+from groundmill.annotators.confidence import shipped
 from groundmill.errors import BadInput, Unreadable
 from groundmill.hashing import digest
+from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import LEXICON_HASH
 from groundmill.progress import progress_bar, say
 from groundmill.settings.profiles import ANNOTATOR_STAGES, stage_settings
-from groundmill.settings.schema import DatasetSettings, Settings
+from groundmill.settings.schema import DatasetSettings, DecideSettings, Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import Source, open_source
 from groundmill.sources.labelled_source import LabelledSource
@@ -57,6 +59,8 @@ class Job:
         self.specs = {
             stage: stage_spec(workspace, stage, download=download) for stage in ANNOTATOR_STAGES if needs_models
         }
+        if download:  # or the models are not pinned
+            self.settings.decide.check_models([str(model) for spec in self.specs.values() for model in spec.models])
         self.plan: list[PlannedEpisode] = []
 
     def check_servers(self, stages: Sequence[str] = ANNOTATOR_STAGES) -> None:
@@ -68,7 +72,7 @@ class Job:
         """Makes `plan`. Without `hash_new`, episodes that the lake has never seen are only checked for their rows."""
         known = {(planned.dataset, planned.episode): planned for planned in self.lake.plan()}
         listed = {name: source.episodes() for name, source in self.sources.items()}
-        self.plan, annotator_hash = [], _annotator_hash(self.settings)
+        plan, annotators = [], annotator_hash(self.settings)
         with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
             for name, source in self.sources.items():
                 dataset_hash = _dataset_hash(source.reader.settings)
@@ -76,12 +80,11 @@ class Job:
                 for episode in listed[name]:
                     planned = _describe(name, dataset_hash, source, episode, known.get((name, episode)), hash_new)
                     keys = {} if planned.unreadable else dict(keys_of(planned))
-                    self.plan.append(
-                        replace(
-                            planned, stage_keys=keys, dataset_settings=dataset_hash, annotator_settings=annotator_hash
-                        )
+                    plan.append(
+                        replace(planned, stage_keys=keys, dataset_settings=dataset_hash, annotator_settings=annotators)
                     )
                     bar.update()
+        self.plan = _with_decide_keys(plan, self.lake, self.settings)
 
 
 def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
@@ -95,17 +98,22 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
             raise BadInput(f"The settings of dataset {dataset.name} have changed: run `groundmill annotate` first.")
         readable = {episode for episode, planned in stored.items() if not planned.unreadable}
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
-    if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, _annotator_hash(settings)}:
+    if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, annotator_hash(settings)}:
         say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    deciding = {dataset.name: _decide_identity(settings, dataset.name) for dataset in settings.datasets}
-    return [_with_decide_key(each, deciding[each.dataset]) for each in plan]
+    return _with_decide_keys(plan, lake, settings)
 
 
-def _with_decide_key(planned: PlannedEpisode, deciding: str) -> PlannedEpisode:
-    """A lake from before the witness stage is decided without it."""
-    keys = planned.stage_keys
-    before = keys.get("witness") or keys.get("verify")
-    return replace(planned, stage_keys=keys | {"decide": digest(deciding, before)}) if before else planned
+def _with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Settings) -> list[PlannedEpisode]:
+    deciding = {dataset.name: decide_identity(settings.decide_for(dataset.name)) for dataset in settings.datasets}
+    reviews, keyed = reviews_by_episode(lake), []
+    for planned in plan:
+        keys = planned.stage_keys
+        # A lake from before the witness stage is decided without it.
+        if before := keys.get("witness") or keys.get("verify"):
+            verdicts = [astuple(review) for review in reviews.get((planned.dataset, planned.episode), ())]
+            keys = keys | {"decide": digest(deciding[planned.dataset], verdicts, before)}
+        keyed.append(replace(planned, stage_keys=keys))
+    return keyed
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:
@@ -113,7 +121,7 @@ def _dataset_hash(dataset: DatasetSettings) -> str:
     return digest(dataset.model_dump(mode="json", exclude_defaults=True, exclude=_CHOOSING_SETTINGS))
 
 
-def _annotator_hash(settings: Settings) -> str:
+def annotator_hash(settings: Settings) -> str:
     stages = [stage_settings(settings, stage).model_dump(exclude=_OPERATING_SETTINGS) for stage in ANNOTATOR_STAGES]
     return digest(settings.keyframes.model_dump(exclude_defaults=True), stages)
 
@@ -145,10 +153,7 @@ def _stage_keys(
     if isinstance(source, LabelledSource):
         return lambda planned: iter([("import", digest("import", STAGE_VERSIONS["import"], _episode_of(planned)))])
     dataset, reading = source.reader.settings, (source.identity, settings.keyframes.model_dump())
-    identities, deciding = (
-        {stage: spec.identity for stage, spec in specs.items()},
-        _decide_identity(settings, dataset.name),
-    )
+    identities = {stage: spec.identity for stage, spec in specs.items()}
 
     def keys_of(planned: PlannedEpisode) -> Iterator[tuple[str, str]]:
         key = digest("keyframes", STAGE_VERSIONS["keyframes"], _episode_of(planned), *reading)
@@ -158,9 +163,7 @@ def _stage_keys(
             if stage == "vocabulary" and dataset.vocabulary:
                 key = digest(key, sorted(set(dataset.vocabulary)))
             yield stage, key
-        key = digest("witness", STAGE_VERSIONS["witness"], key)
-        yield "witness", key
-        yield "decide", digest(deciding, key)
+        yield "witness", digest("witness", STAGE_VERSIONS["witness"], key)
 
     return keys_of
 
@@ -169,5 +172,5 @@ def _episode_of(planned: PlannedEpisode) -> list[str | None]:
     return [planned.dataset, planned.episode, planned.fingerprint]
 
 
-def _decide_identity(settings: Settings, dataset: str) -> str:
-    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, settings.decide_for(dataset).model_dump())
+def decide_identity(settings: DecideSettings) -> str:
+    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, shipped().model_dump(), settings.model_dump())

@@ -6,6 +6,7 @@ from contextlib import closing
 from groundmill.annotators.backends import StageSpec
 from groundmill.annotators.decide import decide
 from groundmill.lake.labels import LabelWriter, Results
+from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.progress import progress_bar, say
@@ -127,11 +128,12 @@ def _outcomes(
 
 def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: Settings, advance: Advance) -> None:
     results = Results(lake, episodes)
-    pending = _pending(results, episodes, ["decide"])
+    settings.decide.check_models(results.models)
+    pending, reviews = _pending(results, episodes, ["decide"]), reviews_by_episode(lake)
     tables = [table for stage in STAGES[:-1] for table in STAGE_TABLES[stage]]
     with LabelWriter(lake) as writer, progress_bar("decide", len(pending), "episode") as bar:
         for planned, labels in zip(pending, results.read(pending, tables, images=False), strict=True):
-            decide(labels, settings.decide_for(planned.dataset))
+            decide(labels, settings.decide_for(planned.dataset), reviews.get((planned.dataset, planned.episode), ()))
             key, models = planned.stage_keys["decide"], results.models_behind(planned)
             writer.add(StageResult(planned.dataset, planned.episode, "decide", key, "done", None, models), labels)
             writer.commit_if_due()

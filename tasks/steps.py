@@ -21,6 +21,7 @@ from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary, leave_release_summary
 from groundmill.tasks.cluster import Cluster
+from groundmill.tasks.measuring import measurements_for
 from groundmill.tasks.planning import Job
 from groundmill.tasks.stages import run_decide, run_group, stage_groups
 from groundmill.tasks.status import lake_status
@@ -41,6 +42,7 @@ def scan_task(job: Job) -> None:
 
 stage_task: Any = task(retries=1, retry_delay_seconds=10, retry_condition_fn=_server_was_down, **_UNCACHED)(run_group)
 decide_task: Any = task(name="decide", **_UNCACHED)(run_decide)
+error_rates_task: Any = task(name="find error rates", **_UNCACHED)(measurements_for)
 release_task: Any = task(name="generate, audit and publish", **_UNCACHED)(build_release)
 
 
@@ -85,7 +87,8 @@ def publish_release(
     lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
 ) -> Path:
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
-    folder = release_task(lake, quote(plan), name, recipe, workspace)
+    measured = error_rates_task(lake, quote([each for each in plan if recipe.takes(each.dataset)]), workspace.settings)
+    folder = release_task(lake, quote(plan), name, recipe, workspace, quote(measured))
     progress.finish()
     manifest = read_manifest(folder)
     leave_release_summary(manifest, folder)

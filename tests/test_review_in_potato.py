@@ -11,7 +11,6 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from groundmill.annotators.decide import decide
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
 from tests import stand_ins
@@ -156,7 +155,6 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     assert sorted(mark.point[0] for mark in marks if mark.point) == pytest.approx([36, 44], abs=0.7)
     assert [mark.caption for mark in marks if mark.caption] == [MARKUP]
 
-    monkeypatch.setattr("tests.workspaces.decide", lambda labels, settings, *_: decide(labels, settings, reviews))
     # Another detector gives every object a new id.
     mill.configure(stages=stand_ins.STAGES | {"detect": {"backend": f"{__name__}:OtherDetector"}})
     mill.annotate_in_process()

@@ -9,6 +9,7 @@ from groundmill.annotators.backends import load_stage
 from groundmill.annotators.decide import decide
 from groundmill.annotators.witness.stage import witness
 from groundmill.lake.labels import LabelWriter
+from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import StageResult
 from groundmill.records import STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
@@ -73,7 +74,10 @@ class Mill:
         job.lake.adopt_plan(job.plan)
         functions = {stage: load_stage(spec) for stage, spec in job.specs.items()}
         functions["witness"] = lambda labels, key: witness(job.sources[labels.dataset], labels)
-        functions["decide"] = lambda labels, key: decide(labels, job.settings.decide_for(labels.dataset))
+        reviews = reviews_by_episode(job.lake)
+        functions["decide"] = lambda labels, key: decide(
+            labels, job.settings.decide_for(labels.dataset), reviews.get((labels.dataset, labels.episode), ())
+        )
         functions = {stage: run for stage, run in functions.items() if STAGES.index(stage) <= STAGES.index(until)}
         with LabelWriter(job.lake) as writer:
             for planned in (each for each in job.plan if each.stage_keys):

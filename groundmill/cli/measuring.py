@@ -13,6 +13,7 @@ from groundmill.errors import BadInput, GroundmillError
 
 if TYPE_CHECKING:
     from groundmill.evaluation.truth import Case
+    from groundmill.release.error_rates import Judged
     from groundmill.settings.schema import Settings
     from groundmill.settings.workspace import Workspace
 
@@ -71,7 +72,8 @@ def measure(
 
     workspace.settings.decide.check_models(material.models)
     settings = material.settings.decide_for(material.name)
-    boxes, answers = (score(material.cases, lambda case: settings) for score in (score_boxes, judge_answers))
+    boxes = score_boxes(material.cases, lambda case: settings)
+    answers = judge_answers(material.cases, lambda case: settings)
     was_fitted_on = bool(settings.calibration and material.name in settings.calibration.fitted_on)
     notes = [*material.notes, *["The calibration was fitted on this set, so these figures flatter it."] * was_fitted_on]
     if not was_fitted_on:  # or it would replace the held-out figures that `calibrate` kept
@@ -86,7 +88,7 @@ def measure(
     _print_answers(answers)
 
 
-def _print_answers(answers: Any) -> None:
+def _print_answers(answers: Sequence["Judged"]) -> None:
     from groundmill.evaluation.summary import answer_rates
 
     print_table(

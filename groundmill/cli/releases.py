@@ -43,9 +43,7 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     elif result.passed:
         print(f"{title}, passed: {result.answers_checked:,} answers in {result.samples:,} samples were checked.")
         for name, found in result.text_only.items():
-            print(
-                f"Guessed from the words alone, {name}: {found.accuracy:.0%}, where the commonest answer gets {found.majority_rate:.0%}."
-            )
+            print(f"Guessed from the words alone, {name}: {found.accuracy:.0%} (majority: {found.majority_rate:.0%}).")
     else:
         print_table(("check", "where", "problem"), ((each.check, each.where, each.problem) for each in result.faults))
     if not result.passed:

@@ -108,7 +108,7 @@ def _is_on(each: SceneObject, point: Point) -> bool:
 def _judge_place(
     turn: Turn, query: Query, view: View, truth: FrameTruth, cited: Sequence[SceneObject | None], matching: Matching
 ) -> bool | None:
-    """The truth outlines no empty places, so this checks the objects that the place is described by, and what is there."""
+    """The truth outlines no empty places, so this checks the objects that describe the place, and what is there."""
     if any(matching.verdicts.get(object_id) is False for object_id in turn.object_ids):
         return False
     ((x, y),) = (from_answer_scale(row, view.frame.size) for row in parse_coordinates(turn.answer, "point") or [])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from groundmill import names
+from groundmill.annotators.confidence import min_mask_score, regime_of
 from groundmill.annotators.naming import best_concept
 from groundmill.evaluation.truth import FrameTruth, goes_by, plain
 from groundmill.geometry import Box, iou, share_inside
@@ -72,7 +73,7 @@ def after_each_stage(
     segmented, concepts = labels.segmented(frame), labels.concepts_in(frame)
     detected = {d.object_id: d for d, _ in segmented if d.name and d.score >= STAGE_SCORE}
     yield "detect", [Predicted(d.object_id, d.name or "", d.box, d.score) for d in detected.values()]
-    outlined = [(d, s) for d, s in segmented if s.mask and s.score >= settings.min_mask_score]
+    outlined = [(d, s) for d, s in segmented if s.mask and s.score >= min_mask_score(regime_of(d), settings)]
     yield (
         "segment",
         [Predicted(d.object_id, d.name or "", s.box, d.score) for d, s in outlined if d.object_id in detected],

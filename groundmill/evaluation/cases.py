@@ -84,8 +84,8 @@ def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collecti
     cases = []
     for labels in _annotated(lake, episodes) if episodes else ():
         key = (labels.dataset, labels.episode)
-        frames = [frame for frame in labels.frames if frame.frame_id in wanted[key]]
-        cases.append(Case(labels, {f.frame_id: FrameTruth(*reviewed_truth(f, reviews[key])) for f in frames}))
+        reviewed = [frame for frame in labels.frames if frame.frame_id in wanted[key]]
+        cases.append(Case(labels, {f.frame_id: FrameTruth(*reviewed_truth(f, reviews[key])) for f in reviewed}))
     return [case for case in cases if case.truths]
 
 

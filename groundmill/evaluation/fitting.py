@@ -1,4 +1,4 @@
-"""Fitting confidences, and the thresholds that give a precision. Every figure comes from images that a fit did not see."""
+"""Fitting confidences, and the thresholds that give a precision. Every figure is from held-out images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

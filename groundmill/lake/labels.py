@@ -39,6 +39,10 @@ class Results:
         self._models_of_key: dict[str, list[str]] = {key: models for key, _, models in done if models}
         self._to_do = {(dataset, episode): frozenset(stages) for dataset, episode, stages in to_do}
 
+    @property
+    def models(self) -> list[str]:
+        return sorted({model for models in self._models_of_key.values() for model in models})
+
     def is_done(self, planned: PlannedEpisode, stage: str) -> bool:
         return planned.stage_keys.get(stage) in self._commit_of_key
 

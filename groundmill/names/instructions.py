@@ -18,7 +18,9 @@ _PATTERNS = (
 # A phrase with one of these names a place beside an object, several objects, or more than one step.
 _NOT_ONE_OBJECT = frozenset(
     """of in into inside on onto to from with and or then next near behind beside between under front side edge corner
-    middle center centre top bottom left right all both two three each every other another it them not""".split()
+    middle center centre top bottom left right all both two three each every other another it them not above below by
+    over containing holding except but closest nearest furthest farthest at before after beneath underneath
+    opposite against around along that which without position place upright order line row pile stack""".split()
 )
 
 

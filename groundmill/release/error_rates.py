@@ -91,7 +91,7 @@ def enforce(min_accuracy: float, rates: Sequence[ErrorRate], release: str) -> No
     refusal = f"Release {release} was not published: its recipe has min_accuracy {min_accuracy:.1%}, and"
     if not rates:
         raise GroundmillError(
-            f"{refusal} nothing was measured under today's settings. Run `groundmill measure`, or review a random sample."
+            f"{refusal} nothing was measured under today's settings. Run `groundmill measure`, or review a sample."
         )
     for each in [rate for rate in rates if rate.is_own_data] or rates:
         if (each.accuracy.share or 0) < min_accuracy:

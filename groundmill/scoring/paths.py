@@ -31,11 +31,12 @@ def projected_paths(labels: EpisodeLabels, frame: Frame) -> Iterator[ImagePath]:
         # With several unnamed grippers, whose grasp is next is unknown.
         if side is None or len({event.arm for event in events}) > 1:
             continue
-        for until, end_s in legs_after(frame, events):
+        for until, end_s in (legs := legs_after(frame, events)):
             scaled = _between(arm_path, frame.timestamp_s, end_s) @ projection[:, :3].T + projection[:, 3]
             # Calibration puts pixel centres at whole numbers, and answers at halves.
             is_in_front = len(scaled) > 1 and (scaled[:, 2] >= MIN_DEPTH_M).all()
-            if is_in_front and (points := even_points(scaled[:, :2] / scaled[:, 2:] + 0.5, frame)):
+            turn_at = len(_between(arm_path, frame.timestamp_s, legs[0][1])) - 1
+            if is_in_front and (points := even_points(scaled[:, :2] / scaled[:, 2:] + 0.5, frame, turn_at)):
                 yield ImagePath(frame.frame_id, side, until, points)
 
 
@@ -57,12 +58,15 @@ def _between(arm_path: ArmPath, start_s: float, end_s: float) -> NDArray[np.floa
     return np.reshape(arm_path.poses, (-1, 7))[(times_s >= start_s - 1e-6) & (times_s <= end_s + 1e-6), :3]
 
 
-def even_points(points_px: NDArray[np.float64], frame: Frame) -> tuple[Point, ...]:
-    """Evenly spaced along the path. None if it leaves the picture or hardly moves."""
+def even_points(points_px: NDArray[np.float64], frame: Frame, turn_at: int = 0) -> tuple[Point, ...]:
+    """Evenly spaced along the path, but for one on point `turn_at`. None if it leaves the picture or hardly moves."""
     is_inside = ((points_px >= 0) & (points_px <= frame.size)).all()
     if not is_inside or np.hypot(*(points_px - points_px[0]).T).max() < MIN_TRAVEL_SHARE * max(frame.size):
         return ()
     travelled_px = np.r_[0, np.hypot(*np.diff(points_px, axis=0).T).cumsum()]
     stops_px = np.linspace(0, travelled_px[-1], POINTS_PER_PATH)
+    # Or a path through a grasp would cut the corner, and never reach the object.
+    if 0 < (nearest := int(np.abs(stops_px - travelled_px[turn_at]).argmin())) < POINTS_PER_PATH - 1:
+        stops_px[nearest] = travelled_px[turn_at]
     xs, ys = (np.interp(stops_px, travelled_px, values).round(2).tolist() for values in points_px.T)
     return tuple(zip(xs, ys, strict=True))

@@ -12,6 +12,7 @@ from groundmill.scoring.rivals import instances_of, named, rivals_of
 from groundmill.scoring.view import Matches, Truth, Unknown, View
 
 ALREADY_THERE_SHARE = 0.2  # of the moved thing's box
+MIN_FREE_SHARE = 0.4
 CONTACT_BAND_SHARE = 0.015  # of the picture's longer side
 
 
@@ -40,9 +41,9 @@ def _by_phrase(phrase: str, view: View) -> Matches:
     is_plural = names.is_countable(noun or "") and names.is_plural(last_word)
     if len(labels) != 1 or is_plural:
         return Matches(doubt="instruction_unclear")
-    found = named(labels.pop(), view)
-    colours = colour_words(phrase.removesuffix(last_word))
-    if any(has_attribute(each, colour, view) is False for each in found.sure for colour in colours):
+    found, colours = named(label := labels.pop(), view), colour_words(phrase.removesuffix(last_word))
+    is_named_otherwise = colours and colour_words(label) - colours - {last_word}
+    if is_named_otherwise or any(has_attribute(each, c, view) is False for each in found.sure for c in colours):
         return Matches(doubt="instruction_unclear")
     return found
 
@@ -63,7 +64,11 @@ def destination(view: View) -> Truth | Unknown:
     if receiver.mask is None:
         return Unknown("no_safe_point")
     free = visible_pixels(receiver, view)
-    return Truth(references=(receiver, moved), region=free & masks.decode(rest) if rest else free)
+    wanted = masks.decode(rest or receiver.mask)
+    # Behind the arm or under other things, what is left to point at is only the rim.
+    if (free & wanted).sum() < MIN_FREE_SHARE * wanted.sum():
+        return Unknown("partly_hidden")
+    return Truth(references=(receiver, moved), region=free & wanted)
 
 
 def toucher_name(each: SceneObject) -> str:
@@ -71,15 +76,15 @@ def toucher_name(each: SceneObject) -> str:
 
 
 def touched_by(toucher: str, view: View) -> Matches:
-    hands = [each for each in view.objects if each.kind in ("hand", "robot") and toucher_name(each) == toucher]
+    hands = [each for each in view.objects if each.kind in ("hand", "robot") and toucher in toucher_name(each)]
     # A model cuts one robot into many regions, of which the contact names the one that holds.
     holding = {row.hand_id for row in view.scene.contacts}
     hands = [each for each in hands if (each.kind, each.origin) != ("robot", "model") or each.object_id in holding]
-    if len(hands) != 1:
+    if [toucher_name(each) for each in hands] != [toucher]:  # "the hand" could be the "left hand" too
         return Matches(doubt="possible_rival" if hands else "no_evidence")
     touched = {row.object_id for row in view.scene.contacts if row.hand_id == hands[0].object_id}
     sure = tuple(each for each in view.objects if each.object_id in touched)
-    return Matches(sure, None if sure else "no_evidence", (hands[0],))
+    return Matches(sure, None if sure and all(each.kept for each in sure) else "no_evidence", (hands[0],))
 
 
 def contact_point(toucher: str, view: View) -> Truth | Unknown:

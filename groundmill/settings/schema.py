@@ -83,7 +83,7 @@ class StageOverrides(StrictModel):
 class DecideSettings(StrictModel):
     calibration: Calibration | None = None  # `groundmill calibrate` writes it
     min_confidence: Probability | None = None  # in place of the calibration's threshold
-    min_mask_score: Probability = 0.8
+    min_mask_score: Probability | None = None  # None: by the kind of evidence
     rename: dict[Text, Text] = Field(default_factory=dict)
     block: Texts = ()
 

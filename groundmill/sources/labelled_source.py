@@ -302,6 +302,9 @@ class WithoutLabels(RecordingReader):
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return self._by_camera(episode)[camera].geometry
 
+    def licence(self, episode: str, camera: str) -> str | None:
+        return self._by_camera(episode)[camera].licence
+
     def _by_camera(self, episode: str) -> dict[str, LabelledPicture]:
         pictures = _present_pictures(self._labelled, episode)
         several_instants = len({each.frame_index for each in pictures}) > 1

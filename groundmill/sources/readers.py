@@ -95,6 +95,10 @@ class RecordingReader(Reader):
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return CameraGeometry()
 
+    def licence(self, episode: str, camera: str) -> str | None:
+        """Where a picture has one of its own."""
+        return None
+
 
 @dataclass(frozen=True)
 class Label:

@@ -103,6 +103,9 @@ class RecordingSource:
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return self.reader.geometry(episode, camera, frame_index)
 
+    def licence(self, episode: str, camera: str) -> str | None:
+        return self.reader.licence(episode, camera)
+
     def _readable(self) -> Iterator[tuple[RawEpisode, Signals]]:
         """From the whole dataset, so that filtering its episodes never changes a guess."""
         for episode in self.reader.episodes():

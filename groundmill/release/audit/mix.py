@@ -63,6 +63,6 @@ class MixCheck:
             audit.record("shortcuts", "yes, no and none", problem)
 
     def _check_cap(self, name: str, tally: Counter, cap: int | None) -> None:
-        for where, count in tally.items() if cap and self._has_caps else ():
-            if count > cap:
+        for where, count in tally.items():
+            if self._has_caps and cap and count > cap:
                 self._audit.record("caps", str(where), f"{count:,} is over the {cap:,} that {name} allows")
