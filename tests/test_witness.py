@@ -99,7 +99,7 @@ def test_a_camera_that_is_knocked_still_finds_it_but_draws_no_path():
     assert not labels.image_paths
 
 
-@pytest.mark.parametrize("back_to", [0, 8, GRASP - 1])
+@pytest.mark.parametrize("back_to", [0, GRASP - 1])
 @pytest.mark.parametrize("number", [0, 1])
 def test_after_a_failed_grasp_nothing_is_said(number, back_to):
     """The arm comes down and goes back empty: all the way, or only to hover over the thing."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from groundmill import masks
 from groundmill.annotators.frames import extract_frames
@@ -11,7 +12,7 @@ from groundmill.settings.schema import DatasetSettings, KeyframeSettings
 from groundmill.sources import open_source
 
 # Hue, saturation and value, of 255: the least, and the most.
-COLOURS = {"yellow": ((20, 170, 120), (50, 255, 255)), "white": ((0, 0, 235), (255, 40, 255))}
+COLOURS = {"yellow": ((0, 120, 90), (50, 255, 255)), "white": ((0, 0, 215), (255, 60, 255))}
 
 
 def witnessed(path, episode):
@@ -20,7 +21,8 @@ def witnessed(path, episode):
     for frame in labels.frames:
         hsv = np.asarray(frame.picture().convert("HSV"))
         for colour, (least, most) in COLOURS.items():
-            if (mask := masks.without_specks(((hsv >= least) & (hsv <= most)).all(axis=2), 1.0)).any():
+            pixels = ndimage.binary_fill_holes(((hsv >= least) & (hsv <= most)).all(axis=2))
+            if (mask := masks.without_specks(pixels, 1.0)).any():
                 object_id, rle = f"{colour} at {frame.reason}", masks.encode(mask)
                 labels.detections.append(Detection(object_id, frame.frame_id, masks.bounding_box(rle), None, 0.9))
                 labels.segments.append(Segment(object_id, masks.bounding_box(rle), rle, 0.9))

@@ -60,8 +60,8 @@ def clear_matches(
         a, b, score = ours[row], theirs[column], float(scores[row, column])
         if score < max(scores[row].max(), scores[:, column].max()):
             continue
-        rivals = [(a, ours[i]) for i in np.flatnonzero(scores[:, column] > score - MIN_LEAD)]
-        rivals += [(b, theirs[i]) for i in np.flatnonzero(scores[row] > score - MIN_LEAD)]
+        rivals = [(a, ours[i]) for i in np.flatnonzero(scores[:, column] > score - MIN_LEAD).tolist()]
+        rivals += [(b, theirs[i]) for i in np.flatnonzero(scores[row] > score - MIN_LEAD).tolist()]
         if all(one.overlaps(other) for one, other in rivals):
             yield a, b, score
 

@@ -48,7 +48,7 @@ def witness(source: Recordings, labels: EpisodeLabels) -> None:
 
 
 def _watch_holds(source: Recordings, labels: EpisodeLabels, shots: Sequence[Shot]) -> None:
-    last_index = max(each.frame_index for each in (*labels.frames, *labels.dropped_frames, *labels.gripper_events))
+    last_index = max([each.frame_index for each in labels.frames] + [e.frame_index for e in labels.dropped_frames])
     holds, settled = holds_of(labels.gripper_events, last_index), 0
     for number, hold in enumerate(holds):
         around = [shot for shot in shots if settled <= shot.frame.frame_index <= hold.end]
@@ -56,7 +56,7 @@ def _watch_holds(source: Recordings, labels: EpisodeLabels, shots: Sequence[Shot
             seen = Sighting("two_grippers")
         elif number >= MAX_HOLDS:
             seen = Sighting("too_many_grasps")
-        elif not around or around[0].frame.frame_index >= hold.grasp:
+        elif not (around and around[0].frame.frame_index < hold.grasp < hold.carry_end <= last_index):
             seen = Sighting("no_keyframe")
         else:
             seen = _watch(source, labels.episode, hold, around)
