@@ -1,5 +1,6 @@
 """Run-length masks, and points that lie well inside them."""
 
+import functools
 import warnings
 
 import numpy as np
@@ -52,8 +53,11 @@ def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
     return (sizes >= min_share * sizes.max())[pieces]
 
 
-def count_pieces(mask: Mask, min_share: float = 0.1) -> int:
-    return int(ndimage.label(without_specks(mask, min_share), structure=np.ones((3, 3)))[1])
+@functools.lru_cache(maxsize=256)  # several questions about a frame ask it of the same object
+def count_pieces(rle: Rle) -> int:
+    """Not counting specks."""
+    x1, y1, x2, y2 = map(int, bounding_box(rle))
+    return int(ndimage.label(without_specks(decode(rle)[y1:y2, x1:x2]), structure=np.ones((3, 3)))[1])
 
 
 def contains(mask: Mask, point: Point, margin_px: int = 0) -> bool:

@@ -20,6 +20,7 @@ EXPLANATIONS = {
     "named_after_neighbour": "it overlaps another object of that name, and may have been named for it",
     "inside_another": "it lies inside another of that name: a part, or a second one",
     "seen_once": "only one crop of the episode suggests that name",
+    "names_disagree": "other keyframes give the same thing other names",
     "rejected_in_review": "a reviewer said that it is not that",
     "reviewers_disagree": "as many reviewers accepted it as did not",
     "unusable_annotation": "the dataset's annotation has no usable outline: see the `note` column of `objects`",

@@ -71,10 +71,10 @@ def _may_be_several(each: SceneObject, view: View) -> bool:
     if each.origin != "dataset" or each.mask is None:
         return False
     if each.kind == "part":
-        return masks.count_pieces(masks.decode(each.mask)) > 1
+        return masks.count_pieces(each.mask) > 1
     return bool(_COCO_PHOTOGRAPH.search(view.frame.source_path)) and (
         affordances.is_one_of(each.label, affordances.table("bunched"))
-        or masks.count_pieces(masks.decode(each.mask)) >= MIN_PIECES_OF_A_HEAP
+        or masks.count_pieces(each.mask) >= MIN_PIECES_OF_A_HEAP
     )
 
 
