@@ -1,8 +1,8 @@
 """Which measurements and calibrations hold for a workspace's annotators as they are today."""
 
 from collections.abc import Sequence
+from typing import get_args
 
-from groundmill.annotators.confidence import regime_of
 from groundmill.evaluation import measurements
 from groundmill.evaluation.truth import Case
 from groundmill.hashing import digest
@@ -10,6 +10,7 @@ from groundmill.lake.index import connect
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.release.error_rates import Judged, Measurement
+from groundmill.settings.calibration import Regime
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.planning import annotator_hash, decide_identity
@@ -25,11 +26,21 @@ def _pipeline(annotators: str | None, regime: str, settings: Settings) -> str:
     return digest(annotators, regime, decide_identity(settings.decide))
 
 
-def keep_measurement(workspace: Workspace, name: str, cases: Sequence[Case], answers: Sequence[Judged]) -> None:
-    measurement = Measurement(measured_on=name, images=sum(len(case.truths) for case in cases), answers=list(answers))
-    for regime in {regime_of(each) for case in cases for each in case.labels.detections}:
-        pipeline = _pipeline(annotator_hash(workspace.settings), regime, workspace.settings)
-        measurements.store(measurement, workspace.lake_folder, pipeline)
+def keep_measurement(
+    workspace: Workspace, name: str, cases: Sequence[Case], answers: Sequence[Judged], *, was_fitted_on: bool = False
+) -> None:
+    for regime in get_args(Regime):
+        if own := [case for case in cases if regime in measurements.regimes_of(case)]:
+            episodes = {(case.labels.dataset, case.labels.episode) for case in own}
+            measurement = Measurement(
+                measured_on=name,
+                images=sum(len(case.truths) for case in own),
+                is_own_data=name == measurements.REVIEWED,
+                was_fitted_on=was_fitted_on,
+                answers=[each for each in answers if (each.dataset, each.episode) in episodes],
+            )
+            pipeline = _pipeline(annotator_hash(workspace.settings), regime, workspace.settings)
+            measurements.store(measurement, workspace.lake_folder, pipeline)
 
 
 def measurements_for(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> list[Measurement]:
@@ -37,5 +48,11 @@ def measurements_for(lake: Lake, plan: Sequence[PlannedEpisode], settings: Setti
     with connect(lake, plan) as database:
         pipelines = sorted(_pipeline(a, regime, settings) for a, regime in database.execute(_REGIMES).fetchall())
     found = [measurements.stored(lake.folder, pipeline) for pipeline in pipelines]
-    by_name = {each.measured_on: each for stored in found for each in stored} if all(found) else {}
-    return [*measurements.from_reviews(lake, plan, settings), *by_name.values()]
+    sets = [[each for each in stored if not each.is_own_data] for stored in found]
+    # Where these same reviewed frames were calibrated on, the figures that `calibrate` held out are the fair ones.
+    held_out = {each.images: each for stored in found for each in stored if each.is_own_data}
+    reviewed = [
+        held_out.get(each.images, each) if each.was_fitted_on else each
+        for each in measurements.from_reviews(lake, plan, settings)
+    ]
+    return [*reviewed, *(each for stored in sets for each in stored if all(sets))]

@@ -84,6 +84,8 @@ BY_BANANA = CUP | {"relation": Relation(kind="left_of", reference=Referent(name=
         ("count", CUP, [LEFT, RIGHT], [true("cup", LEFT), true("cup", RIGHT)], True),
         ("count", CUP, [LEFT, RIGHT], [true("cup", LEFT), true("cup", MIDDLE), true("cup", RIGHT)], False),
         ("count", CUP, [LEFT], [true("cup", LEFT), ignored("cup", RIGHT)], None),
+        ("count", CUP, [LEFT], [true("cup", LEFT), true("cup", MIDDLE), ignored("cup", RIGHT)], False),
+        ("exists", {"name": "spoon"}, [LEFT], [ignored("spoon", RIGHT)], False),
         ("points", CUP, [LEFT, RIGHT], [true("cup", LEFT), true("cup", MIDDLE)], False),
         ("point", LEFTMOST, [MIDDLE, RIGHT], [true("cup", LEFT), true("cup", MIDDLE), true("cup", RIGHT)], False),
         ("point", LEFTMOST, [LEFT, RIGHT], [true("cup", LEFT), true("cup", MIDDLE), true("cup", RIGHT)], True),
@@ -104,6 +106,12 @@ def test_a_reference_that_is_not_unique_makes_the_answer_wrong():
     there = [replace(each, origin="dataset") for each in seen]
     assert verdict_on(Query(ask="box", **BY_BANANA), seen, truth_of(*there)) is True
     assert verdict_on(Query(ask="box", **BY_BANANA), seen, truth_of(*there, true("banana", (0, 90, 15, 130)))) is False
+
+
+def test_a_colour_that_the_truth_cannot_confirm_is_unjudged():
+    seen, query = [thing("cup", LEFT, attributes=("red",))], Query(ask="box", name="cup", attribute="red")
+    verdicts = [verdict_on(query, seen, truth_of(true("cup", LEFT, attributes=a))) for a in ((), ("red",), ("blue",))]
+    assert verdicts == [None, True, False]
 
 
 def test_the_interval_holds_the_true_rate_though_errors_come_in_bunches():

@@ -1,5 +1,6 @@
 """`measure` through the real command, and what a release makes of it."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from groundmill.errors import GroundmillError
 from groundmill.lake.store import Lake
 from groundmill.release.build import build_release
+from groundmill.release.error_rates import Judged, Measurement, enforce
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.settings.workspace import Workspace
@@ -44,11 +46,12 @@ def release(mill, **recipe):
     return build_release(lake, lake.plan(), "r", Recipe(**recipe), workspace, measured)
 
 
-def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_path, prefect_url):
+def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_path, prefect_url, monkeypatch):
+    monkeypatch.setattr("groundmill.release.error_rates.MIN_JUDGED", 8)
     recordings, labelled = write_lerobot(tmp_path / "recordings"), write_discs(tmp_path / "discs")
     mill = Mill(tmp_path / "workspace", recordings, prefect_url=prefect_url, keyframes={"budget": 2})
     mill.annotate_in_process()
-    with pytest.raises(GroundmillError, match="nothing was measured"):
+    with pytest.raises(GroundmillError, match="too little was measured"):
         release(mill, families=["count"], min_accuracy=0.5)
 
     found = mill.json("measure", labelled)
@@ -77,3 +80,22 @@ def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_
 def test_a_dataset_with_no_labels_is_refused(tmp_path):
     result = Mill(tmp_path / "workspace").run("measure", write_lerobot(tmp_path / "recordings"), status=2)
     assert "has no labels to measure against" in result.stderr
+
+
+def rate(right, wrong, **fields):
+    answers = [Judged("a", str(n), "top", "start", "count", "?", "1", n < right) for n in range(right + wrong)]
+    return Measurement(measured_on="m", images=len(answers), answers=answers, **fields).error_rate(["count"])
+
+
+@pytest.mark.parametrize(
+    ("rates", "datasets", "refusal"),
+    [
+        ([rate(50, 0, is_own_data=True), rate(50, 50)], ["a"], None),
+        ([rate(1, 0, is_own_data=True), rate(50, 50)], ["a"], "50.0%"),
+        ([rate(50, 0, is_own_data=True), rate(50, 50)], ["a", "b"], "50.0%"),
+        ([rate(50, 0, is_own_data=True)], ["a", "b"], "too little was measured"),
+    ],
+)
+def test_reviews_decide_only_where_there_are_enough_of_every_dataset(rates, datasets, refusal):
+    with pytest.raises(GroundmillError, match=refusal) if refusal else contextlib.nullcontext():
+        enforce(0.9, rates, datasets, "r")

@@ -67,6 +67,7 @@ def measure(
     workspace = Workspace.open_or_default(profile=profile_name)
     material = _annotated_blind(workspace, path, max_images, format_name)
     from groundmill.evaluation import summary
+    from groundmill.evaluation.measurements import fitted_pictures
     from groundmill.evaluation.scores import judge_answers, score_boxes
     from groundmill.tasks.measuring import keep_measurement
 
@@ -74,10 +75,10 @@ def measure(
     settings = material.settings.decide_for(material.name)
     boxes = score_boxes(material.cases, lambda case: settings)
     answers = judge_answers(material.cases, lambda case: settings)
-    was_fitted_on = bool(settings.calibration and material.name in settings.calibration.fitted_on)
-    notes = [*material.notes, *["The calibration was fitted on this set, so these figures flatter it."] * was_fitted_on]
-    if not was_fitted_on:  # or it would replace the held-out figures that `calibrate` kept
-        keep_measurement(workspace, material.name, material.cases, answers)
+    notes = list(material.notes)
+    if fitted := fitted_pictures(material.cases, settings):
+        notes.append(f"The calibration in force was fitted on {fitted:,} of these images, which flatters the figures.")
+    keep_measurement(workspace, material.name, material.cases, answers, was_fitted_on=bool(fitted))
     found = {"dataset": material.name, "notes": notes, **summary.of(material.cases, boxes, answers)}
     if as_json:
         print_json(found)
@@ -118,13 +119,15 @@ def calibrate(
     from groundmill.evaluation.fitting import fit
     from groundmill.tasks.measuring import keep_measurement
 
-    blank = Calibration(precision=precision, fitted_on=(material.name,), models=tuple(material.models))
+    pictures = " ".join(sorted(each for case in material.cases for each in case.picture_hashes))
+    blank = Calibration(
+        precision=precision, fitted_on=(material.name,), models=tuple(material.models), pictures=pictures
+    )
     fitted = fit(material.cases, lambda case: material.settings.decide_for(case.labels.dataset), blank)
     is_saved = not dry_run and any(weights.threshold < 1 for weights in fitted.calibration.labels.values())
     if is_saved:
         save_calibration(workspace.folder, fitted.calibration)
-        if path:
-            keep_measurement(Workspace.open(), material.name, material.cases, fitted.answers)
+        keep_measurement(Workspace.open(), material.name, material.cases, fitted.answers)
     if as_json:
         held_out = summary.of(material.cases, {"decide": fitted.curve[precision]}, fitted.answers)
         curve = [{"target": target, **summary.boxes_of(score)} for target, score in fitted.curve.items()]

@@ -38,18 +38,29 @@ def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool
     found = resolve(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
     if isinstance(found, Truth):
         return _agrees(turn, query, found, view)
-    all_known = all(truth.state_of(name) for name in asked_names)
-    if all_known and asked_names and found.reason in _ILL_POSED | _TOO_CLOSE:
-        if found.reason in _ILL_POSED or not all(
-            set_is_right(name, view.things, truth, matching) for name in asked_names
-        ):
+    if _is_refuted(turn, query, truth):
+        return False
+    if all(truth.state_of(name) for name in asked_names) and found.reason in _ILL_POSED | _TOO_CLOSE:
+        if found.reason in _ILL_POSED or not all(set_is_right(n, view.things, truth, matching) for n in asked_names):
             return False
+        if query.attribute:  # only the prediction's own pixels speak for it
+            return None
         own = resolve(query, view)
         assert isinstance(own, Truth)
         return _agrees(
             turn, query, replace(own, objects=tuple(matching.matched[o.object_id] for o in own.objects)), view
         )
     return False if any(matching.verdicts.get(each.object_id) is False for each in cited) else None
+
+
+def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
+    """By the instances that the truth does have, even if it may lack others."""
+    if not query.name or query != Query(ask=query.ask, name=query.name):
+        return False
+    if turn.answer in ("no", "none"):
+        return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)
+    claimed = int(turn.answer) if query.ask == "count" else turn.answer.count("[") - 1 if query.ask == "points" else 1
+    return query.ask != "exists" and sum(goes_by(each, query.name) for each in truth.required) > claimed
 
 
 def _names_in(referent: Referent) -> Iterator[str]:
@@ -116,8 +127,8 @@ def _judge_place(
         asked = Query(ask="box", role="receiver", task=query.task)
         receiver = resolve(asked, _true_view(view, truth, [], measured=False))
         return None if isinstance(receiver, Unknown) else _is_on(receiver.objects[0], (x, y))
-    if any(_is_on(each, (x, y)) for each in truth.required if each.mask and not is_surroundings(each.label or "")):
-        return False
+    if under := [each for each in truth.required if _is_on(each, (x, y)) and not is_surroundings(each.label or "")]:
+        return False if any(each.mask for each in under) else None  # a box's corner may be bare
     if None in cited or not all(truth.state_of(name) for name in _names_in(query)):
         return None
     return all(set_is_right(name, view.things, truth, matching) for name in _names_in(query))

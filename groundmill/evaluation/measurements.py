@@ -3,17 +3,21 @@
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationError
 
+from groundmill.annotators.confidence import regime_of, shipped
 from groundmill.errors import GroundmillError
 from groundmill.evaluation.cases import reviewed_cases
 from groundmill.evaluation.scores import judge_answers
+from groundmill.evaluation.truth import Case
 from groundmill.hashing import digest
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.release.error_rates import Measurement
-from groundmill.settings.schema import Settings
+from groundmill.settings.calibration import Regime
+from groundmill.settings.schema import DecideSettings, Settings
 
 REVIEWED = "reviewed frames"
 
@@ -22,8 +26,31 @@ def _folder(lake_folder: Path, pipeline: str) -> Path:
     return lake_folder / "measurements" / pipeline
 
 
+def _worth(measurement: Measurement) -> tuple[int, bool]:
+    return measurement.images, not measurement.was_fitted_on
+
+
+def fitted_pictures(cases: Sequence[Case], settings: DecideSettings) -> int:
+    """How many of them the weights in force were fitted on."""
+    own = settings.calibration
+    seen = {
+        regime: set((own if own and regime in own.labels else shipped()).pictures.split())
+        for regime in get_args(Regime)
+    }
+    return sum(len(case.picture_hashes & seen[regime]) for case in cases for regime in regimes_of(case))
+
+
+def regimes_of(case: Case) -> set[Regime]:
+    return set(map(regime_of, case.labels.detections))
+
+
 def store(measurement: Measurement, lake_folder: Path, pipeline: str) -> None:
-    """`pipeline` hashes the models, settings and code that made the labels. Measuring a set again replaces it."""
+    """`pipeline` hashes the models, settings and code that made the labels. A set keeps its best measurement."""
+    if any(
+        old.measured_on == measurement.measured_on and _worth(old) > _worth(measurement)
+        for old in stored(lake_folder, pipeline)
+    ):
+        return
     path = _folder(lake_folder, pipeline) / f"{digest(measurement.measured_on)}.json"
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(f".{uuid.uuid4().hex}.draft")
@@ -45,12 +72,11 @@ def from_reviews(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings)
     """Of random samples only: the least certain labels would give a rate that is too high."""
     if not (cases := reviewed_cases(lake, plan, ["random"])):
         return []
-    calibration = settings.decide.calibration
     measurement = Measurement(
         measured_on=REVIEWED,
         images=sum(len(case.truths) for case in cases),
         is_own_data=True,
-        was_fitted_on=bool(calibration and REVIEWED in calibration.fitted_on),
+        was_fitted_on=bool(fitted_pictures(cases, settings.decide)),
         answers=judge_answers(cases, lambda case: settings.decide_for(case.labels.dataset)),
     )
     return [measurement]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from groundmill import names
+from groundmill.hashing import sha256_bytes
 from groundmill.records import Coverage, EpisodeLabels, Role, SceneObject
 
 
@@ -47,3 +48,7 @@ class Case:
     @property
     def name(self) -> str:
         return f"{self.labels.dataset}/{self.labels.episode}"
+
+    @property
+    def picture_hashes(self) -> set[str]:
+        return {sha256_bytes(frame.image)[:7] for frame in self.labels.frames if frame.frame_id in self.truths}

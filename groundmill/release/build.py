@@ -52,8 +52,9 @@ def build_release(
         draft = Path(scratch, "release")
         draft.mkdir()
         manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements)
-        if recipe.min_accuracy and any("model" in each.label_origins for each in manifest.inputs):
-            enforce(recipe.min_accuracy, manifest.error_rates, name)
+        model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
+        if recipe.min_accuracy and model_labelled:
+            enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
         if not (audit := audit_release(draft)).passed:
             fault = audit.faults[0]
             raise GroundmillError(

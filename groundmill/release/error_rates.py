@@ -10,6 +10,8 @@ from pydantic import BaseModel
 from groundmill.errors import GroundmillError
 from groundmill.rates import Rate, rate_of
 
+MIN_JUDGED = 30  # answers, for a rate to pass or stop a release
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -85,14 +87,17 @@ def accuracy_by(answers: Sequence[Judged], key: Callable[[Judged], str]) -> dict
     return {name: accuracy_of(group) for name, group in sorted(groups.items())}
 
 
-def enforce(min_accuracy: float, rates: Sequence[ErrorRate], release: str) -> None:
-    """Reviewed frames of the release's own data decide. Without any, every measured set must pass."""
-    rates = [each for each in rates if each.accuracy.judged]
+def enforce(min_accuracy: float, rates: Sequence[ErrorRate], datasets: Collection[str], release: str) -> None:
+    """`datasets` are the model-labelled ones. If reviews cover them all, they decide. Else every rate must pass."""
+    rates = [each for each in rates if each.accuracy.judged >= MIN_JUDGED]
+    own = [each for each in rates if each.is_own_data]
+    covers_all = any(each.breakdown["dataset"].keys() >= set(datasets) for each in own)
     refusal = f"Release {release} was not published: its recipe has min_accuracy {min_accuracy:.1%}, and"
-    if not rates:
+    if not covers_all and rates == own:
         raise GroundmillError(
-            f"{refusal} nothing was measured under today's settings. Run `groundmill measure`, or review a sample."
+            f"{refusal} too little was measured under today's settings: it takes {MIN_JUDGED} judged answers. "
+            "Run `groundmill measure`, or review a random sample of every model-labelled dataset."
         )
-    for each in [rate for rate in rates if rate.is_own_data] or rates:
+    for each in own if covers_all else rates:
         if (each.accuracy.share or 0) < min_accuracy:
             raise GroundmillError(f"{refusal} on {each.measured_on} the answers that were right are {each.accuracy}.")

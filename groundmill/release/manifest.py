@@ -88,7 +88,7 @@ class Manifest(BaseModel):
         if self.empty_because:
             return f"It is empty. {self.empty_because}"
         counts, target = self.counts, self.recipe["target_samples"]
-        shortfall = ", which is all that the data gives" if counts.samples < target else ""
+        shortfall = ", which is all that the data gives under the recipe's rules" if counts.samples < target else ""
         held = f"{counts.answers:,} answers about {counts.images:,} images"
         waiting = sum(drop.count for drop in self.funnel.episodes.drops if drop.reason in ("pending", "failed"))
         left_out = f" Episodes left out as pending or failed: {waiting:,}." if waiting else ""

@@ -30,5 +30,6 @@ class Calibration(StrictModel):
     precision: Probability  # that the thresholds aim at
     fitted_on: Texts
     models: Texts = ()  # whose scores it was fitted to
+    pictures: str = ""  # a short hash of each that it was fitted on, so that no figure from them passes for held-out
     labels: dict[Regime, Weights] = Field(default_factory=dict)
     sets: dict[Regime, Weights] = Field(default_factory=dict)  # that a name's labels in a frame are all of them

@@ -19,7 +19,7 @@ class MixCheck:
         self._counts_by_is_one: Counter[bool] = Counter()
         self._samples_by_is_vqa: Counter[bool] = Counter()
         self._samples_by_episode: Counter[tuple[str, str]] = Counter()
-        self._guessers = {"yes_no_none": Guesser(), "count": Guesser()}
+        self._guessers = {"yes_no_none": Guesser(), "expression": Guesser(), "count": Guesser()}
 
     def add(self, shard: Shard) -> None:
         episodes = {scene.scene_id: scene.episode for scene in shard.scenes}
@@ -29,7 +29,9 @@ class MixCheck:
             if key := balance.pairing_key(turn):
                 self._positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
                 # The wording says which pair of answers is on offer, so the guess is only between the two.
-                self._guessers["yes_no_none"].add(turn, "negative" if balance.is_negative(turn) else "positive")
+                # Expressions have no exact partners, and the others' fairness must not hide a shortcut in them.
+                guesser = self._guessers["expression" if key == turn.template else "yes_no_none"]
+                guesser.add(turn, "negative" if balance.is_negative(turn) else "positive")
             elif turn.answer_form != "text":
                 by_frames_and_family[turn.frame_ids, turn.family] += 1
             if turn.answer_form == "count":
@@ -58,9 +60,10 @@ class MixCheck:
         self._check_cap("vqa_share", Counter(vqa=vqa[True]), balance.max_vqa_samples(vqa[False], self._recipe))
         self._check_cap("counts of one", Counter(count=ones[True]), balance.max_counts_of_one(ones[False]))
         audit.text_only = {name: found for name, guesser in self._guessers.items() if (found := guesser.assess())}
-        if (found := audit.text_only.get("yes_no_none")) and found.lower_bound > found.majority_rate + MAX_ADVANTAGE:
-            problem = f"{found.accuracy:.0%} can be guessed from the words alone, against {found.majority_rate:.0%}"
-            audit.record("shortcuts", "yes, no and none", problem)
+        for name, found in audit.text_only.items():
+            if name != "count" and found.lower_bound > found.majority_rate + MAX_ADVANTAGE:
+                guessed = f"{found.accuracy:.0%} can be guessed from the words alone, against {found.majority_rate:.0%}"
+                audit.record("shortcuts", f"{name} questions", guessed)
 
     def _check_cap(self, name: str, tally: Counter, cap: int | None) -> None:
         for where, count in tally.items():
