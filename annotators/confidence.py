@@ -2,13 +2,14 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from groundmill import names
-from groundmill.geometry import Size, area, edges_touched, iou, share_inside
+from groundmill.geometry import Box, Size, area, edges_touched, iou, share_inside
 from groundmill.records import Concept, Detection, Frame, SceneObject, Segment
 from groundmill.settings.calibration import Calibration, Regime, Weights
 from groundmill.settings.schema import DecideSettings
@@ -71,7 +72,7 @@ class Evidence:
         detection, segment = self.detection, self.segment
         is_detected = bool(detection.name and names.interchangeable(names.canonical(detection.name), name))
         detected = detection.score if is_detected else 0.0
-        recognised = max((c.score for c in self.concepts if names.canonical(c.name) == name), default=0.0)
+        recognised = self._recognised(name)
         others = (c.score for c in self.concepts if not names.interchangeable(names.canonical(c.name), name))
         twins = [other for other in self.neighbours if other.name and other.name == detection.name]
         overlaps = (
@@ -92,18 +93,31 @@ class Evidence:
             "recognised": recognised,
             "other_name": max(others, default=0.0),
             "verified": yes or 0.0,
-            "expected": float(name in self.expected),
+            "expected": float(self._is_expected(name)),
             "other_keyframes": agreement[0],
             "other_cameras": agreement[1],
         }
 
+    def _is_expected(self, name: str) -> bool:
+        """The instruction's "cloth" backs a "towel"."""
+        return any(each == name or (each not in names.VAGUE and names.interchangeable(each, name)) for each in self.expected)
+
+    def _recognised(self, name: str) -> float:
+        """One reply splits its probability between words for one thing: "pan" 0.46 and "pot" 0.13."""
+        by_reply: dict[Box, float] = defaultdict(float)
+        for concept in self.concepts:
+            said = names.canonical(concept.name)
+            if said == name or (said not in names.VAGUE and names.interchangeable(said, name)):
+                by_reply[concept.box] += concept.score
+        return min(1.0, max(by_reply.values(), default=0.0))
+
     def _support(self, name: str, detected: float, recognised: float) -> float:
         """The chance that the detector or the recognition branch is right, taking them as independent."""
-        if name in self.expected:
+        if self._is_expected(name):
             recognised = math.sqrt(recognised)
         else:
             detected *= CERTAIN_WEIGHT if detected >= CERTAIN_SCORE else OUT_OF_VOCABULARY_WEIGHT
-        return 1 - (1 - detected) * (1 - min(recognised, 1.0))
+        return 1 - (1 - detected) * (1 - recognised)
 
 
 def set_features(instances: Sequence[SceneObject], objects: Sequence[SceneObject], frame: Frame) -> Features:

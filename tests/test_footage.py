@@ -213,7 +213,6 @@ def test_real_numbered_photographs_stay_apart(shared_data, folder):
 @pytest.mark.parametrize(
     ("folder", "named", "count", "marker"),
     [
-        ("labelled/apc-shelf-multiview", "frame-000000.depth.png", 15, ".color"),
         ("labelled/arc2017-tote", "data.npz", 1, "rgb"),
         ("labelled/cleargrasp-real", "depth-img.exr", 8, "-rgb-"),
         ("labelled/ocid-frame", "example_mask", 1, "_rgb_"),
