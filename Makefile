@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: install
 	$(BIN)/groundmill demo
 
+# Two files at a time, each on one thread: most of the time goes into starting processes.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: install
 	$(BIN)/ruff check .

@@ -100,7 +100,9 @@ class Evidence:
 
     def _is_expected(self, name: str) -> bool:
         """The instruction's "cloth" backs a "towel"."""
-        return any(each == name or (each not in names.VAGUE and names.interchangeable(each, name)) for each in self.expected)
+        return any(
+            each == name or (each not in names.VAGUE and names.interchangeable(each, name)) for each in self.expected
+        )
 
     def _recognised(self, name: str) -> float:
         """One reply splits its probability between words for one thing: "pan" 0.46 and "pot" 0.13."""

@@ -50,9 +50,9 @@ def test_a_target_is_met_on_other_images_and_costs_yield(monkeypatch):
     weights = fitted.calibration.labels["mirrored"].by_feature
     assert weights["mirror_iou"] > 10 * abs(weights["detected"])
     fresh = score_boxes(cases(150, 1), lambda case: DecideSettings(calibration=fitted.calibration))["decide"]
-    assert fresh.precision.share == pytest.approx(0.95, abs=0.03) and fresh.recall.share > 0.6
+    assert fresh.precision.share == pytest.approx(0.96, abs=0.025) and fresh.recall.share > 0.6
     loose, strict = fitted.curve[0.8], fitted.curve[0.95]
-    assert loose.precision.share == pytest.approx(0.8, abs=0.04) and loose.recall.share > strict.recall.share + 0.1
+    assert loose.precision.share == pytest.approx(0.82, abs=0.03) and loose.recall.share > strict.recall.share + 0.1
 
 
 def test_no_figure_comes_from_an_image_that_its_fit_saw(monkeypatch):

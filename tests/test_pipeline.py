@@ -153,9 +153,11 @@ def test_actors_get_their_share_of_declared_gpus(mill):
     # The product starts Ray, with its recipe for staying on loopback. Only the count of GPUs is made up.
     script = (
         "import functools, groundmill.tasks, ray; ray.init = functools.partial(ray.init, num_gpus=2);"
+        "import groundmill.tasks.stages as stages; stages.MAX_VIDEOS_WITNESSED_IN_DRIVER = 0;"  # as in a large wave
         "from groundmill.cli import main; main()"
     )
     environment = os.environ | mill.environment | {"CUDA_VISIBLE_DEVICES": "0,1"}
     subprocess.run([sys.executable, "-c", script, "annotate"], cwd=mill.folder, env=environment, check=True)
     loads = mill.take_log()
     assert (len(loads), set(loads)) == (3, {"gpu 0 0.5", "gpu 1 0.5"})
+    assert mill.sql("SELECT DISTINCT status FROM stages WHERE stage = 'witness'") == [("done",)]

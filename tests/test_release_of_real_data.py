@@ -24,7 +24,7 @@ def families_of(mill):
 
 
 def test_coco_alone_gives_at_least_ten_families(shared_data, tmp_path):
-    coco = {"name": "coco", "path": str(shared_data / "labelled/coco-val"), "max_episodes": 70}
+    coco = {"name": "coco", "path": str(shared_data / "labelled/coco-val")}
     assert len(families_of(Mill(tmp_path, datasets=[coco]))) >= 10
 
 

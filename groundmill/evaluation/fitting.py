@@ -139,9 +139,7 @@ def _weights(rows: Sequence[_Row], target: float) -> dict[Regime, Weights]:
 
 
 def _threshold(probabilities: np.ndarray, is_right: np.ndarray, target: float) -> float:
-    """The lowest from which the target is met, both by the count of errors and by the model's own estimate."""
-    order = np.argsort(-probabilities, kind="stable")
-    kept = np.arange(1, len(order) + 1)
-    # One more error is assumed, so that a lucky handful proves nothing.
-    is_met = (is_right[order].cumsum() / (kept + 1) >= target) & (probabilities[order].cumsum() / kept >= target)
+    """The lowest from which the target is met by a standard error. Just meeting it here would miss it elsewhere."""
+    order, kept = np.argsort(-probabilities, kind="stable"), np.arange(1, len(is_right) + 1)
+    is_met = is_right[order].cumsum() / kept - np.sqrt(target * (1 - target) / kept) >= target
     return float(np.floor(probabilities[order][is_met].min() * 1e4) / 1e4) if is_met.any() else 1.0
