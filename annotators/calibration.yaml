@@ -1,5 +1,4 @@
-# `groundmill calibrate --precision 0.95` on 176 images of COCO val2017, with the `cpu` profile. There were too few
-# wrong sets to fit their weights.
+# `groundmill calibrate --precision 0.95` on 176 images of COCO val2017, with the `cpu` profile.
 precision: 0.95
 fitted_on:
   - coco-val
@@ -18,6 +17,15 @@ labels:
       twins: 0.242
       twin_overlap: -0.156
     threshold: 0.8542
+sets:
+  mirrored:
+    bias: 1.193
+    by_feature:
+      weakest: 0.74
+      instances: 1.199
+      smallest: 0.119
+      clutter: -0.173
+    threshold: 0.9128
 pictures: >-
   09f7cf1 0c2c2db 0d3d2d9 0dfe3dd 0efb252 13d6725 14ed934 155f8fb 18100ac 1a9196c 1ae288b 1d72e40 1d7b6df 1e46c23
   1f36c05 1fa9501 24cb8cc 2589a2d 27e34f5 27e5ae2 2818c95 298e155 2b08087 2b35056 2e12aa4 2f83b6b 31775fa 356f330

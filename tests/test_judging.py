@@ -108,6 +108,17 @@ def test_a_reference_that_is_not_unique_makes_the_answer_wrong():
     assert verdict_on(Query(ask="box", **BY_BANANA), seen, truth_of(*there, true("banana", (0, 90, 15, 130)))) is False
 
 
+def test_a_spatial_claim_is_judged_only_if_both_names_are_known():
+    seen = [thing("cup", LEFT), thing("banana", RIGHT)]
+    query = Query(ask="holds", name="cup", where=Relation(kind="left_of", reference=Referent(name="banana")))
+    there = (
+        [true("cup", LEFT)],
+        [true("cup", LEFT), true("banana", RIGHT)],
+        [true("cup", RIGHT), true("banana", LEFT)],
+    )
+    assert [verdict_on(query, seen, truth_of(*objects)) for objects in there] == [None, True, False]
+
+
 def test_a_colour_that_the_truth_cannot_confirm_is_unjudged():
     seen, query = [thing("cup", LEFT, attributes=("red",))], Query(ask="box", name="cup", attribute="red")
     verdicts = [verdict_on(query, seen, truth_of(true("cup", LEFT, attributes=a))) for a in ((), ("red",), ("blue",))]

@@ -55,7 +55,7 @@ def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool
 
 def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
     """By the instances that the truth does have, even if it may lack others."""
-    if not query.name or query != Query(ask=query.ask, name=query.name):
+    if not query.name or query.model_dump(exclude_none=True).keys() != {"ask", "name"}:
         return False
     if turn.answer in ("no", "none"):
         return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)

@@ -22,7 +22,6 @@ from groundmill.release.error_rates import Judged
 from groundmill.settings.calibration import Calibration, Regime, Weights
 
 FOLDS = 5
-MIN_OF_EACH_VERDICT = 10  # right and wrong; with fewer, a kind of evidence keeps its shipped weights
 REGULARISATION = 0.3  # sklearn's C, on standardised features
 CURVE_TARGETS = (0.8, 0.9, 0.95, 0.98)
 SECOND_BOX_IOU = 0.7
@@ -57,8 +56,8 @@ def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) ->
     if not (final := with_labels(label_rows, blank.precision)).labels:
         right = sum(row.is_right for row in label_rows)
         raise BadInput(
-            f"Too little to fit on: {right:,} right and {len(label_rows) - right:,} wrong boxes, where "
-            f"{MIN_OF_EACH_VERDICT} of each are needed. Measure or review more images."
+            f"Too little to fit on: {right:,} right and {len(label_rows) - right:,} wrong boxes. "
+            "Measure or review more images."
         )
     # A fold with too few keeps nothing, and does not fall back on weights that may have seen its images.
     nothing = {regime: Weights(by_feature={}, threshold=1) for regime in final.labels}
@@ -120,8 +119,8 @@ def _weights(rows: Sequence[_Row], target: float) -> dict[Regime, Weights]:
     for regime in sorted({row.regime for row in rows}):
         own = [row for row in rows if row.regime == regime]
         is_right, feature_names = np.array([row.is_right for row in own]), list(own[0].features)
-        if min(is_right.sum(), (~is_right).sum()) < MIN_OF_EACH_VERDICT:
-            continue
+        if min(is_right.sum(), (~is_right).sum()) < len(feature_names):
+            continue  # too few to fit, so this kind of evidence keeps its shipped weights
         values = np.array([[row.features[name] for name in feature_names] for row in own])
         scaler = StandardScaler().fit(values)
         model = LogisticRegression(C=REGULARISATION).fit(scaler.transform(values), is_right)
