@@ -21,7 +21,7 @@ def test_the_documented_reader_goes_from_add_to_a_release_with_no_model(tmp_path
     for name, lines in {"a": "cup 20 10 60 50", "b": "plate 100 0 200 100", "absent": "cup 0 0 9 9"}.items():
         (data / f"{name}.boxes").write_text(lines)
         if name != "absent":
-            Image.new("RGB", (200, 100), "teal").save(data / f"{name}.png")
+            Image.new("RGB", (200, 100), "teal" if name == "a" else "navy").save(data / f"{name}.png")
 
     # The real profile's models are set, and no hub can be reached: a labelled set needs none of them.
     mill = Mill(tmp_path / "workspace", prefect_url=prefect_url, stages={})

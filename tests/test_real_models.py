@@ -38,12 +38,18 @@ def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, 
         assert max(iou(box, masks.bounding_box(masks.encode(mask))) for mask in real) > 0.7, (camera, label)
         assert len(models) == 3
 
-    pointed = mill.sql(
-        "SELECT camera, query ->> 'name', answer FROM qa JOIN frames ON frame_id = frame_ids[1] "
-        "WHERE answer_form LIKE 'point%'"
-    )
+    # What each kind of question must point at, in "put the banana on the plate".
+    pointed = mill.sql("""
+        SELECT camera, answer, CASE
+            WHEN family = 'free_space' THEN 'table'
+            WHEN family = 'destination' OR (query ->> 'role') = 'receiver' THEN 'plate'
+            WHEN family = 'task_role' THEN 'banana'
+            ELSE (SELECT label FROM objects WHERE object_id = object_ids[1])
+        END
+        FROM qa JOIN frames ON frame_id = frame_ids[-1] WHERE answer_form LIKE 'point%'
+    """)
     assert len(pointed) >= 6
-    for camera, name, answer in pointed:
+    for camera, answer, name in pointed:
         assert {name_at(camera, *from_answer_scale(point, (640, 480))) for point in json.loads(answer)} == {name}
 
 

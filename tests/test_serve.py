@@ -47,7 +47,7 @@ def deployments(mill):
 
 def test_there_is_a_deployment_for_each_recipe_and_a_scheduled_backfill(served):
     found = deployments(served)
-    assert set(found) == {"1.5m", "counts", "nightly-backfill"}
+    assert set(found) == {"0.26m", "0.52m-control", "0.52m", "0.8m", "1.1m", "1.5m", "counts", "nightly-backfill"}
     assert found["1.5m"]["entrypoint"] == "groundmill.flows.build_release.build_release"
     assert [(each["schedule"]["cron"], each["active"]) for each in found["nightly-backfill"]["schedules"]] == [
         ("30 3 1 1 *", True)
