@@ -19,6 +19,8 @@ from groundmill.review.items import choose_frames, expressions_of
 from groundmill.review.project import write_project
 from groundmill.review.take import take_verdicts
 from groundmill.reviews import Mark
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.measuring import measurements_for
 from tests.builders import frame, thing
 from tests.lerobot_writer import write_lerobot
 from tests.test_reviewed import LEFT, MIDDLE, RIGHT, said
@@ -125,6 +127,23 @@ def test_what_is_unanswered_is_left_out_and_vouches_for_nothing(lake, tmp_path):
     taken = take_verdicts(lake, tmp_path / "p")
     assert verdicts(lake) == [("cup", "accepted")]
     assert (taken.frames, taken.frames_reviewed, taken.unnamed, taken.unanswered) == (2, 1, 1, taken.expressions - 1)
+
+
+def test_a_reviewed_random_sample_gives_a_release_its_error_rate(annotated, tmp_path):
+    mill = Mill(tmp_path / "workspace", **annotated.settings)
+    lake = Lake(shutil.copytree(annotated.folder / "lake", mill.folder / "lake"))
+    (item,) = send(lake, tmp_path / "project")
+    save(tmp_path / "project", item, regions=accepting(item, "cup?"), absent=ids_of(item, "banana?"))
+    take_verdicts(lake, tmp_path / "project")
+    mill.annotate_in_process()
+    lake.refresh()
+    assert mill.sql(f"SELECT count(*) FROM objects WHERE frame_id = '{item.id}' AND kept") == [(2,)]
+    (measurement,) = measurements_for(lake, lake.plan(), Workspace.open(mill.folder).settings)
+    # The rate is of the predictions as they were before that correction.
+    rate = measurement.error_rate(["category"])
+    assert (rate.is_own_data, rate.accuracy.right, rate.accuracy.judged) == (True, 0, 2)
+    assert list(rate.breakdown) == ["family", "dataset", "camera", "keyframe"]
+    assert "2 right and 1 wrong boxes" in mill.run("calibrate", status=2).stderr
 
 
 def test_taking_again_adds_only_changes_and_a_cleared_answer_is_withdrawn(lake, tmp_path):

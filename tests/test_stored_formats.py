@@ -25,3 +25,12 @@ def test_a_workspace_of_format_1(tmp_path):
     assert [each.label for each in scenes[0].objects] == ["banana", "cup", "cup"]
     audit = audit_release(find_release(lake.folder, "1.5m"))
     assert (audit.version, audit.faults) == ("c49e6f6beee2", [])
+
+
+def test_a_workspace_with_a_release_of_format_2(tmp_path):
+    mill = Mill(tmp_path)
+    with tarfile.open(Path(__file__).parent / "stored/format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert mill.sql("SELECT count(*), count(DISTINCT family) FROM qa") == [(37, 9)]
+    audit = audit_release(find_release(Workspace.open(tmp_path).lake_folder, "1.5m"))
+    assert (audit.version, audit.faults) == ("873e9bee3aa0", [])
