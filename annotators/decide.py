@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from groundmill import names
 from groundmill.annotators.confidence import Evidence, Features, min_mask_score, regime_of, weights_for
 from groundmill.annotators.coverage import episode_coverage
-from groundmill.annotators.naming import best_concept, overlapping_concepts
+from groundmill.annotators.naming import best_concept, kind_of, overlapping_concepts
 from groundmill.annotators.overlaps import drop_borrowed_names, mark_look_alikes, settle_overlaps
 from groundmill.annotators.reviewed import apply_reviews
 from groundmill.annotators.witness import agreement, apply_witness
 from groundmill.geometry import iou
-from groundmill.records import Concept, EpisodeLabels, ObjectKind, SceneObject
+from groundmill.records import Concept, EpisodeLabels, SceneObject
 from groundmill.reviews import Review
 from groundmill.settings.calibration import Regime
 from groundmill.settings.schema import DecideSettings
@@ -122,7 +122,7 @@ def _judge(
     # A small VLM is not asked about a detector's own classes.
     is_unverified = yes is None and (regime == "open" or name in evidence.yes_by_name)
     at_best = weights.probability(evidence.features(name, 1.0, agreeing)) if name and regime == "open" else 0
-    kind = "thing" if name in listed else _kind(label)
+    kind = "thing" if name in listed else kind_of(label)
     failed_checks = {
         "no_name": name is None,
         "blocked": bool({name, label} & set(map(names.canonical, settings.block))),
@@ -167,12 +167,3 @@ def _choose_name(evidence: Evidence) -> str | None:
     detected = evidence.detection.name
     raw = concept.name if concept and (detected is None or concept.score >= MIN_SCORE_TO_RENAME) else detected
     return (raw and names.canonical(raw)) or None
-
-
-def _kind(label: str | None) -> ObjectKind:
-    known = names.head(label or "")
-    if known in names.ROBOT:
-        return "robot"
-    if known in names.HAND:
-        return "hand"
-    return "ignore" if known in names.BACKGROUND else "thing"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from groundmill import names
 from groundmill.annotators.interfaces import SCORE_FLOOR
 from groundmill.geometry import Box, iou
-from groundmill.records import Concept, Detection
+from groundmill.records import Concept, Detection, ObjectKind
 
 MIN_CONCEPT_IOU = 0.5
 # One object found under two concepts gets two boxes that differ by a pixel or so. Their scores settle that.
@@ -30,3 +30,12 @@ def candidate_names(detection: Detection, box: Box, concepts: Sequence[Concept])
     concept = best_concept(box, concepts)
     raw_names = (detection.name, concept.name if concept else None)
     return list(dict.fromkeys(names.canonical(name) for name in raw_names if name))
+
+
+def kind_of(label: str | None) -> ObjectKind:
+    known = names.head(label or "")
+    if known in names.ROBOT:
+        return "robot"
+    if known in names.HAND:
+        return "hand"
+    return "ignore" if known in names.BACKGROUND else "thing"

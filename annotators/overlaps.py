@@ -17,7 +17,7 @@ LOOK_ALIKE_RGB_DISTANCE = 35
 LOOK_ALIKE_AREA_RATIO = 3.0
 
 
-def _inside(inner: SceneObject, outer: SceneObject) -> float:
+def mask_share_inside(inner: SceneObject, outer: SceneObject) -> float:
     if inner is outer or not (inner.mask and outer.mask and intersection(inner.box, outer.box)):
         return 0.0
     return masks.share_inside(inner.mask, outer.mask)
@@ -45,13 +45,13 @@ def settle_overlaps(objects: Sequence[SceneObject], detected_as: Mapping[str, st
     for object_id in sorted(current, key=lambda key: (not current[key].kept, -current[key].score)):
         best = current[object_id]
         for other in list(current.values()) if best.kept else ():
-            if min(_inside(other, best), _inside(best, other)) >= SAME_REGION_SHARE:
+            if min(mask_share_inside(other, best), mask_share_inside(best, other)) >= SAME_REGION_SHARE:
                 seen_as = {*best.other_names, *other.other_names, other.label or ""} - {best.label or "", ""}
                 current[other.object_id] = _dropped(other, "duplicate", best)
                 best = current[object_id] = replace(best, other_names=tuple(sorted(seen_as)))
 
     for outer in kept():
-        if sum(_named_alike(inner, outer) and _inside(inner, outer) >= PART_SHARE for inner in kept()) >= 2:
+        if sum(_named_alike(inner, outer) and mask_share_inside(inner, outer) >= PART_SHARE for inner in kept()) >= 2:
             # Two oranges and the pair of them, or one pot and its two halves? Either way it stays as a rival.
             current[outer.object_id] = _dropped(outer, "group")
 
@@ -60,7 +60,7 @@ def settle_overlaps(objects: Sequence[SceneObject], detected_as: Mapping[str, st
         wholes = [
             outer
             for outer in kept()
-            if _inside(inner, outer) >= PART_SHARE and (not inner.kept or _named_alike(inner, outer))
+            if mask_share_inside(inner, outer) >= PART_SHARE and (not inner.kept or _named_alike(inner, outer))
         ]
         if wholes and inner.kept and _is_detected(inner, detected_as):
             # The detector took it for a thing of its own: a plate on a tray, or perhaps one cup in another.

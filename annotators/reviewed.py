@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from groundmill import masks, names
 from groundmill.annotators.consensus import SAME_BOX_IOU, SAME_THING_IOU, Consensus, Finding, consensus
+from groundmill.annotators.naming import kind_of
 from groundmill.geometry import iou
 from groundmill.hashing import digest
-from groundmill.records import Coverage, EpisodeLabels, Frame, ObjectKind, SceneObject
+from groundmill.records import Coverage, EpisodeLabels, Frame, SceneObject
 from groundmill.reviews import Review
 
 REJECTED = "rejected_in_review"
@@ -56,7 +57,7 @@ def _is_undone(old: SceneObject, new: SceneObject) -> bool:
 
 
 def _object_of(finding: Finding, frame_id: str) -> SceneObject:
-    kind = _kind(finding.name)
+    kind = kind_of(finding.name)
     not_a_thing = {"thing": None, "ignore": "background"}.get(kind, "robot_or_hand")
     drop_reason = {"confirmed": not_a_thing, "rejected": REJECTED, "disputed": DISPUTED}[finding.state]
     return SceneObject(
@@ -72,13 +73,6 @@ def _object_of(finding: Finding, frame_id: str) -> SceneObject:
         kind=kind,
         point=finding.point,
     )
-
-
-def _kind(name: str) -> ObjectKind:
-    head = names.head(name)
-    if head in names.ROBOT | names.HAND:
-        return "robot" if head in names.ROBOT else "hand"
-    return "ignore" if head in names.BACKGROUND else "thing"
 
 
 def _coverage_of(agreed: Consensus, frame_id: str) -> list[Coverage]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from groundmill import masks, names
-from groundmill.annotators.overlaps import PART_SHARE, SAME_REGION_SHARE
+from groundmill import names
+from groundmill.annotators.overlaps import PART_SHARE, SAME_REGION_SHARE, mask_share_inside
 from groundmill.geometry import intersection
 from groundmill.records import SceneObject
 
@@ -65,7 +65,7 @@ class Objects(dict[str, SceneObject]):
         for other in [each for each in self.values() if each.frame_id == this.frame_id and each.kind == "thing"]:
             if other.object_id in (object_id, *spared) or not intersection(this.box, other.box):
                 continue
-            inside, around = _inside(other, this), _inside(this, other)
+            inside, around = mask_share_inside(other, this), mask_share_inside(this, other)
             is_named_alike = names.interchangeable(other.label or "", name)
             if min(inside, around) >= SAME_REGION_SHARE:
                 self.change(other.object_id, kept=False, drop_reason="duplicate", parent_id=object_id)
@@ -73,7 +73,3 @@ class Objects(dict[str, SceneObject]):
                 self.change(other.object_id, kept=False, drop_reason="part_of_another", parent_id=object_id)
             elif around >= PART_SHARE and other.kept and is_named_alike:
                 self.change(other.object_id, kept=False, drop_reason="named_after_neighbour")
-
-
-def _inside(inner: SceneObject, outer: SceneObject) -> float:
-    return masks.share_inside(inner.mask, outer.mask) if inner.mask and outer.mask else 0.0
