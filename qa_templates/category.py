@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import Proposal, Subject, is_surroundings
 from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:
     for name in subject.instance_counts:
-        for ask in POINT_OR_BOX:
-            yield ask, Query(ask=ask, name=name)
+        # A table's outline takes in the unlabelled things on it, so its deepest point may be on a cherry.
+        if not is_surroundings(name):
+            yield "point", Query(ask="point", name=name)
+        yield "box", Query(ask="box", name=name)
