@@ -1,5 +1,6 @@
 """From a decoded picture to the frame that the lake stores."""
 
+import functools
 import io
 from typing import Any
 
@@ -46,6 +47,14 @@ def make_frame(
         camera_moves=camera_moves,
         licence=licence,
     )
+
+
+@functools.lru_cache(maxsize=16)
+def shared_picture(image: bytes) -> Image.Image:
+    """Decoded once for all that measure a frame, none of which may change it."""
+    picture = Image.open(io.BytesIO(image))
+    picture.load()
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
 def _encode(picture: Image.Image, image_format: str, **options: Any) -> bytes:

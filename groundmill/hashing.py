@@ -4,11 +4,17 @@ import hashlib
 import json
 from pathlib import Path
 
+_as_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 def digest(*parts: object) -> str:
     """A 96-bit hash of JSON-like values. Ids in stored lakes depend on it, so it must never change."""
-    text = json.dumps(parts, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:24]
+    return hashlib.sha256(_as_json(parts).encode()).hexdigest()[:24]
+
+
+def short_hash(text: str) -> int:
+    """To group by, where millions of texts would take too much room. It is never stored."""
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)
 
 
 def sha256_bytes(content: bytes) -> str:

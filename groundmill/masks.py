@@ -1,8 +1,11 @@
 """Run-length masks, and points that lie well inside them."""
 
 import functools
+import math
 import warnings
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as coco_mask
@@ -24,10 +27,15 @@ def encode(mask: Mask) -> Rle:
 
 
 def decode(rle: Rle) -> Mask:
+    return np.ascontiguousarray(_decode_by_columns(rle))
+
+
+def _decode_by_columns(rle: Rle) -> Mask:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pycocotools predates NumPy 2
-        return coco_mask.decode(_coco(rle)).astype(bool)
+        return coco_mask.decode(_coco(rle)).view(bool)
 
 
+@functools.lru_cache(maxsize=256)  # several questions about a frame ask it of the same object
 def area_px(rle: Rle) -> int:
     return int(coco_mask.area(_coco(rle)))
 
@@ -53,28 +61,92 @@ def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
     return (sizes >= min_share * sizes.max())[pieces]
 
 
-@functools.lru_cache(maxsize=256)  # several questions about a frame ask it of the same object
+@functools.lru_cache(maxsize=256)
 def count_pieces(rle: Rle) -> int:
     """Not counting specks."""
-    x1, y1, x2, y2 = map(int, bounding_box(rle))
-    return int(ndimage.label(without_specks(decode(rle)[y1:y2, x1:x2]), structure=np.ones((3, 3)))[1])
+    return int(ndimage.label(without_specks(patch_of(rle).pixels), structure=np.ones((3, 3)))[1])
 
 
 def contains(mask: Mask, point: Point, margin_px: int = 0) -> bool:
     """Whether the point's pixel, and all within `margin_px` of it, are in the mask."""
-    column, row = int(np.floor(point[0])), int(np.floor(point[1]))
-    if not (margin_px <= row < mask.shape[0] - margin_px and margin_px <= column < mask.shape[1] - margin_px):
-        return False
-    return bool(mask[row - margin_px : row + margin_px + 1, column - margin_px : column + margin_px + 1].all())
+    return Patch(0, 0, mask).contains(point, margin_px)
+
+
+def depth_px(mask: Mask) -> NDArray[np.float64]:
+    """From each pixel to the nearest that is not in the mask. There must be one."""
+    rough = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # Each is the root of a whole number. Restored, it is the same on every machine.
+    return np.sqrt(np.rint(np.square(rough, dtype=np.float64)))
 
 
 def deepest_point(mask: Mask) -> tuple[Point, float] | None:
-    """The pixel centre furthest from the mask's edge, and that distance. A banana's centroid is not on the banana."""
-    if not mask.any():
-        return None
-    rows, columns = ndimage.find_objects(mask.astype(np.uint8))[0]
-    depth_px = ndimage.distance_transform_edt(np.pad(mask[rows, columns], 1))[1:-1, 1:-1]
-    # A long object has a ridge of equally deep pixels: take the one nearest its middle.
-    ridge = np.argwhere(depth_px >= 0.95 * depth_px.max())
-    row, column = ridge[np.argmin(((ridge - ridge.mean(axis=0)) ** 2).sum(axis=1))]
-    return (float(columns.start + column) + 0.5, float(rows.start + row) + 0.5), float(depth_px[row, column])
+    return Patch(0, 0, mask).deepest_point()
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A window of a mask, outside which it is empty. Most objects cover a few hundredths of their picture."""
+
+    top: int
+    left: int
+    pixels: Mask
+
+    @property
+    def window(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.pixels.shape[0]), slice(self.left, self.left + self.pixels.shape[1])
+
+    def seen_in(self, window: tuple[slice, slice]) -> Mask:
+        """A new mask of that window's size."""
+        seen = np.zeros([side.stop - side.start for side in window], bool)
+        shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, self.window, strict=True)]
+        if all(start < stop for start, stop in shared):
+            there, here = (
+                tuple(
+                    slice(start - side.start, stop - side.start)
+                    for (start, stop), side in zip(shared, each, strict=True)
+                )
+                for each in (window, self.window)
+            )
+            seen[there] = self.pixels[here]
+        return seen
+
+    def without(self, other: "Patch") -> "Patch":
+        return Patch(self.top, self.left, self.pixels & ~other.seen_in(self.window))
+
+    def trimmed(self) -> "Patch":
+        x, y, width, height = cv2.boundingRect(self.pixels.view(np.uint8)) if self.pixels.size else (0, 0, 0, 0)
+        return Patch(self.top + y, self.left + x, self.pixels[y : y + height, x : x + width])
+
+    def contains(self, point: Point, margin_px: int = 0) -> bool:
+        if not all(map(math.isfinite, point)):
+            return False
+        column, row, (height, width) = (
+            math.floor(point[0]) - self.left,
+            math.floor(point[1]) - self.top,
+            self.pixels.shape,
+        )
+        if not (margin_px <= row < height - margin_px and margin_px <= column < width - margin_px):
+            return False
+        return bool(
+            self.pixels[row - margin_px : row + margin_px + 1, column - margin_px : column + margin_px + 1].all()
+        )
+
+    def deepest_point(self) -> tuple[Point, float] | None:
+        """The pixel centre furthest from the edge, and that distance. A banana's centroid is not on the banana."""
+        if not (own := self.trimmed()).pixels.size:
+            return None
+        depths_px = depth_px(
+            cv2.copyMakeBorder(own.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED)
+        )[1:-1, 1:-1]
+        # A long object has a ridge of equally deep pixels: take the one nearest its middle.
+        ridge = np.argwhere(depths_px >= 0.95 * depths_px.max())
+        row, column = ridge[np.argmin(((ridge - ridge.mean(axis=0)) ** 2).sum(axis=1))]
+        return (float(own.left + column) + 0.5, float(own.top + row) + 0.5), float(depths_px[row, column])
+
+
+@functools.lru_cache(maxsize=64)
+def patch_of(rle: Rle) -> Patch:
+    x1, y1, x2, y2 = map(int, bounding_box(rle))
+    pixels = _decode_by_columns(rle)[y1:y2, x1:x2].copy()
+    pixels.flags.writeable = False
+    return Patch(y1, x1, pixels)

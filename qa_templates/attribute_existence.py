@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from groundmill.names import affordances
 from groundmill.qa_templates.attribute import can_take, seen_attributes
 from groundmill.qa_templates.base import Proposal, Subject
-from groundmill.scoring.attributes import has_attribute
+from groundmill.scoring.attributes import attributes_of
 from groundmill.scoring.queries import Query
 
 # A negative is only asked if another frame has its positive. A name in few frames tries every attribute to find those.
@@ -21,9 +21,9 @@ def propose(subject: Subject) -> Iterator[Proposal]:
 
 def _lacking(subject: Subject) -> Iterator[tuple[str, str]]:
     for name in (*subject.unique_names, *subject.repeated_names):
-        instances = [each for each in subject.view.things if each.label == name]
+        instances = [attributes_of(each, subject.view) for each in subject.view.things if each.label == name]
         share = max(MIN_SHARE_TRIED, FRAMES_TO_TRY_IN_FULL / subject.name_counts.frames.get(name, 1))
         for attribute in affordances.attributes():
-            is_lacking = all(has_attribute(each, attribute, subject.view) is False for each in instances)
+            is_lacking = all(each.get(attribute) is False for each in instances)
             if is_lacking and can_take(name, attribute) and subject.rng.random() < share:
                 yield name, attribute

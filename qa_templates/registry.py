@@ -56,12 +56,14 @@ def _users_own(path: Path) -> Family:
     except Exception as error:  # whatever the user's own code raises
         raise BadInput(f"{path} cannot be loaded as a question family: {brief(error)}") from error
 
+    own_propose, own_wordings = module["propose"], module["WORDINGS"]  # so that no more of it is sent to Ray's workers
+
     def propose(subject: Subject) -> Iterator[Proposal]:
-        for key, query in module["propose"](subject):
+        for key, query in own_propose(subject):
             if not isinstance(query, Query):
                 raise TypeError("propose must yield a key of WORDINGS and a Query")
-            if key in module["WORDINGS"]:
-                check_says(module["WORDINGS"][key], query)
+            if key in own_wordings:
+                check_says(own_wordings[key], query)
             yield key, query
 
     return Family(propose, wordings, module.get("IMAGES", 1))

@@ -51,15 +51,30 @@ def holding(lock_path: Path, who_has_it: str, budget: Budget | None = None) -> I
 class Cluster:
     """Starts on first use, so that a run with nothing to do starts no Ray."""
 
-    def __init__(self, modules: Sequence[str] = (), max_gpus: int | None = None, budget: Budget | None = None) -> None:
-        self._modules, self.max_gpus, self._budget = modules, max_gpus, budget
+    def __init__(
+        self,
+        modules: Sequence[str] = (),
+        max_gpus: int | None = None,
+        budget: Budget | None = None,
+        *,
+        runs_models: bool = True,
+    ) -> None:
+        self._modules, self.max_gpus, self._budget, self._runs_models = modules, max_gpus, budget, runs_models
         self._cleanup = ExitStack()
         self._started = False
         self._has_model: set[tuple[ModelRef, str]] = set()  # with a node's id
 
     @classmethod
-    def of(cls, workspace: Workspace, max_gpus: int | None = None, budget: Budget | None = None) -> Self:
-        return cls([workspace.resolve(each) for each in workspace.settings.cluster.modules], max_gpus, budget)
+    def of(
+        cls,
+        workspace: Workspace,
+        max_gpus: int | None = None,
+        budget: Budget | None = None,
+        *,
+        runs_models: bool = True,
+    ) -> Self:
+        modules = [workspace.resolve(each) for each in workspace.settings.cluster.modules]
+        return cls(modules, max_gpus, budget, runs_models=runs_models)
 
     def __enter__(self) -> Self:
         return self
@@ -83,10 +98,11 @@ class Cluster:
                 raise BadInput(f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {brief(error)}") from error
         else:
             # Two embedded Rays would each believe that they have every GPU.
-            lock = Path(tempfile.gettempdir(), f"groundmill-ray-{getpass.getuser()}.lock")
-            self._cleanup.enter_context(
-                holding(lock, "Another groundmill job is using this machine's models.", self._budget)
-            )
+            if self._runs_models:
+                lock = Path(tempfile.gettempdir(), f"groundmill-ray-{getpass.getuser()}.lock")
+                self._cleanup.enter_context(
+                    holding(lock, "Another groundmill job is using this machine's models.", self._budget)
+                )
             with mock.patch.dict(os.environ, self._private_home()):
                 ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
         self._cleanup.callback(ray.shutdown)

@@ -181,6 +181,7 @@ def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: Setting
     results = Results(lake, episodes)
     settings.decide.check_models(results.models)
     pending, reviews = _pending(results, episodes, ["decide"]), reviews_by_episode(lake)
+    pending.sort(key=results.stored_at)
     tables = [table for stage in STAGES[:-1] for table in STAGE_TABLES[stage]]
     with LabelWriter(lake) as writer, progress_bar("decide", len(pending), "episode") as bar:
         for planned, labels in zip(pending, results.read(pending, tables, images=False), strict=True):

@@ -26,6 +26,7 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, holding
 from groundmill.tasks.measuring import measurements_for
 from groundmill.tasks.planning import Job
+from groundmill.tasks.spreading import OverRay
 from groundmill.tasks.stages import run_decide, run_group, stage_groups
 from groundmill.tasks.status import lake_status
 from groundmill.tasks.waves import waves_of
@@ -120,7 +121,8 @@ def publish_release(
 ) -> Path:
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
     measured = error_rates_task(lake, quote([each for each in plan if recipe.takes(each.dataset)]), workspace.settings)
-    folder = release_task(lake, quote(plan), name, recipe, workspace, quote(measured))
+    with Cluster.of(workspace, runs_models=False) as cluster:
+        folder = release_task(lake, quote(plan), name, recipe, workspace, quote(measured), quote(OverRay(cluster)))
     progress.finish()
     manifest = read_manifest(folder)
     leave_release_summary(manifest, folder)

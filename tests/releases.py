@@ -3,11 +3,12 @@
 import shutil
 
 from groundmill.hashing import sha256_file
+from groundmill.lake.arrow import to_table
 from groundmill.lake.store import Lake
 from groundmill.release.build import build_release
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.shards import read_shard, write_shard
+from groundmill.release.shards import RECORDS, ShardTables, read_shard
 from groundmill.settings.workspace import Workspace
 
 
@@ -15,6 +16,10 @@ def build(mill, name="r", **recipe):
     workspace = Workspace.open(mill.folder)
     lake = Lake.of(workspace)
     return build_release(lake, lake.plan(), name, Recipe(**recipe), workspace)
+
+
+def write_shard(folder, number, shard):
+    ShardTables(*(to_table(getattr(shard, kind), record) for kind, record in RECORDS.items())).write(folder, number)
 
 
 def tampered(published, tmp_path, tamper, **manifest_fields):

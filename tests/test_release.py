@@ -1,12 +1,11 @@
 import pytest
 
-from groundmill.lake import labels
 from groundmill.lake.index import connect
 from groundmill.lake.releases import find_release
 from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
-from groundmill.release import selection, shards
+from groundmill.release import drafting, positions, shards
 from groundmill.release.funnel import annotation_funnel
 from groundmill.release.manifest import read_manifest
 from groundmill.release.shards import read_shard
@@ -75,7 +74,8 @@ def test_a_target_caps_the_samples_and_keeps_the_balance(mill, target):
 
 def test_many_shards_hold_the_same_samples_as_one(mill, published, monkeypatch):
     monkeypatch.setattr(shards, "SCENES_PER_SHARD", 3)
-    monkeypatch.setattr(selection, "ROWS_PER_BATCH", 7)
+    monkeypatch.setattr(drafting, "PIXELS_PER_PART", 7 * drafting.MIN_PIXELS_PER_FRAME)
+    monkeypatch.setattr(positions, "BUFFER_BYTES", 1)
     folder = build(mill, "sharded")
     assert shards.shard_numbers(folder) == list(range(-(-read_manifest(folder).funnel.scenes.kept // 3)))
     assert [turn for n in shards.shard_numbers(folder) for turn in read_shard(folder, n).samples] == read_shard(
@@ -115,5 +115,5 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
         rows = {table: lake.dataset(table).to_table().to_pylist() for table in SCHEMAS if table != "plan"}
         refilled.commit({table: [row for row in found if row["episode"] == episode] for table, found in rows.items()})
     refilled.adopt_plan(lake.plan())
-    monkeypatch.setattr(labels, "EPISODES_PER_READ", 1)
+    monkeypatch.setattr(drafting, "PIXELS_PER_BATCH", 1)
     assert build(other).name == published.name

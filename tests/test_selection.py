@@ -16,48 +16,47 @@ def question(number, family="category", answer="[[1, 1]]", form="point", dataset
     return str(number // 10), Turn(*about, "?", answer, form, (), query)
 
 
-def select(tmp_path, questions, **recipe):
-    reasons = Counter()
-    turns = list(select_turns(questions, Recipe(**recipe), tmp_path, tmp_path / "unasked.parquet", reasons))
-    assert len(turns) + reasons.total() == len(questions)
-    return turns, reasons
+def select(questions, **recipe):
+    turns, unasked = select_turns(questions, Recipe(**recipe))
+    assert len(turns) + len(unasked) == len(questions)
+    return turns, Counter(each.reason for each in unasked)
 
 
-def test_weights_shape_a_release_only_when_the_target_binds(tmp_path):
+def test_weights_shape_a_release_only_when_the_target_binds():
     questions = [question(n, family, dataset=d) for d in "ab" for n in range(2000) for family in ("part", "relation")]
     weights = {"families": {"part": 3}, "datasets": {"b": 0.5}}
-    assert len(select(tmp_path, questions, weights=weights)[0]) == len(questions)
-    turns, _ = select(tmp_path, questions, weights=weights, target_samples=1500)
+    assert len(select(questions, weights=weights)[0]) == len(questions)
+    turns, _ = select(questions, weights=weights, target_samples=1500)
     kept = Counter((turn.dataset, turn.family) for turn in turns)
     assert len({turn.sample_id for turn in turns}) == 1500
     assert kept["a", "part"] / kept["a", "relation"] == pytest.approx(3, rel=0.15)
     assert kept["a", "part"] / kept["b", "part"] == pytest.approx(2, rel=0.15)
 
 
-def test_caps_on_episodes_and_datasets(tmp_path):
+def test_caps_on_episodes_and_datasets():
     questions = [question(n, dataset="a") for n in range(100)] + [question(n, dataset="b") for n in range(20)]
-    turns, reasons = select(tmp_path, questions, caps={"samples_per_episode": 4, "samples_per_dataset": 30})
+    turns, reasons = select(questions, caps={"samples_per_episode": 4, "samples_per_dataset": 30})
     assert Counter(turn.dataset for turn in turns) == {"a": 30, "b": 8}
     assert reasons == {"episode_cap": 72, "dataset_cap": 10}
 
 
-def test_each_query_is_as_often_negative_as_positive(tmp_path):
+def test_each_query_is_as_often_negative_as_positive():
     answers = [("cup", "yes")] * 9 + [("cup", "no")] * 2 + [("fork", "no")] * 7
     questions = [
         question(n, "existence", a, "categorical", ask="exists", name=name) for n, (name, a) in enumerate(answers)
     ]
-    turns, reasons = select(tmp_path, questions)
+    turns, reasons = select(questions)
     assert (Counter(turn.answer for turn in turns), reasons) == ({"yes": 2, "no": 2}, {"unpaired": 14})
 
 
-def test_one_is_at_most_half_of_the_counts(tmp_path):
+def test_one_is_at_most_half_of_the_counts():
     questions = [question(n, "count", "1" if n < 500 else "2", "count", ask="count") for n in range(650)]
-    assert Counter(turn.answer for turn in select(tmp_path, questions)[0]) == {"1": 150, "2": 150}
+    assert Counter(turn.answer for turn in select(questions)[0]) == {"1": 150, "2": 150}
 
 
-def test_vqa_is_a_small_share_of_whole_conversations(tmp_path):
+def test_vqa_is_a_small_share_of_whole_conversations():
     conversations = [question(n, "vqa", str(t), "text", dataset="v", ask="text") for n in range(100) for t in range(5)]
-    turns, _ = select(tmp_path, [question(n) for n in range(380)] + conversations)
+    turns, _ = select([question(n) for n in range(380)] + conversations)
     passed = [turn for turn in turns if turn.family == "vqa"]
     assert [(turn.turn, turn.answer) for turn in passed] == [(t, str(t)) for t in range(5)] * 20
-    assert len(select(tmp_path, conversations, families=["vqa"])[0]) == 500
+    assert len(select(conversations, families=["vqa"])[0]) == 500

@@ -8,11 +8,13 @@ from pathlib import Path
 from PIL import Image
 
 from groundmill.hashing import sha256_file
+from groundmill.lake.arrow import to_table
 from groundmill.records import Scene, Turn
 from groundmill.release.card import write_card
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest, read_manifest
-from groundmill.release.shards import gather_shards, write_shard
+from groundmill.release.shards import Shard, StoredImage
 from tests.builders import HEIGHT, WIDTH, frame
+from tests.releases import write_shard
 
 
 def format_1_release(folder):
@@ -42,11 +44,11 @@ def write_release(folder, stored, shards, **fields):
     folder.mkdir(parents=True)
     counts = Counts()
     for number, (turns, scenes) in enumerate(shards):
-        pictures = ((each.frame_id, each.image) for scene in scenes for each in scene.frames)
-        bare = (replace(scene, frames=tuple(replace(each, image=b"") for each in scene.frames)) for scene in scenes)
-        (shard,) = gather_shards(turns, bare, pictures)
-        write_shard(folder, number, shard)
-        counts.add(turns)
+        images = [StoredImage(each.frame_id, each.image) for scene in scenes for each in scene.frames]
+        shown = {frame_id for each in turns for frame_id in each.frame_ids}
+        bare = [replace(scene, frames=tuple(replace(each, image=b"") for each in scene.frames)) for scene in scenes]
+        write_shard(folder, number, Shard(turns, bare, [each for each in images if each.frame_id in shown]))
+        counts.add(to_table(turns, Turn))
     checksums = {path.name: sha256_file(path) for path in folder.glob("*.parquet")}
     own = {"format_version": FORMAT_VERSION, "name": "mine", "counts": counts, "checksums": checksums}
     manifest = Manifest(**(dict(read_manifest(stored)) | own | fields))

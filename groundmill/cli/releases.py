@@ -36,8 +36,11 @@ def release_folder(name: str) -> Path:
 def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     """Re-check every answer and every rule of a published release."""
     from groundmill.release.audit import audit_release
+    from groundmill.tasks.cluster import Cluster
+    from groundmill.tasks.spreading import OverRay
 
-    result = audit_release(release_folder(name))
+    with Cluster(runs_models=False) as cluster:
+        result = audit_release(release_folder(name), OverRay(cluster))
     title = f"Release {result.release}, version {result.version}"
     if as_json:
         print_json(result.model_dump())

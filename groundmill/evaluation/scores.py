@@ -1,10 +1,8 @@
 """Scoring some cases: their boxes after each stage, and the answers that a release of them would hold."""
 
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from pydantic import BaseModel
 
@@ -69,9 +67,8 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
         for scene in scenes_of(labels):
             if any(frame.frame_id in case.truths for frame in scene.frames):
                 scenes[scene.scene_id] = with_measurements(scene)
-    with tempfile.TemporaryDirectory() as scratch:
-        questions = (each for each in _questions(list(scenes.values())) if each[1].frame_ids[-1] in known)
-        turns = list(select_turns(questions, Recipe(), Path(scratch), Path(scratch, "unasked"), Counter()))
+    asked = _questions(list(scenes.values()))
+    turns, _ = select_turns([each for each in asked if each[1].frame_ids[-1] in known], Recipe())
     judged = []
     for turn in turns:
         scene = scenes[turn.scene_id]

@@ -29,6 +29,7 @@ def _arrow_type(annotation: Any) -> pa.DataType:
     return _SCALARS[annotation]
 
 
+@functools.cache
 def schema_of(record_type: Any) -> pa.Schema:
     return pa.schema([(name, _arrow_type(annotation)) for name, annotation in get_type_hints(record_type).items()])
 
@@ -43,7 +44,8 @@ def to_rows(records: Sequence[Any], record_type: Any) -> list[dict[str, Any]]:
 
 
 def to_table(records: Sequence[Any], record_type: Any) -> pa.Table:
-    return pa.Table.from_pylist(to_rows(records, record_type), schema=schema_of(record_type))
+    rows = pa.array(to_rows(records, record_type), pa.struct(schema_of(record_type)))
+    return pa.Table.from_struct_array(rows) if records else schema_of(record_type).empty_table()
 
 
 def from_rows(rows: Sequence[dict[str, Any]], record_type: type[Record]) -> list[Record]:

@@ -1,5 +1,6 @@
 """DuckDB over the lake. Each reader has its own in-memory database, so none ever holds a lock."""
 
+import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,6 +39,12 @@ def in_memory_database() -> duckdb.DuckDBPyConnection:
         "temp_directory": tempfile.mktemp(prefix="groundmill-duckdb-"),
     }
     return duckdb.connect(config=config)
+
+
+def keep_small(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
+    """It then spills to disk, where it would take most of the machine's memory. Each thread needs its own share."""
+    database.execute(f"SET threads = {min(4, os.cpu_count() or 1)}; SET memory_limit = '512MB'")
+    return database
 
 
 def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.DuckDBPyConnection:

@@ -2,13 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from groundmill.lake.arrow import from_rows, to_rows
+from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.index import connect
+from groundmill.lake.lookup import Lookup
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode, StageResult
 from groundmill.records import STAGE_TABLES, STAGES, EpisodeLabels
@@ -29,7 +30,7 @@ class Results:
     """Which of a plan's stages are finished, as of when this was made, and the labels that they wrote."""
 
     def __init__(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
-        self._lake = lake
+        self._lookup = Lookup(lake)
         with connect(lake, plan) as database:
             ran = database.execute(
                 "SELECT status, dataset, episode, key, commit_id, models FROM raw.current "
@@ -64,32 +65,37 @@ class Results:
         models = (model for key in planned.stage_keys.values() for model in self._models_of_key.get(key, ()))
         return tuple(dict.fromkeys(models))
 
+    def stored_at(self, planned: PlannedEpisode) -> str:
+        """Reading in this order takes each shard once. Waves scatter the plan's own order over all of them."""
+        return self._commit_of_key.get(_key_of(planned, "frames"), "")
+
     def read(
         self, episodes: Sequence[PlannedEpisode], tables: Sequence[str], *, images: bool
     ) -> Iterator[EpisodeLabels]:
         """In order, holding only a few episodes in memory. The tables of unfinished stages stay empty."""
         for start in range(0, len(episodes), EPISODES_PER_READ):
             chunk = episodes[start : start + EPISODES_PER_READ]
-            labels = [EpisodeLabels(planned.dataset, planned.episode) for planned in chunk]
-            for table in tables:
-                keys = [_key_of(planned, table) for planned in chunk]
-                rows_by_key = self._rows(table, [key for key in keys if key in self._commit_of_key], images)
-                for each, key in zip(labels, keys, strict=True):
-                    setattr(each, table, from_rows(rows_by_key[key], LABEL_RECORDS[table]))
-            yield from labels
+            yield from labels_from({table: self.rows(chunk, table, images=images) for table in tables}, chunk)
 
-    def _rows(self, table: str, keys: list[str], images: bool) -> dict[str, list[dict[str, Any]]]:
-        rows_by_key = defaultdict(list)
-        if keys:
-            commit_ids = {self._commit_of_key[key] for key in keys}
-            shards = self._lake.dataset(table, commit_ids)
-            # The range lets Arrow skip most of a merged shard.
-            wanted = (pc.field("commit_id") >= min(commit_ids)) & (pc.field("commit_id") <= max(commit_ids))
-            columns = [name for name in SCHEMAS[table].names if images or name not in ("image", "depth_png_mm")]
-            for row in shards.to_table(columns, filter=wanted & pc.field("key").isin(keys)).to_pylist():
-                if row["commit_id"] == self._commit_of_key[row["key"]]:
-                    rows_by_key[row["key"]].append({"image": b""} | row)
-        return rows_by_key
+    def rows(self, episodes: Sequence[PlannedEpisode], table: str, *, images: bool) -> pa.Table:
+        keys = (_key_of(planned, table) for planned in episodes)
+        columns = [name for name in SCHEMAS[table].names if images or name not in ("image", "depth_png_mm")]
+        return self._lookup.rows(table, {k: self._commit_of_key[k] for k in keys if k in self._commit_of_key}, columns)
+
+
+def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[PlannedEpisode]) -> list[EpisodeLabels]:
+    """From `Results.rows`, which can be sent to a machine that has no access to the lake."""
+    labels = [EpisodeLabels(planned.dataset, planned.episode) for planned in episodes]
+    for table, rows in rows_by_table.items():
+        if "image" not in rows.column_names and table == "frames":
+            rows = rows.append_column("image", pa.repeat(b"", len(rows)))
+        by_key = defaultdict(list)
+        records = from_table(rows.drop_columns(["dataset", "episode", "key", "commit_id"]), LABEL_RECORDS[table])
+        for key, record in zip(rows["key"].to_pylist(), records, strict=True):
+            by_key[key].append(record)
+        for each, planned in zip(labels, episodes, strict=True):
+            setattr(each, table, list(by_key[_key_of(planned, table)]))
+    return labels
 
 
 class LabelWriter:

@@ -10,7 +10,7 @@ from groundmill.lake.tables import PlannedEpisode
 from groundmill.records import STAGE_TABLES, EpisodeLabels, Scene
 from groundmill.scoring.paths import paths_in
 
-_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
+SCENE_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
 
 
 def read_scenes(results: Results, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:
@@ -22,7 +22,7 @@ def scenes_by_episode(
     results: Results, episodes: Sequence[PlannedEpisode], *, images: bool
 ) -> Iterator[tuple[PlannedEpisode, list[Scene]]]:
     finished = [planned for planned in episodes if results.is_finished(planned)]
-    for planned, labels in zip(finished, results.read(finished, _TABLES, images=images), strict=True):
+    for planned, labels in zip(finished, results.read(finished, SCENE_TABLES, images=images), strict=True):
         yield planned, list(scenes_of(labels))
 
 

@@ -1,16 +1,14 @@
 """Which episodes and scenes a release may draw on at all."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
+from groundmill.frames import shared_picture
 from groundmill.hashing import sha256_bytes
 from groundmill.lake.labels import Results
-from groundmill.lake.scenes import scenes_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records import Scene
 from groundmill.release.exclusion import Benchmarks
-from groundmill.release.near_identical import NearIdenticalCap
 from groundmill.release.picture_hashes import perceptual_hash
 from groundmill.release.recipe import Recipe
 from groundmill.release.splits import split_of
@@ -27,60 +25,50 @@ class Admission:
         benchmarks: Benchmarks,
     ) -> None:
         """`plan` is the whole workspace's: a held-out episode's copies stay out, whatever the recipe's datasets."""
-        self._results, self._recipe, self._benchmarks = results, recipe, benchmarks
-        self._plan = [planned for planned in plan if recipe.takes(planned.dataset)]
+        self._recipe, self._benchmarks = recipe, benchmarks
         self._datasets = {dataset.name: dataset for dataset in settings.datasets}
         held_out = [planned for planned in plan if self._is_held_out(planned) and results.is_finished(planned)]
         self._held_out_content = {planned.fingerprint for planned in held_out} | {
             sha256_bytes(frame.image)
-            for labels in results.read(held_out, ["frames"], images=True)
+            for labels in results.read(sorted(held_out, key=results.stored_at), ["frames"], images=True)
             for frame in labels.frames
         }
-        self.admitted: list[PlannedEpisode] = []
-        self.episodes_by_benchmark: Counter[str] = Counter()
 
-    def scenes(self) -> Iterator[tuple[Scene, str | None]]:
-        """Every finished scene with its pictures, and why it is left out, if it is."""
-        cap = NearIdenticalCap(self._recipe.caps.near_identical_scenes)
-        for planned, stored in scenes_by_episode(self._results, self._plan, images=True):
-            scenes = _with_provenance(stored, planned, self._datasets[planned.dataset])
-            if (reason := self._why_left_out(planned, scenes)) is None:
-                self.admitted.append(planned)
-            for scene in scenes:
-                yield scene, reason or (None if cap.admit(scene) else "near_identical_cap")
+    def with_provenance(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> list[Scene]:
+        """The other methods take these."""
+        dataset = self._datasets[planned.dataset]
+        domain = dataset.domain or _domain_of(scenes, planned, dataset)
+        return [
+            replace(
+                scene,
+                task=planned.instruction or "",
+                fingerprint=planned.fingerprint or "",
+                phashes=tuple(perceptual_hash(shared_picture(frame.image)) for frame in scene.frames),
+                domain=domain,
+                licences=tuple(
+                    sorted({each for each in (dataset.licence, *(f.licence for f in scene.frames)) if each})
+                ),
+            )
+            for scene in scenes
+        ]
 
-    def _is_held_out(self, planned: PlannedEpisode) -> bool:
-        return split_of(planned.dataset, planned.episode, planned.instruction or "", self._recipe) == "validation"
-
-    def _why_left_out(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> str | None:
-        frames = [pair for scene in scenes for pair in zip(scene.frames, scene.phashes, strict=True)]
-        benchmark = self._benchmarks.match_episode(planned.location, planned.episode, planned.fingerprint) or next(
+    def benchmark_of(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> str | None:
+        frames = (pair for scene in scenes for pair in zip(scene.frames, scene.phashes, strict=True))
+        return self._benchmarks.match_episode(planned.location, planned.episode, planned.fingerprint) or next(
             filter(None, (self._benchmarks.match_frame(*pair) for pair in frames)), None
         )
-        if benchmark:
-            self.episodes_by_benchmark[benchmark] += 1
-            return "benchmark"
+
+    def why_left_out(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> str | None:
+        """Of an episode that is no benchmark's."""
         if self._recipe.domains and any(scene.domain not in self._recipe.domains for scene in scenes):
             return "other_domain"
         if not all(self._recipe.allows(scene.licences) for scene in scenes):
             return "licence"
-        content = {planned.fingerprint, *(sha256_bytes(frame.image) for frame, _ in frames)}
+        content = {planned.fingerprint, *(sha256_bytes(frame.image) for scene in scenes for frame in scene.frames)}
         return "copy_of_held_out" if not self._is_held_out(planned) and content & self._held_out_content else None
 
-
-def _with_provenance(scenes: Sequence[Scene], planned: PlannedEpisode, dataset: DatasetSettings) -> list[Scene]:
-    domain = dataset.domain or _domain_of(scenes, planned, dataset)
-    return [
-        replace(
-            scene,
-            task=planned.instruction or "",
-            fingerprint=planned.fingerprint or "",
-            phashes=tuple(perceptual_hash(frame.picture()) for frame in scene.frames),
-            domain=domain,
-            licences=tuple(sorted({each for each in (dataset.licence, *(f.licence for f in scene.frames)) if each})),
-        )
-        for scene in scenes
-    ]
+    def _is_held_out(self, planned: PlannedEpisode) -> bool:
+        return split_of(planned.dataset, planned.episode, planned.instruction or "", self._recipe) == "validation"
 
 
 def _domain_of(scenes: Sequence[Scene], planned: PlannedEpisode, dataset: DatasetSettings) -> str:

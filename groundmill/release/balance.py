@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from groundmill.records import Turn
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
+from groundmill.scoring.queries import TWO_SIDED_ASKS, query_from
 
 MAX_FORM_SHARE = 0.7
 # Below these numbers a share says little, and a cap would empty a small release.
@@ -17,7 +17,7 @@ FREE_VQA_SAMPLES = 10
 def pairing_key(turn: Turn) -> str | None:
     """Questions with one key must be positive as often as negative. None for a question with no negative."""
     try:
-        query = Query.model_validate_json(turn.query)
+        query = query_from(turn.query)
     except ValidationError:  # only in a damaged release, and the audit says so
         return None
     if query.ask not in TWO_SIDED_ASKS:

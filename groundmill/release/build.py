@@ -8,20 +8,21 @@ from pathlib import Path
 from groundmill import names
 from groundmill.errors import GroundmillError
 from groundmill.hashing import sha256_file
-from groundmill.lake.index import connect
+from groundmill.lake.index import connect, keep_small
 from groundmill.lake.labels import Results
 from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, publish, releases_folder
 from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
-from groundmill.progress import say
+from groundmill.progress import progress_bar
 from groundmill.qa_templates.registry import families_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
 from groundmill.release.admission import Admission
+from groundmill.release.asking import Asker
 from groundmill.release.audit import audit_release
 from groundmill.release.card import write_card
-from groundmill.release.drafting import draft_shards, name_counts_in
+from groundmill.release.drafting import Drafting, name_counts_in, pixels_in
 from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.funnel import annotation_funnel
@@ -29,7 +30,7 @@ from groundmill.release.inputs import InputTally
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report import Gallery, sample_scenes, write_release_report
-from groundmill.release.shards import write_shard
+from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
 
 _MODELS_BY_STAGE = """
@@ -46,22 +47,23 @@ def build_release(
     recipe: Recipe,
     workspace: Workspace,
     measurements: Sequence[Measurement] = (),
+    spread: Spread = in_this_process,
 ) -> Path:
     """Returns the published folder. A release that fails its audit or its `min_accuracy` is not published."""
     releases_folder(lake.folder).mkdir(parents=True, exist_ok=True)
     with lake.in_use(), tempfile.TemporaryDirectory(prefix=".draft-", dir=releases_folder(lake.folder)) as scratch:
         draft = Path(scratch, "release")
         draft.mkdir()
-        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements)
+        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, spread)
         model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
-        if not (audit := audit_release(draft)).passed:
+        if not (audit := audit_release(draft, spread)).passed:
             fault = audit.faults[0]
             raise GroundmillError(
                 f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
             )
-        return _publish(draft, lake.storage, name, manifest.version)
+        return _publish(draft, lake.storage, name, manifest.version, spread)
 
 
 def _write_draft(
@@ -72,20 +74,24 @@ def _write_draft(
     recipe: Recipe,
     workspace: Workspace,
     measurements: Sequence[Measurement],
+    spread: Spread,
 ) -> Manifest:
     families, benchmarks = families_of(workspace.folder), load_benchmarks(workspace)
-    with connect(lake, [planned for planned in plan if recipe.takes(planned.dataset)]) as database:
-        funnel, name_counts = annotation_funnel(database), name_counts_in(database)
+    taken = [planned for planned in plan if recipe.takes(planned.dataset)]
+    with keep_small(connect(lake, taken)) as database:
+        funnel, name_counts, pixels = annotation_funnel(database), name_counts_in(database), pixels_in(database)
         models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
     results = Results(lake, plan)
-    admission = Admission(results, plan, recipe, workspace.settings, benchmarks)
+    asker = Asker(Admission(results, plan, recipe, workspace.settings, benchmarks), recipe, families, name_counts)
+    drafting = Drafting(results, taken, pixels, asker, draft.parent)
     counts, inputs, gallery = Counts(), InputTally(), Gallery()
-    for number, shard in enumerate(draft_shards(results, admission, recipe, families, name_counts, draft, funnel)):
-        write_shard(draft, number, shard)
-        counts.add(shard.samples)
-        inputs.add(shard)
-        gallery.consider(shard)
-        say(f"write: {counts.samples:,} samples")
+    with progress_bar("write", None, "sample") as bar:
+        for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, spread)):
+            shard.write(draft, number)
+            counts.add(shard.samples)
+            inputs.add(shard)
+            gallery.consider(shard)
+            bar.update(counts.samples - bar.n)
     benchmarks.write(draft)
     manifest = Manifest(
         format_version=FORMAT_VERSION,
@@ -97,7 +103,7 @@ def _write_draft(
         models=models,
         inputs=inputs.inputs(),
         benchmarks=[
-            each.model_copy(update={"episodes_excluded": admission.episodes_by_benchmark[each.name]})
+            each.model_copy(update={"episodes_excluded": drafting.episodes_by_benchmark[each.name]})
             for each in benchmarks.checked()
         ],
         benchmarks_not_checked=benchmarks.not_checked(),
@@ -117,11 +123,11 @@ def _write_draft(
     manifest.write(draft)
     write_card(draft, manifest)
     # Of admitted episodes only, or the report itself would leak a benchmark's pictures.
-    write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, admission.admitted))
+    write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, drafting.admitted))
     return manifest
 
 
-def _publish(draft: Path, storage: Storage, name: str, version: str) -> Path:
+def _publish(draft: Path, storage: Storage, name: str, version: str, spread: Spread) -> Path:
     folder = releases_folder(storage.folder) / name / version
     if storage.exists(f"releases/{name}/{version}/{MANIFEST_FILE}"):
         storage.download(f"releases/{name}/{version}")
@@ -132,7 +138,7 @@ def _publish(draft: Path, storage: Storage, name: str, version: str) -> Path:
         if not folder.is_dir():
             raise
         # This version was published before, and a published version never changes.
-        if not audit_release(folder).passed:
+        if not audit_release(folder, spread).passed:
             raise GroundmillError(
                 f"{storage}/releases/{name}/{version} is damaged. Move it away, with any copy of it in lake-copies/, "
                 "and this run will publish it again."

@@ -36,7 +36,8 @@ def questions_about(
         rng.shuffle(proposals)
         proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
         asked: Counter[str] = Counter()
-        lots = (number // recipe.max_turns for number in itertools.count())
+        lot_ids = (digest(recipe.seed, view.frame_ids, number) for number in itertools.count())
+        lots = (lot_id for lot_id in lot_ids for _ in range(recipe.max_turns))
         for template, query in proposals:
             name = template.partition(".")[0]
             # A cap on two-sided questions would only cost them their partners.
@@ -52,7 +53,7 @@ def questions_about(
             assert not isinstance(truth, Unknown)
             asked[name] += is_capped
             yield Turn(
-                sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1] if query.said_at else next(lots)),
+                sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1]) if query.said_at else next(lots),
                 turn=0,
                 split=split_of(scene.dataset, scene.episode, scene.task, recipe),
                 dataset=scene.dataset,

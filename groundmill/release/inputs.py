@@ -2,9 +2,12 @@
 
 from collections import Counter, defaultdict
 
+import numpy as np
+import pyarrow.compute as pc
+
 from groundmill.hashing import digest
 from groundmill.release.manifest import Input
-from groundmill.release.shards import Shard
+from groundmill.release.shards import ShardTables
 
 
 class InputTally:
@@ -13,14 +16,18 @@ class InputTally:
         self._licences: dict[str, Counter[str]] = defaultdict(Counter)
         self._origins: dict[str, set[str]] = defaultdict(set)
 
-    def add(self, shard: Shard) -> None:
-        shown = {each.frame_id for each in shard.images}
-        for scene in shard.scenes:
-            self._fingerprints[scene.dataset][scene.episode] = scene.fingerprint
-            images = sum(frame.frame_id in shown for frame in scene.frames)
-            self._licences[scene.dataset][" AND ".join(scene.licences) or "not stated"] += images
-            self._origins[scene.dataset] |= {each.origin for each in scene.objects if each.kept}
-            self._origins[scene.dataset] |= {"dataset"} if scene.conversations or scene.expressions else set()
+    def add(self, shard: ShardTables) -> None:
+        scenes, images = shard.scenes, np.bincount(shard.images_by_scene()["scene"]).tolist()
+        rows = scenes.select(["dataset", "episode", "fingerprint", "licences"]).to_pylist()
+        for row, count in zip(rows, images, strict=True):
+            self._fingerprints[row["dataset"]][row["episode"]] = row["fingerprint"]
+            self._licences[row["dataset"]][" AND ".join(row["licences"]) or "not stated"] += count
+        for dataset in scenes["dataset"].unique().to_pylist():
+            own = scenes.filter(pc.field("dataset") == dataset)
+            objects = pc.list_flatten(own["objects"]).combine_chunks()
+            self._origins[dataset].update(objects.field("origin").filter(objects.field("kept")).unique().to_pylist())
+            if any(len(pc.list_flatten(own[column])) for column in ("conversations", "expressions")):
+                self._origins[dataset].add("dataset")
 
     def inputs(self) -> list[Input]:
         return [

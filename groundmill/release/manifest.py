@@ -2,16 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.hashing import digest
 from groundmill.lake.releases import MANIFEST_FILE
-from groundmill.records import Turn
 from groundmill.release.error_rates import ErrorRate
 from groundmill.release.funnel import Funnel
 
@@ -28,13 +28,14 @@ class Counts(BaseModel):
     by_answer_form: dict[str, int] = {}
     by_split: dict[str, int] = {}
 
-    def add(self, turns: Sequence[Turn]) -> None:
+    def add(self, turns: pa.Table) -> None:
         """No sample or image may span two calls."""
-        self.samples += len({turn.sample_id for turn in turns})
+        self.samples += len(turns["sample_id"].unique())
         self.answers += len(turns)
-        self.images += len({frame_id for turn in turns for frame_id in turn.frame_ids})
+        self.images += len(pc.list_flatten(turns["frame_ids"]).unique())
         for column in ("dataset", "family", "answer_form", "split"):
-            tally = Counter(getattr(self, f"by_{column}")) + Counter(getattr(turn, column) for turn in turns)
+            found = {each["values"]: each["counts"] for each in turns[column].value_counts().to_pylist()}
+            tally = Counter(getattr(self, f"by_{column}")) + Counter(found)
             setattr(self, f"by_{column}", dict(sorted(tally.items())))
 
 

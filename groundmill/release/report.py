@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow.compute as pc
 from PIL import Image
 
 from groundmill.drawing import Sketch, draw_answer, draw_labels
 from groundmill.geometry import as_box, from_answer_scale
 from groundmill.hashing import digest
+from groundmill.lake.arrow import from_table
 from groundmill.lake.labels import Results
 from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import PlannedEpisode
@@ -18,7 +20,7 @@ from groundmill.pages import data_url, write_page
 from groundmill.records import Frame, Scene, Turn
 from groundmill.release.funnel import Funnel
 from groundmill.release.manifest import Manifest
-from groundmill.release.shards import Shard
+from groundmill.release.shards import ShardTables
 from groundmill.scoring.answers import parse_coordinates
 from groundmill.scoring.queries import Query
 
@@ -46,14 +48,19 @@ class Gallery:
     def __init__(self) -> None:
         self._examples: dict[str, list[tuple[Turn, Scene, list[bytes]]]] = defaultdict(list)
 
-    def consider(self, shard: Shard) -> None:
-        scenes = {scene.scene_id: scene for scene in shard.scenes}
-        images = {each.frame_id: each.image for each in shard.images}
-        for turn in shard.samples:
-            self._examples[turn.family].append((turn, scenes[turn.scene_id], [images[each] for each in turn.frame_ids]))
-        for examples in self._examples.values():
-            examples.sort(key=lambda example: digest(example[0].sample_id, example[0].turn))
-            del examples[EXAMPLES_PER_FAMILY:]
+    def consider(self, shard: ShardTables) -> None:
+        # A sample's id is a seeded hash, so the lowest are a random draw.
+        turns = shard.samples.sort_by([("sample_id", "ascending"), ("turn", "ascending")])
+        for family in turns["family"].unique().to_pylist():
+            examples = self._examples[family]
+            firsts = turns.take(pc.indices_nonzero(pc.equal(turns["family"], family))[:EXAMPLES_PER_FAMILY])
+            for turn in from_table(firsts, Turn):
+                if len(examples) < EXAMPLES_PER_FAMILY or turn.sample_id < examples[-1][0].sample_id:
+                    (scene,) = from_table(shard.scenes.filter(pc.field("scene_id") == turn.scene_id), Scene)
+                    rows = (shard.images["frame_id"].index(each).as_py() for each in turn.frame_ids)
+                    examples.append((turn, scene, [shard.images["image"][row].as_py() for row in rows]))
+                    examples.sort(key=lambda example: example[0].sample_id)
+                    del examples[EXAMPLES_PER_FAMILY:]
 
     def figures(self) -> dict[str, list[Figure]]:
         return {family: [_answer_figure(*each) for each in found] for family, found in sorted(self._examples.items())}

@@ -1,13 +1,15 @@
 """A release's data files. Shard N of samples, scenes and images cover the same scenes, so each trio stands alone."""
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmill.lake.arrow import from_table, to_table
+from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import shard_paths
 from groundmill.records import Scene, Turn
 
@@ -28,48 +30,78 @@ class Shard:
     images: list[StoredImage] = field(default_factory=list)
 
 
-_RECORDS = {"samples": Turn, "scenes": Scene, "images": StoredImage}
+@dataclass(frozen=True)
+class ShardTables:
+    """The same in Arrow. Samples and images are in the order of their scenes."""
 
+    samples: pa.Table
+    scenes: pa.Table
+    images: pa.Table
 
-def gather_shards(
-    turns: Iterable[Turn], scenes: Iterator[Scene], pictures: Iterator[tuple[str, bytes]]
-) -> Iterator[Shard]:
-    """All three come in the same order. `scenes` and `pictures` (by frame id) include ones that no turn is about."""
-    shard, image_bytes = Shard(), 0
-    for scene_id, group in itertools.groupby(turns, key=lambda turn: turn.scene_id):
-        scene, scene_turns = next(each for each in scenes if each.scene_id == scene_id), list(group)
-        shown = {frame_id for turn in scene_turns for frame_id in turn.frame_ids}
-        wanted = (frame.frame_id for frame in scene.frames if frame.frame_id in shown)
-        images = [StoredImage(*next(each for each in pictures if each[0] == frame_id)) for frame_id in wanted]
-        shard.samples += scene_turns
-        shard.scenes.append(scene)
-        shard.images += images
-        image_bytes += sum(len(each.image) for each in images)
-        if len(shard.scenes) >= SCENES_PER_SHARD or image_bytes >= IMAGE_BYTES_PER_SHARD:
-            yield shard
-            shard, image_bytes = Shard(), 0
-    if shard.scenes:
-        yield shard
-
-
-def write_shard(folder: Path, number: int, shard: Shard) -> None:
-    for kind, record_type in _RECORDS.items():
-        pq.write_table(
-            to_table(getattr(shard, kind), record_type),
-            folder / f"{kind}-{number:05d}.parquet",
-            compression="zstd",
-            row_group_size=64 if kind == "images" else None,
+    def images_by_scene(self) -> pa.Table:
+        """For each image, `scene` is its scene's row, and `bytes` its size."""
+        frames = self.scenes["frames"].combine_chunks()
+        rows = pc.index_in(self.images["frame_id"], frames.flatten().field("frame_id"))
+        return pa.table(
+            {"scene": frames.value_parent_indices().take(rows), "bytes": pc.binary_length(self.images["image"])}
         )
+
+    def of_scenes(self, start: int, stop: int) -> "ShardTables":
+        scene_of_turn = pc.index_in(self.samples["scene_id"], self.scenes["scene_id"].combine_chunks())
+        turns, images = (
+            slice(*np.searchsorted(scene, [start, stop])) for scene in (scene_of_turn, self.images_by_scene()["scene"])
+        )
+        return ShardTables(self.samples[turns], self.scenes[start:stop], self.images[images])
+
+    def write(self, folder: Path, number: int) -> None:
+        for kind in RECORDS:
+            pq.write_table(
+                getattr(self, kind),
+                folder / f"{kind}-{number:05d}.parquet",
+                compression="zstd",
+                row_group_size=64 if kind == "images" else None,
+                use_dictionary=kind != "images",
+            )
+
+
+RECORDS = {"samples": Turn, "scenes": Scene, "images": StoredImage}
+
+
+def cut_into_shards(parts: Iterable[ShardTables]) -> Iterator[ShardTables]:
+    pieces: list[ShardTables] = []
+    scenes = image_bytes = 0
+    for part in (part for part in parts if len(part.scenes)):
+        images, start = part.images_by_scene(), 0
+        for stop, size in enumerate(np.bincount(images["scene"], images["bytes"]).tolist(), 1):
+            scenes, image_bytes = scenes + 1, image_bytes + size
+            if scenes >= SCENES_PER_SHARD or image_bytes >= IMAGE_BYTES_PER_SHARD:
+                yield _joined([*pieces, part.of_scenes(start, stop)])
+                pieces, scenes, image_bytes, start = [], 0, 0, stop
+        pieces.append(part.of_scenes(start, len(part.scenes)))
+    if scenes:
+        yield _joined(pieces)
+
+
+def _joined(pieces: Sequence[ShardTables]) -> ShardTables:
+    return ShardTables(*(pa.concat_tables(getattr(each, kind) for each in pieces) for kind in RECORDS))
 
 
 def shard_numbers(folder: Path) -> list[int]:
     return [int(path.stem.partition("-")[2]) for path in shard_paths(folder, "samples")]
 
 
-def read_shard(folder: Path, number: int) -> Shard:
+def shard_files(folder: Path, number: int) -> dict[str, bytes]:
+    return {kind: (folder / f"{kind}-{number:05d}.parquet").read_bytes() for kind in RECORDS}
+
+
+def shard_from(files: Mapping[str, bytes]) -> Shard:
     shard = Shard()
-    for kind, record_type in _RECORDS.items():
+    for kind, record_type in RECORDS.items():
         # With the file's own schema, so that a field added since takes its default, however deeply nested.
-        table = pq.read_table(folder / f"{kind}-{number:05d}.parquet", partitioning=None)
-        setattr(shard, kind, from_table(table, record_type))
+        for batch in pq.ParquetFile(pa.BufferReader(files[kind])).iter_batches(256, use_threads=False):
+            getattr(shard, kind).extend(from_table(batch, record_type))
     return shard
+
+
+def read_shard(folder: Path, number: int) -> Shard:
+    return shard_from(shard_files(folder, number))

@@ -13,7 +13,7 @@ from groundmill import masks
 from groundmill.geometry import ANSWER_SCALE, Point, area, as_box, from_answer_scale, iou, to_answer_scale
 from groundmill.names import affordances
 from groundmill.records import AnswerForm, SceneObject
-from groundmill.scoring.pixels import point_in, point_on, visible_pixels
+from groundmill.scoring.pixels import point_in, point_on, visible_patch
 from groundmill.scoring.queries import Query
 from groundmill.scoring.view import Truth, Unknown, View
 
@@ -126,8 +126,8 @@ def fault_in_answer(text: str, query: Query, truth: Truth, view: View) -> str | 
 def _hits(target: SceneObject, points: list[Point], view: View) -> list[bool]:
     if target.mask is None:
         return [target.point is not None and _is_at(point, target.point, view) for point in points]
-    visible = visible_pixels(target, view)
-    return [masks.contains(visible, point, AUDIT_MARGIN_PX) for point in points]
+    visible = visible_patch(target, view)
+    return [visible.contains(point, AUDIT_MARGIN_PX) for point in points]
 
 
 def _is_at(point: Point, expected: Point, view: View) -> bool:

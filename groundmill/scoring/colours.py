@@ -1,11 +1,14 @@
 """An object's colour from its pixels: the one that anyone would call it, and all that someone might."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy import ndimage
 
-from groundmill.masks import Mask
+from groundmill.masks import Patch
 
 MIN_PIXELS = 150
 MIN_PIXELS_TO_BE_SURE = 300
@@ -35,53 +38,86 @@ _COLOURS: dict[str, tuple[_Range | None, _Range]] = {
 MEASURED_COLOURS = tuple(_COLOURS)
 
 
-def _share(hsv: NDArray[np.float32], limits: _Range) -> float:
-    hue, saturation, value = hsv.T
-    low, high = hue >= limits[0], hue <= limits[1]
-    inside = (low & high) if limits[0] < limits[1] else (low | high)
-    inside &= (saturation >= limits[2]) & (saturation <= limits[3]) & (value >= limits[4]) & (value <= limits[5])
-    return float(inside.mean())
+def _table(ranges: Sequence[_Range | None]) -> NDArray[np.uint32]:
+    """For each of hue, saturation and value, and each of its 256 levels: a bit for each range that holds it."""
+    hue, saturation, value = (np.arange(256)[:, None] * (360, 1, 1) / 255).astype(np.float32).T
+    table = np.zeros((3, 256), np.uint32)
+    for bit, limits in enumerate(ranges):
+        if limits:
+            low, high = hue >= limits[0], hue <= limits[1]
+            inside = (
+                (low & high) if limits[0] < limits[1] else (low | high),
+                (saturation >= limits[2]) & (saturation <= limits[3]),
+                (value >= limits[4]) & (value <= limits[5]),
+            )
+            table |= np.array(inside, np.uint32) << bit
+    return table
 
 
-def _scaled(pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-    return (pixels[:: max(1, len(pixels) // MAX_SAMPLED_PIXELS)] * (360, 1, 1) / 255).astype(np.float32)
+_RANGES = _table([limits for pair in _COLOURS.values() for limits in pair])
+_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+
+
+def _shares(hsv: NDArray[np.uint8]) -> dict[str, tuple[float, float]]:
+    """Of the pixels, in each colour's two ranges."""
+    bits, counts = np.unique(
+        _RANGES[0].take(hsv[:, 0]) & _RANGES[1].take(hsv[:, 1]) & _RANGES[2].take(hsv[:, 2]), return_counts=True
+    )
+    shares = (counts @ (bits[:, None] >> np.arange(2 * len(_COLOURS)) & 1) / len(hsv)).tolist()
+    return dict(zip(_COLOURS, zip(shares[::2], shares[1::2], strict=True), strict=True))
+
+
+def _sample(pixels: NDArray[Any]) -> NDArray[Any]:
+    return pixels[:: max(1, len(pixels) // MAX_SAMPLED_PIXELS)]
+
+
+def _hsv(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """Of a list of pixels."""
+    return np.frombuffer(
+        Image.frombytes("RGB", (len(rgb), 1), rgb.tobytes()).convert("HSV").tobytes(), np.uint8
+    ).reshape(-1, 3)
 
 
 class Palette:
     """One picture's pixels, and what its light does to them."""
 
     def __init__(self, picture: Image.Image) -> None:
-        self._hsv = np.asarray(picture.convert("HSV"))
-        whole = _scaled(self._hsv[::7, ::7].reshape(-1, 3))
-        self._is_monochrome = np.percentile(whole[:, 1] * whole[:, 2], 99) < 0.05
-        self._is_dim = np.percentile(whole[:, 2], 75) < 0.45
+        self._rgb = np.asarray(picture)
+        whole = _hsv(_sample(self._rgb[::7, ::7].reshape(-1, 3)))
+        saturation, value = (whole[:, 1:] / 255).astype(np.float32).T
+        self._is_monochrome = np.percentile(saturation * value, 99) < 0.05
+        middle, bright = np.percentile(value, (50, 75))
+        self._is_dim = bright < 0.45
         # Under a warm lamp or in blue dusk nothing is neutral, and a white cup has the light's own hue.
-        lit = whole[whole[:, 2] >= np.median(whole[:, 2])]
-        is_tinted = np.percentile(lit[:, 1], 15) > TINTED_SATURATION
-        self._tints = {c for c, (_, loose) in _COLOURS.items() if is_tinted and _share(lit, loose) > 0.5}
+        is_lit = value >= middle
+        is_tinted = np.percentile(saturation[is_lit], 15) > TINTED_SATURATION
+        self._tints = {c for c, (_, loose) in _shares(whole[is_lit]).items() if loose > 0.5} if is_tinted else set()
 
-    def colours_of(self, mask: Mask) -> tuple[str | None, tuple[str, ...]]:
+    def colours_of(self, patch: Patch) -> tuple[str | None, tuple[str, ...]]:
         """No possible colour at all means that none can be ruled out."""
-        if self._is_monochrome or not mask.any():
+        if self._is_monochrome or not (patch := patch.trimmed()).pixels.size:
             return None, ()
-        window = ndimage.find_objects(mask.view(np.uint8))[0]
         # Outlines are loose, and their rim is background.
-        pixels = self._hsv[window][ndimage.binary_erosion(mask[window], iterations=2)]
-        if len(pixels) < MIN_PIXELS:
+        inner = cv2.erode(patch.pixels.astype(np.uint8), _CROSS, iterations=2, borderValue=0)
+        if len(places := np.flatnonzero(inner.view(bool))) < MIN_PIXELS:
             return None, ()
-        hsv = _scaled(pixels)
-        loose = {colour: _share(hsv, ranges[1]) for colour, ranges in _COLOURS.items()}
-        cores = (colour for colour, (core, _) in _COLOURS.items() if core and _share(hsv, core) >= SURE_CORE_SHARE)
-        sure = next((colour for colour in cores if loose[colour] >= SURE_LOOSE_SHARE), None)
-        is_in_the_dark = sure == "black" and (self._is_dim or self._value_around(mask, window) < DARK_VALUE * 1.5)
-        if sure in self._tints or is_in_the_dark or len(pixels) < MIN_PIXELS_TO_BE_SURE:
+        hsv = _hsv(self._rgb[patch.window].reshape(-1, 3).take(_sample(places), axis=0))
+        shares = _shares(hsv)
+        sure = next(
+            (c for c, (core, loose) in shares.items() if core >= SURE_CORE_SHARE and loose >= SURE_LOOSE_SHARE), None
+        )
+        is_in_the_dark = sure == "black" and (self._is_dim or self._value_around(patch) < DARK_VALUE * 1.5)
+        if sure in self._tints or is_in_the_dark or len(places) < MIN_PIXELS_TO_BE_SURE:
             sure = None
-        if sure is None and (self._tints or np.median(hsv[:, 2]) < DARK_VALUE):
+        if sure is None and (self._tints or np.median(hsv[:, 2]) / 255 < DARK_VALUE):
             return None, ()
-        return sure, tuple(colour for colour, share in loose.items() if share >= POSSIBLE_SHARE)
+        return sure, tuple(colour for colour, (_, loose) in shares.items() if loose >= POSSIBLE_SHARE)
 
-    def _value_around(self, mask: Mask, window: tuple[slice, slice]) -> float:
+    def _value_around(self, patch: Patch) -> float:
         """In a shadow everything is black."""
-        wider = tuple(slice(max(0, side.start - 10), side.stop + 10) for side in window)
-        around = self._hsv[wider][~mask[wider]]
-        return float(np.median(around[:, 2])) / 255 if len(around) else 0.0
+        rows, columns = (
+            slice(max(0, side.start - 10), min(size, side.stop + 10))
+            for side, size in zip(patch.window, self._rgb.shape, strict=False)
+        )
+        around = self._rgb[rows, columns][~patch.seen_in((rows, columns))]
+        return float(np.median(around.max(axis=1))) / 255 if len(around) else 0.0

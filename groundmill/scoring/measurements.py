@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from groundmill import names
+from groundmill.frames import shared_picture
 from groundmill.names import affordances
 from groundmill.records import Looks, Scene
 from groundmill.scoring import places
 from groundmill.scoring.colours import Palette
-from groundmill.scoring.pixels import visible_pixels
+from groundmill.scoring.pixels import visible_patch
 from groundmill.scoring.view import View
 
 
@@ -24,11 +25,11 @@ def with_measurements(scene: Scene) -> Scene:
 
 def _looks_in(view: View) -> Iterator[Looks]:
     outlined = [each for each in view.things if each.mask]
-    palette = Palette(view.frame.picture()) if outlined else None
+    palette = Palette(shared_picture(view.frame.image)) if outlined else None
     for each in outlined:
         looks = Looks(each.object_id, centre_m=places.centre_m(view.frame, each))
         is_see_through = affordances.is_one_of(each.label, affordances.table("see_through"))
         if palette and each.label and not is_see_through and not names.is_animate(each.label):
-            colour, possible_colours = palette.colours_of(visible_pixels(each, view))
+            colour, possible_colours = palette.colours_of(visible_patch(each, view))
             looks = replace(looks, colour=colour, possible_colours=possible_colours)
         yield looks

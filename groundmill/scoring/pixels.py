@@ -7,19 +7,25 @@ import numpy as np
 
 from groundmill import masks
 from groundmill.geometry import ANSWER_SCALE, Point, area, intersection
-from groundmill.masks import Mask
+from groundmill.masks import Mask, Patch
 from groundmill.records import Rle, SceneObject
-from groundmill.scoring.view import View
+from groundmill.scoring.view import View, once_a_view
 
 MIN_POINT_DEPTH_PX = 2.5  # from the mask's edge, after rounding
 
 
-def visible_pixels(target: SceneObject, view: View) -> Mask:
+@once_a_view
+def visible_patch(target: SceneObject, view: View) -> Patch:
     if target.mask is None:
-        return np.zeros(view.frame.size[::-1], dtype=bool)
+        return Patch(0, 0, np.zeros((0, 0), bool))
     return _uncovered(target.mask, _covering(target, view, own_parts=False))
 
 
+def visible_pixels(target: SceneObject, view: View) -> Mask:
+    return visible_patch(target, view).seen_in(np.s_[0 : view.frame.height, 0 : view.frame.width])
+
+
+@once_a_view
 def point_on(target: SceneObject, view: View) -> Point | None:
     if target.mask is None:
         return target.point
@@ -65,14 +71,11 @@ def _unoutlined_on(target: SceneObject, view: View) -> Iterator[Rle]:
             yield masks.encode(pixels)
 
 
-def _uncovered(mask: Rle, covering: Sequence[Rle]) -> Mask:
-    pixels = masks.decode(mask)
-    for other in covering:
-        pixels &= ~masks.decode(other)
-    return pixels
+def _uncovered(mask: Rle, covering: Sequence[Rle]) -> Patch:
+    return functools.reduce(Patch.without, map(masks.patch_of, covering), masks.patch_of(mask))
 
 
 @functools.lru_cache(maxsize=256)
 def _deepest_point(mask: Rle, covering: tuple[Rle, ...]) -> tuple[Point, float] | None:
     """Cached, because several questions about a frame point at the same object."""
-    return masks.deepest_point(_uncovered(mask, covering))
+    return _uncovered(mask, covering).deepest_point()

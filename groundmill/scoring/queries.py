@@ -1,5 +1,6 @@
 """A query says what a question asks, with no object ids in it. `resolve` gives its truth in a scene."""
 
+import functools
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -114,3 +115,8 @@ class Query(Referent):
 
 Relation.model_rebuild()
 Part.model_rebuild()
+
+
+@functools.lru_cache(maxsize=4096)  # the same few queries are asked of many frames
+def query_from(text: str) -> Query:
+    return Query.model_validate_json(text)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from groundmill import names
 from groundmill.records import SceneObject
-from groundmill.scoring.view import Matches, View
+from groundmill.scoring.view import Matches, View, once_a_view
 
 
 def instances_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
@@ -21,6 +21,7 @@ def rivals_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
     ]
 
 
+@once_a_view
 def named(name: str, view: View) -> Matches:
     if not (instances := instances_of(name, view.objects)):
         return Matches(doubt=_why_not_absent(name, view))

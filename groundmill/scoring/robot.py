@@ -1,7 +1,5 @@
 """Truths that come from a task and the robot's motion: roles, destinations, contacts and paths."""
 
-from scipy import ndimage
-
 from groundmill import masks, names
 from groundmill.geometry import share_inside
 from groundmill.names.instructions import read_task
@@ -97,7 +95,7 @@ def contact_point(toucher: str, view: View) -> Truth | Unknown:
     # A robot's mask is its whole arm, which borders on whatever it passes in front of.
     if hand.kind != "hand" or not (hand.mask and held.mask):
         return Unknown("no_evidence")
-    off_hand_px = ndimage.distance_transform_edt(~masks.decode(hand.mask))
+    off_hand_px = masks.depth_px(~masks.decode(hand.mask))
     band = (off_hand_px > 0) & (off_hand_px <= CONTACT_BAND_SHARE * max(view.frame.size))
     return Truth(references=(held, hand), region=band & masks.decode(held.mask))
 

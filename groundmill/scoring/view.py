@@ -1,11 +1,16 @@
 """What a question is asked about, and the two things that asking can give: a truth, or a reason not to ask."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from groundmill.geometry import Point
 from groundmill.masks import Mask
 from groundmill.records import Frame, Looks, Scene, SceneObject
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,12 +20,13 @@ class View:
     scene: Scene
     frames: tuple[Frame, ...]
     vets_names: bool = True  # releases of format 1 could deny a name that the lexicon does not know
+    _worked_out: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
-    @property
+    @functools.cached_property
     def frame(self) -> Frame:
         return self.frames[-1]
 
-    @property
+    @functools.cached_property
     def frame_ids(self) -> tuple[str, ...]:
         return tuple(frame.frame_id for frame in self.frames)
 
@@ -43,7 +49,23 @@ class View:
         return next((each for each in self.objects if each.object_id == object_id), None)
 
     def looks(self, each: SceneObject) -> Looks:
-        return next((looks for looks in self.scene.looks if looks.object_id == each.object_id), Looks(each.object_id))
+        return self._looks.get(each.object_id) or Looks(each.object_id)
+
+    @functools.cached_property
+    def _looks(self) -> dict[str, Looks]:
+        return {looks.object_id: looks for looks in reversed(self.scene.looks)}
+
+
+def once_a_view(function: Callable[[Key, View], Value]) -> Callable[[Key, View], Value]:
+    """A hundred questions about a frame ask the same of the same few names and objects."""
+
+    @functools.wraps(function)
+    def remembering(key: Key, view: View) -> Value:
+        if (found := view._worked_out.get((function, key), view)) is view:
+            found = view._worked_out[function, key] = function(key, view)
+        return found
+
+    return remembering
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,27 @@
 """Re-checks a release from its own files alone."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
+import pyarrow.parquet as pq
 
-from groundmill import names
-from groundmill.errors import GroundmillError
 from groundmill.hashing import sha256_file
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
-from groundmill.names import affordances
 from groundmill.progress import progress_bar
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.mix import MixCheck
-from groundmill.release.audit.pictures import PictureCheck
-from groundmill.release.audit.turns import check_turns
+from groundmill.release.audit.one_shard import UNREADABLE, ShardCheck, record_unreadable
+from groundmill.release.audit.pictures import RepeatCheck
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Counts, Manifest, read_manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.shards import read_shard, shard_numbers
+from groundmill.release.shards import shard_files, shard_numbers
+from groundmill.release.spreading import Spread, in_this_process
 
-_UNREADABLE = (OSError, ValueError, KeyError, pa.ArrowException, GroundmillError)
+_COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 
 
-def audit_release(folder: Path) -> Audit:
+def audit_release(folder: Path, spread: Spread = in_this_process) -> Audit:
     manifest = read_manifest(folder)
     audit = Audit(release=manifest.name, version=manifest.version)
     try:
@@ -31,29 +30,30 @@ def audit_release(folder: Path) -> Audit:
         audit.record("files", "manifest.json", "its recipe cannot be read")
         return audit
     _check_files(folder, manifest, audit)
-    counts, mix = Counts(), MixCheck(manifest, recipe, audit)
-    pictures = PictureCheck(manifest, recipe, _benchmarks(folder, manifest, audit), audit)
-    with (
-        names.using(manifest.lexicon),
-        affordances.using(manifest.affordances),
-        progress_bar("audit", manifest.counts.answers, "answer") as bar,
-    ):
-        for number in shard_numbers(folder):
-            try:
-                shard = read_shard(folder, number)
-            except _UNREADABLE as error:
-                audit.record("files", f"shard {number}", f"it cannot be read ({str(error).splitlines()[0]})")
-                continue
-            pictures.add(shard)
-            check_turns(shard, manifest, recipe, audit)
-            mix.add(shard)
-            counts.add(shard.samples)
-            bar.update(len(shard.samples))
+    counts, mix, repeats = Counts(), MixCheck(manifest, recipe, audit), RepeatCheck(recipe, audit)
+    check = ShardCheck(manifest, recipe, _benchmarks(folder, manifest, audit))
+    with progress_bar("audit", manifest.counts.answers, "answer") as bar:
+        for checked in spread(check, _shards(folder, audit), manifest.counts.images):
+            audit.include(checked.audit)
+            for sighting in checked.sightings:
+                repeats.add(sighting)
+            if checked.mix:
+                mix.add(checked.mix)
+                counts.add(pq.ParquetFile(folder / f"samples-{checked.number:05d}.parquet").read(_COUNTED))
+                bar.update(counts.answers - bar.n)
     mix.conclude()
     if counts != manifest.counts or counts.samples > recipe.target_samples:
         audit.record("counts", "manifest.json", "the samples do not add up to its counts, or exceed its target")
     audit.samples, audit.answers_checked = counts.samples, counts.answers
     return audit
+
+
+def _shards(folder: Path, audit: Audit) -> Iterator[tuple[int, dict[str, bytes]]]:
+    for number in shard_numbers(folder):
+        try:
+            yield number, shard_files(folder, number)
+        except OSError as error:
+            record_unreadable(audit, number, error)
 
 
 def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
@@ -72,7 +72,7 @@ def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
 def _benchmarks(folder: Path, manifest: Manifest, audit: Audit) -> Benchmarks:
     try:
         benchmarks = Benchmarks.read(folder)
-    except _UNREADABLE:
+    except UNREADABLE:
         benchmarks = Benchmarks()
     held, claimed = (
         [(b.name, b.pictures, b.ids) for b in each] for each in (benchmarks.checked(), manifest.benchmarks)

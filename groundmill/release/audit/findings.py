@@ -1,5 +1,7 @@
 """What an audit reports."""
 
+from collections import Counter
+
 from pydantic import BaseModel, computed_field
 
 MAX_LISTED_FAULTS = 100
@@ -40,3 +42,7 @@ class Audit(BaseModel):
         self.faults_by_check[check] = self.faults_by_check.get(check, 0) + 1
         if len(self.faults) < MAX_LISTED_FAULTS:
             self.faults.append(Fault(check=check, where=where, problem=problem))
+
+    def include(self, other: "Audit") -> None:
+        self.faults_by_check = dict(Counter(self.faults_by_check) + Counter(other.faults_by_check))
+        self.faults = [*self.faults, *other.faults][:MAX_LISTED_FAULTS]

@@ -1,6 +1,8 @@
 """The rules that hold for a release as a whole: balance, shares and caps."""
 
 from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Self
 
 from groundmill.release import balance
 from groundmill.release.audit.findings import Audit
@@ -10,52 +12,82 @@ from groundmill.release.recipe import Recipe
 from groundmill.release.shards import Shard
 
 
+@dataclass
+class Mix:
+    """The tallies of some shards."""
+
+    positives_over_negatives: Counter[str] = field(default_factory=Counter)
+    forms: Counter[tuple[str, str]] = field(default_factory=Counter)  # by template and form
+    counts_by_is_one: Counter[bool] = field(default_factory=Counter)
+    samples_by_is_vqa: Counter[bool] = field(default_factory=Counter)
+    samples_by_episode: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+
+@dataclass
+class ShardMix:
+    tallies: Mix = field(default_factory=Mix)
+    over_family_cap: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
+    to_guess: list[tuple[str, str, str, str]] = field(default_factory=list)  # a guesser, and what it takes
+
+    @classmethod
+    def of(cls, shard: Shard, recipe: Recipe) -> Self:
+        episodes = {scene.scene_id: scene.episode for scene in shard.scenes}
+        mix, by_frames_and_family = cls(), Counter[tuple[tuple[str, ...], str]]()
+        tallies = mix.tallies
+        for turn in shard.samples:
+            tallies.forms[turn.template, turn.answer_form] += 1
+            frame_id = "".join(turn.frame_ids[-1:])
+            if key := balance.pairing_key(turn):
+                tallies.positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
+                # The wording says which pair of answers is on offer, so the guess is only between the two.
+                # Expressions have no exact partners, and the others' fairness must not hide a shortcut in them.
+                guesser = "expression" if key == turn.template else "yes_no_none"
+                side = "negative" if balance.is_negative(turn) else "positive"
+                mix.to_guess.append((guesser, frame_id, turn.question, side))
+            elif turn.answer_form != "text":
+                by_frames_and_family[turn.frame_ids, turn.family] += 1
+            if turn.answer_form == "count":
+                tallies.counts_by_is_one[turn.answer == "1"] += 1
+                mix.to_guess.append(("count", frame_id, turn.question, turn.answer))
+            if turn.turn == 0:
+                tallies.samples_by_is_vqa[turn.answer_form == "text"] += 1
+                tallies.samples_by_episode[turn.dataset, episodes.get(turn.scene_id, "")] += 1
+        cap = recipe.caps.questions_per_family
+        mix.over_family_cap.update({key: count for key, count in by_frames_and_family.items() if cap and count > cap})
+        return mix
+
+
 class MixCheck:
     def __init__(self, manifest: Manifest, recipe: Recipe, audit: Audit) -> None:
         self._recipe, self._audit = recipe, audit
         self._has_caps = manifest.format_version > 1
-        self._positives_over_negatives: Counter[str] = Counter()
-        self._forms: dict[str, Counter[str]] = defaultdict(Counter)
-        self._counts_by_is_one: Counter[bool] = Counter()
-        self._samples_by_is_vqa: Counter[bool] = Counter()
-        self._samples_by_episode: Counter[tuple[str, str]] = Counter()
+        self._tallies = Mix()
         self._guessers = {"yes_no_none": Guesser(), "expression": Guesser(), "count": Guesser()}
 
-    def add(self, shard: Shard) -> None:
-        episodes = {scene.scene_id: scene.episode for scene in shard.scenes}
-        by_frames_and_family: Counter[tuple[tuple[str, ...], str]] = Counter()
-        for turn in shard.samples:
-            self._forms[turn.template][turn.answer_form] += 1
-            if key := balance.pairing_key(turn):
-                self._positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
-                # The wording says which pair of answers is on offer, so the guess is only between the two.
-                # Expressions have no exact partners, and the others' fairness must not hide a shortcut in them.
-                guesser = self._guessers["expression" if key == turn.template else "yes_no_none"]
-                guesser.add(turn, "negative" if balance.is_negative(turn) else "positive")
-            elif turn.answer_form != "text":
-                by_frames_and_family[turn.frame_ids, turn.family] += 1
-            if turn.answer_form == "count":
-                self._counts_by_is_one[turn.answer == "1"] += 1
-                self._guessers["count"].add(turn, turn.answer)
-            if turn.turn == 0:
-                self._samples_by_is_vqa[turn.answer_form == "text"] += 1
-                self._samples_by_episode[turn.dataset, episodes.get(turn.scene_id, "")] += 1
-        self._check_cap("questions_per_family", by_frames_and_family, self._recipe.caps.questions_per_family)
+    def add(self, shard: ShardMix) -> None:
+        for name, tally in vars(shard.tallies).items():
+            getattr(self._tallies, name).update(tally)
+        for guesser, *question in shard.to_guess:
+            self._guessers[guesser].add(*question)
+        self._check_cap("questions_per_family", shard.over_family_cap, self._recipe.caps.questions_per_family)
 
     def conclude(self) -> None:
         audit, caps = self._audit, self._recipe.caps
-        for key, excess in self._positives_over_negatives.items():
+        for key, excess in self._tallies.positives_over_negatives.items():
             if excess:
                 audit.record("balance", key, f"positives and negatives differ by {abs(excess)}")
-        for template, forms in self._forms.items():
+        by_template: dict[str, Counter[str]] = defaultdict(Counter)
+        for (template, form), count in self._tallies.forms.items():
+            by_template[template][form] = count
+        for template, forms in by_template.items():
             ((form, most),) = forms.most_common(1)
             is_two_sided = len(forms) > 1 or template.endswith("_or_none")
             if is_two_sided and most > balance.MAX_FORM_SHARE * forms.total():
                 audit.record("balance", template, f"{most / forms.total():.0%} of its answers have the form {form}")
-        ones, vqa, by_dataset = self._counts_by_is_one, self._samples_by_is_vqa, Counter[str]()
-        for (dataset, _), samples in self._samples_by_episode.items():
+        ones, vqa, by_dataset = self._tallies.counts_by_is_one, self._tallies.samples_by_is_vqa, Counter[str]()
+        for (dataset, _), samples in self._tallies.samples_by_episode.items():
             by_dataset[dataset] += samples
-        self._check_cap("samples_per_episode", self._samples_by_episode, caps.samples_per_episode)
+        self._check_cap("samples_per_episode", self._tallies.samples_by_episode, caps.samples_per_episode)
         self._check_cap("samples_per_dataset", by_dataset, caps.samples_per_dataset)
         self._check_cap("vqa_share", Counter(vqa=vqa[True]), balance.max_vqa_samples(vqa[False], self._recipe))
         self._check_cap("counts of one", Counter(count=ones[True]), balance.max_counts_of_one(ones[False]))

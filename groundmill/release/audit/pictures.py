@@ -1,13 +1,15 @@
 """That each picture is the one annotated, and that it may be in the release at all."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
+from groundmill.frames import shared_picture
 from groundmill.hashing import frame_id_of, sha256_bytes
 from groundmill.records import Frame, Scene
 from groundmill.release.audit.findings import Audit
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Manifest
-from groundmill.release.near_identical import NearIdenticalCap
+from groundmill.release.near_identical import Likeness, NearIdenticalCap
 from groundmill.release.picture_hashes import as_array, distances, perceptual_hash
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import Shard
@@ -17,14 +19,35 @@ from groundmill.release.splits import split_of
 MAX_REHASH_DISTANCE = 4
 
 
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """What a scene must be compared with all the others by."""
+
+    where: str
+    split: str
+    contents: tuple[str, ...]  # hashes of its episode and its pictures
+    likeness: Likeness
+
+
+class RepeatCheck:
+    def __init__(self, recipe: Recipe, audit: Audit) -> None:
+        self._audit, self._cap = audit, NearIdenticalCap(recipe.caps.near_identical_scenes)
+        self._split_of_content: dict[str, str] = {}
+
+    def add(self, scene: Sighting) -> None:
+        if any(self._split_of_content.setdefault(each, scene.split) != scene.split for each in scene.contents):
+            self._audit.record("split", scene.where, "it, or one of its pictures, is in both splits")
+        elif not self._cap.admit(scene.likeness):
+            self._audit.record("caps", scene.where, "too many scenes are nearly identical to it")
+
+
 class PictureCheck:
     def __init__(self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, audit: Audit) -> None:
         self._recipe, self._benchmarks, self._audit = recipe, benchmarks, audit
         self._has_provenance = manifest.format_version > 1
-        self._cap = NearIdenticalCap(recipe.caps.near_identical_scenes)
-        self._split_of_content: dict[str, str] = {}
 
-    def add(self, shard: Shard) -> None:
+    def check(self, shard: Shard) -> Iterator[Sighting]:
+        """Yields each scene that passes by itself."""
         images = {each.frame_id: each.image for each in shard.images}
         shown = {frame_id for turn in shard.samples for frame_id in turn.frame_ids}
         for frame_id in sorted(images.keys() - shown):
@@ -34,12 +57,19 @@ class PictureCheck:
             for frame in frames:
                 if fault := self._frame_fault(frame, scene):
                     self._audit.record(fault[0], f"frame {frame.frame_id}", fault[1])
-            if self._has_provenance and (fault := self._scene_fault(scene, frames)):
-                self._audit.record(fault[0], f"{scene.dataset} episode {scene.episode}", fault[1])
+            if not self._has_provenance:
+                continue
+            where = f"{scene.dataset} episode {scene.episode}"
+            if fault := self._scene_fault(scene):
+                self._audit.record(fault[0], where, fault[1])
+            else:
+                contents = (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in frames))
+                split = split_of(scene.dataset, scene.episode, scene.task, self._recipe)
+                yield Sighting(where, split, contents, Likeness.of(scene))
 
     def _frame_fault(self, frame: Frame, scene: Scene) -> tuple[str, str] | None:
         try:
-            picture = frame.picture()
+            picture = shared_picture(frame.image)
         except OSError:
             return "images", "its picture is missing or cannot be decoded"
         phash = perceptual_hash(picture)
@@ -53,9 +83,9 @@ class PictureCheck:
             return "images", "its scene records another perceptual hash"
         return None
 
-    def _scene_fault(self, scene: Scene, shown: list[Frame]) -> tuple[str, str] | None:
+    def _scene_fault(self, scene: Scene) -> tuple[str, str] | None:
         recipe = self._recipe
-        if len(scene.phashes) != len(scene.frames):
+        if not scene.frames or len(scene.phashes) != len(scene.frames):
             return "evidence", "a frame has no perceptual hash"
         # The cameras that no sample shows count too: one matching frame excludes its episode.
         found = (self._benchmarks.match_frame(*pair) for pair in zip(scene.frames, scene.phashes, strict=True))
@@ -67,8 +97,4 @@ class PictureCheck:
             return "recipe", "the recipe leaves out its dataset or its domain"
         if not recipe.allows(scene.licences):
             return "recipe", f"the recipe does not allow its licence ({', '.join(scene.licences) or 'not stated'})"
-        split = split_of(scene.dataset, scene.episode, scene.task, recipe)
-        for content in (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in shown)):
-            if self._split_of_content.setdefault(content, split) != split:
-                return "split", "it, or one of its pictures, is in both splits"
-        return None if self._cap.admit(scene) else ("caps", "too many scenes are nearly identical to it")
+        return None

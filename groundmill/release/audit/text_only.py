@@ -6,7 +6,6 @@ from collections import Counter
 import numpy as np
 
 from groundmill.hashing import digest
-from groundmill.records import Turn
 from groundmill.release.audit.findings import Guessability
 
 MAX_ADVANTAGE = 0.05  # of the lower bound over the majority rate
@@ -19,10 +18,10 @@ class Guesser:
     def __init__(self) -> None:
         self._sample: list[tuple[str, str, str]] = []  # a heap of image, question and answer
 
-    def add(self, turn: Turn, answer: str) -> None:
+    def add(self, frame_id: str, question: str, answer: str) -> None:
         # Frame ids are hashes, so the largest are a random sample of the images.
         push = heapq.heappush if len(self._sample) < MAX_QUESTIONS else heapq.heappushpop
-        push(self._sample, (digest(turn.frame_ids[-1:]), turn.question, answer))
+        push(self._sample, (digest([frame_id]), question, answer))
 
     def assess(self) -> Guessability | None:
         """By cross-validation, split by image. None if there are too few images to split."""

@@ -12,7 +12,7 @@ from groundmill.release.recipe import Recipe
 from groundmill.release.shards import Shard
 from groundmill.release.splits import split_of
 from groundmill.scoring.answers import answer_form, fault_in_answer
-from groundmill.scoring.queries import Query
+from groundmill.scoring.queries import Query, query_from
 from groundmill.scoring.resolve import resolve
 from groundmill.scoring.view import Unknown, View
 
@@ -21,6 +21,7 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) 
     scenes, samples = {scene.scene_id: scene for scene in shard.scenes}, defaultdict(list)
     for turn in shard.samples:
         samples[turn.sample_id].append(turn)
+    view = None
     for sample_id, turns in samples.items():
         first, where = turns[0], f"sample {sample_id}"
         is_in_order = [turn.turn for turn in turns] == list(range(len(turns)))
@@ -33,7 +34,10 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) 
         if scene is None or not first.frame_ids or not frames.keys() >= set(first.frame_ids):
             audit.record("evidence", where, "its scene or frame is not in the release")
             continue
-        view = View(scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1)
+        if (
+            view is None or view.scene is not scene or view.frame_ids != first.frame_ids
+        ):  # it remembers what it works out
+            view = View(scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1)
         for turn in turns:
             if fault := _turn_fault(turn, view, manifest, recipe):
                 audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
@@ -41,7 +45,7 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) 
 
 def _turn_fault(turn: Turn, view: View, manifest: Manifest, recipe: Recipe) -> tuple[str, str] | None:
     try:
-        query = Query.model_validate_json(turn.query)
+        query = query_from(turn.query)
     except ValidationError:
         return "evidence", "its query cannot be read"
     truth = resolve(query, view)

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from groundmill import masks
 from groundmill.masks import Mask
@@ -75,7 +74,7 @@ def _surfaces(view: View) -> tuple[Surface, ...]:
 @functools.lru_cache(maxsize=4)
 def _roomy(frame: Frame, surfaces: tuple[Surface, ...]) -> Mask:
     bare = np.any([masks.decode(each.bare) for each in surfaces], axis=0)
-    return ndimage.distance_transform_edt(np.pad(bare, 1))[1:-1, 1:-1] >= CLEARANCE_SHARE * max(frame.size)
+    return masks.depth_px(np.pad(bare, 1))[1:-1, 1:-1] >= CLEARANCE_SHARE * max(frame.size)
 
 
 @functools.lru_cache(maxsize=4)

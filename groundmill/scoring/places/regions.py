@@ -3,8 +3,8 @@
 import functools
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
 from groundmill import geometry, masks
 from groundmill.masks import Mask
@@ -24,11 +24,11 @@ def surface_name(each: SceneObject) -> str | None:
 
 
 def grown(mask: Mask, margin_px: int) -> Mask:
-    return ndimage.maximum_filter(mask, 2 * margin_px + 1)
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * margin_px + 1,) * 2, np.uint8)).view(bool)
 
 
 def shrunk(mask: Mask, margin_px: int) -> Mask:
-    return ndimage.minimum_filter(mask, 2 * margin_px + 1)
+    return ~grown(~mask, margin_px)
 
 
 def occupied(frame: Frame, objects: Sequence[SceneObject], surface: Mask) -> Mask:

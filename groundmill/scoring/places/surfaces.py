@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 from scipy import ndimage
 
 from groundmill import masks
+from groundmill.frames import shared_picture
 from groundmill.masks import Mask
 from groundmill.records import Frame, SceneObject, Surface
 from groundmill.scoring.places import depth, regions
@@ -40,14 +42,14 @@ def _is_large(frame: Frame, each: SceneObject) -> bool:
 
 def _colours(frame: Frame, blur_px: float) -> np.ndarray:
     """The offset keeps the noise of dark pixels from counting as colour."""
-    picture = np.asarray(frame.picture(), np.float32)
-    return np.log(ndimage.gaussian_filter(picture, (blur_px, blur_px, 0), truncate=2.5) + 40)
+    picture, side_px = np.asarray(shared_picture(frame.image), np.float32), 2 * int(2.5 * blur_px + 0.5) + 1
+    return np.log(cv2.GaussianBlur(picture, (side_px, side_px), blur_px, borderType=cv2.BORDER_REFLECT) + 40)
 
 
 def _alike(colours: np.ndarray, own: np.ndarray, slack: float = 1.0) -> Mask:
-    gaps = colours - own
-    light = gaps.mean(axis=-1)
-    is_same_tint = np.linalg.norm(gaps - light[..., None], axis=-1) < slack * MAX_TINT_GAP
+    gaps = [colours[..., channel] - own[..., channel] for channel in range(3)]  # far quicker than along the last axis
+    light = sum(gaps) / 3
+    is_same_tint = sum((gap - light) ** 2 for gap in gaps) < (slack * MAX_TINT_GAP) ** 2
     return is_same_tint & (light > slack * LIGHT_RANGE[0]) & (light < slack * LIGHT_RANGE[1])
 
 
@@ -70,7 +72,7 @@ def _bare_part(frame: Frame, objects: Sequence[SceneObject], table: SceneObject)
     outline = masks.decode(table.mask)
     nothing = np.zeros_like(outline)
     colours = _colours(frame, 2.5)
-    edges = np.hypot(*np.gradient(colours, axis=(0, 1))).max(axis=-1) > MAX_EDGE
+    edges = np.any([sum(slope**2 for slope in np.gradient(each)) > MAX_EDGE**2 for each in cv2.split(colours)], axis=0)
     unlabelled = regions.shrunk(outline, 3) & ~regions.grown(regions.occupied(frame, objects, outline), 2)
     plain = unlabelled & ~edges
     # Dishes stand in the middle, so the table's own colour is the one along its rim.

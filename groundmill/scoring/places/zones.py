@@ -1,10 +1,10 @@
 """What "left of", "behind" and "between" cover: on a support where there is depth, else in the picture."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
 
 from groundmill import masks
 from groundmill.masks import Mask
@@ -62,12 +62,13 @@ def in_picture(frame: Frame, direction: Direction, references: Sequence[SceneObj
     if direction == "between":
         (ax, ay, a_width), (bx, by, b_width) = map(_foot, references)
         length = max(float(np.hypot(bx - ax, by - ay)), 1)
-        offsets = np.stack(np.broadcast_arrays(x - ax, y - ay), axis=-1)
-        along, across = _along_and_across(offsets, np.array([bx - ax, by - ay]) / length)
         gap = length - (a_width + b_width) / 2
+        if gap > 1.5 * sum(_reach_px(frame, each) for each in references):
+            return np.zeros((frame.height, frame.width), bool)
+        right, down = (bx - ax) / length, (by - ay) / length
+        along, across = (x - ax) * right + (y - ay) * down, np.abs((y - ay) * right - (x - ax) * down)
         in_gap = np.abs(along - a_width / 2 - gap / 2) <= gap / 4
-        is_near = gap <= 1.5 * sum(_reach_px(frame, each) for each in references)
-        return in_gap & (across <= min(a_width / 3, b_width / 3, length / 5)) & is_near
+        return in_gap & (across <= min(a_width / 3, b_width / 3, length / 5))
     reference = references[0]
     _, y1, _, y2 = reference.box
     foot_x, foot_y, width = _foot(reference)
@@ -76,9 +77,13 @@ def in_picture(frame: Frame, direction: Direction, references: Sequence[SceneObj
     else:
         # What shows above a tall thing is far behind it.
         band = (np.abs(x - foot_x) <= width / 2) & (direction == "in_front_of" or (y < y1) & (y2 - y1 < 1.2 * width))
+    return band & _within_reach(frame, reference) & past_the_box(frame, direction, references)
+
+
+@functools.lru_cache(maxsize=8)
+def _within_reach(frame: Frame, reference: SceneObject) -> Mask:
     assert reference.mask
-    is_near = ndimage.distance_transform_edt(~masks.decode(reference.mask)) <= _reach_px(frame, reference)
-    return band & is_near & past_the_box(frame, direction, references)
+    return masks.depth_px(~masks.decode(reference.mask)) <= _reach_px(frame, reference)
 
 
 def _pixel_centres(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
