@@ -17,8 +17,10 @@ from groundmill.geometry import Box, Point, as_box, clip, suppress_duplicates
 from groundmill.hashing import sha256_bytes
 from groundmill.masks import Mask
 from groundmill.models import ModelRef, best_device
+from groundmill.precision import autocast
 from groundmill.records import Term
 from groundmill.settings.schema import StageSettings
+from groundmill.settings.training import Precision
 
 CACHED_PICTURES = 64  # an episode's frames, so that `segment` reuses the embeddings that `detect` made
 GRID_POINTS_ON_LONG_SIDE = 16
@@ -78,10 +80,12 @@ def _load_at_size(folder: str, size_px: int | None) -> Any:
 class _Sam:
     """One loaded SAM and its recent image embeddings, shared by the proposer and the segmenter of an actor."""
 
-    def __init__(self, model: ModelRef, size_px: int | None) -> None:
+    def __init__(self, model: ModelRef, size_px: int | None, precision: Precision | None) -> None:
+        self._precision = precision
         self._network = _load_at_size(model.folder(), size_px).to(best_device()).eval()
         self._images = SamProcessor.from_pretrained(model.folder()).image_processor
         self._size_px = self._network.config.vision_config.image_size
+        self._positions = self._network.get_image_wide_positional_embeddings().detach()
         self._embeddings: OrderedDict[str, torch.Tensor] = OrderedDict()
 
     @torch.inference_mode()
@@ -89,7 +93,8 @@ class _Sam:
         key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
         if key not in self._embeddings:
             pixels = padded_pixels(self._images, picture, self._size_px)
-            self._embeddings[key] = self._network.get_image_embeddings(pixels.to(self._network.device))
+            with autocast(self._network.device, self._precision):
+                self._embeddings[key] = self._network.get_image_embeddings(pixels.to(self._network.device)).float()
             if len(self._embeddings) > CACHED_PICTURES:
                 self._embeddings.popitem(last=False)
         return self._embeddings[key]
@@ -102,9 +107,13 @@ class _Sam:
         scaled = torch.tensor([prompts], dtype=torch.float32, device=embedding.device) * (self._size_px / long_side_px)
         if scaled.shape[-1] == 4:
             output = self._network(image_embeddings=embedding, input_boxes=scaled, multimask_output=False)
-        else:
-            output = self._network(image_embeddings=embedding, input_points=scaled[:, :, None], multimask_output=True)
-        return output.pred_masks[0].cpu(), output.iou_scores[0].cpu()
+            return output.pred_masks[0].cpu(), output.iou_scores[0].cpu()
+        # Coordinates are encoded in fp32, since bf16 would move them. Then a proposal only needs a rough box.
+        points = scaled[:, :, None]
+        prompts = self._network.get_prompt_embeddings(points, torch.ones_like(points[..., 0], dtype=torch.int))
+        with autocast(embedding.device, self._precision):
+            logits, scores = self._network.mask_decoder(embedding, self._positions, *prompts, multimask_output=True)
+        return logits[0].float().cpu(), scores[0].float().cpu()
 
 
 _shared_sam = functools.cache(_Sam)
@@ -128,14 +137,14 @@ class BoxSegmenter:
 
 class SamSegmenter(BoxSegmenter):
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        super().__init__(_shared_sam(model, settings.image_size_px), settings.batch_size)
+        super().__init__(_shared_sam(model, settings.image_size_px, settings.precision), settings.batch_size)
 
 
 class SamProposer:
     """Finds things without knowing what they are. A proposal's score is its mask's predicted IoU times stability."""
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        self._sam = _shared_sam(model, settings.image_size_px)
+        self._sam = _shared_sam(model, settings.image_size_px, settings.precision)
 
     def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
         embedding, side_px = self._sam.embed(picture), max(picture.size)

@@ -12,6 +12,7 @@ from groundmill.errors import BadInput
 from groundmill.geometry import Box, Size, area, as_box, clip
 from groundmill.masks import Mask
 from groundmill.models import ModelRef, best_device
+from groundmill.precision import autocast
 from groundmill.records import Term
 from groundmill.settings.schema import StageSettings
 
@@ -25,18 +26,13 @@ def _load(network_class: Any, model: ModelRef) -> Any:
     return network_class.from_pretrained(folder, dtype=torch.float32).to(best_device()).eval()
 
 
-def _mixed_precision(device: torch.device) -> torch.autocast:
-    native_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.bfloat16, enabled=native_bf16)
-
-
 class Sam3Segmenter:
     """Uses the tracker, because the detector takes a box as an example and returns all its look-alikes."""
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._network = _load(Sam3TrackerModel, model)
         self._processor = Sam3TrackerProcessor.from_pretrained(model.folder())
-        self._batch_size = settings.batch_size
+        self._batch_size, self._precision = settings.batch_size, settings.precision
 
     @torch.inference_mode()
     def segment(self, picture: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
@@ -45,7 +41,7 @@ class Sam3Segmenter:
         device = self._network.device
         inputs = self._processor(images=picture, input_boxes=[[list(box) for box in boxes]], return_tensors="pt")
         # Only the image encoder runs in bf16, which would move a box's corners by pixels.
-        with _mixed_precision(device):
+        with autocast(device, self._precision):
             embeddings = [each.float() for each in self._network.get_image_embeddings(inputs.pixel_values.to(device))]
         results: list[tuple[Mask, float]] = []
         for batch in inputs.input_boxes.to(device).split(self._batch_size, dim=1):
@@ -71,6 +67,7 @@ class Sam3Recogniser:
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._network = _load(Sam3Model, model)
         self._processor = Sam3Processor.from_pretrained(model.folder())
+        self._precision = settings.precision
 
     @torch.inference_mode()
     def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
@@ -80,7 +77,7 @@ class Sam3Recogniser:
         device = self._network.device
         pixels = self._processor(images=picture, return_tensors="pt").pixel_values.to(device)
         found = []
-        with _mixed_precision(device):
+        with autocast(device, self._precision):
             vision = self._network.get_vision_features(pixels)
             for name in names:
                 output = self._network(vision_embeds=vision, **self._tokens(name).to(device))

@@ -12,6 +12,7 @@ from groundmill.annotators.instruction_nouns import instruction_nouns
 from groundmill.annotators.interfaces import Detector, Found, Lister, Recogniser, Region, Segmenter, Verifier
 from groundmill.annotators.naming import candidate_names
 from groundmill.annotators.overlaps import PART_SHARE
+from groundmill.annotators.unchanged import FirstSightings
 from groundmill.geometry import Size, area, edges_touched, iou
 from groundmill.hashing import digest
 from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Rle, Segment, Term, Verdict
@@ -101,10 +102,10 @@ def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:
 
 
 def recognise(labels: EpisodeLabels, recogniser: Recogniser, *, is_weak: bool = False) -> None:
-    labels.concepts = []
+    labels.concepts, sightings = [], FirstSightings()
     for frame in labels.frames:
         picture = frame.picture()
-        region_of = _regions(labels, frame, picture)
+        region_of = _regions(labels, frame, picture, sightings)
         regions = [region_of(each) for each in _worth_naming_first(_worth_asking(labels, frame, is_weak))]
         found = recogniser.recognise(picture, labels.terms(frame.camera), regions)
         labels.concepts += [Concept(frame.frame_id, each.box, each.name, each.score) for each in found if each.name]
@@ -129,9 +130,9 @@ def _worth_naming_first(segmented: Sequence[tuple[Detection, Segment]]) -> list[
 
 
 def verify(labels: EpisodeLabels, verifier: Verifier, *, is_weak: bool = False) -> None:
-    object_ids, claims = [], []
+    object_ids, claims, sightings = [], [], FirstSightings()
     for frame in labels.frames:
-        region_of, concepts = _regions(labels, frame, frame.picture()), labels.concepts_in(frame)
+        region_of, concepts = _regions(labels, frame, frame.picture(), sightings), labels.concepts_in(frame)
         for detection, each in _worth_asking(labels, frame, is_weak):
             if candidates := candidate_names(detection, each.box, concepts):
                 region = region_of(each)
@@ -143,6 +144,8 @@ def verify(labels: EpisodeLabels, verifier: Verifier, *, is_weak: bool = False) 
     ]
 
 
-def _regions(labels: EpisodeLabels, frame: Frame, picture: Image.Image) -> Callable[[Segment], Region]:
+def _regions(
+    labels: EpisodeLabels, frame: Frame, picture: Image.Image, sightings: FirstSightings
+) -> Callable[[Segment], Region]:
     neighbours = labels.segmented(frame)
-    return lambda each: Region(each.box, crop_of(picture, each, neighbours))
+    return lambda each: sightings.of(Region(each.box, crop_of(picture, each, neighbours)), frame.camera)

@@ -1,5 +1,6 @@
 """The three jobs that a VLM does: listing a scene, naming a crop and checking a name."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from PIL import Image
@@ -7,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from groundmill import names
 from groundmill.annotators.interfaces import Found, Region
+from groundmill.annotators.unchanged import AskingOnce
 from groundmill.errors import GroundmillError
 from groundmill.models import ModelRef
 from groundmill.names.grammar import with_article
@@ -81,12 +83,12 @@ class CropNamer:
     """A name's score is the probability of its first token."""
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        self._vlm = open_vlm(settings, model)
+        self._ask = AskingOnce(open_vlm(settings, model).ask)
         self._max_boxes = settings.max_boxes
 
     def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         regions = regions[: self._max_boxes]
-        replies = self._vlm.ask([Prompt(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
+        replies = self._ask([Prompt(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
         return [
             Found(region.box, name, score)
             for region, reply in zip(regions, replies, strict=True)
@@ -107,14 +109,15 @@ def _names_in(reply: Reply) -> dict[str, float]:
 
 class VlmVerifier:
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        self._vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
+        vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
+        twice = functools.partial(_asked_twice_if_need_be, vlm, read=probability_of_yes)
+        self._ask = AskingOnce(twice if self._is_served else vlm.ask)
 
     def verify(self, claims: Sequence[tuple[Region, str]]) -> list[tuple[float | None, str]]:
-        prompts = [Prompt(region.crop, _question(name), max_tokens=6) for region, name in claims]
-        if not self._is_served:
-            return [(probability_of_yes(reply), reply.text) for reply in self._vlm.ask(prompts)]
-        replies = _asked_twice_if_need_be(self._vlm, prompts, probability_of_yes)
+        replies = self._ask([Prompt(region.crop, _question(name), max_tokens=6) for region, name in claims])
         verdicts = [(probability_of_yes(reply), reply.text) for reply in replies]
+        if not self._is_served:
+            return verdicts
         # Stored, a broken server's replies would leave these boxes unverified for good.
         if len(nonsense := [text for probability, text in verdicts if probability is None]) > len(verdicts) / 2:
             raise GroundmillError(f"the server answers most questions with neither yes nor no: {nonsense[0][:80]!r}")

@@ -43,7 +43,7 @@ _CHOOSING_SETTINGS = {
     "rename",
     "block",
 }
-_OPERATING_SETTINGS = {"urls", "api_key_env", "python", "batch_size", "replicas", "gpu_share"}
+_OPERATING_SETTINGS = {"urls", "api_key_env", "python", "precision", "batch_size", "replicas", "gpu_share"}
 
 
 class Job:

@@ -10,7 +10,7 @@ from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
 from groundmill.settings.calibration import Calibration, Probability
 from groundmill.settings.layout import Layout
 from groundmill.settings.operating import BackfillSettings, ClusterSettings, VllmSettings
-from groundmill.settings.training import EvaluationSettings, TrainingSettings
+from groundmill.settings.training import EvaluationSettings, Precision, TrainingSettings
 
 Profile = Literal["cpu", "gpu"]
 Domain = Literal["robot", "egocentric", "3d", "general"]
@@ -70,6 +70,7 @@ class StageSettings(StrictModel):
     urls: Urls = ()  # OpenAI-compatible servers; none loads the model in the actor
     api_key_env: Text | None = None
     python: Text | None = None  # for a backend that runs in an environment of its own
+    precision: Precision | None = None  # None: bf16 where the hardware has it
     batch_size: int = Field(default=8, ge=1)
     replicas: int | None = Field(default=None, ge=1)
     gpu_share: float = Field(default=1.0, ge=0, le=1)

@@ -38,4 +38,4 @@ def open_vlm(settings: StageSettings, model: ModelRef) -> Vlm:
         return ServedVlm(model.name, settings.urls, settings.batch_size, settings.api_key_env)
     from groundmill.vlm.in_process import InProcessVlm
 
-    return InProcessVlm(model, settings.batch_size)
+    return InProcessVlm(model, settings.batch_size, settings.precision)

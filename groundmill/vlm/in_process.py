@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from groundmill.models import ModelRef, best_device
+from groundmill.precision import annotating_precision, compute_dtype
 from groundmill.settings.training import Precision
 from groundmill.vlm import Prompt, Reply
 from groundmill.vlm.features import VisionFeatures
@@ -16,30 +17,21 @@ from groundmill.vlm.prompting import encode_prompts, load_processor, stop_ids_of
 TOP_TOKENS = 20
 
 
-def compute_dtype(device: str, precision: Precision | None = None) -> torch.dtype:
-    is_bf16 = (
-        precision == "bf16"
-        if precision
-        else device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    )
-    return torch.bfloat16 if is_bf16 else torch.float32
-
-
 def load_network(model: ModelRef, precision: Precision | None = None) -> Any:
     dtype = compute_dtype(device := best_device(), precision)
     return AutoModelForImageTextToText.from_pretrained(model.folder(), dtype=dtype).to(device).eval()
 
 
 @functools.cache
-def _load(model: ModelRef) -> tuple[Any, Any, VisionFeatures]:
+def _load(model: ModelRef, precision: Precision) -> tuple[Any, Any, VisionFeatures]:
     """Stages in one actor share the weights and the vision tower's outputs, which are most of the cost."""
-    network = load_network(model)
+    network = load_network(model, precision)
     return network, load_processor(model.folder()), VisionFeatures(network, on_disk=False)
 
 
 class InProcessVlm:
-    def __init__(self, model: ModelRef, batch_size: int) -> None:
-        self._network, self._processor, self._features = _load(model)
+    def __init__(self, model: ModelRef, batch_size: int, precision: Precision | None = None) -> None:
+        self._network, self._processor, self._features = _load(model, annotating_precision(best_device(), precision))
         self._batch_size = batch_size
         self._stop_ids = stop_ids_of(self._network, self._processor)
 
