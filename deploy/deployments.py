@@ -13,6 +13,7 @@ from groundmill.flows.annotate import annotate
 from groundmill.flows.build_release import build_release
 from groundmill.flows.evaluate import evaluate
 from groundmill.flows.fine_tune import fine_tune
+from groundmill.flows.reconcile import reconcile
 from groundmill.flows.studies import learning_rate_sweep, scaling_study
 from groundmill.release.recipe import load_recipe, recipe_files
 from groundmill.settings.workspace import Workspace
@@ -36,7 +37,7 @@ def deployments_of(workspace: Workspace) -> list[Any]:
     }
     deployments = [annotate.to_deployment("nightly-backfill", **nightly, **common)]
     deployments.append(fine_tune.to_deployment("on-release", parameters=where, concurrency_limit=1, **common))
-    on_demand: list[Any] = [evaluate, scaling_study, learning_rate_sweep]
+    on_demand: list[Any] = [evaluate, scaling_study, learning_rate_sweep, reconcile]
     deployments += [flow.to_deployment("on-demand", parameters=where, **common) for flow in on_demand]
     for name in recipe_files(workspace):
         description = load_recipe(workspace, name).description or None

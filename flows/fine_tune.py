@@ -33,6 +33,7 @@ def fine_tune(
     max_steps: Annotated[int, Field(ge=1)] | None = None,
     evaluate: bool = True,
     out: str | None = None,
+    grpo: bool = False,
 ) -> TrainedModel:
     """Trains the base model on a release, scores it beside the base, and records both.
 
@@ -44,10 +45,11 @@ def fine_tune(
         max_steps: Stop after this many steps.
         evaluate: Turn off to train only.
         out: A new folder for a copy of the model.
+        grpo: Reward the model's own replies against the evidence, in place of teaching it the answers.
     """
     opened = Workspace.open(workspace, profile)
     folder = find_release(Storage.of(opened), release)
-    job = training_job(opened, folder, training_settings(opened.settings, gpus=gpus, max_steps=max_steps))
+    job = training_job(opened, folder, training_settings(opened.settings, gpus=gpus, max_steps=max_steps), is_grpo=grpo)
     if destination := out and Path(opened.resolve(out)):
         check_destination(job, destination)
     benchmarks = benchmarks_for(opened, folder) if evaluate else []

@@ -16,10 +16,9 @@ from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_scores
-from groundmill.tasks.fine_tuning import FineTuner, benchmarks_for, training_job, turn_to_train
+from groundmill.tasks.fine_tuning import FineTuner, benchmarks_for, check_not_trained_on, training_job, turn_to_train
 from groundmill.training.job import TrainingJob
 from groundmill.training.report import write_study_report
-from groundmill.training.samples import frames_in_split
 from groundmill.training.studies import Study
 
 SWEEP_FACTORS = (0.25, 0.5, 1, 2)  # of the recipe's own rate
@@ -94,13 +93,8 @@ def _study(
             f"Nothing to score on: {held_out_of.parent.name} has no validation split, "
             "and evaluation.benchmarks is empty."
         )
-    held_out = frames_in_split(held_out_of, "validation") if HELD_OUT in (each.name for each in benchmarks) else set()
-    for job in jobs:
-        if job.release_folder != held_out_of and (seen := held_out & frames_in_split(job.release_folder, "train")):
-            raise BadInput(
-                f"{job.release} trains on {len(seen):,} of the pictures that {held_out_of.parent.name} holds out. "
-                "Give their recipes the same validation_share, validation_datasets and split_by."
-            )
+    if HELD_OUT in (each.name for each in benchmarks):
+        check_not_trained_on([held_out_of], [job.release_folder for job in jobs if job.release_folder != held_out_of])
     with turn_to_train(workspace) as cluster:
         tuner = FineTuner(workspace, cluster, benchmarks)
         runs = [tuner.run(job, is_own_split=job.release_folder == held_out_of) for job in jobs]

@@ -12,7 +12,7 @@ from groundmill.lake.releases import REPORT_FILE
 from groundmill.release.manifest import Manifest
 from groundmill.release.markdown import table, text
 from groundmill.tasks.status import EPISODE_STATES
-from groundmill.training.studies import TrainedModel
+from groundmill.training.studies import Reconciliation, TrainedModel
 
 UPDATE_EVERY_S = 5.0
 MAX_LISTED_PROBLEMS = 20
@@ -74,3 +74,9 @@ def leave_training_summary(trained: TrainedModel) -> None:
     ]
     heading = f"{trained.release}, version {trained.version}: {trained.steps:,} steps, loss {trained.final_loss:.3f}"
     leave_scores("training-summary", results, Path(trained.report), heading)
+
+
+def leave_reconciliation(found: Reconciliation) -> None:
+    scores = table(("stage", *found.columns), found.table())
+    summary = f"# Scaffold, specialise, reconcile\n\nReport: {text(found.report)}\n\n{scores}"
+    create_markdown_artifact(summary, key="reconciliation-summary", description="Every stage's scores")

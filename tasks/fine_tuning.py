@@ -1,5 +1,6 @@
 """Training on a release, scoring the model beside its base, and recording both."""
 
+import functools
 import json
 import shutil
 from collections.abc import Iterator, Sequence
@@ -32,35 +33,76 @@ from groundmill.lake.store import Lake
 from groundmill.models import ModelRef, pin
 from groundmill.progress import say
 from groundmill.release.integrity import read_intact_manifest
-from groundmill.release.manifest import read_manifest
+from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.asking import RayAsker
 from groundmill.tasks.cluster import Cluster, holding
 from groundmill.tasks.launch import train_on_ray
 from groundmill.tasks.steps import UNCACHED
-from groundmill.training.job import TrainingJob
+from groundmill.training.job import TrainingJob, recipe_of
 from groundmill.training.report import write_training_report
+from groundmill.training.samples import frames_in_split
 from groundmill.training.studies import Scores, TrainedModel
 
 train_task = task(name="train", **UNCACHED)(train_on_ray)
 evaluate_task: Any = task(name="evaluate", **UNCACHED)(evaluate_on)
 
 
-def training_job(workspace: Workspace, release_folder: Path, settings: TrainingSettings) -> TrainingJob:
+def base_model(workspace: Workspace, settings: TrainingSettings) -> ModelRef:
+    return pin(workspace.resolve_model(settings.model), settings.revision, download=True)
+
+
+def training_job(
+    workspace: Workspace,
+    release_folder: Path,
+    settings: TrainingSettings,
+    *mixed_with: Path,
+    base: ModelRef | None = None,
+    is_grpo: bool = False,
+) -> TrainingJob:
     """Its folder goes by all that decides the weights, so a run that is repeated finds its checkpoint or its model."""
+    folders = (release_folder, *mixed_with)
+    name = "+".join(folder.parent.name for folder in folders)
+    version = "+".join(trainable_manifest(folder).version for folder in folders)
+    base = base or base_model(workspace, settings)
+    run_id = digest(base.revision, recipe_of(settings, is_grpo))[:8]
+    # The names of many releases would be too long for a folder's.
+    relative = f"{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
+    return TrainingJob(
+        release_folder,
+        name,
+        version,
+        base,
+        settings,
+        workspace.lake_folder / "trainings" / relative,
+        mixed_with,
+        is_grpo,
+    )
+
+
+def trainable_manifest(release_folder: Path) -> Manifest:
     manifest = read_intact_manifest(release_folder)
     if not manifest.counts.by_split.get("train"):
         raise BadInput(f"Release {manifest.name} has no training samples.")
-    base = pin(workspace.resolve_model(settings.model), settings.revision, download=True)
-    name, run_id = release_folder.parent.name, digest(base.revision, settings.recipe())[:8]
-    folder = workspace.lake_folder / "trainings" / name / f"{manifest.version}-{run_id}"
-    return TrainingJob(release_folder, name, manifest.version, base, settings, folder)
+    return manifest
 
 
-def benchmarks_for(workspace: Workspace, release_folder: Path) -> list[Benchmark]:
+def check_not_trained_on(held_out_of: Sequence[Path], trained_on: Sequence[Path]) -> None:
+    held_out = {folder: frames_in_split(folder, "validation") for folder in held_out_of}
+    for trained in trained_on:
+        shown = frames_in_split(trained, "train")
+        for folder, frame_ids in held_out.items():
+            if seen := frame_ids & shown:
+                raise BadInput(
+                    f"{trained.parent.name} trains on {len(seen):,} of the pictures that {folder.parent.name} "
+                    "holds out. Give their recipes the same validation_share, validation_datasets and split_by."
+                )
+
+
+def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Benchmark]:
     """Any held-out split, and what the settings list. The base, too, is asked in our convention."""
-    has_split = read_manifest(release_folder).counts.by_split.get("validation")
+    has_split = release_folder and read_manifest(release_folder).counts.by_split.get("validation")
     held_out: dict[str, str | None] = {HELD_OUT: str(release_folder)} if has_split else {}
     benchmarks = []
     for name, data in (held_out | benchmarks_named(workspace.settings.evaluation.benchmarks, workspace)).items():
@@ -104,7 +146,7 @@ class FineTuner:
             version=job.version,
             base=str(job.base),
             model=model.name,
-            recipe=job.settings.recipe(),
+            recipe=job.recipe,
             steps=len(progress.steps),
             samples=progress.samples,
             final_loss=progress.steps[-1].loss,
@@ -120,14 +162,12 @@ class FineTuner:
             self._record(job, trained, model)
         return trained
 
+    def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
+        interviewer = Interviewer(self._lake, RayAsker(self._cluster, gpus), self._settings.batch_size)
+        return evaluate_task(interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol)
+
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:
-        interviewer = Interviewer(self._lake, RayAsker(self._cluster, job.settings.gpus), self._settings.batch_size)
-
-        def evaluated(model: ModelRef, benchmark: Benchmark, protocol: Protocol) -> Evaluated:
-            return evaluate_task(
-                interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol
-            )
-
+        evaluated = functools.partial(self.evaluate, gpus=job.settings.gpus)
         scores, evaluations = {}, []
         for benchmark in self._benchmarks:
             ours, base = (evaluated(each, benchmark, Protocol()) for each in (model, job.base))

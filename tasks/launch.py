@@ -6,19 +6,21 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from groundmill.errors import GroundmillError, brief
+from groundmill.models import ModelRef
 from groundmill.progress import say
 from groundmill.settings.training import TrainingSettings
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.sizing import Node
 from groundmill.training.job import TrainingJob
+from groundmill.training.merging.job import Merge
 
 MAX_CPUS_PER_GPU_RANK = 8
 FOLLOW_EVERY_S = 2.0
@@ -47,12 +49,12 @@ def ranks_for(settings: TrainingSettings, nodes: Sequence[Node]) -> Ranks:
     return Ranks(count, max(node.cpus for node in nodes) // count, on_gpus=False)
 
 
-def _ranks_once_free(job: TrainingJob, cluster: Cluster) -> Ranks:
+def _ranks_once_free(settings: TrainingSettings, base: ModelRef, cluster: Cluster) -> Ranks:
     """Counted again while it waits, since a node may leave. Ray itself would wait without a word."""
     import ray
 
     for number in itertools.count():
-        ranks = ranks_for(job.settings, cluster.nodes_for([job.base]))
+        ranks = ranks_for(settings, cluster.nodes_for([base]))
         if not ranks.on_gpus or ray.available_resources().get("GPU", 0) >= ranks.count:
             break
         if not number:
@@ -63,11 +65,11 @@ def _ranks_once_free(job: TrainingJob, cluster: Cluster) -> Ranks:
 
 def train_on_ray(job: TrainingJob, cluster: Cluster) -> None:
     cluster.start()
-    ranks = _ranks_once_free(job, cluster)
+    ranks = _ranks_once_free(job.settings, job.base, cluster)
     say(f"Training {job.base.name} on release {job.release} with {ranks}, in {job.folder}")
     job.folder.mkdir(parents=True, exist_ok=True)
     with _following(job.log_path):
-        error = _run_alone(job, ranks) if ranks.count == 1 else _run_with_ray_train(job, ranks)
+        error = _run_alone(_train, job, ranks) if ranks.count == 1 else _run_with_ray_train(job, ranks)
     if isinstance(error, GroundmillError):
         raise error
     if error:
@@ -83,28 +85,46 @@ def _train(job: TrainingJob, device: Any) -> None:
 
     from groundmill.training.loop import train
 
-    if not job.release_folder.is_dir():
-        raise GroundmillError(
-            f"{job.release_folder} is not on every machine: training needs the lake on a shared disk."
-        )
+    _check_shared(job.release_folder)
     train(job, torch.device(device))
 
 
-def _train_alone(job: TrainingJob, on_gpu: bool) -> None:
+def _check_shared(folder: Path) -> None:
+    if not folder.is_dir():
+        raise GroundmillError(f"{folder} is not on every machine: training needs the lake on a shared disk.")
+
+
+def merge_on_ray(merge: Merge, cluster: Cluster, settings: TrainingSettings) -> None:
+    cluster.start()
+    ranks = _ranks_once_free(settings.model_copy(update={"packs_per_step": 1}), merge.base, cluster)
+    say(f"Merging by {merge.method} with {ranks}, into {merge.folder}")
+    merge.folder.parent.mkdir(parents=True, exist_ok=True)
+    if error := _run_alone(_merge, merge, ranks):
+        raise error if isinstance(error, GroundmillError) else GroundmillError(f"Merging stopped: {error}")
+
+
+def _merge(merge: Merge, device: str) -> None:
+    from groundmill.training.merging.merge import run_merge
+
+    _check_shared(merge.folder.parent)
+    run_merge(merge, "cuda" if device == "cuda" else "cpu")
+
+
+def _on_own_device(function: Callable[[Any, str], None], job: object, on_gpu: bool) -> None:
     from groundmill.models import best_device
 
     if not on_gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    _train(job, best_device())
+    function(job, best_device())
 
 
-def _run_alone(job: TrainingJob, ranks: Ranks) -> BaseException | None:
+def _run_alone(function: Callable[[Any, str], None], job: object, ranks: Ranks) -> BaseException | None:
     """A lone rank needs no process group, and so opens no port."""
     import ray
     from ray.exceptions import RayError
 
-    task = ray.remote(num_cpus=ranks.cpus, num_gpus=int(ranks.on_gpus), max_retries=0, max_calls=1)(_train_alone)
-    running = task.remote(job, ranks.on_gpus)
+    task = ray.remote(num_cpus=ranks.cpus, num_gpus=int(ranks.on_gpus), max_retries=0, max_calls=1)(_on_own_device)
+    running = task.remote(function, job, ranks.on_gpus)
     try:
         ray.get(running)
     except RayError as error:

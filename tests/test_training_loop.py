@@ -15,7 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.training import loop
+from groundmill.training import loop, supervised
 from groundmill.training.conversation import NO_LABEL, ConversationEncoder
 from groundmill.training.job import Position
 from groundmill.training.loop import train
@@ -87,9 +87,9 @@ def test_the_language_model_is_trained_and_the_result_loads(trained, kind):
     assert [each.value for each in board.Scalars("train/loss")] == pytest.approx([s.loss for s in progress.steps])
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_run_equals_plain_adamw_on_the_mean_over_each_steps_answer_tokens(trained, kind):
-    job = trained(kind)
+@pytest.mark.parametrize(("kind", "loss"), [*((kind, "token") for kind in KINDS), ("qwen3_vl", "square")])
+def test_a_run_equals_plain_adamw_on_the_mean_over_each_steps_answer_tokens(trained, kind, loss):
+    job, power = (trained(kind), 1) if loss == "token" else (trained(kind, loss=loss), 0.5)
     network = AutoModelForImageTextToText.from_pretrained(job.base.name)
     weights = [each for name, each in network.named_parameters() if "vis" not in name and "connector" not in name]
     groups = [{"params": [each], "weight_decay": 0.1 * (each.ndim > 1)} for each in weights]
@@ -97,10 +97,10 @@ def test_a_run_equals_plain_adamw_on_the_mean_over_each_steps_answer_tokens(trai
         torch.optim.AdamW(groups, betas=(0.9, 0.95), eps=1e-4),
         ConversationEncoder(load_processor(job.base.name)),
     )
-    stream = stream_samples(job.release_folder, 0, 1, Position())
+    stream = stream_samples(job.release_folders, 0, 1, Position())
     for step in job.finished_progress().steps:
         rows = [encoder.encode(next(stream)[0]) for _ in range(step.samples)]
-        counts = [int((row["labels"] != NO_LABEL).sum()) for row in rows]
+        counts = [int((row["labels"] != NO_LABEL).sum()) ** power for row in rows]
         loss = sum(network(**row).loss * count for row, count in zip(rows, counts, strict=True)) / sum(counts)
         assert step.loss == pytest.approx(loss.item(), rel=1e-4)
         loss.backward()
@@ -153,16 +153,14 @@ def test_two_fsdp_ranks_equal_one(trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_killed_and_resumed_equals_unbroken(trained, tmp_path, monkeypatch):
+def test_killed_and_resumed_equals_unbroken(trained, tmp_path):
     unbroken = trained("qwen3_5", epochs=2, packs_per_step=1, checkpoint_every_steps=2)
     job = replace(unbroken, folder=tmp_path / "run")
     assert start([job], tmp_path / "jobs", KILL_IN_STEP="6").wait(600) == -signal.SIGKILL
     assert not job.model_folder.exists()
     (job.folder / "checkpoints/step-00000006").mkdir()  # as if it had died while saving
-    taken, take_step = [], loop._take_step
-    monkeypatch.setattr(loop, "_take_step", lambda *arguments: taken.append(take_step(*arguments)) or taken[-1])
     train(job, CPU)
-    assert taken[0].step == 5
+    assert "Going on after step 4.\nstep 5: " in job.log_path.read_text()
     assert_same_run(job, unbroken, 0)
     assert not (job.folder / "checkpoints").exists()
 
@@ -186,7 +184,7 @@ def test_samples_longer_than_a_pack_are_counted(trained, release, base, tmp_path
 
 
 def test_a_run_that_diverges_writes_no_model(release, base, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "learning_rate", lambda *_: float("inf"))
+    monkeypatch.setattr(supervised, "learning_rate", lambda *_: float("inf"))
     with pytest.raises(GroundmillError, match="diverged at step 2"):
         train(job := job_for(release, base("idefics3"), tmp_path), CPU)
     assert not job.model_folder.exists()

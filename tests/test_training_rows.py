@@ -158,12 +158,12 @@ def test_qwen3_5_is_not_packed_without_its_kernels_and_would_leak(loaded, monkey
 def test_each_training_sample_comes_once_an_epoch_and_the_stream_resumes_anywhere(tmp_path, monkeypatch):
     release = small_release(tmp_path, scenes_per_shard=(90, 50, 3))  # with pairs that straddle row groups
     monkeypatch.setattr(samples, "BLOCKS_PER_WINDOW", 2)
-    stream = list(stream_samples(release, 0, 2, Position()))
+    stream = list(stream_samples([release], 0, 2, Position()))
     ids, wanted = [sample.sample_id for sample, _ in stream], sorted(f"s{n}" for n in range(143) if n % 5 != 4)
     assert count_training_samples(release) == len(wanted)
     assert sorted(ids[: len(wanted)]) == sorted(ids[len(wanted) :]) == wanted
     assert ids[: len(wanted)] != ids[len(wanted) :]
-    assert ids != [sample.sample_id for sample, _ in stream_samples(release, 1, 2, Position())]
+    assert ids != [sample.sample_id for sample, _ in stream_samples([release], 1, 2, Position())]
     for sample, _ in stream:
         number = int(sample.sample_id[1:])
         assert sample.images == tuple(noise(number + view, (64 + 32 * view, 64)) for view in range(1 + number % 2))
@@ -171,7 +171,7 @@ def test_each_training_sample_comes_once_an_epoch_and_the_stream_resumes_anywher
             : 1 + number % 3
         ]
     for index in range(0, len(stream), 37):
-        assert list(stream_samples(release, 0, 2, stream[index][1])) == stream[index + 1 :]
+        assert list(stream_samples([release], 0, 2, stream[index][1])) == stream[index + 1 :]
 
 
 def test_steps_fill_packs_in_order_and_pass_over_what_is_too_long():

@@ -15,6 +15,7 @@ from safetensors.torch import load_file
 from groundmill.settings.training import TrainingSettings
 from groundmill.training import loop
 from groundmill.training.job import TrainingJob
+from groundmill.training.updates import Updater
 
 CPU = torch.device("cpu")
 
@@ -54,14 +55,15 @@ def weights_of(folder):
 
 
 def _killed_in_step(number):
-    take_step = loop._take_step
+    apply = Updater.apply
 
-    def or_die(*arguments):
-        if (done := take_step(*arguments)).step == number:
+    def or_die(updater, rate, step):
+        norm = apply(updater, rate, step)
+        if step == number:
             os.kill(os.getpid(), signal.SIGKILL)
-        return done
+        return norm
 
-    loop._take_step = or_die
+    Updater.apply = or_die
 
 
 if __name__ == "__main__":

@@ -24,6 +24,16 @@ class Measured:
     answer_tokens: int
 
 
+def continued(prompt: dict[str, torch.Tensor], token_ids: list[int], labels: list[int]) -> dict[str, torch.Tensor]:
+    row = dict(prompt)
+    del row["attention_mask"]  # even one of all ones would hide the boundaries between packed samples
+    row["labels"] = torch.tensor([[NO_LABEL] * row["input_ids"].shape[1] + labels])
+    row["input_ids"] = torch.cat([row["input_ids"], torch.tensor([token_ids])], dim=1)
+    if "mm_token_type_ids" in row:
+        row["mm_token_type_ids"] = torch.nn.functional.pad(row["mm_token_type_ids"], (0, len(token_ids)))
+    return row
+
+
 class ConversationEncoder:
     """Every answer follows exactly what the model is given when it is asked for one, think block included.
 
@@ -45,15 +55,11 @@ class ConversationEncoder:
 
     def encode(self, sample: Sample) -> dict[str, torch.Tensor]:
         """The processor's tensors for one row, and `labels`, which are not shifted."""
+        return continued(self.first_prompt(sample), *self._after_first_prompt(sample))
+
+    def first_prompt(self, sample: Sample) -> dict[str, torch.Tensor]:
         pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
-        row = dict(encode_prompts(self._processor, [sample.turns[0][0]], [pictures]))
-        del row["attention_mask"]  # even one of all ones would hide the boundaries between packed samples
-        token_ids, labels = self._after_first_prompt(sample)
-        row["labels"] = torch.tensor([[NO_LABEL] * row["input_ids"].shape[1] + labels])
-        row["input_ids"] = torch.cat([row["input_ids"], torch.tensor([token_ids])], dim=1)
-        if "mm_token_type_ids" in row:
-            row["mm_token_type_ids"] = torch.nn.functional.pad(row["mm_token_type_ids"], (0, len(token_ids)))
-        return row
+        return dict(encode_prompts(self._processor, [sample.turns[0][0]], [pictures]))
 
     def measure(self, sample: Sample) -> Measured:
         """Decodes no picture, since every rank measures every sample."""

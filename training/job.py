@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -19,6 +20,10 @@ class StepLog(BaseModel):
     tokens: int
     answer_tokens: int
     seconds: float
+    # These three are GRPO's, in which a sample is a question and `loss` is the last update's.
+    reward: float | None = None
+    flat_share: float | None = None  # of the questions: all replies were rewarded alike, which teaches nothing
+    clipped_share: float | None = None  # of the tokens
 
 
 class Position(BaseModel, frozen=True):
@@ -43,6 +48,10 @@ class Progress(BaseModel):
         return self.position.passed - self.samples
 
 
+def recipe_of(settings: TrainingSettings, is_grpo: bool) -> dict[str, Any]:
+    return settings.recipe() | ({"grpo": settings.grpo.model_dump()} if is_grpo else {})
+
+
 @dataclass(frozen=True)
 class TrainingJob:
     release_folder: Path
@@ -51,6 +60,16 @@ class TrainingJob:
     base: ModelRef
     settings: TrainingSettings
     folder: Path
+    mixed_with: tuple[Path, ...] = ()  # further releases
+    is_grpo: bool = False
+
+    @property
+    def release_folders(self) -> tuple[Path, ...]:
+        return (self.release_folder, *self.mixed_with)
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        return recipe_of(self.settings, self.is_grpo)
 
     @property
     def model_folder(self) -> Path:

@@ -16,8 +16,8 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 
 from groundmill.errors import BadInput
 from groundmill.models import ModelRef
+from groundmill.precision import compute_dtype
 from groundmill.settings.training import TrainingSettings
-from groundmill.vlm.in_process import compute_dtype
 from groundmill.vlm.prompting import SMOLVLM_TYPES
 
 TRAINABLE_TYPES = ("qwen3_5", "qwen3_vl", *SMOLVLM_TYPES)

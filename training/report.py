@@ -10,7 +10,7 @@ from PIL import Image
 
 from groundmill.pages import data_url, write_page
 from groundmill.training.job import StepLog
-from groundmill.training.studies import Study, TrainedModel
+from groundmill.training.studies import Reconciliation, Study, TrainedModel
 
 _TEMPLATE = "training/report.html.jinja"
 
@@ -26,8 +26,10 @@ def _loss_chart(steps_by_run: dict[str, Sequence[StepLog]]) -> str:
     axes = figure.subplots()
     for label, steps in steps_by_run.items():
         marker = "." if len(steps) < 50 else ""
-        axes.plot([each.step for each in steps], [each.loss for each in steps], label=label, marker=marker, linewidth=1)
-    axes.set(xlabel="step", ylabel="loss on answer tokens", ylim=0)
+        values = [each.loss if each.reward is None else each.reward for each in steps]
+        axes.plot([each.step for each in steps], values, label=label, marker=marker, linewidth=1)
+        axes.set(xlabel="step", ylabel="loss on answer tokens" if steps[0].reward is None else "mean reward")
+    axes.set(ylim=0)
     axes.legend(frameon=False)
     return _chart(figure)
 
@@ -72,3 +74,7 @@ def write_study_report(path: Path, study: Study, steps_by_run: dict[str, Sequenc
     charts = [*(_score_chart(study, benchmark) for benchmark in study.runs[0].scores), _loss_chart(steps_by_run)]
     runs = study.runs + ([study.control] if study.control else [])
     write_page(path, _TEMPLATE, title=f"{study.kind.capitalize()} study", runs=runs, study=study, charts=charts)
+
+
+def write_reconciliation_report(path: Path, found: Reconciliation) -> None:
+    write_page(path, "training/reconciliation.html.jinja", title="Scaffold, specialise, reconcile", found=found)

@@ -8,9 +8,9 @@ import torch
 from huggingface_hub import ModelCardData
 from torch.distributed.tensor import DTensor
 
+from groundmill.precision import compute_dtype
 from groundmill.training.job import Progress, TrainingJob
 from groundmill.training.network import add_lora, load_base, ranks, trained_weights
-from groundmill.vlm.in_process import compute_dtype
 
 _CARD = """\
 ---
@@ -52,7 +52,7 @@ def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progres
     shutil.rmtree(draft, ignore_errors=True)
     fresh.save_pretrained(draft, max_shard_size="5GB")
     processor.save_pretrained(draft)
-    record = {"release": job.release, "version": job.version, "base": str(job.base), "recipe": job.settings.recipe()}
+    record = {"release": job.release, "version": job.version, "base": str(job.base), "recipe": job.recipe}
     (draft / "training.json").write_text(json.dumps(record | {"progress": progress.model_dump()}), encoding="utf-8")
     (draft / "README.md").write_text(_card(job, progress), encoding="utf-8")
     draft.rename(job.model_folder)

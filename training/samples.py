@@ -3,7 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow.compute as pc
@@ -16,7 +16,8 @@ from groundmill.training.job import Position
 # A shard holds neighbouring episodes, so shuffling shards would give a step one dataset. A block is a row group of 64
 # pictures; a window of blocks from all over the release is held in memory and shuffled.
 BLOCKS_PER_WINDOW = 64
-_IS_TRAIN = pc.field("split") == "train"
+IS_TRAIN = pc.field("split") == "train"
+CAN_BE_MARKED = IS_TRAIN & (pc.field("answer_form") != "text")
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,11 @@ class Sample:
     sample_id: str
     images: tuple[bytes, ...]
     turns: tuple[tuple[str, str], ...]  # question, answer
+    shard: Path | None = field(default=None, compare=False)  # that holds its turns
 
 
-def count_training_samples(release_folder: Path) -> int:
-    first_turns = _IS_TRAIN & (pc.field("turn") == 0)
+def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAIN) -> int:
+    first_turns = wanted & (pc.field("turn") == 0)
     return sum(len(pq.read_table(path, columns=["turn"], filters=first_turns)) for path in _text_shards(release_folder))
 
 
@@ -45,9 +47,11 @@ def _pictures_beside(text_shard: Path) -> pq.ParquetFile:
     return pq.ParquetFile(text_shard.with_name(text_shard.name.replace("samples", "images")))
 
 
-def stream_samples(release_folder: Path, seed: int, epochs: int, start: Position) -> Iterator[tuple[Sample, Position]]:
-    """Each sample with the position after it."""
-    shards = _text_shards(release_folder)
+def stream_samples(
+    release_folders: Sequence[Path], seed: int, epochs: int, start: Position, wanted: pc.Expression = IS_TRAIN
+) -> Iterator[tuple[Sample, Position]]:
+    """Each sample with the position after it. Several releases are mixed in proportion to their sizes."""
+    shards = [shard for folder in release_folders for shard in _text_shards(folder)]
     blocks = [(shard, group) for shard in shards for group in range(_pictures_beside(shard).num_row_groups)]
     windows = []
     for epoch in range(epochs):
@@ -56,21 +60,21 @@ def stream_samples(release_folder: Path, seed: int, epochs: int, start: Position
         windows += [order[number::count] for number in range(count)]
     passed = start.passed
     for number in range(start.window, len(windows)):
-        samples = _read_window(windows[number])
+        samples = _read_window(windows[number], wanted)
         samples.sort(key=lambda sample: digest(seed, number, sample.sample_id))
         for offset in range(start.offset if number == start.window else 0, len(samples)):
             passed += 1
             yield samples[offset], Position(window=number, offset=offset + 1, passed=passed)
 
 
-def _read_window(blocks: Sequence[tuple[Path, int]]) -> list[Sample]:
+def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> list[Sample]:
     groups_by_shard = defaultdict(list)
     for shard, group in blocks:
         groups_by_shard[shard].append(group)
-    return [sample for shard, groups in groups_by_shard.items() for sample in _read_blocks(shard, groups)]
+    return [sample for shard, groups in groups_by_shard.items() for sample in _read_blocks(shard, groups, wanted)]
 
 
-def _read_blocks(shard: Path, groups: Sequence[int]) -> Iterator[Sample]:
+def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
     """A sample belongs to the block of its first picture. A second one may lie in the next."""
     pictures = _pictures_beside(shard)
     group_of = {
@@ -80,11 +84,11 @@ def _read_blocks(shard: Path, groups: Sequence[int]) -> Iterator[Sample]:
     }
     rows_by_sample = defaultdict(list)
     columns = ["sample_id", "turn", "frame_ids", "question", "answer"]
-    for row in pq.read_table(shard, columns=columns, filters=_IS_TRAIN).sort_by("turn").to_pylist():
+    for row in pq.read_table(shard, columns=columns, filters=wanted).sort_by("turn").to_pylist():
         if group_of[row["frame_ids"][0]] in groups:
             rows_by_sample[row["sample_id"]].append(row)
     needed = {group_of[frame_id] for rows in rows_by_sample.values() for frame_id in rows[0]["frame_ids"]}
     images = {row["frame_id"]: row["image"] for row in pictures.read_row_groups(sorted(needed)).to_pylist()}
     for sample_id, rows in rows_by_sample.items():
         shown = tuple(images[frame_id] for frame_id in rows[0]["frame_ids"])
-        yield Sample(sample_id, shown, tuple((row["question"], row["answer"]) for row in rows))
+        yield Sample(sample_id, shown, tuple((row["question"], row["answer"]) for row in rows), shard)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
-from groundmill.evaluation.harness.results import Comparison, Result
+from groundmill.evaluation.harness.results import Comparison, Estimate, Result
 
 
 class Scores(BaseModel):
@@ -62,6 +62,29 @@ class Study(BaseModel):
                 self.best[benchmark] = (min if first.base.lower_is_better else max)(points, key=lambda each: each[1])[0]
             elif fit := fit_scaling(points):
                 self.fits[benchmark] = fit
+
+
+class ScoredStage(BaseModel):
+    stage: str
+    model: str  # its folder or hub id
+    scores: dict[str, Estimate] = {}  # by release, for its held-out split, and by benchmark
+    over_base: dict[str, Estimate] = {}  # paired
+
+
+class Reconciliation(BaseModel):
+    stages: list[ScoredStage]  # the base first
+    notes: list[str] = []
+    report: str = ""
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(column for each in self.stages for column in each.scores))
+
+    def table(self) -> list[list[str]]:
+        return [
+            [each.stage, *(each.scores[column].shown() if column in each.scores else "" for column in self.columns)]
+            for each in self.stages
+        ]
 
 
 def fit_scaling(points: Sequence[tuple[float, float]]) -> Fit | None:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from groundmill.cli.merging import Method
 from groundmill.cli.output import JsonFlag, print_json, print_table
 from groundmill.cli.runs import GpusOption, ProfileOption, open_workspace, start_prefect
 from groundmill.errors import BadInput
@@ -35,6 +36,7 @@ def train(
     max_steps: MaxStepsOption = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="A new folder for a copy of the model.")] = None,
     evaluate: Annotated[bool, typer.Option("--evaluate", help="Then score it beside its base.")] = False,
+    grpo: Annotated[bool, typer.Option("--grpo", help="Reward its own replies against the evidence.")] = False,
     gpus: GpusOption = None,
     profile: ProfileOption = None,
     as_json: JsonFlag = False,
@@ -44,7 +46,9 @@ def train(
     from groundmill.flows.fine_tune import fine_tune
 
     destination = str(out.expanduser().absolute()) if out else None
-    trained = fine_tune(name, str(workspace.folder), workspace.settings.profile, gpus, max_steps, evaluate, destination)
+    trained = fine_tune(
+        name, str(workspace.folder), workspace.settings.profile, gpus, max_steps, evaluate, destination, grpo
+    )
     if as_json:
         print_json(trained.model_dump(mode="json"))
     else:
@@ -85,6 +89,36 @@ def learning_rate(
 
     folder, chosen = str(workspace.folder), workspace.settings.profile
     _print_study(learning_rate_sweep(name, rate, folder, chosen, gpus, max_steps), as_json)
+
+
+@study_app.command()
+def reconcile(
+    experts: Annotated[list[str], typer.Argument(metavar="NAME...", help="A release or recipe for each domain.")],
+    general: Annotated[str | None, typer.Option(metavar="NAME", help="To tune on first.")] = None,
+    spatial: Annotated[str | None, typer.Option(metavar="NAME", help="The scaffold that experts start from.")] = None,
+    embodied: Annotated[str | None, typer.Option(metavar="NAME", help="To tune the merged model on.")] = None,
+    method: Annotated[
+        list[Method] | None, typer.Option(help="May be repeated; training goes on from the first. [default: wudi]")
+    ] = None,
+    grpo: Annotated[bool, typer.Option(help="End with GRPO.")] = True,
+    baselines: Annotated[bool, typer.Option(help="Also train jointly, and on one release after another.")] = True,
+    gpus: GpusOption = None,
+    profile: ProfileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train an expert for each domain, merge them, tune the result, and compare every stage."""
+    workspace = _start(profile)
+    from groundmill.flows.reconcile import reconcile as flow
+
+    methods, folder = [each.value for each in method or ()], str(workspace.folder)
+    found = flow(
+        experts, general, spatial, embodied, methods, grpo, baselines, folder, workspace.settings.profile, gpus
+    )
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+    else:
+        print_table(("stage", *found.columns), found.table())
+        print(found.report)
 
 
 def _print_study(study: "Study", as_json: bool) -> None:

@@ -68,6 +68,10 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
     )
 
 
+def can_be_marked(release_folder: Path) -> bool:
+    return any(_validation_turns(release_folder))
+
+
 def _validation_turns(folder: Path) -> Iterator[tuple[int, Turn]]:
     """Each with its shard's number."""
     wanted = (pc.field("split") == "validation") & (pc.field("answer_form") != "text")

@@ -6,8 +6,9 @@ from pydantic import Field
 
 from groundmill.settings.base import StrictModel, Text
 
+MergeMethod = Literal["average", "tsvm", "wudi"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
-Precision = Literal["bf16", "fp32"]  # where it is None: bf16 on a GPU that has it, and otherwise fp32
+Precision = Literal["bf16", "fp32"]
 
 
 class TrainingRecipe(StrictModel):
@@ -27,6 +28,30 @@ class TrainingRecipe(StrictModel):
     lora_rank: int | None = Field(default=None, ge=1)  # None: the whole language model is trained
     precision: Precision | None = None
     seed: int = Field(default=0, ge=0)
+    loss: Literal["token", "square"] = "token"
+
+
+class GrpoSettings(StrictModel):
+    learning_rate: float = Field(default=1e-6, gt=0, le=1)
+    max_questions: int = Field(default=100_000, ge=1)
+    questions_per_step: int = Field(default=64, ge=1)
+    group_size: int = Field(default=8, ge=2)  # replies to each question
+    updates_per_step: int = Field(default=2, ge=1)  # with one, no ratio leaves 1 and the clip does nothing
+    clip: float = Field(default=0.2, gt=0, lt=1)
+    temperature: float = Field(default=1.0, gt=0)
+    max_tokens: int = Field(default=128, ge=1)
+
+
+class MergeSettings(StrictModel):
+    """The defaults are ACE-Brain-0's."""
+
+    tsvm_scale: float = Field(default=1.0, gt=0)
+    wudi_steps: int = Field(default=1000, ge=1)
+    wudi_learning_rate: float = Field(default=1e-5, gt=0)
+    wudi_start: Literal["mean", "sum"] = "mean"
+
+    def of_method(self, method: MergeMethod) -> dict[str, Any]:
+        return {name: value for name, value in self.model_dump().items() if name.startswith(method)}
 
 
 class TrainingSettings(TrainingRecipe):
@@ -41,9 +66,13 @@ class TrainingSettings(TrainingRecipe):
     packing: bool = True
     activation_checkpointing: bool = True
     checkpoint_every_steps: int = Field(default=200, ge=1)
+    grpo: GrpoSettings = GrpoSettings()
+    merge: MergeSettings = MergeSettings()
 
     def recipe(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(TrainingRecipe.model_fields))
+        """A run's folder is named by its hash, so `loss` stays out at its default: earlier runs are still found."""
+        fields = TrainingRecipe.model_fields.keys() - ({"loss"} if self.loss == "token" else set())
+        return self.model_dump(mode="json", include=set(fields))
 
 
 class EvaluationSettings(StrictModel):

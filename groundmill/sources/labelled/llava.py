@@ -1,8 +1,13 @@
 """General questions and answers, in LLaVA's JSON or JSON lines."""
 
+import io
 import re
+from collections.abc import Sequence
 
-from groundmill.errors import BadInput
+import numpy as np
+
+from groundmill.errors import BadInput, Unreadable
+from groundmill.frames import JPEG_QUALITY
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled import label_files
@@ -11,10 +16,13 @@ from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, f
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_text
 from groundmill.sources.readers import LabelledExample, LabelledPicture
+from groundmill.sources.video import VIDEO_SUFFIXES, VideoStretch
 
 Conversation = list[tuple[str, str]]
 
 _ASKERS, _ANSWERERS = ("human", "user"), ("gpt", "assistant")
+FRAMES_PER_VIDEO = 8
+_ANY_FPS = 30.0  # frames are found by their own times
 _PROBED_RECORDS = 200  # a mix may start with records of text alone
 
 
@@ -38,9 +46,7 @@ class LlavaDataset(IndexedReader):
         for record in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             pictures, turns = _pictures(record), _turns(record)
             spoken = [turn for turn in turns if turn[0] != "system"]
-            if record.get("video"):
-                tally["Records about a video, left out"] += 1
-            elif not pictures:
+            if not pictures:
                 tally["Records of text alone, left out"] += 1
             elif not (conversation := _conversation(spoken)) or not all(pictures):
                 tally["Records with no answered question or a blank picture name, left out"] += 1
@@ -50,15 +56,41 @@ class LlavaDataset(IndexedReader):
                 tally["System prompts, left out"] += len(turns) - len(spoken)
 
     def _example(self, rows: Rows, records: list[Conversation], paths: list[str]) -> LabelledExample:
-        cameras = ["image"] if len(paths) == 1 else [f"image_{number}" for number in range(1, len(paths) + 1)]
+        shown = [(path, time_s) for path in paths for time_s in self._instants_s(path)]
+        cameras = ["image"] if len(shown) == 1 else [f"image_{number}" for number in range(1, len(shown) + 1)]
         return LabelledExample(
-            [LabelledPicture(path, camera=camera) for path, camera in zip(paths, cameras, strict=True)],
+            [
+                LabelledPicture(path, camera=camera, timestamp_s=time_s)
+                for (path, time_s), camera in zip(shown, cameras, strict=True)
+            ],
             [[(question, answer) for question, answer in conversation] for conversation in records],
         )
 
+    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
+        return [self._video_frame(each) if _is_video(each.path) else self.files.read(each.path) for each in pictures]
+
+    def _instants_s(self, path: str) -> list[float]:
+        """A video is shown as the middles of equal stretches of it."""
+        if not _is_video(path):
+            return [0.0]
+        times_s = VideoStretch(self.files, path, _ANY_FPS).frame_times_s()
+        return [float(part[len(part) // 2]) for part in np.array_split(times_s, min(FRAMES_PER_VIDEO, len(times_s)))]
+
+    def _video_frame(self, wanted: LabelledPicture) -> bytes:
+        video = VideoStretch(self.files, wanted.path, _ANY_FPS)
+        index = int((times_s := video.frame_times_s()).searchsorted(wanted.timestamp_s))
+        if isinstance(picture := video.pictures([index], times_s)[index], Unreadable):
+            raise picture
+        picture.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+        return encoded.getvalue()
+
+
+def _is_video(path: str) -> bool:
+    return path.lower().endswith(VIDEO_SUFFIXES)
+
 
 def _pictures(record: Row) -> list[str]:
-    written = record.get("image") or record.get("images") or []
+    written = record.get("image") or record.get("images") or record.get("video") or record.get("videos") or []
     return [as_text(each) for each in (written if isinstance(written, list) else [written])]
 
 
@@ -82,4 +114,4 @@ def _conversation(turns: list[tuple[str, str]]) -> Conversation:
 
 
 def _without_placeholders(text: str) -> str:
-    return re.sub(r"\s*(?:</?image>\s*)+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()
+    return re.sub(r"\s*(?:</?(?:image|video)>\s*)+", lambda gap: "\n" if "\n" in gap[0] else " ", text).strip()

@@ -1,0 +1,120 @@
+"""The `scaffold-specialise-reconcile` flow: ACE-Brain-0's way to one model that is good at several domains."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from prefect import flow
+
+from groundmill.errors import BadInput
+from groundmill.evaluation.held_out import can_be_marked
+from groundmill.flows.build_release import build_release
+from groundmill.flows.studies import Gpus
+from groundmill.hashing import digest
+from groundmill.lake.releases import find_release, latest_releases
+from groundmill.lake.storage import Storage
+from groundmill.release.recipe import load_recipe
+from groundmill.settings.profiles import training_settings
+from groundmill.settings.schema import Profile
+from groundmill.settings.training import MergeMethod
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.artifacts import leave_reconciliation
+from groundmill.tasks.fine_tuning import (
+    base_model,
+    benchmarks_for,
+    check_not_trained_on,
+    trainable_manifest,
+    turn_to_train,
+)
+from groundmill.tasks.reconciling import Stages, held_out_of_all
+from groundmill.training.report import write_reconciliation_report
+from groundmill.training.studies import Reconciliation
+
+
+@flow(name="scaffold-specialise-reconcile", persist_result=False)
+def reconcile(
+    experts: list[str],
+    general: str | None = None,
+    spatial: str | None = None,
+    embodied: str | None = None,
+    methods: list[MergeMethod] | None = None,
+    grpo: bool = True,
+    baselines: bool = True,
+    workspace: str | None = None,
+    profile: Profile | None = None,
+    gpus: Gpus | None = None,
+) -> Reconciliation:
+    """Trains an expert for each domain, merges them, tunes the result, and scores every stage in one table.
+
+    Args:
+        experts: A release for each domain. Each is NAME or NAME@VERSION, and is built from its recipe if need be.
+        general: A release to tune on first.
+        spatial: The release of the scaffold, from which every domain's expert starts.
+        embodied: A release to tune the merged model on.
+        methods: The merges to compare. Training goes on from the first. By default, wudi.
+        grpo: End with GRPO on all the releases but the general one.
+        baselines: Also train on the same releases jointly, and one after another.
+        workspace: The folder that holds groundmill.yaml.
+        profile: The model profile for this run, in place of the workspace's own.
+        gpus: The most GPUs to use.
+    """
+    opened = Workspace.open(workspace, profile)
+    loss = None if "loss" in opened.settings.training.model_fields_set else "square"
+    settings, chosen = (
+        training_settings(opened.settings, gpus=gpus, loss=loss),
+        list(dict.fromkeys(methods or ["wudi"])),
+    )
+    merged_names = [*filter(None, [spatial]), *experts]
+    names = [*filter(None, [general]), *merged_names, *filter(None, [embodied])]
+    if len(merged_names) < 2:
+        raise BadInput("A merge takes at least two experts, of which the spatial one may be one.")
+    if len({name.partition("@")[0] for name in names}) < len(names):
+        raise BadInput("Each stage needs a release of its own, and one is named twice.")
+    models = {"base": base_model(opened, settings)}
+    releases = _published(opened, names)
+    marked = [folder for folder in releases.values() if can_be_marked(folder)]
+    check_not_trained_on(marked, list(releases.values()))
+    if not (benchmarks := ([held_out_of_all(opened, marked)] if marked else []) + benchmarks_for(opened, None)):
+        raise BadInput("Nothing to score on: no release has a validation split, and evaluation.benchmarks is empty.")
+    with turn_to_train(opened) as cluster:
+        stages, root = Stages(opened, cluster, settings), models["base"]
+        if general:
+            root = models["general"] = stages.tuned(root, [releases[general]])
+        scaffold = root
+        if spatial:
+            scaffold = models["spatial"] = stages.tuned(root, [releases[spatial]])
+        specialists = {f"expert {name}": stages.tuned(scaffold, [releases[name]]) for name in experts}
+        merging = [*([scaffold] if spatial else []), *specialists.values()]
+        models |= specialists | {f"merged by {each}": stages.merged(root, merging, each) for each in chosen}  # type: ignore[arg-type]
+        latest = models[f"merged by {chosen[0]}"]
+        if embodied:
+            latest = models["embodied"] = stages.tuned(latest, [releases[embodied]])
+        if grpo:
+            models["GRPO"] = stages.tuned(latest, [releases[name] for name in names if name != general], is_grpo=True)
+        if baselines:
+            jointly, in_turn = [[releases[name] for name in merged_names]], [[releases[name]] for name in merged_names]
+            for stage, mixes in (("joint", jointly), ("sequential", in_turn)):
+                models[stage] = root
+                for mix in mixes + ([[releases[embodied]]] if embodied else []):
+                    models[stage] = stages.tuned(models[stage], mix)
+        found = Reconciliation(stages=stages.scored(models, benchmarks))
+    found.notes = list(dict.fromkeys([*(note for each in benchmarks for note in each.notes), *stages.notes]))
+    path = opened.folder / "reports" / f"reconcile-{digest([each.revision for each in models.values()])[:12]}.html"
+    found.report = str(path)
+    write_reconciliation_report(path, found)
+    leave_reconciliation(found)
+    return found
+
+
+def _published(workspace: Workspace, names: Sequence[str]) -> dict[str, Path]:
+    storage = Storage.of(workspace)
+    unbuilt = [name for name in names if "@" not in name and name not in latest_releases(storage)]
+    folders = {name: find_release(storage, name) for name in names if name not in unbuilt}
+    for name in unbuilt:  # a wrong name should stop the run before any is built
+        load_recipe(workspace, name)
+    folders |= {
+        name: build_release(name, str(workspace.folder), profile=workspace.settings.profile, train=False)
+        for name in unbuilt
+    }
+    for folder in folders.values():
+        trainable_manifest(folder)
+    return {name: folders[name] for name in names}

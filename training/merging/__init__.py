@@ -1,0 +1,1 @@
+"""Merging experts that were tuned from one base, without any data. See docs/experts.md."""
