@@ -11,12 +11,12 @@ from groundmill.lake.storage import Storage
 from groundmill.qa_templates.registry import FAMILIES
 from groundmill.release.manifest import read_manifest
 
-SAMPLES_PER_FRAME = 17  # a little under what the lake gives, so that the target binds
+SAMPLES_PER_FRAME = 16.6  # a little under what the lake gives, so that the target binds
 
 
 def build(folder: Path, samples: int) -> Taken:
     if not (workspace := folder / str(samples)).exists():
-        write_workspace(workspace, samples // SAMPLES_PER_FRAME)
+        write_workspace(workspace, round(samples / SAMPLES_PER_FRAME))
         (workspace / "recipes").mkdir()
         (workspace / "recipes/1.5m.yaml").write_text(f"{{extends: 1.5m, target_samples: {samples}}}", encoding="utf-8")
     taken = run_groundmill(workspace, "release", "1.5m", "--no-annotate", "--no-train")

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass
 
 import cv2
@@ -27,12 +26,7 @@ def encode(mask: Mask) -> Rle:
 
 
 def decode(rle: Rle) -> Mask:
-    return np.ascontiguousarray(_decode_by_columns(rle))
-
-
-def _decode_by_columns(rle: Rle) -> Mask:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # pycocotools predates NumPy 2
-        return coco_mask.decode(_coco(rle)).view(bool)
+    return patch_of(rle).seen_in(np.s_[0 : rle.size[0], 0 : rle.size[1]])
 
 
 @functools.lru_cache(maxsize=256)  # several questions about a frame ask it of the same object
@@ -146,7 +140,32 @@ class Patch:
 
 @functools.lru_cache(maxsize=64)
 def patch_of(rle: Rle) -> Patch:
-    x1, y1, x2, y2 = map(int, bounding_box(rle))
-    pixels = _decode_by_columns(rle)[y1:y2, x1:x2].copy()
+    """pycocotools would fill in the whole picture, which takes several times as long."""
+    height, width = rle.size
+    ends = _runs(rle.counts).cumsum()
+    if len(ends) and ends[-1] > height * width:
+        raise ValueError("a mask's runs are longer than its picture")
+    edges = ends[: len(ends) // 2 * 2]  # where each run of the mask's own pixels starts and stops, down the columns
+    if not len(edges):
+        return Patch(0, 0, np.zeros((0, 0), bool))
+    left, right = int(edges[0]) // height, -(-int(edges[-1]) // height)
+    lengths = np.diff(np.concatenate([[left * height], edges, [right * height]]))
+    columns = np.repeat(np.arange(len(lengths)) % 2 == 1, lengths).reshape(-1, height)
+    rows = np.flatnonzero(columns.any(axis=0))
+    top, bottom = (int(rows[0]), int(rows[-1]) + 1) if len(rows) else (0, 0)
+    pixels = columns[:, top:bottom].T.copy()
     pixels.flags.writeable = False
-    return Patch(y1, x1, pixels)
+    return Patch(top, left, pixels)
+
+
+def _runs(counts: str) -> NDArray[np.int64]:
+    """A character holds five bits and a sign that more follow. From the fourth, a run is told by the last but one."""
+    if not counts:
+        return np.zeros(0, np.int64)
+    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48
+    lasts = np.flatnonzero(codes & 32 == 0)
+    firsts = np.concatenate([[0], lasts[:-1] + 1])
+    shifts = 5 * (np.arange(len(codes)) - np.repeat(firsts, lasts - firsts + 1))
+    runs = np.add.reduceat((codes & 31) << shifts, firsts) - ((codes[lasts] & 16) << (shifts[lasts] + 1))
+    runs[1::2], runs[2::2] = runs[1::2].cumsum(), runs[2::2].cumsum()
+    return runs

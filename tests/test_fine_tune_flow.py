@@ -109,3 +109,51 @@ def test_bad_usage(mill, arguments, message):
 )
 def test_ranks_fit_the_cluster_and_the_cap(settings, gpus, expected):
     assert ranks_for(TrainingSettings(**settings), [Node(32, count, 2**36) for count in gpus]) == expected
+
+
+@pytest.mark.slow
+def test_scaffold_specialise_reconcile_runs_each_stage_once(mill, page):
+    families = {"general": "count", "spatial": "position", "a": "category", "b": "existence", "embodied": "task_role"}
+    for name, family in families.items():
+        recipe = {"validation_share": 0, "validation_datasets": ["held"], "families": [family]}
+        (mill.folder / f"recipes/{name}.yaml").write_text(json.dumps(recipe))
+        if name != "b":  # which the flow has to build
+            build(mill, name, **recipe)
+    before, quick = (
+        dict(mill.settings),
+        {"grpo": {"questions_per_step": 2, "max_tokens": 2}, "merge": {"wudi_steps": 9}},
+    )
+    mill.configure(training=before["training"] | quick | {"max_steps": 1}, evaluation={"max_held_out_questions": 2})
+    command = ["study", "reconcile", "a", "b", *(f"--{stage}={stage}" for stage in ("general", "spatial", "embodied"))]
+    try:
+        found, again = mill.json(*command), mill.run(*command)
+    finally:
+        mill.configure(**before)
+    assert not any(word in again.stderr for word in ("Training ", "Merging ", "Asking "))
+    models = {each["stage"]: Path(each["model"]) for each in found["stages"]}
+    assert all(each["scores"].keys() == families.keys() for each in found["stages"])
+
+    def history(model):
+        folder = Path(str(model).partition("@")[0])
+        if not (records := [*folder.glob("merge.json"), *folder.glob("training.json")]):
+            return ""
+        if "experts" in (record := json.loads(records[0].read_text())):
+            return f"({' | '.join(map(history, record['experts']))}) - {history(record['base'])}"
+        assert record["recipe"]["loss"] == "square"
+        return f"{history(record['base'])} {'GRPO:' * ('grpo' in record['recipe'])}{record['release']}".strip()
+
+    merge = "(general spatial | general spatial a | general spatial b) - general"
+    assert {stage: history(model) for stage, model in models.items()} == {
+        "base": "",
+        "general": "general",
+        "spatial": "general spatial",
+        "expert a": "general spatial a",
+        "expert b": "general spatial b",
+        "merged by wudi": merge,
+        "embodied": f"{merge} embodied",
+        "GRPO": f"{merge} embodied GRPO:spatial+a+b+embodied",
+        "joint": "general spatial+a+b embodied",
+        "sequential": "general spatial a b embodied",
+    }
+    page.goto(Path(found["report"]).as_uri())
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == list(models)

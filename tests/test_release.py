@@ -1,14 +1,23 @@
+import os
+from dataclasses import replace
+
 import pytest
 
+from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.releases import find_release
 from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
 from groundmill.release import drafting, positions, shards
+from groundmill.release.build import build_release
 from groundmill.release.funnel import annotation_funnel
 from groundmill.release.manifest import read_manifest
+from groundmill.release.recipe import Recipe
 from groundmill.release.shards import read_shard
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks import spreading
+from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.status import lake_status
 from tests.lerobot_writer import write_lerobot
 from tests.releases import build
@@ -117,3 +126,21 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
     refilled.adopt_plan(lake.plan())
     monkeypatch.setattr(drafting, "PIXELS_PER_BATCH", 1)
     assert build(other).name == published.name
+
+
+@pytest.mark.slow
+def test_over_ray_it_is_the_same_release_and_a_familys_fault_is_itself(mill, published, tmp_path, monkeypatch):
+    monkeypatch.setattr(spreading, "MAX_FRAMES_IN_DRIVER", 0)
+    monkeypatch.setattr(drafting, "PIXELS_PER_BATCH", 1)
+    workspace, lake = Workspace.open(mill.folder), Lake(mill.folder / "lake")
+    (tmp_path / "qa_templates").mkdir()
+    (tmp_path / "qa_templates/mine.py").write_text(
+        "import os\nWORDINGS = {}\npropose = lambda subject: {}[os.getpid()]"
+    )
+    with Cluster(runs_models=False) as cluster:
+        spread = spreading.OverRay(cluster)
+        assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), spread).name == published.name
+        with pytest.raises(
+            GroundmillError, match=rf"^The family mine failed on frame \w+: KeyError: (?!{os.getpid()}$)"
+        ):
+            build_release(lake, lake.plan(), "spread", Recipe(), replace(workspace, folder=tmp_path), (), spread)

@@ -7,7 +7,8 @@ import math
 import pytest
 import torch
 
-from groundmill.settings.training import TrainingRecipe
+from groundmill.hashing import digest
+from groundmill.settings.training import TrainingRecipe, TrainingSettings
 from groundmill.training import isolation, packing, samples
 from groundmill.training.conversation import NO_LABEL, Measured
 from groundmill.training.forward import Forward
@@ -195,3 +196,15 @@ def test_the_default_schedule_is_the_papers(max_steps, total_steps):
         expected = 1e-5 * step / 50 if step <= 50 else 1e-7 + (1e-5 - 1e-7) * cosine
         assert learning_rate(recipe, earlier, 140 * step, 140 * 250) == pytest.approx(expected)
         earlier.append(StepLog.model_construct(samples=140))
+
+
+def test_mixed_releases_are_interleaved_and_whole(tmp_path):
+    releases = [small_release(tmp_path / "a"), small_release(tmp_path / "b", (9,))]
+    origins = [sample.shard.parent for sample, _ in stream_samples(releases, 0, 1, Position())]
+    assert [origins.count(each) for each in releases] == [11, 8]
+    assert len(set(origins[:8])) == 2
+
+
+def test_the_default_recipe_hashes_as_it_did_before_it_had_a_loss():
+    assert digest(TrainingSettings().recipe()) == "61ef66bb6b75493d5d87535f"
+    assert TrainingSettings(loss="square").recipe()["loss"] == "square"

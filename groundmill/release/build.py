@@ -15,7 +15,6 @@ from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
-from groundmill.progress import progress_bar
 from groundmill.qa_templates.registry import families_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
 from groundmill.release.admission import Admission
@@ -85,13 +84,11 @@ def _write_draft(
     asker = Asker(Admission(results, plan, recipe, workspace.settings, benchmarks), recipe, families, name_counts)
     drafting = Drafting(results, taken, pixels, asker, draft.parent)
     counts, inputs, gallery = Counts(), InputTally(), Gallery()
-    with progress_bar("write", None, "sample") as bar:
-        for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, spread)):
-            shard.write(draft, number)
-            counts.add(shard.samples)
-            inputs.add(shard)
-            gallery.consider(shard)
-            bar.update(counts.samples - bar.n)
+    for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, spread)):
+        shard.write(draft, number)
+        counts.add(shard.samples)
+        inputs.add(shard)
+        gallery.consider(shard)
     benchmarks.write(draft)
     manifest = Manifest(
         format_version=FORMAT_VERSION,

@@ -83,10 +83,11 @@ class Drafting:
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
             self._fetch_pictures(selection.episodes())
-            yield from cut_into_shards(
-                self._chosen_in(part, capped[part], selection, unasked_file) for part in self._parts
-            )
-            answers = selection.answers()
+            parts = (self._chosen_in(part, capped[part], selection, unasked_file) for part in self._parts)
+            with progress_bar("write", answers := selection.answers(), "answer") as bar:
+                for shard in cut_into_shards(parts):
+                    yield shard
+                    bar.update(len(shard.samples))
         funnel.scenes = step_of(self._scenes_by_reason.pop("", 0), self._scenes_by_reason)
         funnel.questions = step_of(answers, self._unasked)
 
