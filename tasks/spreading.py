@@ -20,46 +20,49 @@ class OverRay:
     cluster: Cluster
 
     def __call__(self, function: Callable[[Item], Result], items: Iterable[Item], frames: int) -> Iterator[Result]:
+        """Ray only saves time here, so whatever it cannot do is done in this process."""
         if frames <= MAX_FRAMES_IN_DRIVER:
             return map(function, items)
-        self.cluster.start()
         import ray
 
         try:
+            self.cluster.start()
+            if ray.available_resources().get("CPU", 0) < 1:
+                raise GroundmillError("the cluster has no free core")
             stored = ray.put(function)
-        except TypeError as error:  # a user's own family may hold a lock or an open file
-            say(f"One core does all the work, since it cannot be sent to Ray: {brief(error)}")
+        except Exception as error:  # pickling a user's own family can raise anything
+            say(f"This runs on one core, and not on Ray: {brief(error)}")
             return map(function, items)
-        return _in_order(stored, items)
+        return _in_order(function, stored, items)
 
 
-def _in_order(stored_function: Any, items: Iterable[Any]) -> Iterator[Any]:
-    import ray
-
-    remote, cores = ray.remote(num_cpus=1)(_call), ray.cluster_resources().get("CPU", 1)
-    calls: deque[Any] = deque()
-    try:
-        for item in items:
-            calls.append(remote.remote([stored_function], item))  # in a list, or Ray would unpickle it each time
-            if len(calls) > cores + max(1, SPARE_SHARE * cores):
-                yield _result_of(calls.popleft())
-        while calls:
-            yield _result_of(calls.popleft())
-    finally:
-        for call in calls:
-            ray.cancel(call)
-
-
-def _result_of(call: Any) -> Any:
+def _in_order(function: Callable[[Item], Result], stored_function: Any, items: Iterable[Item]) -> Iterator[Result]:
     import ray
     from ray.exceptions import RayError
 
+    remote, cores = ray.remote(num_cpus=1)(_call), ray.cluster_resources().get("CPU", 1)
+    calls: deque[tuple[Any, Item]] = deque()
+
+    def oldest_result() -> Result:
+        call, item = calls.popleft()
+        try:
+            return ray.get(call)
+        except RayError as error:  # a user's family may need a file that only this machine has
+            result = function(item)
+            say(f"A batch was done here, since a Ray worker failed: {brief(getattr(error, 'cause', error))}")
+            return result
+
     try:
-        return ray.get(call)
-    except RayError as error:  # Ray has already tried again where a worker or a node died
-        if isinstance(cause := getattr(error, "cause", error), GroundmillError):
-            raise cause from None
-        raise GroundmillError(f"A Ray worker failed: {brief(cause)}") from error
+        for item in items:
+            # In a list, or Ray would unpickle the function each time.
+            calls.append((remote.remote([stored_function], item), item))
+            if len(calls) > cores + max(1, SPARE_SHARE * cores):
+                yield oldest_result()
+        while calls:
+            yield oldest_result()
+    finally:
+        for call, _ in calls:
+            ray.cancel(call)
 
 
 @functools.lru_cache(maxsize=1)

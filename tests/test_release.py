@@ -1,9 +1,8 @@
 import os
-from dataclasses import replace
+import threading
 
 import pytest
 
-from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.releases import find_release
 from groundmill.lake.storage import Storage
@@ -129,18 +128,22 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
 
 
 @pytest.mark.slow
-def test_over_ray_it_is_the_same_release_and_a_familys_fault_is_itself(mill, published, tmp_path, monkeypatch):
+def test_over_ray_it_is_the_same_release(mill, published, monkeypatch, capsys):
     monkeypatch.setattr(spreading, "MAX_FRAMES_IN_DRIVER", 0)
     monkeypatch.setattr(drafting, "PIXELS_PER_BATCH", 1)
-    workspace, lake = Workspace.open(mill.folder), Lake(mill.folder / "lake")
-    (tmp_path / "qa_templates").mkdir()
-    (tmp_path / "qa_templates/mine.py").write_text(
-        "import os\nWORDINGS = {}\npropose = lambda subject: {}[os.getpid()]"
+    workspace, lake, driver, lock = (
+        Workspace.open(mill.folder),
+        Lake(mill.folder / "lake"),
+        os.getpid(),
+        threading.Lock(),
     )
     with Cluster(runs_models=False) as cluster:
         spread = spreading.OverRay(cluster)
         assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), spread).name == published.name
-        with pytest.raises(
-            GroundmillError, match=rf"^The family mine failed on frame \w+: KeyError: (?!{os.getpid()}$)"
-        ):
-            build_release(lake, lake.plan(), "spread", Recipe(), replace(workspace, folder=tmp_path), (), spread)
+        assert "Ray" not in capsys.readouterr().err
+        assert driver not in spread(lambda _: os.getpid(), range(9), 1)
+        # What only this process can run, or cannot send, is run here.
+        assert list(spread(lambda item: {driver: item}[os.getpid()], range(9), 1)) == list(range(9))
+        assert list(spread(lambda _: lock.locked(), [0], 1)) == [False]
+        with pytest.raises(ZeroDivisionError):
+            list(spread(lambda item: 1 / item, [1, 0], 1))

@@ -44,6 +44,8 @@ def in_memory_database() -> duckdb.DuckDBPyConnection:
 def keep_small(database: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyConnection:
     """It then spills to disk, where it would take most of the machine's memory. Each thread needs its own share."""
     database.execute(f"SET threads = {min(4, os.cpu_count() or 1)}; SET memory_limit = '512MB'")
+    # It takes any Arrow dataset for one row, and so would hash the larger side of a join. Ours have that side first.
+    database.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
     return database
 
 
@@ -61,7 +63,7 @@ def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.
     for table in LABEL_RECORDS.keys() - _SHAPED_VIEWS:
         database.execute(
             f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (key, commit_id), models "
-            f"FROM raw.{table} t JOIN raw.current USING (key, commit_id)"
+            f"FROM raw.{table} t JOIN raw.current ON t.key || t.commit_id = written_as"
         )
     releases = list(latest_releases(lake.storage).values())
     _create_release_view(database, "qa", lake.storage, releases, "samples", schema_of(Turn))

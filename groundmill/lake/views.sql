@@ -4,17 +4,18 @@ CREATE VIEW raw.standing AS
 SELECT * FROM raw.results QUALIFY commit_id > max(if(status = 'void', commit_id, '')) OVER (PARTITION BY key);
 
 -- One row for each planned episode and stage. If two jobs did the same work, the first commit counts.
+-- Labels join it on `written_as`. Given two columns, DuckDB may join on the commit alone first, which is quadratic.
 CREATE VIEW raw.current AS
 WITH planned AS (
     SELECT dataset, episode, location, unnest(map_keys(stage_keys)) AS stage, unnest(map_values(stage_keys)) AS key
     FROM raw.plan
 ), best AS (
-    SELECT * FROM raw.standing
+    SELECT *, key || commit_id AS written_as FROM raw.standing
     QUALIFY row_number() OVER (
         PARTITION BY key ORDER BY status = 'failed', if(status = 'failed', NULL, commit_id), commit_id DESC
     ) = 1
 )
-SELECT planned.*, coalesce(status, 'pending') AS status, reason, models, seconds, commit_id
+SELECT planned.*, coalesce(status, 'pending') AS status, reason, models, seconds, commit_id, written_as
 FROM planned LEFT JOIN best USING (key);
 
 CREATE VIEW stages AS
@@ -44,16 +45,16 @@ CREATE VIEW frames AS
 SELECT frame_id, f.dataset, f.episode, camera, frame_index, f.reason, width, height,
     location || '/' || source_path AS source_path, image, timestamp_s, instruction,
     camera_moves, depth_png_mm, intrinsics, world_to_camera, licence
-FROM raw.frames f JOIN raw.current USING (key, commit_id);
+FROM raw.frames f JOIN raw.current ON f.key || f.commit_id = written_as;
 
 CREATE VIEW objects AS
 SELECT object_id, frame_id, label, box[1] AS x1, box[2] AS y1, box[3] AS x2, box[4] AS y2, mask, score, origin, kept,
     drop_reason, o.dataset, o.episode, kind, parent_id, attributes, other_names, point, note, models
-FROM raw.objects o JOIN raw.current USING (key, commit_id);
+FROM raw.objects o JOIN raw.current ON o.key || o.commit_id = written_as;
 
 CREATE VIEW coverage AS
 SELECT frame_id, unnest(names) AS name, state, confidence, origin
-FROM raw.coverage JOIN raw.current USING (key, commit_id);
+FROM raw.coverage c JOIN raw.current ON c.key || c.commit_id = written_as;
 
 CREATE VIEW replies AS
 SELECT * EXCLUDE (commit_id) FROM raw.replies

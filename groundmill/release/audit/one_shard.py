@@ -16,7 +16,7 @@ from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import shard_from
 
-UNREADABLE = (OSError, ValueError, KeyError, pa.ArrowException, GroundmillError)
+UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)
 
 
 @dataclass
@@ -42,10 +42,10 @@ class ShardCheck:
         audit = Audit(release=manifest.name, version=manifest.version)
         try:
             shard = shard_from(files)
-        except UNREADABLE as error:
+            with names.using(manifest.lexicon), affordances.using(manifest.affordances):
+                sightings = list(PictureCheck(manifest, self.recipe, self.benchmarks, audit).check(shard))
+                check_turns(shard, manifest, self.recipe, audit)
+                return Checked(number, audit, ShardMix.of(shard, self.recipe), sightings)
+        except UNREADABLE as error:  # the file, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(number, audit)
-        with names.using(manifest.lexicon), affordances.using(manifest.affordances):
-            sightings = list(PictureCheck(manifest, self.recipe, self.benchmarks, audit).check(shard))
-            check_turns(shard, manifest, self.recipe, audit)
-            return Checked(number, audit, ShardMix.of(shard, self.recipe), sightings)
