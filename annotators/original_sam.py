@@ -11,7 +11,9 @@ from groundmill.annotators.sam import BoxSegmenter, padded_pixels, with_resized_
 from groundmill.errors import BadInput
 from groundmill.geometry import Box
 from groundmill.models import ModelRef, best_device
+from groundmill.precision import autocast
 from groundmill.settings.schema import StageSettings
+from groundmill.settings.training import Precision
 
 # The same in ViT-B, ViT-L and ViT-H.
 PATCH_PX = 16
@@ -75,7 +77,8 @@ def _shapes(weights: Weights) -> dict[str, torch.Size]:
 
 
 class _OriginalSam:
-    def __init__(self, path: str, size_px: int | None) -> None:
+    def __init__(self, path: str, size_px: int | None, precision: Precision | None) -> None:
+        self._precision = precision
         weights = {name: tensor.float() for name, tensor in _read_weights(path).items()}
         network = network_for(weights, size_px)
         network.load_state_dict(with_resized_tables(weights, network), assign=True)
@@ -87,7 +90,9 @@ class _OriginalSam:
 
     @torch.inference_mode()
     def embed(self, picture: Image.Image) -> torch.Tensor:
-        return self._network.image_encoder(padded_pixels(self._images, picture, self._size_px).to(self._device))
+        pixels = padded_pixels(self._images, picture, self._size_px).to(self._device)
+        with autocast(pixels.device, self._precision):
+            return self._network.image_encoder(pixels).float()
 
     @torch.inference_mode()
     def decode(
@@ -102,4 +107,4 @@ class _OriginalSam:
 
 class OriginalSamSegmenter(BoxSegmenter):
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        super().__init__(_OriginalSam(model.folder(), settings.image_size_px), settings.batch_size)
+        super().__init__(_OriginalSam(model.folder(), settings.image_size_px, settings.precision), settings.batch_size)

@@ -119,7 +119,8 @@ class VlmVerifier:
         if not self._is_served:
             return verdicts
         # Stored, a broken server's replies would leave these boxes unverified for good.
-        if len(nonsense := [text for probability, text in verdicts if probability is None]) > len(verdicts) / 2:
+        distinct = {id(reply): verdict for reply, verdict in zip(replies, verdicts, strict=True)}.values()
+        if len(nonsense := [text for probability, text in distinct if probability is None]) > len(distinct) / 2:
             raise GroundmillError(f"the server answers most questions with neither yes nor no: {nonsense[0][:80]!r}")
         return verdicts
 

@@ -28,10 +28,15 @@ from groundmill.vlm import features
 
 
 class BoxByBox(sam.SamSegmenter):
+    embedding_s = 0.0
+
     def segment(self, picture, boxes):
         results = []
         for box in boxes:
             self._sam._embeddings.clear()
+            started_s = time.monotonic()
+            self._sam.embed(picture)
+            self.embedding_s += time.monotonic() - started_s
             results += super().segment(picture, [box])
         return results
 
@@ -53,6 +58,7 @@ def annotate_plainly(workspace: Workspace, cases: list) -> tuple[list, Counter[s
             function(case.labels, "plain")
             seconds[stage] += time.monotonic() - started_s
         print(f"plain: {case.name}, {len(case.labels.detections)} boxes, {seconds.total():.0f} s so far", flush=True)
+    seconds.update({"segment": -segmenter.embedding_s, "embedding again": segmenter.embedding_s})
     return plain, seconds
 
 
@@ -84,6 +90,7 @@ def main(folder: Path, labelled_set: Path, every: int) -> None:
     print(f"groundmill, the same {len(chosen)}: {ours_s:.0f} s; {quality(chosen, workspace)}")
     print(f"plain: { ({stage: round(each) for stage, each in seconds.items()}) }; {quality(plain, workspace)}")
     print(f"{seconds.total() / ours_s:.1f} times the frames an hour")
+    print(f"{(seconds.total() - seconds['embedding again']) / ours_s:.1f} times, had the script kept SAM's embedding")
 
 
 if __name__ == "__main__":

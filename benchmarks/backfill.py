@@ -5,6 +5,7 @@ up, and the lake is then told that all are done. The backfill itself is the whol
 """
 
 import argparse
+import itertools
 import json
 import tempfile
 import time
@@ -22,6 +23,8 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.planning import Job
 from groundmill.tasks.waves import waves_of
 from groundmill.tasks.worker import ReadingWorker, Work
+
+EPISODES_PER_COMMIT = 250
 
 
 def write_links(real: Path, folder: Path, episodes: int) -> None:
@@ -58,16 +61,17 @@ def main(folder: Path, real: Path, episodes: int, sample: int) -> None:
         ReadingWorker(job.sources, job.settings.keyframes),
     )
     for planned in job.plan:
-        worker.run(Work(EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys))
+        (result,) = worker.run(Work(EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys)).results
+        assert result.status == "done", result.reason
     reading_s = (time.monotonic() - started_s) * episodes / sample
     recording, fingerprint, job = job.sources["many"].read("0"), job.plan[0].fingerprint, job_of(folder)
     with mock.patch.multiple(RecordingSource, read=lambda *_: recording, fingerprint=lambda *_: fingerprint):
         job.scan()
     job.lake.adopt_plan(job.plan)
     for wave in waves_of(job.plan, lambda _: False, Budget()):
-        for stage in wave[0].stage_keys:
+        for stage, start in itertools.product(wave[0].stage_keys, range(0, len(wave), EPISODES_PER_COMMIT)):
             with LabelWriter(job.lake) as writer:
-                for each in wave:
+                for each in wave[start : start + EPISODES_PER_COMMIT]:
                     writer.add(StageResult(each.dataset, each.episode, stage, each.stage_keys[stage], "done"), None)
     del job
     taken = run_groundmill(folder, "annotate", "--backfill")

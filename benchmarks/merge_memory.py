@@ -1,4 +1,7 @@
-"""The peak memory of `groundmill merge` on sharded checkpoints of two sizes, ten times apart, with random weights."""
+"""The peak memory of `groundmill merge` on sharded checkpoints with random weights.
+
+Two sizes are ten times apart. The last has one layer and the embedding of a 9B model, the tensors that set its peak.
+"""
 
 import argparse
 import json
@@ -7,28 +10,33 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import torch
+SIZES = {
+    "small": (6, 512, 16_000),
+    "ten times": (15, 1024, 80_000),
+    "as 9B": (1, 4096, 248_320),
+}  # layers, width, tokens
 
-from groundmill.training.merging.weights import ShardWriter
 
+def write_checkpoints(folder: Path, layers: int, width: int, tokens: int) -> None:
+    """0 is the base, and 1 and 2 are experts."""
+    import torch
 
-def write_checkpoint(folder: Path, layers: int, width: int, seed: int) -> None:
-    """Seed 0 is the base. A layer has the matrices of a transformer's."""
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps({"model_type": "llama"}), encoding="utf-8")
-    shapes = dict.fromkeys(("q", "k", "v", "o"), (width, width)) | {
-        "gate": (3 * width, width),
-        "up": (3 * width, width),
-    }
-    writer = ShardWriter(folder)
-    for name, shape in (shapes | {"down": (width, 3 * width)}).items():
-        base, change = (torch.randn(shape, generator=torch.Generator().manual_seed(each)) for each in (0, seed))
-        matrix = (0.02 * base + 0.001 * bool(seed) * change).bfloat16()
-        for layer in range(layers):
-            writer.add(f"model.layers.{layer}.{name}_proj.weight", matrix.clone())
-    writer.finish()
+    from groundmill.training.merging.weights import ShardWriter
+
+    shapes = dict.fromkeys("qkvo", (width, width)) | dict.fromkeys(("gate", "up"), (3 * width, width))
+    for seed in range(3):
+        (own := folder / str(seed)).mkdir()
+        (own / "config.json").write_text(json.dumps({"model_type": "llama"}), encoding="utf-8")
+        writer = ShardWriter(own)
+        writer.add("model.embed_tokens.weight", torch.full((tokens, width), seed, dtype=torch.bfloat16))
+        for name, shape in (shapes | {"down": (width, 3 * width)}).items():
+            matrix = (0.02 * torch.randn(shape, generator=torch.Generator().manual_seed(seed))).bfloat16()
+            for layer in range(layers):
+                writer.add(f"model.layers.{layer}.{name}_proj.weight", matrix.clone())
+        writer.finish()
 
 
 def peak_gib(folder: Path, *options: str) -> float:
@@ -41,16 +49,15 @@ def peak_gib(folder: Path, *options: str) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--layers", type=int, nargs="+", default=[12, 120])
-    parser.add_argument("--width", type=int, default=1024)
+    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--methods", nargs="+", default=["average", "tsvm", "wudi"])
     arguments = parser.parse_args()
-    for layers in arguments.layers:
+    for size in arguments.sizes:
         with tempfile.TemporaryDirectory() as scratch:
-            for seed in range(3):
-                write_checkpoint(Path(scratch, str(seed)), layers, arguments.width, seed)
+            with ProcessPoolExecutor(1) as apart:  # a child's peak is never reported below its parent's
+                apart.submit(write_checkpoints, Path(scratch), *SIZES[size]).result()
             size_gib = sum(each.stat().st_size for each in Path(scratch, "0").iterdir()) / 2**30
             for method in arguments.methods:
                 # WUDI holds no more at its last step than at its first.
                 peak = peak_gib(Path(scratch), f"--method={method}", *["--wudi-steps=1"] * (method == "wudi"))
-                print(f"Checkpoints of {size_gib:.2f} GiB, {method}: {peak:.2f} GiB at the peak", flush=True)
+                print(f"{size}, checkpoints of {size_gib:.2f} GiB, {method}: {peak:.2f} GiB at the peak", flush=True)

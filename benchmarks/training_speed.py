@@ -9,7 +9,9 @@ import itertools
 import os
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -18,9 +20,9 @@ from transformers import AutoModelForImageTextToText, Trainer, TrainerCallback, 
 from groundmill.models import pin
 from groundmill.settings.profiles import SMALL_VLM, training_settings
 from groundmill.settings.schema import Settings
+from groundmill.training import loop
 from groundmill.training.conversation import NO_LABEL, ConversationEncoder
 from groundmill.training.job import Position, TrainingJob
-from groundmill.training.loop import train
 from groundmill.training.samples import stream_samples
 from groundmill.vlm.prompting import load_processor
 
@@ -31,6 +33,17 @@ class Clock(TrainerCallback):
 
     def on_train_end(self, *_, **__) -> None:
         self.seconds = time.monotonic() - self.started_s
+
+    def around(self, steps: Callable) -> Callable:
+        """The same span of groundmill's loop, with reading and decoding."""
+
+        def timed(*arguments: object) -> Iterator:
+            self.on_train_begin()
+            for step in steps(*arguments):
+                self.on_train_end()
+                yield step
+
+        return timed
 
 
 def stock_tokens_per_s(folder: str, samples: list, batch_size: int, is_bf16: bool, scratch: Path) -> float:
@@ -55,12 +68,14 @@ def stock_tokens_per_s(folder: str, samples: list, batch_size: int, is_bf16: boo
 
 
 def main(release: Path, precision: str, steps: int, scratch: Path) -> None:
-    os.environ["XDG_CACHE_HOME"], base = str(scratch), pin(SMALL_VLM, None, download=True)
+    base = pin(SMALL_VLM, None, download=True)
+    os.environ["XDG_CACHE_HOME"] = str(scratch)
     settings, rates = training_settings(Settings(profile="cpu"), precision=precision, max_steps=steps), {}
     for run in ("new pictures", "stored features"):
-        train(job := TrainingJob(release, "timed", "", base, settings, scratch / run), torch.device("cpu"))
+        with mock.patch.object(loop, "supervised_steps", (clock := Clock()).around(loop.supervised_steps)):
+            loop.train(job := TrainingJob(release, "timed", "", base, settings, scratch / run), torch.device("cpu"))
         done = job.finished_progress()
-        rates[run] = sum(each.tokens for each in done.steps) / sum(each.seconds for each in done.steps)
+        rates[run] = sum(each.tokens for each in done.steps) / clock.seconds
     stream = stream_samples([release], settings.seed, 1, Position())
     samples = [sample for sample, _ in itertools.islice(stream, done.samples)]
     pictures = [image for sample in samples for image in sample.images]

@@ -12,6 +12,7 @@ from groundmill.flows.studies import Gpus
 from groundmill.hashing import digest
 from groundmill.lake.releases import find_release, latest_releases
 from groundmill.lake.storage import Storage
+from groundmill.progress import say
 from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
@@ -27,6 +28,7 @@ from groundmill.tasks.fine_tuning import (
 )
 from groundmill.tasks.reconciling import Stages, held_out_of_all
 from groundmill.training.report import write_reconciliation_report
+from groundmill.training.samples import CAN_BE_MARKED, count_training_samples
 from groundmill.training.studies import Reconciliation
 
 
@@ -75,6 +77,11 @@ def reconcile(
     check_not_trained_on(marked, list(releases.values()))
     if not (benchmarks := ([held_out_of_all(opened, marked)] if marked else []) + benchmarks_for(opened, None)):
         raise BadInput("Nothing to score on: no release has a validation split, and evaluation.benchmarks is empty.")
+    reinforced = [releases[name] for name in names if name != general] if grpo else []
+    if grpo and not any(count_training_samples(folder, CAN_BE_MARKED) for folder in reinforced):
+        raise BadInput(
+            "GRPO needs training questions that a rule can mark, and these releases have none: use --no-grpo."
+        )
     with turn_to_train(opened) as cluster:
         stages, root = Stages(opened, cluster, settings), models["base"]
         if general:
@@ -89,7 +96,7 @@ def reconcile(
         if embodied:
             latest = models["embodied"] = stages.tuned(latest, [releases[embodied]])
         if grpo:
-            models["GRPO"] = stages.tuned(latest, [releases[name] for name in names if name != general], is_grpo=True)
+            models["GRPO"] = stages.tuned(latest, reinforced, is_grpo=True)
         if baselines:
             jointly, in_turn = [[releases[name] for name in merged_names]], [[releases[name]] for name in merged_names]
             for stage, mixes in (("joint", jointly), ("sequential", in_turn)):
@@ -97,7 +104,12 @@ def reconcile(
                 for mix in mixes + ([[releases[embodied]]] if embodied else []):
                     models[stage] = stages.tuned(models[stage], mix)
         found = Reconciliation(stages=stages.scored(models, benchmarks))
-    found.notes = list(dict.fromkeys([*(note for each in benchmarks for note in each.notes), *stages.notes]))
+    unscored = [
+        f"{name} has no held-out question that a rule can mark." for name in names if releases[name] not in marked
+    ]
+    for note in unscored:
+        say(note)
+    found.notes = list(dict.fromkeys([*unscored, *(note for each in benchmarks for note in each.notes), *stages.notes]))
     path = opened.folder / "reports" / f"reconcile-{digest([each.revision for each in models.values()])[:12]}.html"
     found.report = str(path)
     write_reconciliation_report(path, found)

@@ -2,7 +2,6 @@ import json
 import random
 import shutil
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -146,7 +145,7 @@ def guessability(answer_of):
     guesser, rng = Guesser(), random.Random(0)
     for image in range(400):
         for name in rng.sample(["cup", "fork", "giraffe", "kite"], 2):
-            guesser.add(SimpleNamespace(frame_ids=(str(image),), question=f"Is there a {name}?"), answer_of(name, rng))
+            guesser.add(str(image), f"Is there a {name}?", answer_of(name, rng))
     return guesser.assess()
 
 
@@ -214,3 +213,12 @@ def test_the_audit_covers_the_manifest_the_report_and_stray_files(published, tmp
         "report.html",
         "samples-00000 (1).parquet",
     }
+
+
+def test_a_mask_that_cannot_be_decoded_is_a_fault(published, tmp_path):
+    def tamper(shard):
+        scene = shard.scenes[0]
+        objects = tuple(replace(each, mask=replace(each.mask, counts=each.mask.counts * 3)) for each in scene.objects)
+        shard.scenes[0] = replace(scene, objects=objects)
+
+    assert "files" in audit_release(tampered(published, tmp_path, tamper)).faults_by_check

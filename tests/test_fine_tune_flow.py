@@ -116,6 +116,7 @@ def test_scaffold_specialise_reconcile_runs_each_stage_once(mill, page):
     families = {"general": "count", "spatial": "position", "a": "category", "b": "existence", "embodied": "task_role"}
     for name, family in families.items():
         recipe = {"validation_share": 0, "validation_datasets": ["held"], "families": [family]}
+        recipe["caps"] = {"near_identical_scenes": None}
         (mill.folder / f"recipes/{name}.yaml").write_text(json.dumps(recipe))
         if name != "b":  # which the flow has to build
             build(mill, name, **recipe)

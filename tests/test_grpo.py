@@ -25,14 +25,16 @@ from tests.workspaces import Mill
 @pytest.fixture(scope="module")
 def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("grpo")
-    (mill := Mill(folder / "workspace", write_lerobot(folder / "discs", 2))).annotate_in_process()
+    path = str(write_lerobot(folder / "discs", 4))
+    listed = [{"name": name, "path": path, "episodes": own} for name, own in (("discs", ["0-1"]), ("singles", ["3"]))]
+    (mill := Mill(folder / "workspace", datasets=listed)).annotate_in_process()
     return mill
 
 
 @pytest.fixture(scope="module")
 def counts(mill):
     """The answer is 2 for cups, and 1 for all else."""
-    return build(mill, "counts", families=["count"], max_turns=1, validation_share=0)
+    return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
 
 
 @pytest.fixture(scope="module")
@@ -100,12 +102,16 @@ def test_a_steps_gradient_is_the_formulas(counts, guesser, kind, tmp_path, monke
     assert step.gradient_norm == pytest.approx(torch.nn.utils.get_total_norm(trained).item(), rel=1e-3)
 
 
-def test_the_reward_rises(counts, guesser, tmp_path):
-    train(job := grpo_job(counts, guesser["idefics3"], tmp_path, {"max_questions": 90}, epochs=9), CPU)
+def test_the_reward_rises(mill, guesser, tmp_path):
+    """Every answer here is 1, and the model has been taught to guess between 1 and 2."""
+    ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
+    train(
+        job := grpo_job(ones, guesser["idefics3"], tmp_path, {"max_questions": 45, "temperature": 1.5}, epochs=9), CPU
+    )
     steps = job.finished_progress().steps
-    before, after = (fmean(each.reward for each in part) for part in (steps[:5], steps[-10:]))
+    before, after = (fmean(each.reward for each in part) for part in (steps[:2], steps[-5:]))
     print([round(each.reward, 2) for each in steps])
-    assert job.finished_progress().samples == 90 and after > before + 0.2
+    assert job.finished_progress().samples == 45 and before < 0.7 and after > 0.9
     assert any(each.clipped_share for each in steps)
     assert "GRPO: the mean reward was" in (job.model_folder / "README.md").read_text()
 
@@ -122,7 +128,9 @@ def test_two_ranks_killed_and_resumed_on_one_equal_an_unbroken_run(counts, guess
     assert_same_run(job, unbroken, 1e-3)
 
 
-def test_a_release_with_nothing_to_mark_is_refused(mill, guesser, tmp_path):
-    held_out = build(mill, "held", families=["count"], validation_datasets=["discs"])
+def test_a_release_with_nothing_to_mark_or_that_fits_is_refused(mill, counts, guesser, tmp_path):
+    held_out = build(mill, "held", families=["count"], validation_datasets=["discs", "singles"])
     with pytest.raises(BadInput, match="no training question that a rule can mark"):
         train(grpo_job(held_out, guesser["idefics3"], tmp_path), CPU)
+    with pytest.raises(BadInput, match="fits in a pack"):
+        train(grpo_job(counts, guesser["idefics3"], tmp_path, pack_tokens=16), CPU)

@@ -76,3 +76,12 @@ def test_a_video_is_eight_frames_in_order_and_reaches_training_so(tmp_path):
     (mill := Mill(tmp_path / "workspace", tmp_path / "set")).annotate_in_process()
     ((sample, _),) = stream_samples([build(mill, families=["vqa"], validation_share=0)], 0, 1, Position())
     assert [identify(Image.open(io.BytesIO(each)))[2] for each in sample.images] == list(range(2, 40, 5))
+
+
+def test_a_record_whose_video_cannot_be_shown_is_left_out(tmp_path):
+    both, frames = (
+        record("a.png", "<video>Why?", "So.") | {"video": "a.mp4"},
+        record(None, "Why?", "So.") | {"video": "frames"},
+    )
+    source = dataset(tmp_path, both, frames, record("b.png", "What?", "Blue."))
+    assert source.episodes() == ["b"] and any("no file, left out: 2" in note for note in source.reader.notes)

@@ -151,7 +151,7 @@ def test_sharded_checkpoints_merge_into_one_that_loads(tmp_path, monkeypatch, ki
 def test_the_command(tmp_path):
     for name, value in (("base", 0.0), ("a", 1.0), ("b", 3.0)):
         checkpoint(tmp_path / name, {MATRIX: torch.full((2, 2), value)})
-    (tmp_path / "out").mkdir()
+    (tmp_path / "out/.merge-draft").mkdir(parents=True)  # as a killed merge leaves it
 
     def run(*arguments):
         command = [sys.executable, "-m", "groundmill", "merge", "--base", "base", "--out", "out", *arguments]

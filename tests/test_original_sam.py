@@ -91,7 +91,7 @@ def differences(segmenters, picture, boxes):
 
 @pytest.mark.parametrize(("size_px", "picture_size"), [(None, (150, 90)), (128, (90, 150)), (320, (151, 97))])
 def test_both_backends_give_the_same_masks(models, size_px, picture_size):
-    settings = StageSettings(image_size_px=size_px, batch_size=2)
+    settings = StageSettings(image_size_px=size_px, batch_size=2, precision="fp32")
     segmenters = OriginalSamSegmenter(settings, models[1]), SamSegmenter(settings, models[0])
     for pixels, _, score_gap in differences(segmenters, noise_picture(*picture_size), BOXES):
         assert pixels <= 2 and score_gap < 1e-4  # a logit at zero may round either way
@@ -153,7 +153,10 @@ def test_a_missing_package_names_its_extra(models, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("COMPARE_REAL_SAM"), reason="COMPARE_REAL_SAM is not set")
 def test_real_weights_give_the_same_masks(shared_data, tmp_path):
-    hub_model, settings = pin("facebook/sam-vit-base", None, download=True), StageSettings(image_size_px=512)
+    hub_model, settings = (
+        pin("facebook/sam-vit-base", None, download=True),
+        StageSettings(image_size_px=512, precision="fp32"),
+    )
     original = save_as_original(hub_model.folder(), tmp_path / "sam_vit_b.pth")
     segmenters = OriginalSamSegmenter(settings, original), SamSegmenter(settings, hub_model)
     folder = shared_data / "labelled" / "coco-val"

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
+from groundmill.masks import Patch
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records import Contact, ConversationTurn, Expression, ImagePath, Role, Turn
 from groundmill.release.generate import questions_about
@@ -237,7 +238,7 @@ def test_a_name_that_gives_a_colour_takes_no_other(label):
     ],
 )
 def test_colours(rgb, sure, possible, impossible):
-    measured, could_be = Palette(painted(rgb)).colours_of(box_mask(MIDDLE))
+    measured, could_be = Palette(painted(rgb)).colours_of(Patch(0, 0, box_mask(MIDDLE)))
     assert measured == sure
     assert set(possible.split()) <= set(could_be)
     assert set(impossible.split()).isdisjoint(could_be)
@@ -253,4 +254,4 @@ def test_colours(rgb, sure, possible, impossible):
     ],
 )
 def test_no_colour_is_claimed_or_denied_where_it_cannot_be_seen(picture, box):
-    assert Palette(picture).colours_of(box_mask(box)) == (None, ())
+    assert Palette(picture).colours_of(Patch(0, 0, box_mask(box))) == (None, ())

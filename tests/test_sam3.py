@@ -39,12 +39,12 @@ def model(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def segmenter(model):
-    return Sam3Segmenter(StageSettings(batch_size=2), model)
+    return Sam3Segmenter(StageSettings(batch_size=2, precision="fp32"), model)
 
 
 @pytest.fixture(scope="module")
 def recogniser(model):
-    return Sam3Recogniser(StageSettings(), model)
+    return Sam3Recogniser(StageSettings(precision="fp32"), model)
 
 
 def test_every_weight_of_both_models_comes_from_the_one_checkpoint(model, segmenter, recogniser):
@@ -136,7 +136,8 @@ def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypat
         return segmenter.segment(PICTURE, BOXES)[0][0], recogniser.recognise(PICTURE, terms("cup"), [])[0].score
 
     mask, score = run()
-    monkeypatch.setattr(sam3, "_mixed_precision", lambda device: torch.autocast("cpu", torch.bfloat16))
+    for backend in (segmenter, recogniser):
+        monkeypatch.setattr(backend, "_precision", "bf16")
     bf16_mask, bf16_score = run()
     assert (mask != bf16_mask).mean() < 0.05
     assert 0 < abs(score - bf16_score) < 0.05

@@ -65,7 +65,12 @@ def grpo_steps(
         settings.model_copy(update={"learning_rate": own.learning_rate}),
     )
     stream = stream_samples(job.release_folders, settings.seed, settings.epochs, progress.position, CAN_BE_MARKED)
-    remaining = itertools.islice(stream, total - progress.position.passed)
+    # Any of a sample's turns may be the one asked, so the whole of it has to fit.
+    remaining = (
+        (sample, position)
+        for sample, position in itertools.islice(stream, total - progress.position.passed)
+        if forward.encoder.measure(sample).tokens <= settings.pack_tokens
+    )
     while questions := list(itertools.islice(remaining, own.questions_per_step)):
         started_s, number, end = time.monotonic(), len(progress.steps) + 1, questions[-1][1]
         groups = _own_groups(forward, settings, questions)

@@ -35,7 +35,8 @@ or `none`. Coordinates are integers from 0 to 1000 along each axis, x first. Ask
 
 def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progress, device: torch.device) -> None:
     """Every rank calls it. The first puts the trained weights into a fresh copy of the base, in its working dtype."""
-    dtype = compute_dtype(device.type, job.settings.precision)
+    # GRPO moves most weights by less than bf16 can hold.
+    dtype = torch.float32 if job.is_grpo else compute_dtype(device.type, job.settings.precision)
     fresh = load_base(job.base, dtype, device) if ranks()[0] == 0 else None
     adapters = add_lora(fresh, job.settings) if fresh and job.settings.lora_rank else None
     for name, parameter in trained_weights(network).items():

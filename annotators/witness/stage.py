@@ -86,7 +86,7 @@ def _looks_of(regions: Sequence[Region], labels: EpisodeLabels) -> Iterator[Look
     for frame in labels.frames:
         if segments := [each for _, each in labels.segmented(frame) if each.object_id in wanted]:
             palette = colours.Palette(frame.picture())
-            yield from (Looks(e.object_id, *palette.colours_of(masks.decode(e.mask))) for e in segments if e.mask)
+            yield from (Looks(e.object_id, *palette.colours_of(masks.patch_of(e.mask))) for e in segments if e.mask)
 
 
 def _watch(source: Recordings, episode: str, hold: Hold, shots: Sequence[Shot]) -> Sighting:

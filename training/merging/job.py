@@ -9,7 +9,7 @@ from groundmill.errors import BadInput
 from groundmill.models import ModelRef
 from groundmill.settings.training import MergeMethod, MergeSettings
 
-RECORD_FILE = "merge.json"
+RECORD_FILE, DRAFT = "merge.json", ".merge-draft"
 
 
 @dataclass(frozen=True)
@@ -30,5 +30,5 @@ class Merge:
 
 
 def check_destination(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+    if folder.exists() and not (folder.is_dir() and all(each.name == DRAFT for each in folder.iterdir())):
         raise BadInput(f"{folder} is not an empty folder: remove it, or choose another with --out.")

@@ -1,19 +1,19 @@
 """Merging whole checkpoints, one tensor at a time."""
 
+import functools
 import json
 import math
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, GroundmillError, brief
 from groundmill.progress import progress_bar
 from groundmill.training.merging import formulas
-from groundmill.training.merging.job import RECORD_FILE, Merge, check_destination
+from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
 from groundmill.training.merging.weights import Checkpoint, ShardWriter
 
 VALUES_PER_BLOCK = 2**22  # an embedding has a billion, and is averaged in blocks of rows
@@ -26,28 +26,43 @@ def run_merge(merge: Merge, device: torch.device | str) -> None:
     check_destination(merge.folder)
     base, experts = Checkpoint(merge.base), [Checkpoint(each) for each in merge.experts]
     keys = _matching_keys(base, experts)
-    merge.folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".merge-", dir=merge.folder.parent) as scratch:
-        (draft := Path(scratch, "model")).mkdir()
-        writer = ShardWriter(draft)
-        with progress_bar(merge.method, len(keys), "tensor") as bar:
-            for key in keys:
-                is_matrix = (
-                    len(base.tensors[key].shape) == 2 and _IN_A_LAYER.search(key) and not _NOT_LINEAR.search(key)
-                )
-                if is_matrix and merge.method != "average":
-                    writer.add(key, _merged_matrix(key, base, experts, merge, device))
-                else:
-                    writer.add(key, _mean(key, experts))
-                bar.update()
-        _copy_description(experts, draft)
-        writer.finish()
-        (draft / RECORD_FILE).write_text(json.dumps(merge.record(), indent=1), encoding="utf-8")
-        if merge.folder.exists():  # someone may be standing in it, so it is filled and not replaced
+    # An empty folder is filled and not replaced: it may be a mount point, or someone may be standing in it.
+    is_there = merge.folder.exists()
+    draft = merge.folder / DRAFT if is_there else merge.folder.with_name(f"{DRAFT}-{merge.folder.name}")
+    shutil.rmtree(draft, ignore_errors=True)  # a killed merge's
+    draft.mkdir(parents=True)
+    try:
+        _write_merged(merge, base, experts, keys, draft, device)
+        if is_there:
             for path in sorted(draft.iterdir(), key=lambda path: path.name in ("config.json", RECORD_FILE)):
-                shutil.move(path, merge.folder)
+                path.rename(merge.folder / path.name)
         else:
             draft.rename(merge.folder)
+    except (torch.OutOfMemoryError, torch.linalg.LinAlgError) as error:
+        advice = " With CUDA_VISIBLE_DEVICES set to nothing, it runs on the CPU." * (str(device) != "cpu")
+        raise GroundmillError(f"The merge failed: {brief(error)}{advice}") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _write_merged(
+    merge: Merge,
+    base: Checkpoint,
+    experts: Sequence[Checkpoint],
+    keys: Sequence[str],
+    folder: Path,
+    device: torch.device | str,
+) -> None:
+    writer = ShardWriter(folder)
+    with progress_bar(merge.method, len(keys), "tensor") as bar:
+        for key in keys:
+            is_matrix = len(base.tensors[key].shape) == 2 and _IN_A_LAYER.search(key) and not _NOT_LINEAR.search(key)
+            is_solved = is_matrix and merge.method != "average"
+            writer.add(key, _merged_matrix(key, base, experts, merge, device) if is_solved else _mean(key, experts))
+            bar.update()
+    _copy_description(experts, folder)
+    writer.finish()
+    (folder / RECORD_FILE).write_text(json.dumps(merge.record(), indent=1), encoding="utf-8")
 
 
 def _matching_keys(base: Checkpoint, experts: Sequence[Checkpoint]) -> list[str]:
@@ -57,7 +72,7 @@ def _matching_keys(base: Checkpoint, experts: Sequence[Checkpoint]) -> list[str]
             raise BadInput(f"{each.name} is quantised, and cannot be merged.")
         if (own := each.config.get("model_type")) != (wanted := base.config.get("model_type")):
             raise BadInput(f"{each.name} is a {own} model, but the base {base.name} is a {wanted} model.")
-    is_tied = all(each.config.get("tie_word_embeddings") for each in everyone)
+    is_tied = all(map(_has_tied_head, everyone))
     keys = []
     for key in dict.fromkeys(key for each in everyone for key in each.tensors):
         if lacking := [each for each in everyone if key not in each.tensors]:
@@ -75,6 +90,12 @@ def _matching_keys(base: Checkpoint, experts: Sequence[Checkpoint]) -> list[str]
     return keys
 
 
+def _has_tied_head(checkpoint: Checkpoint) -> bool:
+    """Older configs leave the flag out where it is true."""
+    own, text = checkpoint.config, checkpoint.config.get("text_config") or {}
+    return bool(own.get("tie_word_embeddings", text.get("tie_word_embeddings", True)))
+
+
 def _mean(key: str, experts: Sequence[Checkpoint]) -> torch.Tensor:
     shape = experts[0].tensors[key].shape
     if math.prod(shape) <= VALUES_PER_BLOCK:
@@ -89,11 +110,11 @@ def _mean(key: str, experts: Sequence[Checkpoint]) -> torch.Tensor:
 
 
 def _mean_of(tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-    """In the first one's dtype. What no expert changed stays exactly as it is, and so do integer buffers."""
-    first = tensors[0]
+    """In their widest dtype. What no expert changed stays exactly as it is, and so do integer buffers."""
+    first, dtype = tensors[0], functools.reduce(torch.promote_types, (each.dtype for each in tensors))
     if not first.is_floating_point() or all(torch.equal(first, other) for other in tensors[1:]):
-        return first
-    return (sum(each.float() for each in tensors) / len(tensors)).to(first.dtype)  # type: ignore[attr-defined]
+        return first.to(dtype)
+    return torch.stack([each.float() for each in tensors]).mean(0).to(dtype)
 
 
 def _merged_matrix(
@@ -105,14 +126,15 @@ def _merged_matrix(
         # A frozen matrix says nothing, even if it was saved in a shorter dtype than the base's.
         if not torch.equal(tuned, start.to(tuned.dtype)):
             task_vectors.append(tuned.to(device, torch.float32) - start.to(device, torch.float32))
+    dtype = functools.reduce(torch.promote_types, dtypes)
     if not task_vectors:
-        return start.to(dtypes[0])
+        return start.to(dtype)
     if not all(each.isfinite().all() for each in task_vectors):
         raise BadInput(f"A checkpoint holds an infinite value in {key}.")
     update = (
         task_vectors[0] if len(task_vectors) == 1 else getattr(formulas, merge.method)(task_vectors, merge.settings)
     )
-    return (start.float() + update.cpu()).to(dtypes[0])
+    return (start.float() + update.cpu()).to(dtype)
 
 
 def _copy_description(experts: Sequence[Checkpoint], folder: Path) -> None:

@@ -22,6 +22,7 @@ Conversation = list[tuple[str, str]]
 
 _ASKERS, _ANSWERERS = ("human", "user"), ("gpt", "assistant")
 FRAMES_PER_VIDEO = 8
+MAX_VIDEO_SIDE_PX = 640  # at full size, eight frames would not fit in a training pack
 _ANY_FPS = 30.0  # frames are found by their own times
 _PROBED_RECORDS = 200  # a mix may start with records of text alone
 
@@ -46,7 +47,9 @@ class LlavaDataset(IndexedReader):
         for record in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             pictures, turns = _pictures(record), _turns(record)
             spoken = [turn for turn in turns if turn[0] != "system"]
-            if not pictures:
+            if (videos := _listed(record, "video")) and (videos != pictures or not all(map(_is_video, videos))):
+                tally["Records about both pictures and a video, or about a video that is no file, left out"] += 1
+            elif not pictures:
                 tally["Records of text alone, left out"] += 1
             elif not (conversation := _conversation(spoken)) or not all(pictures):
                 tally["Records with no answered question or a blank picture name, left out"] += 1
@@ -81,6 +84,7 @@ class LlavaDataset(IndexedReader):
         index = int((times_s := video.frame_times_s()).searchsorted(wanted.timestamp_s))
         if isinstance(picture := video.pictures([index], times_s)[index], Unreadable):
             raise picture
+        picture.thumbnail((MAX_VIDEO_SIDE_PX,) * 2)
         picture.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
         return encoded.getvalue()
 
@@ -90,7 +94,11 @@ def _is_video(path: str) -> bool:
 
 
 def _pictures(record: Row) -> list[str]:
-    written = record.get("image") or record.get("images") or record.get("video") or record.get("videos") or []
+    return _listed(record, "image") or _listed(record, "video")
+
+
+def _listed(record: Row, kind: str) -> list[str]:
+    written = record.get(kind) or record.get(f"{kind}s") or []
     return [as_text(each) for each in (written if isinstance(written, list) else [written])]
 
 
