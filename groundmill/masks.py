@@ -129,9 +129,9 @@ class Patch:
         """The pixel centre furthest from the edge, and that distance. A banana's centroid is not on the banana."""
         if not (own := self.trimmed()).pixels.size:
             return None
-        depths_px = depth_px(
-            cv2.copyMakeBorder(own.pixels.view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT | cv2.BORDER_ISOLATED)
-        )[1:-1, 1:-1]
+        padded = np.zeros(np.add(own.pixels.shape, 2), bool)
+        padded[1:-1, 1:-1] = own.pixels
+        depths_px = depth_px(padded)[1:-1, 1:-1]
         # A long object has a ridge of equally deep pixels: take the one nearest its middle.
         ridge = np.argwhere(depths_px >= 0.95 * depths_px.max())
         row, column = ridge[np.argmin(((ridge - ridge.mean(axis=0)) ** 2).sum(axis=1))]

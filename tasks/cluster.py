@@ -27,6 +27,8 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.sizing import Node
 
+STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
+MAX_STORE_BYTES = 2 * 2**30  # the most that Ray takes on macOS
 # One for the process, because Ray remembers the first that it reads.
 _AUTH_TOKEN = secrets.token_hex(32)
 
@@ -104,9 +106,19 @@ class Cluster:
                     holding(lock, "Another groundmill job is using this machine's models.", self._budget)
                 )
             with mock.patch.dict(os.environ, self._private_home()):
-                ray.init(address="local", include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+                ray.init(
+                    address="local",
+                    object_store_memory=self._store_bytes(),
+                    include_dashboard=False,
+                    log_to_driver=False,
+                    logging_level=logging.ERROR,
+                )
         self._cleanup.callback(ray.shutdown)
         self._started = True
+
+    def _store_bytes(self) -> int | None:
+        """Ray's allocator wanders over all the store that it has, and pages that it has touched stay in memory."""
+        return None if self._runs_models else min(STORE_BYTES_PER_CORE * (os.cpu_count() or 1), MAX_STORE_BYTES)
 
     def nodes_for(self, models: Iterable[ModelRef]) -> list[Node]:
         """Those that have the models' weights, once they have been sent."""

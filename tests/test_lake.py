@@ -171,3 +171,10 @@ def test_the_stored_plan_honours_filters_and_refuses_other_changes(mill, capsys)
         stored(cameras=["front"])
     mill.configure(**with_stage("verify", backend="tests.stand_ins:OtherVerifier"))
     assert stored() == ["0", "1"] and "other keyframe or model settings" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("view", ["frames", "objects", "coverage", "detections"])
+def test_no_view_joins_every_row_of_a_commit_to_every_result_of_it(tmp_path, view):
+    with connect(Lake(tmp_path)) as database:
+        ((_, plan),) = database.execute(f"EXPLAIN (FORMAT JSON) FROM {view}").fetchall()
+    assert "written_as" in plan and "commit_id = commit_id" not in plan

@@ -1,7 +1,7 @@
 """`train` and `study`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -110,7 +110,8 @@ def reconcile(
     workspace = _start(profile)
     from groundmill.flows.reconcile import reconcile as flow
 
-    methods, folder = [each.value for each in method or ()], str(workspace.folder)
+    methods: list[Any] = [each.value for each in method or ()]
+    folder = str(workspace.folder)
     found = flow(
         experts, general, spatial, embodied, methods, grpo, baselines, folder, workspace.settings.profile, gpus
     )

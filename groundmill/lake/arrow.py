@@ -25,7 +25,7 @@ def _arrow_type(annotation: Any) -> pa.DataType:
     if origin is dict:
         return pa.map_(_arrow_type(arguments[0]), _arrow_type(arguments[1]))
     if dataclasses.is_dataclass(annotation):
-        return pa.struct(schema_of(annotation))
+        return pa.struct(schema_of(annotation))  # type: ignore[arg-type]
     return _SCALARS[annotation]
 
 

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pyarrow as pa
+
 from groundmill import names
 from groundmill.errors import GroundmillError
 from groundmill.hashing import sha256_file
@@ -54,6 +56,7 @@ def build_release(
         draft = Path(scratch, "release")
         draft.mkdir()
         manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, spread)
+        pa.default_memory_pool().release_unused()  # or the audit's memory would come on top
         model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)

@@ -71,7 +71,7 @@ class ShardWriter:
     def finish(self) -> None:
         if self._held:
             self._write()
-        count, weight_map = len(self._shards), {}
+        count, weight_map = len(self._shards), dict[str, str]()
         for number, keys in enumerate(self._shards):
             name = SINGLE_FILE if count == 1 else f"model-{number + 1:05d}-of-{count:05d}.safetensors"
             (self._folder / str(number)).rename(self._folder / name)

@@ -48,7 +48,7 @@ def _colours(frame: Frame, blur_px: float) -> np.ndarray:
 
 def _alike(colours: np.ndarray, own: np.ndarray, slack: float = 1.0) -> Mask:
     gaps = [colours[..., channel] - own[..., channel] for channel in range(3)]  # far quicker than along the last axis
-    light = sum(gaps) / 3
+    light = (gaps[0] + gaps[1] + gaps[2]) / 3
     is_same_tint = sum((gap - light) ** 2 for gap in gaps) < (slack * MAX_TINT_GAP) ** 2
     return is_same_tint & (light > slack * LIGHT_RANGE[0]) & (light < slack * LIGHT_RANGE[1])
 
