@@ -7,6 +7,7 @@ import pytest
 from pycocotools import mask as coco_mask
 
 from groundmill.errors import BadInput, GroundmillError
+from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.store import Lake
 from groundmill.records import STAGES, EpisodeLabels
