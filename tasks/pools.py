@@ -21,12 +21,18 @@ CLOSE_TIMEOUT_S = 20.0
 
 
 def map_over_pool(
-    worker_class: type, arguments: Sequence[object], size: PoolSize, work: Iterable[Any], threads: int = 1
+    worker_class: type,
+    arguments: Sequence[object],
+    size: PoolSize,
+    work: Iterable[Any],
+    threads: int = 1,
+    queued: int = 0,
 ) -> Generator[Any, None, None]:
     """Outcomes as they finish, with a None every few seconds between, so that the caller can commit.
 
     An actor starts work once it has loaded, so one that waits for somebody else's GPU holds up no other. Work that
-    was in a crashed actor yields nothing. About one item for each actor and thread is in memory at a time.
+    was in a crashed actor yields nothing. An actor holds an item for each thread, and `queued` more, so
+    that it need not wait while the caller reads or commits.
     """
     with ExitStack() as cleanup:
         actor_class = ray.remote(worker_class).options(max_concurrency=threads, **_placement(size, cleanup))
@@ -71,7 +77,7 @@ def map_over_pool(
                 outcome = None
             if has_loaded and outcome:
                 raise outcome
-            idle.extend([actor] * (threads if has_loaded else 1))
+            idle.extend([actor] * (threads + queued if has_loaded else 1))
             yield outcome
         if hasattr(worker_class, "close") and (calls := [actor.close.remote() for actor in set(idle)]):
             ray.wait(calls, num_returns=len(calls), timeout=CLOSE_TIMEOUT_S)

@@ -28,6 +28,7 @@ from groundmill.tasks.worker import AnnotatorWorker, Outcome, ReadingWorker, Wit
 ATTEMPTS_AFTER_CRASH = 2
 MAX_SERVED_FAILURES_IN_A_ROW = 10  # then it is the server, and not the episodes
 MAX_VIDEOS_WITNESSED_IN_DRIVER = 32  # starting actors would take about as long
+MIN_EPISODES_EACH_TO_QUEUE = 4  # with fewer, one actor's queue could hold what an idle one might have done
 Advance = Callable[[int], None]  # told how many stage results were just finished
 
 
@@ -156,7 +157,8 @@ def _outcomes(
     size = size_pool(specs, nodes, math.ceil(len(pending) / threads), cluster.max_gpus)
     say(f"{' + '.join(needed)}: {len(pending):,} episode{'s' * (len(pending) != 1)} on {size}")
     at_once = min(len(pending), size.replicas * threads)
-    with closing(map_over_pool(worker_class, arguments, size, work(), threads)) as outcomes:
+    queued = int(not attempt and len(pending) >= MIN_EPISODES_EACH_TO_QUEUE * at_once)
+    with closing(map_over_pool(worker_class, arguments, size, work(), threads, queued)) as outcomes:
         for outcome in outcomes:
             yield outcome and replace(outcome, results=[replace(each, at_once=at_once) for each in outcome.results])
 
