@@ -54,10 +54,12 @@ class StageSpec:
 
     @property
     def identity(self) -> list[object]:
-        """Whatever changes the stage's output. Batch size, precision, replicas, URLs and a folder's path do not."""
+        """Whatever changes the stage's output. Batch size, replicas, URLs and a folder's path do not."""
         revisions = [str(model) if self.settings.urls else model.revision for model in self.models]
         max_boxes = self.settings.max_boxes if self.stage in ("detect", "recognise") else None
-        return [self.settings.backend, revisions, self.settings.image_size_px, max_boxes, *["vllm"] * bool(self.vllm)]
+        # Left out when unset, so that stored keys stay valid.
+        optional = filter(None, ["vllm" if self.vllm else None, self.settings.precision])
+        return [self.settings.backend, revisions, self.settings.image_size_px, max_boxes, *optional]
 
 
 def stage_spec(workspace: Workspace, stage: str, *, download: bool) -> StageSpec:

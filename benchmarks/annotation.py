@@ -72,9 +72,10 @@ def quality(cases: list, workspace: Workspace) -> str:
     return f"precision {boxes.precision}, recall {boxes.recall}, answers {answers.get('all')}"
 
 
-def main(folder: Path, labelled_set: Path, every: int) -> None:
+def main(folder: Path, labelled_set: Path, every: int, precision: str) -> None:
     folder.mkdir(parents=True)
-    (folder / "groundmill.yaml").write_text(json.dumps({"profile": "cpu"}), encoding="utf-8")
+    settings = {"profile": "cpu", "stages": {stage: {"precision": precision} for stage in ANNOTATOR_STAGES}}
+    (folder / "groundmill.yaml").write_text(json.dumps(settings), encoding="utf-8")
     taken = run_groundmill(folder, "measure", labelled_set)
     labelled = LabelledSet(as_listed(dataset_from_options(str(labelled_set), None, None)))
     lake = Lake.of(workspace := blind_workspace(Workspace.open(folder), labelled.blind))
@@ -98,5 +99,6 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="a new one")
     parser.add_argument("labelled_set", type=Path, help="such as 20 robot frames with COCO labels")
     parser.add_argument("--every", type=int, default=1, help="give the plain script only every Nth frame")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32", help="groundmill's")
     arguments = parser.parse_args()
-    main(arguments.folder.absolute(), arguments.labelled_set.absolute(), arguments.every)
+    main(arguments.folder.absolute(), arguments.labelled_set.absolute(), arguments.every, arguments.precision)

@@ -1,18 +1,30 @@
 #!/usr/bin/env bash
 # The experiment in docs/experts.md. Run again, it goes on where it stopped.
-# Usage: benchmarks/experts.sh WORKSPACE, on the workspace that benchmarks/scaling.sh has left.
+# Usage: benchmarks/experts.sh WORKSPACE, with .venv/bin on the PATH.
 set -euo pipefail
+mkdir -p "$1/recipes"
 cd "$1"
 
-[ -e scaffold ] || groundmill train large --out scaffold
-for recipe in "where [position, relation]" "how-many [count, existence]"; do
-    echo "{extends: large, families: ${recipe#* }, datasets: [tables, held-out-tables]}" > "recipes/${recipe%% *}.yaml"
-done
-grep -v '^training:\|^evaluation:' groundmill.yaml > settings.draft
-cat >> settings.draft <<SETTINGS
-training: {model: scaffold, precision: bf16, pack_tokens: 640, max_steps: 150, learning_rate: 1.0e-4, loss: token}
-evaluation: {precision: bf16, max_held_out_questions: 80}
-SETTINGS
-mv settings.draft groundmill.yaml
+stills() {
+    [ -f "$1/instances.json" ] || { rm -rf "$1"; python -m groundmill.simulator "$1" --stills "$2" --seed "$3"; }
+}
+stills tables 150 1
+stills held-out-tables 40 2
 
-groundmill study reconcile where how-many --method average --method tsvm --method wudi --no-grpo --no-baselines
+cat > groundmill.yaml <<SETTINGS
+profile: cpu
+datasets:
+  - {name: tables, path: tables}
+  - {name: held-out-tables, path: held-out-tables}
+training: {pack_tokens: 640, epochs: 2, max_steps: 100, learning_rate: 1.0e-4}
+evaluation: {max_held_out_questions: 100}
+SETTINGS
+cat > recipes/how-many.yaml <<RECIPE
+families: [count]
+max_turns: 6
+validation_share: 0
+validation_datasets: [held-out-tables]
+RECIPE
+echo "{extends: how-many, families: [existence, attribute_existence]}" > recipes/is-there.yaml
+
+groundmill study reconcile how-many is-there --method average --method tsvm --method wudi --no-grpo --no-baselines

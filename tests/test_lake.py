@@ -103,6 +103,7 @@ def with_stage(stage, **settings):
         ({"decide": {"min_confidence": 0.9}}, "decide"),
         (with_stage("verify", backend="tests.stand_ins:OtherVerifier"), "verify"),
         (with_stage("detect", max_boxes=2), "detect"),
+        (with_stage("segment", precision="bf16"), "segment"),
         ({"keyframes": {"budget": 3}}, "keyframes"),
     ],
 )

@@ -70,7 +70,7 @@ class StageSettings(StrictModel):
     urls: Urls = ()  # OpenAI-compatible servers; none loads the model in the actor
     api_key_env: Text | None = None
     python: Text | None = None  # for a backend that runs in an environment of its own
-    precision: Precision | None = None  # None: bf16 where the hardware has it
+    precision: Precision | None = None  # None: bf16 on a GPU that has it
     batch_size: int = Field(default=8, ge=1)
     replicas: int | None = Field(default=None, ge=1)
     gpu_share: float = Field(default=1.0, ge=0, le=1)

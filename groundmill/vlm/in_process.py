@@ -8,7 +8,7 @@ import torch
 from transformers import AutoModelForImageTextToText
 
 from groundmill.models import ModelRef, best_device
-from groundmill.precision import annotating_precision, compute_dtype
+from groundmill.precision import compute_dtype
 from groundmill.settings.training import Precision
 from groundmill.vlm import Prompt, Reply
 from groundmill.vlm.features import VisionFeatures
@@ -23,7 +23,7 @@ def load_network(model: ModelRef, precision: Precision | None = None) -> Any:
 
 
 @functools.cache
-def _load(model: ModelRef, precision: Precision) -> tuple[Any, Any, VisionFeatures]:
+def _load(model: ModelRef, precision: Precision | None) -> tuple[Any, Any, VisionFeatures]:
     """Stages in one actor share the weights and the vision tower's outputs, which are most of the cost."""
     network = load_network(model, precision)
     return network, load_processor(model.folder()), VisionFeatures(network, on_disk=False)
@@ -31,7 +31,7 @@ def _load(model: ModelRef, precision: Precision) -> tuple[Any, Any, VisionFeatur
 
 class InProcessVlm:
     def __init__(self, model: ModelRef, batch_size: int, precision: Precision | None = None) -> None:
-        self._network, self._processor, self._features = _load(model, annotating_precision(best_device(), precision))
+        self._network, self._processor, self._features = _load(model, precision)
         self._batch_size = batch_size
         self._stop_ids = stop_ids_of(self._network, self._processor)
 
