@@ -18,9 +18,10 @@ REPEATS = 3
 # What LeRobotDataset calls for each camera of an item. It refuses datasets of v2, so the call is made directly.
 _LEROBOT = """
 import json, sys, time
-from lerobot.datasets.video_utils import decode_video_frames
+from lerobot.datasets.video_utils import _default_decoder_cache, decode_video_frames
 wanted, backend = json.load(sys.stdin), sys.argv[1]
 def once():
+    _default_decoder_cache.clear()  # as ours are: a factory opens each video once
     started_s = time.monotonic()
     for path, times_s in wanted:
         for time_s in times_s:

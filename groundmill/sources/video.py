@@ -97,6 +97,7 @@ class VideoStretch:
         stream = container.streams.video[0]
         origin, half_frame_s = stream.start_time or 0, 0.5 / self.fps
         counted = _lacks_display_times(container)
+        seconds, ticks = stream.time_base.numerator, stream.time_base.denominator  # a Fraction for each packet is slow
         if self.from_s:
             container.seek(origin + int((self.from_s - half_frame_s) / stream.time_base), stream=stream)
         for packet in container.demux(stream):
@@ -104,7 +105,7 @@ class VideoStretch:
                 packet.pts = None if packet.dts is None else packet.dts + origin
             if packet.pts is None or packet.is_corrupt:
                 continue
-            time_s = float((packet.pts - origin) * stream.time_base)
+            time_s = (packet.pts - origin) * seconds / ticks
             if time_s > self.to_s + _REORDER_WINDOW_S:
                 return
             if self.from_s - half_frame_s <= time_s < self.to_s - half_frame_s:
@@ -137,7 +138,7 @@ def _lacks_display_times(container: Any) -> bool:
 
 def _upright(frame: Any) -> Image.Image:
     """Turned and mirrored as a player would: phones store the sensor's pixels and a display matrix."""
-    picture = frame.to_image()
+    picture = Image.fromarray(frame.to_ndarray(format="rgb24"))  # `to_image` copies the pixels twice more
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
         return picture
     (x_by_x, y_by_x), (x_by_y, y_by_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
