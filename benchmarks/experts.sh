@@ -16,8 +16,8 @@ profile: cpu
 datasets:
   - {name: tables, path: tables}
   - {name: held-out-tables, path: held-out-tables}
-training: {pack_tokens: 640, epochs: 2, max_steps: 100, learning_rate: 1.0e-4}
-evaluation: {max_held_out_questions: 100}
+training: {pack_tokens: 640, epochs: 2, max_steps: 250, learning_rate: 1.0e-4}
+evaluation: {max_held_out_questions: 120}
 SETTINGS
 cat > recipes/how-many.yaml <<RECIPE
 families: [count]
@@ -25,6 +25,6 @@ max_turns: 6
 validation_share: 0
 validation_datasets: [held-out-tables]
 RECIPE
-echo "{extends: how-many, families: [existence, attribute_existence]}" > recipes/is-there.yaml
+echo "{extends: how-many, families: [category, attribute, position]}" > recipes/where.yaml
 
-groundmill study reconcile how-many is-there --method average --method tsvm --method wudi --no-grpo --no-baselines
+groundmill study reconcile how-many where --method average --method tsvm --method wudi --no-grpo --no-baselines
