@@ -130,8 +130,10 @@ def _run_alone(function: Callable[[Any, str], None], job: object, ranks: Ranks) 
     except RayError as error:
         cause = getattr(error, "cause", error)
         return cause if isinstance(cause, GroundmillError) else RuntimeError(brief(cause))
-    finally:
-        ray.cancel(running, force=True)  # when the run is cancelled, it would keep its GPU
+    except BaseException:
+        # It would keep its GPU. Never after it has returned: cancelling a task as it ends can abort Ray's driver.
+        ray.cancel(running, force=True)
+        raise
     return None
 
 

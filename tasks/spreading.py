@@ -52,17 +52,14 @@ def _in_order(function: Callable[[Item], Result], stored_function: Any, items: I
             say(f"A batch was done here, since a Ray worker failed: {brief(getattr(error, 'cause', error))}")
             return result
 
-    try:
-        for item in items:
-            # In a list, or Ray would unpickle the function each time.
-            calls.append((remote.remote([stored_function], item), item))
-            if len(calls) > cores + max(1, SPARE_SHARE * cores):
-                yield oldest_result()
-        while calls:
+    # After an error the few calls in flight are left to finish: cancelling one as it ends can abort Ray's driver.
+    for item in items:
+        # In a list, or Ray would unpickle the function each time.
+        calls.append((remote.remote([stored_function], item), item))
+        if len(calls) > cores + max(1, SPARE_SHARE * cores):
             yield oldest_result()
-    finally:
-        for call, _ in calls:
-            ray.cancel(call)
+    while calls:
+        yield oldest_result()
 
 
 @functools.lru_cache(maxsize=1)

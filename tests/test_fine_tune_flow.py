@@ -1,10 +1,13 @@
 """Training as users start it, on real Ray and a real Prefect server. The base is a real architecture, but tiny."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
+import ray
 import torch
 
 from groundmill.lake.releases import find_release
@@ -13,7 +16,7 @@ from groundmill.settings.profiles import training_settings
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.fine_tuning import training_job
-from groundmill.tasks.launch import Ranks, ranks_for
+from groundmill.tasks.launch import Ranks, _run_alone, ranks_for
 from groundmill.tasks.sizing import Node
 from groundmill.training.loop import train
 from tests.lerobot_writer import write_lerobot
@@ -109,6 +112,15 @@ def test_bad_usage(mill, arguments, message):
 )
 def test_ranks_fit_the_cluster_and_the_cap(settings, gpus, expected):
     assert ranks_for(TrainingSettings(**settings), [Node(32, count, 2**36) for count in gpus]) == expected
+
+
+@pytest.mark.parametrize(("outcome", "cancels"), [(None, 0), (ray.exceptions.RayError(), 0), (KeyboardInterrupt(), 1)])
+def test_only_an_interrupted_task_is_cancelled(outcome, cancels):
+    """Ray's driver can abort if a task is cancelled as it ends."""
+    stand_ins = {"remote": mock.Mock(), "get": mock.Mock(side_effect=outcome), "cancel": mock.Mock()}
+    with mock.patch.multiple(ray, **stand_ins), pytest.raises(KeyboardInterrupt) if cancels else nullcontext():
+        _run_alone(print, None, Ranks(1, 1, on_gpus=False))
+    assert stand_ins["cancel"].call_count == cancels
 
 
 @pytest.mark.slow
