@@ -8,7 +8,7 @@ cd "$1"
 stills() {
     [ -f "$1/instances.json" ] || { rm -rf "$1"; python -m groundmill.simulator "$1" --stills "$2" --seed "$3"; }
 }
-stills tables 150 1
+stills tables 80 1
 stills held-out-tables 40 2
 
 cat > groundmill.yaml <<SETTINGS
@@ -16,8 +16,8 @@ profile: cpu
 datasets:
   - {name: tables, path: tables}
   - {name: held-out-tables, path: held-out-tables}
-training: {pack_tokens: 640, epochs: 2, max_steps: 250, learning_rate: 1.0e-4}
-evaluation: {max_held_out_questions: 120}
+training: {pack_tokens: 640, epochs: 2, max_steps: 80, learning_rate: 1.0e-4}
+evaluation: {max_held_out_questions: 80}
 SETTINGS
 cat > recipes/how-many.yaml <<RECIPE
 families: [count]
