@@ -141,6 +141,7 @@ def test_sharded_checkpoints_merge_into_one_that_loads(tmp_path, monkeypatch, ki
     network, loading = AutoModelForImageTextToText.from_pretrained(tmp_path / "out", output_loading_info=True)
     assert not any(loading.values()) and AutoProcessor.from_pretrained(tmp_path / "out").chat_template
     assert len(list((tmp_path / "out").glob("*.safetensors"))) > 2
+    assert len({path.stat().st_mode for path in (tmp_path / "out").iterdir()}) == 1, "weights are private"
     assert (network.lm_head.weight is network.get_input_embeddings().weight) == (kind == "qwen3_vl")
     for name, found in network.state_dict().items():
         is_solved = method != "average" and ".layers." in name and "proj" in name and "vis" not in name

@@ -79,6 +79,7 @@ def test_the_language_model_is_trained_and_the_result_loads(trained, kind):
     assert not any(loading.values())
     assert network.config.groundmill == {"convention": "xy_1000", "release": "mine", "version": "v1"}
     assert AutoProcessor.from_pretrained(job.model_folder).chat_template
+    assert len({path.stat().st_mode for path in job.model_folder.iterdir()}) == 1, "weights are private"
     if kind == "idefics3":
         split = load_processor(job.model_folder, image_splitting=True)
         assert encode_prompts(split, ["a"], [[Image.new("RGB", (99, 99))]])["pixel_values"].shape[1] == 17

@@ -11,6 +11,7 @@ from torch.distributed.tensor import DTensor
 from groundmill.precision import compute_dtype
 from groundmill.training.job import Progress, TrainingJob
 from groundmill.training.network import add_lora, load_base, ranks, trained_weights
+from groundmill.training.permissions import give_weights_the_usual_mode
 
 _CARD = """\
 ---
@@ -53,6 +54,7 @@ def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progres
     shutil.rmtree(draft, ignore_errors=True)
     fresh.save_pretrained(draft, max_shard_size="5GB")
     processor.save_pretrained(draft)
+    give_weights_the_usual_mode(draft)
     record = {"release": job.release, "version": job.version, "base": str(job.base), "recipe": job.recipe}
     (draft / "training.json").write_text(json.dumps(record | {"progress": progress.model_dump()}), encoding="utf-8")
     (draft / "README.md").write_text(_card(job, progress), encoding="utf-8")

@@ -15,6 +15,7 @@ from groundmill.progress import progress_bar
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
 from groundmill.training.merging.weights import Checkpoint, ShardWriter
+from groundmill.training.permissions import give_weights_the_usual_mode
 
 VALUES_PER_BLOCK = 2**22  # an embedding has a billion, and is averaged in blocks of rows
 _IN_A_LAYER = re.compile(r"(?:^|\.)\d+\..*weight$")
@@ -62,6 +63,7 @@ def _write_merged(
             bar.update()
     _copy_description(experts, folder)
     writer.finish()
+    give_weights_the_usual_mode(folder)
     (folder / RECORD_FILE).write_text(json.dumps(merge.record(), indent=1), encoding="utf-8")
 
 
