@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from tests.conftest import answers, wait_until
 from tests.lerobot_writer import write_lerobot
@@ -40,6 +41,13 @@ def served(tmp_path_factory):
     assert not answers(f"{mill.url}/api/health")
 
 
+# Prefect answers 503 while its SQLite is busy, and its own client asks again.
+@retry(
+    retry=retry_if_exception(lambda error: getattr(error, "code", None) == 503),
+    stop=stop_after_attempt(10),
+    wait=wait_fixed(0.5),
+    reraise=True,
+)
 def api(mill, path, body=None, method="POST"):
     content, headers = json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
     request = urllib.request.Request(f"{mill.url}/api/{path}", content, headers, method=method)
