@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import run_groundmill
 
 from groundmill.annotators import sam, stages
-from groundmill.annotators.backends import load_stage, stage_spec
+from groundmill.annotators.stage_specs import load_stage, stage_spec
 from groundmill.cli.datasets import as_listed, dataset_from_options
 from groundmill.evaluation.cases import LabelledSet
 from groundmill.evaluation.scores import judge_answers, score_boxes

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass
 
-from groundmill.annotators.backends import StageSpec
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput, GroundmillError, brief
 from groundmill.evaluation.harness.asking import Batch
 from groundmill.evaluation.harness.subjects import Subject

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from groundmill.annotators.backends import StageSpec, stage_spec
+from groundmill.annotators.stage_specs import StageSpec, stage_spec
 from groundmill.errors import BadInput, GroundmillError, brief
 from groundmill.lake.repair import find_damage
 from groundmill.lake.store import Lake

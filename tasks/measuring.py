@@ -14,7 +14,7 @@ from groundmill.release.error_rates import Judged, Measurement
 from groundmill.settings.calibration import Regime
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.planning import annotator_hash, decide_identity
+from groundmill.tasks.keys import annotator_hash, decide_identity
 
 _REGIMES = """
 SELECT DISTINCT annotator_settings, if(mirror_score IS NULL, 'open', 'mirrored')

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
-from groundmill.annotators.backends import StageSpec, check_reachable
+from groundmill.annotators.stage_specs import StageSpec, check_reachable
 from groundmill.errors import BadInput, brief
 from groundmill.models import ModelRef
 from groundmill.sources.files import DatasetFiles

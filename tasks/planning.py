@@ -1,37 +1,24 @@
 """Working out what the lake should hold: each listed episode's fingerprint, and a key for each of its stages."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 
-from groundmill.annotators.backends import StageSpec, check_reachable, stage_spec
-from groundmill.annotators.confidence import shipped
+from groundmill.annotators.stage_specs import check_reachable, stage_spec
 from groundmill.errors import BadInput, Unreadable
 from groundmill.hashing import digest
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.names import LEXICON_HASH
 from groundmill.progress import progress_bar, say
-from groundmill.settings.profiles import ANNOTATOR_STAGES, stage_settings
-from groundmill.settings.schema import DatasetSettings, DecideSettings, Settings
+from groundmill.settings.profiles import ANNOTATOR_STAGES
+from groundmill.settings.schema import DatasetSettings, Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import Source, open_source
 from groundmill.sources.labelled_source import LabelledSource
 from groundmill.sources.recording_source import RecordingSource
 from groundmill.sources.selection import filter_episodes
+from groundmill.tasks.keys import annotator_hash, decide_identity, stage_keys
 
-# Raise a stage's number when a change to its code changes its output. That stage and the later ones then run again.
-STAGE_VERSIONS = {
-    "keyframes": 1,
-    "vocabulary": 1,
-    "detect": 1,
-    "segment": 1,
-    "recognise": 1,
-    "verify": 1,
-    "witness": 1,
-    "decide": 3,
-    "import": 2,
-}
 _CHOOSING_SETTINGS = {
     "name",
     "path",
@@ -43,7 +30,6 @@ _CHOOSING_SETTINGS = {
     "rename",
     "block",
 }
-_OPERATING_SETTINGS = {"urls", "api_key_env", "python", "precision", "batch_size", "replicas", "gpu_share"}
 
 
 class Job:
@@ -88,7 +74,7 @@ class Job:
         with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
             for name, source in self.sources.items():
                 dataset_hash = _dataset_hash(source.reader.settings)
-                keys_of = _stage_keys(source, self.specs, self.settings)
+                keys_of = stage_keys(source, self.specs, self.settings)
                 for episode in listed[name]:
                     planned = _describe(name, dataset_hash, source, episode, known.get((name, episode)), hash_new)
                     keys = {} if planned.unreadable else dict(keys_of(planned))
@@ -148,11 +134,6 @@ def _dataset_hash(dataset: DatasetSettings) -> str:
     return digest(dataset.model_dump(mode="json", exclude_defaults=True, exclude=_CHOOSING_SETTINGS))
 
 
-def annotator_hash(settings: Settings) -> str:
-    stages = [stage_settings(settings, stage).model_dump(exclude=_OPERATING_SETTINGS) for stage in ANNOTATOR_STAGES]
-    return digest(settings.keyframes.model_dump(exclude_defaults=True), stages)
-
-
 def _describe(
     dataset: str, dataset_hash: str, source: Source, episode: str, known: PlannedEpisode | None, hash_new: bool
 ) -> PlannedEpisode:
@@ -171,33 +152,3 @@ def _describe(
     except Unreadable as error:
         return replace(planned, unreadable=str(error))
     return replace(planned, fingerprint=fingerprint, instruction=instruction, length=length)
-
-
-def _stage_keys(
-    source: Source, specs: Mapping[str, StageSpec], settings: Settings
-) -> Callable[[PlannedEpisode], Iterator[tuple[str, str]]]:
-    """Each key covers the one before it, so a change reruns its own stage and those after it."""
-    if isinstance(source, LabelledSource):
-        return lambda planned: iter([("import", digest("import", STAGE_VERSIONS["import"], _episode_of(planned)))])
-    dataset, reading = source.reader.settings, (source.identity, settings.keyframes.model_dump())
-    identities = {stage: spec.identity for stage, spec in specs.items()}
-
-    def keys_of(planned: PlannedEpisode) -> Iterator[tuple[str, str]]:
-        key = digest("keyframes", STAGE_VERSIONS["keyframes"], _episode_of(planned), *reading)
-        yield "keyframes", key
-        for stage, identity in identities.items():
-            key = digest(stage, STAGE_VERSIONS[stage], identity, key)
-            if stage == "vocabulary" and dataset.vocabulary:
-                key = digest(key, sorted(set(dataset.vocabulary)))
-            yield stage, key
-        yield "witness", digest("witness", STAGE_VERSIONS["witness"], key)
-
-    return keys_of
-
-
-def _episode_of(planned: PlannedEpisode) -> list[str | None]:
-    return [planned.dataset, planned.episode, planned.fingerprint]
-
-
-def decide_identity(settings: DecideSettings) -> str:
-    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, shipped().model_dump(), settings.model_dump())

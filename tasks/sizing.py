@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from groundmill.annotators.backends import StageSpec
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput
 
 CPUS_PER_MODEL = 4  # torch gains little from more threads on models this small

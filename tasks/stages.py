@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from groundmill.annotators.backends import StageSpec
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.annotators.decide import decide
 from groundmill.errors import ServerDown
 from groundmill.lake.labels import LabelWriter, Results

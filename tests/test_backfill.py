@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from groundmill.annotators.backends import StageSpec
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import OutOfTime, ServerDown
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import PlannedEpisode, StageResult

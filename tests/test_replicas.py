@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from groundmill.annotators.backends import stage_spec
+from groundmill.annotators.stage_specs import stage_spec
 from groundmill.errors import GroundmillError
 from groundmill.models import ModelRef
 from groundmill.settings.operating import VllmSettings

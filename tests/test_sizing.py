@@ -1,6 +1,6 @@
 import pytest
 
-from groundmill.annotators.backends import StageSpec
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.models import ModelRef

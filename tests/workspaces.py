@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from groundmill.annotators.backends import load_stage
+from groundmill.annotators.stage_specs import load_stage
 from groundmill.annotators.decide import decide
 from groundmill.annotators.witness.stage import witness
 from groundmill.lake.index import connect
