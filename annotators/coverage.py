@@ -1,17 +1,17 @@
 """For which names a frame's labels are complete, and which names are absent from it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from groundmill import names
-from groundmill.annotators.confidence import Features, regime_of, set_features, weights_for
+from groundmill.annotators.confidence import detector_class, set_features, weights_for
+from groundmill.annotators.evidence import Evidence, Features
 from groundmill.annotators.interfaces import SCORE_FLOOR
 from groundmill.annotators.naming import MIN_CONCEPT_IOU
 from groundmill.geometry import area, edges_touched, iou, share_inside
 from groundmill.records import Coverage, EpisodeLabels, Frame, SceneObject
-from groundmill.scoring.rivals import instances_of, is_piece_of_its_parent, rivals_of
-from groundmill.settings.calibration import Regime
+from groundmill.scoring.rivals import NO_RIVAL_REASONS, hints_of, instances_of, is_piece_of_its_parent, rivals_of
 from groundmill.settings.schema import DecideSettings
 
 # A label this sure rules out the thing's being something merely similar: this apple is no orange.
@@ -26,14 +26,17 @@ class CandidateSet:
 
     frame_id: str
     name: str
-    regime: Regime
+    track: Evidence  # of one of them
     features: Features
 
 
-def episode_coverage(labels: EpisodeLabels, rename: dict[str, str], settings: DecideSettings) -> list[Coverage]:
+def episode_coverage(
+    labels: EpisodeLabels, tracks: Mapping[str, Evidence], rename: dict[str, str], settings: DecideSettings
+) -> list[Coverage]:
+    """`tracks` has each object's evidence, by its id."""
     coverage = []
-    for each in candidate_sets(labels, rename):
-        weights = weights_for("sets", each.regime, settings)
+    for each in candidate_sets(labels, tracks, rename):
+        weights = weights_for("sets", each.track, settings)
         if (confidence := weights.probability(each.features)) >= weights.threshold:
             coverage.append(Coverage(each.frame_id, (each.name,), "complete", confidence))
     absent = _absent_names(labels, rename)
@@ -45,12 +48,13 @@ def episode_coverage(labels: EpisodeLabels, rename: dict[str, str], settings: De
     return coverage
 
 
-def candidate_sets(labels: EpisodeLabels, rename: dict[str, str]) -> Iterator[CandidateSet]:
+def candidate_sets(
+    labels: EpisodeLabels, tracks: Mapping[str, Evidence], rename: dict[str, str]
+) -> Iterator[CandidateSet]:
     counts = Counter((each.frame_id, each.label) for each in labels.objects if each.kept and each.label)
     most_seen: Counter[str | None] = Counter()
     for (_, label), count in counts.items():
         most_seen[label] = max(most_seen[label], count)
-    regimes = {found.frame_id: regime_of(found) for found in labels.detections}
     for frame in labels.frames:
         objects = [each for each in labels.objects if each.frame_id == frame.frame_id]
         unseen_px = _unseen_areas_px(objects, frame)
@@ -62,7 +66,7 @@ def candidate_sets(labels: EpisodeLabels, rename: dict[str, str]) -> Iterator[Ca
             # Fewer than another frame of the episode shows: one is hidden, or was missed.
             if len(instances) == most_seen[name] and not _in_doubt(name, frame, objects, labels, rename):
                 yield CandidateSet(
-                    frame.frame_id, name, regimes[frame.frame_id], set_features(instances, objects, frame)
+                    frame.frame_id, name, tracks[instances[0].object_id], set_features(instances, objects, frame)
                 )
 
 
@@ -82,10 +86,12 @@ def _in_doubt(
 ) -> bool:
     """Whether there is a rival, or the recognition branch saw one where the detector has no box."""
     instances = instances_of(name, objects)
+    floor = max((detector_class(each.backend).rival_floor for each in labels.searches), default=0.0)
     unboxed = [
         _renamed(concept.name, rename)
         for concept in labels.concepts_in(frame)
-        if concept.score >= SCORE_FLOOR
+        if concept.score >= max(SCORE_FLOOR, floor)
+        and not concept.ranked_by
         and all(iou(concept.box, each.box) < MIN_CONCEPT_IOU for each in objects)
         and all(share_inside(concept.box, each.box) < 0.9 for each in instances)
     ]
@@ -93,27 +99,36 @@ def _in_doubt(
 
 
 def _absent_names(labels: EpisodeLabels, rename: dict[str, str]) -> tuple[str, ...]:
-    """Names that nothing in the whole episode hints at, in any camera, however weakly."""
-    listed = {_renamed(term.name, rename) for term in labels.vocabulary if term.source != "list"}
+    """Names that the detector looked for in every camera, and that nothing in the whole episode hints at."""
+    expected = {_renamed(term.name, rename) for term in labels.vocabulary if term.is_expected}
     sure = {each.label for each in labels.objects if each.label and each.kept and each.score >= SURE}
-    if not all(map(names.is_known, listed | sure)):
+    if not all(map(names.is_known, expected | sure)):
         return ()  # a thing that the lexicon does not know could be anything's synonym
     doubtful = {
         each.label
         for each in labels.objects
-        if each.label and not (each.parent_id and is_piece_of_its_parent(each, labels.objects))
+        if each.label and each.drop_reason not in NO_RIVAL_REASONS
+        if not (each.parent_id and is_piece_of_its_parent(each, labels.objects))
     } - sure
-    raw = [each.name for each in labels.detections] + [each.name for each in labels.concepts]
-    mentioned = listed | sure | {_renamed(name, rename) for name in raw if name} | set(rename)
-    looked_for = set(names.CAN_BE_ABSENT)
-    if any(regime_of(found) == "mirrored" for found in labels.detections):  # only the detector looked, for its classes
-        looked_for = {term.name for term in labels.vocabulary}
+    rejected = {each.object_id for each in labels.objects if each.drop_reason == "verifier_rejects"}
+    raw = [each.name for each in labels.detections if each.object_id not in rejected]
+    raw += [each.name for each in labels.concepts if not each.ranked_by or each.score >= SCORE_FLOOR]
+    hinted = {hint for each in labels.objects for hint in hints_of(each)}
+    mentioned = expected | hinted | {_renamed(name, rename) for name in raw if name} | set(rename)
     return tuple(
         name
-        for name in sorted(looked_for)
+        for name in sorted(_looked_for(labels))
         if not any(names.related(name, other) for other in mentioned)
-        and not any(names.confusable(name, other) for other in doubtful | (listed - sure))
+        and not any(names.confusable(name, other) for other in doubtful | (expected - sure))
     )
+
+
+def _looked_for(labels: EpisodeLabels) -> set[str]:
+    if labels.searches:
+        return set(labels.searches[0].names).intersection(*(each.names for each in labels.searches))
+    # Of a lake that records no searches, only this is known.
+    is_closed = any(each.mirror_score is not None for each in labels.detections)
+    return {term.name for term in labels.vocabulary if is_closed}
 
 
 def _renamed(raw: str, rename: dict[str, str]) -> str:

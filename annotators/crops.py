@@ -23,7 +23,9 @@ SHADOW_SHARE = 0.08
 _PAINT_SIDE_PX = 128
 
 
-def crop_of(picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection, Segment]]) -> Image.Image:
+def crop_of(
+    picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
+) -> Image.Image:
     """A square around the object, with whatever lies on it painted out: a plate under a banana is called a banana."""
     crop = _uncovered_crop(picture, segment, neighbours)
     # Padded, because a model's own preprocessing would stretch it.
@@ -33,12 +35,12 @@ def crop_of(picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[D
 
 
 def _uncovered_crop(
-    picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection, Segment]]
+    picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
 ) -> Image.Image:
     left, top, right, bottom = (round(value) for value in clip(crop_window(segment.box), picture.size))
     crop = picture.crop((left, top, right, bottom))
     inner = [
-        (detection.name is not None, other.mask)
+        (detection is None or detection.name is not None, other.mask)
         for detection, other in neighbours
         if other.mask and other.object_id != segment.object_id and share_inside(other.box, segment.box) > 0.6
     ]

@@ -26,12 +26,16 @@ _ORDER = set("""closest farthest first last leftmost lower nearest other rightmo
 
 def instruction_nouns(instruction: str) -> list[tuple[str, str]]:
     """Each object's canonical name and its appearance words: `("bottle", "yellow")`."""
-    found: dict[str, str] = {}
+    found: list[tuple[str, str]] = []
     for clause in re.split(r"[.,;:!?()]", instruction):
         for words, has_determiner in _phrases(names.words_of(clause)):
-            for name, appearance in _nouns(words, has_determiner):
-                found.setdefault(name, appearance)
-    return [(name, appearance) for name, appearance in found.items() if name not in names.VAGUE]
+            found += _nouns(words, has_determiner)
+    described = {name for name, appearance in found if appearance}
+    return [
+        (name, looks)
+        for name, looks in dict.fromkeys(found)
+        if name not in names.VAGUE and (looks or name not in described)
+    ]
 
 
 def _phrases(words: list[str]) -> list[tuple[list[str], bool]]:

@@ -1,6 +1,6 @@
 """Which names a box goes by: its detector's, and that of its best-overlapping concept."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from groundmill import names
 from groundmill.annotators.interfaces import SCORE_FLOOR
@@ -10,10 +10,12 @@ from groundmill.records import Concept, Detection, ObjectKind
 MIN_CONCEPT_IOU = 0.5
 # One object found under two concepts gets two boxes that differ by a pixel or so. Their scores settle that.
 TIED_IOU = 0.05
+MIN_SHARE_OF_BEST = 0.6
 
 
 def overlapping_concepts(box: Box, concepts: Sequence[Concept]) -> list[Concept]:
-    return [concept for concept in concepts if iou(box, concept.box) >= MIN_CONCEPT_IOU]
+    """A ranking is of one crop, and says nothing of a box that merely overlaps it."""
+    return [each for each in concepts if (each.box == box if each.ranked_by else iou(box, each.box) >= MIN_CONCEPT_IOU)]
 
 
 def best_concept(box: Box, concepts: Sequence[Concept]) -> Concept | None:
@@ -25,11 +27,16 @@ def best_concept(box: Box, concepts: Sequence[Concept]) -> Concept | None:
     return best if best and best.score >= SCORE_FLOOR else None
 
 
-def candidate_names(detection: Detection, box: Box, concepts: Sequence[Concept]) -> list[str]:
-    """Both are verified, so that `decide` can choose either without a model."""
-    concept = best_concept(box, concepts)
-    raw_names = (detection.name, concept.name if concept else None)
-    return list(dict.fromkeys(names.canonical(name) for name in raw_names if name))
+def could_be_a_thing(detection: Detection, listed: Collection[str]) -> bool:
+    """Unless an open detector is sure that it is the robot, a person or the background."""
+    scores = [each.score for each in detection.names if each.name in listed or kind_of(each.name) == "thing"]
+    best = max((each.score for each in detection.names), default=0.0)
+    return detection.second_score is not None or max(scores, default=0.0) >= MIN_SHARE_OF_BEST * best
+
+
+def is_a_usable_name(name: str, expected: Collection[str]) -> bool:
+    """For a name that a VLM made up. Any physical thing that WordNet knows will do."""
+    return name not in names.VAGUE and (name in names.THINGS or name in expected or names.is_known(name))
 
 
 def kind_of(label: str | None) -> ObjectKind:

@@ -1,17 +1,18 @@
 """How a frame's regions relate: second sightings, parts, groups and look-alikes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from groundmill import masks, names
 from groundmill.annotators.crops import crop_window
 from groundmill.geometry import intersection, share_inside
 from groundmill.records import SceneObject, Segment
-from groundmill.scoring.rivals import is_piece_of_its_parent
+from groundmill.scoring.rivals import NO_RIVAL_REASONS, is_piece_of_its_parent
 
 SAME_REGION_SHARE = 0.75  # of each inside the other
 PART_SHARE = 0.85
+SURER_PART = 0.05  # a banana is so much surer than the banana with the plate under it
 NEIGHBOUR_SHARE = 0.3  # of the region inside its neighbour, or of the neighbour inside the region's crop
 LOOK_ALIKE_RGB_DISTANCE = 35
 LOOK_ALIKE_AREA_RATIO = 3.0
@@ -32,11 +33,18 @@ def _dropped(each: SceneObject, reason: str, parent: SceneObject | None = None) 
 
 
 def _is_detected(each: SceneObject, detected_as: Mapping[str, str]) -> bool:
-    return each.object_id in detected_as and names.interchangeable(detected_as[each.object_id], each.label or "")
+    return bool(detected_as.get(each.object_id)) and names.interchangeable(
+        detected_as[each.object_id], each.label or ""
+    )
 
 
-def settle_overlaps(objects: Sequence[SceneObject], detected_as: Mapping[str, str]) -> list[SceneObject]:
-    """Leaves one kept region for each physical thing, so that counting them is counting things."""
+def settle_overlaps(
+    objects: Sequence[SceneObject], detected_as: Mapping[str, str], ranked: Collection[str]
+) -> list[SceneObject]:
+    """Leaves one kept region for each physical thing, so that counting them is counting things.
+
+    `ranked` holds the ids of regions from an open detector, which boxes an object's parts and surroundings as well.
+    """
     current = {each.object_id: each for each in objects}
 
     def kept() -> list[SceneObject]:
@@ -46,7 +54,8 @@ def settle_overlaps(objects: Sequence[SceneObject], detected_as: Mapping[str, st
         best = current[object_id]
         for other in list(current.values()) if best.kept else ():
             if min(mask_share_inside(other, best), mask_share_inside(best, other)) >= SAME_REGION_SHARE:
-                seen_as = {*best.other_names, *other.other_names, other.label or ""} - {best.label or "", ""}
+                also = () if other.object_id in ranked else (*other.other_names, other.label or "")
+                seen_as = {*best.other_names, *also} - {best.label or "", ""}
                 current[other.object_id] = _dropped(other, "duplicate", best)
                 best = current[object_id] = replace(best, other_names=tuple(sorted(seen_as)))
 
@@ -62,20 +71,27 @@ def settle_overlaps(objects: Sequence[SceneObject], detected_as: Mapping[str, st
             for outer in kept()
             if mask_share_inside(inner, outer) >= PART_SHARE and (not inner.kept or _named_alike(inner, outer))
         ]
-        if wholes and inner.kept and _is_detected(inner, detected_as):
+        if wholes and inner.kept and inner.object_id in ranked:
+            if all(inner.score > whole.score + SURER_PART for whole in wholes):
+                current |= {whole.object_id: _dropped(whole, "named_after_neighbour", inner) for whole in wholes}
+            elif any(whole.label == inner.label for whole in wholes):
+                current[inner.object_id] = _dropped(inner, "part_of_another", wholes[0])
+        elif wholes and inner.kept and _is_detected(inner, detected_as):
             # The detector took it for a thing of its own: a plate on a tray, or perhaps one cup in another.
             if any(whole.label == inner.label for whole in wholes):
                 current[inner.object_id] = _dropped(inner, "inside_another")
-        elif wholes and inner.parent_id is None:
+        elif wholes and inner.parent_id is None and inner.drop_reason not in NO_RIVAL_REASONS:
             current[inner.object_id] = _dropped(inner, "part_of_another", wholes[0])
     return list(current.values())
 
 
-def drop_borrowed_names(objects: Sequence[SceneObject], detected_as: Mapping[str, str]) -> list[SceneObject]:
+def drop_borrowed_names(
+    objects: Sequence[SceneObject], detected_as: Mapping[str, str], ranked: Collection[str]
+) -> list[SceneObject]:
     """A region whose crop shows a banana is called a banana, even if it is the plate below or the shadow beside."""
 
     def borrowed(each: SceneObject) -> bool:
-        if not each.kept or _is_detected(each, detected_as):
+        if not each.kept or each.object_id in ranked or _is_detected(each, detected_as):
             return False
         return any(
             max(share_inside(each.box, other.box), share_inside(other.box, crop_window(each.box))) >= NEIGHBOUR_SHARE
@@ -86,7 +102,9 @@ def drop_borrowed_names(objects: Sequence[SceneObject], detected_as: Mapping[str
     return [_dropped(each, "named_after_neighbour") if borrowed(each) else each for each in objects]
 
 
-def mark_look_alikes(objects: Sequence[SceneObject], segments: Sequence[Segment]) -> list[SceneObject]:
+def mark_look_alikes(
+    objects: Sequence[SceneObject], segments: Sequence[Segment], ranked: Collection[str]
+) -> list[SceneObject]:
     """An unnamed region of a kept thing's size and colour may be another of the same, so it takes that name too."""
     looks = {s.object_id: (s.median_rgb, masks.area_px(s.mask)) for s in segments if s.mask and s.median_rgb}
 
@@ -99,9 +117,9 @@ def mark_look_alikes(objects: Sequence[SceneObject], segments: Sequence[Segment]
 
     marked = []
     for each in objects:
-        resembles = {other.label for other in objects if other.kept and other.label and alike(each, other)}
         is_doubtful = not each.kept and each.kind == "thing" and not is_piece_of_its_parent(each, objects)
-        marked.append(
-            replace(each, other_names=tuple(sorted({*each.other_names, *resembles}))) if is_doubtful else each
-        )
+        if is_doubtful and each.object_id not in ranked and each.drop_reason not in NO_RIVAL_REASONS:
+            resembles = {other.label for other in objects if other.kept and other.label and alike(each, other)}
+            each = replace(each, other_names=tuple(sorted({*each.other_names, *resembles})))
+        marked.append(each)
     return marked

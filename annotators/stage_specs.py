@@ -1,33 +1,21 @@
-"""From a stage's settings to its pinned models, its identity in the lake, and a function that runs it."""
+"""From a stage's settings to its backend, its pinned models, its identity in the lake, and a function that runs it."""
 
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from groundmill.annotators.backends import backend_class
+from groundmill.annotators.interfaces import Backend, Detector, Tracker
 from groundmill.errors import BadInput
 from groundmill.models import ModelRef, pin
 from groundmill.records import EpisodeLabels
 from groundmill.settings.operating import VllmSettings
-from groundmill.settings.profiles import ORIGINAL_BACKENDS, SMALL_VLM, stage_settings
-from groundmill.settings.schema import StageSettings
+from groundmill.settings.profiles import PROFILE_BACKENDS
+from groundmill.settings.schema import Settings, StageSettings
 from groundmill.settings.workspace import Workspace
+from groundmill.settings.yaml_files import validate
 
 StageFunction = Callable[[EpisodeLabels, str], None]  # fills in the labels; the string is the stage's key
-
-# Imported only inside an actor, because most of them import torch.
-_CLASSES = {
-    ("vocabulary", "vlm"): "groundmill.annotators.vlm_backends:VlmLister",
-    ("detect", "detr"): "groundmill.annotators.detr:DetrDetector",
-    ("detect", "grounding-dino"): "groundmill.annotators.grounding_dino:GroundingDinoDetector",
-    ("detect", "groundingdino-py"): "groundmill.annotators.original_grounding_dino:OriginalGroundingDinoDetector",
-    ("segment", "segment-anything"): "groundmill.annotators.original_sam:OriginalSamSegmenter",
-    ("segment", "sam"): "groundmill.annotators.sam:SamSegmenter",
-    ("segment", "sam3-tracker"): "groundmill.annotators.sam3:Sam3Segmenter",
-    ("recognise", "vlm"): "groundmill.annotators.vlm_backends:CropNamer",
-    ("recognise", "sam3"): "groundmill.annotators.sam3:Sam3Recogniser",
-    ("verify", "vlm"): "groundmill.annotators.vlm_backends:VlmVerifier",
-}
 
 
 @dataclass(frozen=True)
@@ -37,51 +25,85 @@ class StageSpec:
     stage: str
     settings: StageSettings
     model: ModelRef | None
-    proposals_model: ModelRef | None
+    other_models: dict[str, ModelRef] | None  # by the setting that names each
     vllm: VllmSettings | None = None  # each of its actors then starts a replica
+    keyframe_stride: int = 1
+
+    @property
+    def backend(self) -> type[Backend]:
+        return backend_class(self.stage, self.settings.backend)
 
     @property
     def models(self) -> list[ModelRef]:
-        return [model for model in (self.model, self.proposals_model) if model]
+        return [model for model in (self.model, *(self.other_models or {}).values()) if model]
 
     @property
     def loads_weights(self) -> bool:
         return bool(self.models) and not self.settings.urls
 
     @property
-    def needs_actor(self) -> bool:
-        return self.settings.backend != "instruction"
-
-    @property
     def identity(self) -> list[object]:
         """Whatever changes the stage's output. Batch size, replicas, URLs and a folder's path do not."""
-        revisions = [str(model) if self.settings.urls else model.revision for model in self.models]
-        max_boxes = self.settings.max_boxes if self.stage in ("detect", "recognise") else None
-        # Left out when unset, so that stored keys stay valid.
-        optional = filter(None, ["vllm" if self.vllm else None, self.settings.precision])
-        return [self.settings.backend, revisions, self.settings.image_size_px, max_boxes, *optional]
+        settings, backend = self.settings, self.backend
+        revisions = [str(model) if settings.urls else model.revision for model in self.models]
+        max_boxes = settings.max_boxes if self.stage in ("detect", "recognise") else None
+        ignored = {*StageSettings.model_fields, *backend.operating_settings, *_model_settings(settings)}
+        # Each is left out at its plainest value, so that stored keys stay valid.
+        optional = [
+            "vllm" if self.vllm else None,
+            settings.precision,
+            settings.model_dump(mode="json", exclude=ignored, exclude_none=True),
+            backend.version > 1 and {"version": backend.version},
+            backend.data_version(),
+            self.keyframe_stride > 1 and {"stride": self.keyframe_stride},
+        ]
+        return [settings.backend, revisions, settings.image_size_px, max_boxes, *filter(None, optional)]
+
+
+def _backend_name(settings: Settings, stage: str) -> str:
+    return getattr(settings.stages, stage).backend or PROFILE_BACKENDS[stage][settings.profile]
+
+
+def _model_settings(settings: StageSettings) -> list[str]:
+    return [name for name in type(settings).model_fields if name.endswith("_model")]
+
+
+def stage_settings(settings: Settings, stage: str) -> StageSettings:
+    """The backend's defaults, under whatever the user set."""
+    chosen, name = getattr(settings.stages, stage).model_dump(exclude_unset=True), _backend_name(settings, stage)
+    backend = backend_class(stage, name)
+    defaults = backend.profile_defaults.get(settings.profile, {})
+    if backend.can_be_served and settings.vllm and "urls" not in chosen:
+        defaults = defaults | {"urls": [], "gpu_share": 1.0}
+    resolved = validate(backend.Settings, defaults | chosen | {"backend": name}, f"stages.{stage}, for {name!r}")
+    if resolved.urls and not backend.can_be_served:
+        raise BadInput(f"stages.{stage}.urls needs `backend: vlm`, but the backend is {name!r}.")
+    if resolved.model is None and backend.needs_model:
+        raise BadInput(f"stages.{stage}.model is blank, but the {name!r} backend needs one.")
+    if resolved.model is not None and not backend.needs_actor:
+        raise BadInput(f"stages.{stage}.model is set, but the {name!r} backend runs no model: set `backend: vlm`.")
+    return resolved
 
 
 def stage_spec(workspace: Workspace, stage: str, *, download: bool) -> StageSpec:
     settings = stage_settings(workspace.settings, stage)
-    if ":" in settings.backend:
-        try:
-            pkgutil.resolve_name(settings.backend)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise BadInput(f"stages.{stage}.backend: {settings.backend!r} cannot be imported ({error}).") from error
+    backend = backend_class(stage, settings.backend)
 
-    def pinned(name: str | None, revision: str | None, is_file: bool = False) -> ModelRef | None:
-        if name and settings.urls:  # a server does not say which weights it runs
+    def pinned(name: str, revision: str | None, is_file: bool = False) -> ModelRef:
+        if settings.urls:  # a server does not say which weights it runs
             return ModelRef(name, revision or "served")
-        return pin(workspace.resolve_model(name), revision, download=download, is_file=is_file) if name else None
+        return pin(workspace.resolve_model(name), revision, download=download, is_file=is_file)
 
-    model = pinned(settings.model, settings.revision, settings.backend in ORIGINAL_BACKENDS.values())
-    if settings.python:
-        settings = settings.model_copy(update={"python": workspace.resolve_program(settings.python)})
+    model = pinned(settings.model, settings.revision, backend.model_is_file) if settings.model else None
+    others = {key: pinned(name, None) for key in _model_settings(settings) if (name := getattr(settings, key))}
+    if python := getattr(settings, "python", None):
+        settings = settings.model_copy(update={"python": workspace.resolve_program(python)})
     has_own_urls = "urls" in getattr(workspace.settings.stages, stage).model_fields_set
-    if vllm := workspace.settings.vllm if settings.backend == "vlm" and not has_own_urls else None:
+    if vllm := workspace.settings.vllm if backend.can_be_served and not has_own_urls else None:
         vllm = vllm.model_copy(update={"command": workspace.resolve_program(vllm.command)})
-    return StageSpec(stage, settings, model, pinned(settings.proposals_model, None), vllm)
+    is_tracked = issubclass(backend_class("segment", _backend_name(workspace.settings, "segment")), Tracker)
+    stride = backend.keyframe_stride if issubclass(backend, Detector) and is_tracked else 1
+    return StageSpec(stage, settings, model, others, vllm, stride)
 
 
 def check_reachable(spec: StageSpec) -> None:
@@ -95,20 +117,18 @@ def check_reachable(spec: StageSpec) -> None:
 
 
 def load_stage(spec: StageSpec) -> StageFunction:
-    from groundmill.annotators import stages
+    from groundmill.annotators import stages, tracking
+    from groundmill.annotators.backends.sam import SamProposer
 
-    settings = spec.settings
-    backend: Any = None
-    if spec.needs_actor:
-        class_path = _CLASSES.get((spec.stage, settings.backend), settings.backend)
-        backend = pkgutil.resolve_name(class_path)(settings, spec.model)
-    if spec.stage != "detect":
-        run: Any = stages.list_vocabulary if spec.stage == "vocabulary" else getattr(stages, spec.stage)
-        options = {"is_weak": True} if settings.model == SMALL_VLM and spec.stage != "vocabulary" else {}
-        return lambda labels, key: run(labels, backend, **options)
-    proposer = None
-    if spec.proposals_model:
-        from groundmill.annotators.sam import SamProposer
-
-        proposer = SamProposer(settings, spec.proposals_model)
-    return lambda labels, key: stages.detect(labels, backend, proposer, settings.max_boxes, key)
+    others = dict(spec.other_models or {})
+    proposals_model = others.pop("proposals_model", None)  # the stage's, whatever the detector
+    backend: Any = spec.backend(spec.settings, spec.model, **others)
+    proposer = SamProposer(spec.settings, proposals_model) if proposals_model else None
+    functions: dict[str, StageFunction] = {
+        "vocabulary": lambda labels, key: stages.list_vocabulary(labels, backend),
+        "detect": lambda labels, key: stages.detect(labels, backend, proposer, spec.keyframe_stride, key),
+        "segment": lambda labels, key: tracking.segment(labels, backend),
+        "recognise": lambda labels, key: stages.recognise(labels, backend),
+        "verify": lambda labels, key: stages.verify(labels, backend),
+    }
+    return functions[spec.stage]

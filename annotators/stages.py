@@ -1,79 +1,100 @@
-"""The stages between keyframes and `decide`. Each runs its backend over one episode and fills in its own table."""
+"""The model stages but `segment`. Each runs its backend over one episode and fills in its own tables."""
 
 import math
-from collections.abc import Callable, Sequence
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from groundmill import masks, names
+from groundmill.annotators.backends.sam import SamProposer
+from groundmill.annotators.confidence import verdict_matters
 from groundmill.annotators.crops import crop_of
+from groundmill.annotators.evidence import Evidence, Sighting, evidence_in
 from groundmill.annotators.instruction_nouns import instruction_nouns
-from groundmill.annotators.interfaces import Detector, Found, Lister, Recogniser, Region, Segmenter, Verifier
-from groundmill.annotators.naming import candidate_names
+from groundmill.annotators.interfaces import Detector, Found, Lister, Recogniser, Region, Verifier
+from groundmill.annotators.naming import could_be_a_thing, kind_of
 from groundmill.annotators.overlaps import PART_SHARE
 from groundmill.annotators.unchanged import FirstSightings
+from groundmill.annotators.witness.pictures import Viewpoint, shrink, small_size
 from groundmill.geometry import Size, area, edges_touched, iou
 from groundmill.hashing import digest
-from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Rle, Segment, Term, Verdict
+from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Search, Term, Verdict
 
 SAME_THING_IOU = 0.7
 # Proposals that touch the picture's edge are mostly scraps of wall, table and robot.
 EDGE_RANK_FACTOR = 0.85
+MAX_SAME_VIEW_SHIFT = 0.1  # of the picture's side
 
 
-def list_vocabulary(labels: EpisodeLabels, lister: Lister | None) -> None:
+def list_vocabulary(labels: EpisodeLabels, lister: Lister) -> None:
+    """A name stands once for each of its appearances."""
     nouns = [noun for frame in labels.frames for noun in instruction_nouns(frame.instruction)]
-    terms: dict[tuple[str, str], Term] = {}
-    for camera in dict.fromkeys(frame.camera for frame in labels.frames):
-        listed = lister.list_objects([frame for frame in labels.frames if frame.camera == camera]) if lister else []
+    probes = random.Random(labels.episode).sample(names.CAN_BE_ABSENT, lister.probes)
+    terms: dict[tuple[str, str, str], Term] = {}
+    for camera, frames in labels.frames_by_camera().items():
         instructed = [Term(camera, name, appearance, "instruction") for name, appearance in nouns]
         wanted = [Term(camera, names.canonical(name), "", "list") for name in labels.listed_names]
-        for term in (*instructed, *listed, *wanted):
+        tried = [Term(camera, name, "", "probe") for name in probes]
+        for term in (*instructed, *lister.list_objects(frames), *wanted, *tried):
             if term.name:
-                terms.setdefault((camera, term.name), term)
+                terms.setdefault((camera, term.name, term.appearance), term)
     labels.vocabulary = list(terms.values())
 
 
-def detect(labels: EpisodeLabels, detector: Detector, proposer: Detector | None, max_boxes: int, key: str) -> None:
+def detect(labels: EpisodeLabels, detector: Detector, proposer: SamProposer | None, stride: int, key: str) -> None:
     """Stores each frame's boxes with the most promising first. `key` makes ids last for this result only."""
-    labels.detections = []
-    for frame in labels.frames:
-        picture, terms = frame.picture(), labels.terms(frame.camera)
-        named = [found for found in detector.detect(picture, terms) if area(found.box) > 0]
-        # Where the detector knows every name that is wanted, nameless proposals could only find unwanted things.
-        is_closed = any(term.source == "list" for term in terms) and _knows_all(detector, terms)
-        ranked = _merge(named, proposer.detect(picture, terms) if proposer and not is_closed else [], frame.size)
-        mirrored = detector.detect(ImageOps.mirror(picture), terms) if is_closed else None
-        labels.detections += [
-            Detection(
-                digest(key, frame.frame_id, rank),
-                frame.frame_id,
-                found.box,
-                found.name,
-                found.score,
-                *(() if mirrored is None else _mirror_twin(found, mirrored, frame.width)),
-            )
-            for rank, found in enumerate(ranked[:max_boxes])
-        ]
+    labels.searches, labels.detections, settings = [], [], detector.settings
+    for camera, frames in labels.frames_by_camera().items():
+        terms, frames = labels.terms(camera), _frames_to_search(frames, stride)
+        deniable = tuple(sorted({*names.CAN_BE_ABSENT, *(term.name for term in terms)} & {*detector.looks_for(terms)}))
+        labels.searches += [Search(frame.frame_id, settings.backend, deniable) for frame in frames]
+        for start in range(0, len(frames), settings.batch_size):
+            batch = frames[start : start + settings.batch_size]
+            pictures = [frame.picture() for frame in batch]
+            for frame, picture, boxes in zip(batch, pictures, detector.detect(pictures, terms), strict=True):
+                proposals = proposer.propose(picture) if proposer and detector.wants_proposals(terms) else []
+                ranked = _merge([found for found in boxes if area(found.box) > 0], proposals, frame.size)
+                labels.detections += [
+                    _detection(digest(key, frame.frame_id, rank), frame, found)
+                    for rank, found in enumerate(ranked[: settings.max_boxes])
+                ]
 
 
-def _knows_all(detector: Detector, terms: Sequence[Term]) -> bool:
-    return {term.name for term in terms} <= set(map(names.canonical, getattr(detector, "class_names", ())))
+def _detection(object_id: str, frame: Frame, found: Found) -> Detection:
+    mirror_score, mirror_iou = found.mirror or (None, None)
+    return Detection(
+        object_id,
+        frame.frame_id,
+        found.box,
+        found.name,
+        found.score,
+        mirror_score,
+        mirror_iou,
+        found.names,
+        found.second_score,
+    )
 
 
-def _mirror_twin(found: Found, mirrored: Sequence[Found], width: int) -> tuple[float, float]:
-    """The score and IoU of the box that best repeats it. A box that a detector imagined moves or vanishes."""
-    twins = [
-        (other.score, iou(found.box, (width - other.box[2], other.box[1], width - other.box[0], other.box[3])))
-        for other in mirrored
-        if other.name == found.name
-    ]
-    return max((twin for twin in twins if twin[1] > 0), key=lambda twin: twin[1], default=(0.0, 0.0))
+def _frames_to_search(frames: Sequence[Frame], stride: int) -> list[Frame]:
+    """The first, the last, some between, and any that shows another view than the last one searched."""
+    if stride == 1 or len(frames) <= 2:
+        return list(frames)
+    spread = np.linspace(0, len(frames) - 1, math.ceil((len(frames) - 1) / stride) + 1).round()
+    chosen: list[tuple[Frame, Viewpoint]] = []
+    for position, frame in enumerate(frames):
+        viewpoint = Viewpoint.of(shrink(frame.picture(), size := small_size(frame.size)))
+        shift = None if position in spread or frame.camera_moves else chosen[-1][1].shift_of(viewpoint)
+        if shift is None or max(map(abs, shift)) > MAX_SAME_VIEW_SHIFT * min(size):
+            chosen.append((frame, viewpoint))
+    return [frame for frame, _ in chosen]
 
 
 def _merge(named: Sequence[Found], proposals: Sequence[Found], size: Size) -> list[Found]:
-    ranks = {found: found.score for found in named}
+    ranks = {found: found.second_score or found.score for found in named}
     for proposal in proposals:
         edges = edges_touched(proposal.box, size)
         same = next((found for found in named if iou(found.box, proposal.box) > SAME_THING_IOU), proposal)
@@ -81,71 +102,75 @@ def _merge(named: Sequence[Found], proposals: Sequence[Found], size: Size) -> li
     return sorted(ranks, key=lambda found: -ranks[found])
 
 
-def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:
-    labels.segments = []
-    for frame in labels.frames:
-        if not (detections := labels.detections_in(frame)):
-            continue
-        picture = frame.picture()
-        pixels = np.asarray(picture)
-        results = segmenter.segment(picture, [detection.box for detection in detections])
-        for detection, (raw_mask, score) in zip(detections, results, strict=True):
-            mask = masks.without_specks(raw_mask)
-            if not mask.any() or not math.isfinite(score):
-                labels.segments.append(Segment(detection.object_id, detection.box, None, 0.0))
-                continue
-            rle = masks.encode(mask)
-            red, green, blue = (int(value) for value in np.median(pixels[mask], axis=0))
-            labels.segments.append(
-                Segment(detection.object_id, masks.bounding_box(rle), rle, score, (red, green, blue))
-            )
+def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
+    """Each track is named on its best views."""
+    labels.concepts, crops = [], _Crops(labels)
+    views: dict[str, list[tuple[Sighting, tuple[str, ...]]]] = defaultdict(list)
+    for track in evidence_in(labels):
+        # On a detector's own classes a small VLM adds nothing to its score, and costs ten times as much.
+        if could_be_a_thing(track.detection, track.listed) and (track.regime != "mirrored" or recogniser.is_trusted):
+            for view in track.best_views():
+                views[view.frame.frame_id].append((view, track.suggested_names()))
+    ranked_by = recogniser.settings.backend if recogniser.ranks_names else None
+    searched = {each.frame_id for each in labels.searches}
+    for frame in (frame for frame in labels.frames if frame.frame_id in {*views, *searched}):
+        suggested = dict(views[frame.frame_id]) if recogniser.reads_crops else {}
+        regions = [replace(crops.of(view), suggested=suggested[view]) for view in _worth_naming_first(list(suggested))]
+        labels.concepts += [
+            Concept(frame.frame_id, each.box, each.name, each.score, ranked_by)
+            for each in recogniser.recognise(crops.picture(frame), labels.terms(frame.camera), regions)
+            if each.name
+        ]
 
 
-def recognise(labels: EpisodeLabels, recogniser: Recogniser, *, is_weak: bool = False) -> None:
-    labels.concepts, sightings = [], FirstSightings()
-    for frame in labels.frames:
-        picture = frame.picture()
-        region_of = _regions(labels, frame, picture, sightings)
-        regions = [region_of(each) for each in _worth_naming_first(_worth_asking(labels, frame, is_weak))]
-        found = recogniser.recognise(picture, labels.terms(frame.camera), regions)
-        labels.concepts += [Concept(frame.frame_id, each.box, each.name, each.score) for each in found if each.name]
-
-
-def _worth_asking(labels: EpisodeLabels, frame: Frame, is_weak: bool) -> list[tuple[Detection, Segment]]:
-    """On a detector's own classes a weak VLM adds nothing to its score, and costs ten times as much."""
-    return [pair for pair in labels.segmented(frame) if not is_weak or pair[0].mirror_score is None]
-
-
-def _worth_naming_first(segmented: Sequence[tuple[Detection, Segment]]) -> list[Segment]:
+def _worth_naming_first(views: Sequence[Sighting]) -> list[Sighting]:
     """A crop namer stops after a few boxes, so the table and pieces of things that have a name go last."""
-    table_ids = {each.object_id for found, each in segmented if names.canonical(found.name or "") in names.BACKGROUND}
-    wholes = [each.mask for found, each in segmented if found.name and each.mask and each.object_id not in table_ids]
+    named = {each: names.canonical(each.detection.name) for each in views if each.detection and each.detection.name}
+    wholes = [each.segment.mask for each, name in named.items() if each.segment.mask and kind_of(name) != "ignore"]
 
-    def goes_last(found: Detection, mask: Rle) -> bool:
-        is_piece = found.name is None and any(masks.share_inside(mask, whole) >= PART_SHARE for whole in wholes)
-        return is_piece or found.object_id in table_ids
+    def goes_last(each: Sighting) -> bool:
+        if each in named or not (mask := each.segment.mask):
+            return kind_of(named.get(each)) == "ignore"
+        return any(masks.share_inside(mask, whole) >= PART_SHARE for whole in wholes)
 
-    ranked = [(goes_last(found, each.mask), each) for found, each in segmented if each.mask]
-    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])]
+    return sorted((each for each in views if each.segment.mask), key=goes_last)
 
 
-def verify(labels: EpisodeLabels, verifier: Verifier, *, is_weak: bool = False) -> None:
-    object_ids, claims, sightings = [], [], FirstSightings()
-    for frame in labels.frames:
-        region_of, concepts = _regions(labels, frame, frame.picture(), sightings), labels.concepts_in(frame)
-        for detection, each in _worth_asking(labels, frame, is_weak):
-            if candidates := candidate_names(detection, each.box, concepts):
-                region = region_of(each)
-                object_ids += [each.object_id] * len(candidates)
-                claims += [(region, name) for name in candidates]
+def verify(labels: EpisodeLabels, verifier: Verifier) -> None:
+    """Each track is verified once, on its best view."""
+    labels.verdicts, crops = [], _Crops(labels)
+    asked = sorted(_claims(evidence_in(labels), verifier.is_trusted), key=lambda claim: claim[0].frame.frame_index)
+    replies = verifier.verify([(crops.of(view), name) for view, name in asked])
     labels.verdicts = [
-        Verdict(object_id, name, confidence, reply)
-        for object_id, (_, name), (confidence, reply) in zip(object_ids, claims, verifier.verify(claims), strict=True)
+        Verdict(view.segment.object_id, name, confidence, reply, verifier.is_trusted)
+        for (view, name), (confidence, reply) in zip(asked, replies, strict=True)
     ]
 
 
-def _regions(
-    labels: EpisodeLabels, frame: Frame, picture: Image.Image, sightings: FirstSightings
-) -> Callable[[Segment], Region]:
-    neighbours = labels.segmented(frame)
-    return lambda each: sightings.of(Region(each.box, crop_of(picture, each, neighbours)), frame.camera)
+def _claims(tracks: Sequence[Evidence], is_trusted: bool) -> Iterator[tuple[Sighting, str]]:
+    """A trusted verifier is asked about every name that could win; another, only where it could change the decision."""
+    for track in tracks:
+        for position, name in enumerate(track.candidate_names()):
+            if track.anchor.segment.mask and (is_trusted or verdict_matters(track, name, is_first=position == 0)):
+                yield track.anchor, name
+
+
+class _Crops:
+    """Makes each once, and gives a thing that lies still the very crop of its first sighting."""
+
+    def __init__(self, labels: EpisodeLabels) -> None:
+        self._labels, self._first_sightings = labels, FirstSightings()
+        self._pictures: dict[str, Image.Image] = {}
+        self._regions: dict[str, Region] = {}
+
+    def picture(self, frame: Frame) -> Image.Image:
+        if frame.frame_id not in self._pictures:
+            self._pictures = {frame.frame_id: frame.picture()}
+        return self._pictures[frame.frame_id]
+
+    def of(self, view: Sighting) -> Region:
+        frame, segment = view.frame, view.segment
+        if segment.object_id not in self._regions:
+            crop = crop_of(self.picture(frame), segment, self._labels.segmented(frame))
+            self._regions[segment.object_id] = self._first_sightings.of(Region(segment.box, crop), frame.camera)
+        return self._regions[segment.object_id]

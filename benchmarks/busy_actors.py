@@ -11,15 +11,14 @@ import numpy as np
 from PIL import Image
 from timing import run_groundmill
 
-from groundmill.annotators.interfaces import Found
+from groundmill.annotators.interfaces import Backend, Detector, Found, Recogniser, Segmenter, Verifier
 
 GPUS, DELAY_S = 8, 0.1  # for each frame and stage
 
 
-class Waiting:
-    """Serves as any stage's backend."""
-
+class Waiting(Backend):
     def __init__(self, settings, model) -> None:
+        super().__init__(settings, model)
         self._log = Path(os.environ["BUSY_LOGS"], str(os.getpid()))
 
     def _wait(self) -> None:
@@ -27,20 +26,28 @@ class Waiting:
             print(time.time(), file=log)
         time.sleep(DELAY_S)
 
-    def detect(self, picture, terms):
-        self._wait()
-        return [Found((100, 100, 200, 200), "cup", 0.9)]
 
+class Detect(Waiting, Detector):
+    def detect(self, pictures, terms):
+        self._wait()
+        return [[Found((100, 100, 200, 200), "cup", 0.9)] for _ in pictures]
+
+
+class Segment(Waiting, Segmenter):
     def segment(self, picture, boxes):
         self._wait()
         mask = np.zeros(picture.size[::-1], bool)
         mask[100:200, 100:200] = True
         return [(mask, 0.9)] * len(boxes)
 
+
+class Recognise(Waiting, Recogniser):
     def recognise(self, picture, terms, regions):
         self._wait()
         return []
 
+
+class Verify(Waiting, Verifier):
     def verify(self, claims):
         self._wait()
         return [(0.9, "yes")] * len(claims)
@@ -55,10 +62,12 @@ def main(folder: Path, frames: int) -> None:
         picture.save(folder / "pictures" / f"{number:x}-still.jpg")
     for name in ("config.json", "model.safetensors"):
         (folder / "weights" / name).write_text("{}")
-    stage = {"backend": "busy_actors:Waiting", "model": "weights", "gpu_share": 1}
     settings = {
         "datasets": [{"name": "stills", "path": "pictures"}],
-        "stages": dict.fromkeys(("detect", "segment", "recognise", "verify"), stage),
+        "stages": {
+            stage: {"backend": f"busy_actors:{stage.title()}", "model": "weights", "gpu_share": 1}
+            for stage in ("detect", "segment", "recognise", "verify")
+        },
     }
     (folder / "groundmill.yaml").write_text(json.dumps(settings), encoding="utf-8")
     declared = json.dumps({"GPU": GPUS, "CPU": GPUS})

@@ -45,6 +45,10 @@ def share_inside(inner: Rle, outer: Rle) -> float:
     return float(coco_mask.iou([_coco(inner)], [_coco(outer)], [1])[0, 0])
 
 
+def iou(a: Rle, b: Rle) -> float:
+    return float(coco_mask.iou([_coco(a)], [_coco(b)], [0])[0, 0])
+
+
 def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
     """Drops pieces under `min_share` of the largest: one stray pixel would stretch the box across the picture."""
     pieces, count = ndimage.label(mask)

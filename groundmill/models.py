@@ -1,5 +1,6 @@
 """Which weights a model name stands for, and where they run."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,12 @@ from groundmill.hashing import digest, sha256_file
 
 # Configuration, tokenizers and safetensors. Pickled weights are never fetched.
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
+_WEIGHTS_INDEX = "model.safetensors.index.json"
+_PROCESSOR_FILES = """
+    generation_config.json preprocessor_config.json processor_config.json video_preprocessor_config.json
+    tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json vocab.json vocab.txt merges.txt
+    tokenizer.model spiece.model sentencepiece.bpe.model chat_template.jinja chat_template.json
+""".split()
 
 
 @dataclass(frozen=True)
@@ -72,24 +79,38 @@ def _folder_revision(folder: Path) -> str:
 
 
 def _holds_model(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and any(folder.glob("*.safetensors"))
+    shards = _shards_in(index) if (index := folder / _WEIGHTS_INDEX).is_file() else []
+    has_weights = any(folder.glob("*.safetensors")) and all((folder / each).is_file() for each in shards)
+    return has_weights and (folder / "config.json").is_file()
+
+
+def _shards_in(index: Path) -> list[str]:
+    return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import try_to_load_from_cache
 
     try:
-        snapshot = Path(snapshot_download(name, revision=revision, allow_patterns=_MODEL_FILES, local_files_only=True))
-    except (OSError, ValueError):
+        config = try_to_load_from_cache(name, "config.json", revision=revision)
+    except ValueError:  # not a hub id
         return None
-    return snapshot if _holds_model(snapshot) else None
+    return Path(config).parent if isinstance(config, str) and _holds_model(Path(config).parent) else None
 
 
 def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+    """File by file, as `from_pretrained` does: a mirror may serve a model's files and not their listing."""
+    from huggingface_hub import hf_hub_download
 
     try:
-        snapshot = Path(snapshot_download(name, revision=revision, allow_patterns=_MODEL_FILES))
+        snapshot = Path(hf_hub_download(name, "config.json", revision=revision)).parent
+        for file in _PROCESSOR_FILES:
+            _fetch_if_there(name, file, snapshot.name)
+        # The weights come last, so that a download which was cut short never passes for a whole one.
+        if not _fetch_if_there(name, "model.safetensors", snapshot.name):
+            index = _fetch_if_there(name, _WEIGHTS_INDEX, snapshot.name)
+            for shard in _shards_in(index) if index else ():
+                hf_hub_download(name, shard, revision=snapshot.name)
     except Exception as error:  # the hub client lets its HTTP library's errors through, besides its own
         raise BadInput(
             f"Model {name!r} is not a folder and could not be downloaded ({str(error).splitlines()[0]}). "
@@ -98,6 +119,20 @@ def _download(name: str, revision: str | None) -> Path:
     if not _holds_model(snapshot):
         raise BadInput(f"Model {name!r} has no config.json with .safetensors weights.")
     return snapshot
+
+
+def _fetch_if_there(name: str, file: str, commit: str) -> Path | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
+
+    try:
+        return Path(hf_hub_download(name, file, revision=commit))
+    except (EntryNotFoundError, HfHubHTTPError) as error:
+        # A mirror says 403 or 404 without the hub's headers, which the client reports as a failed connection.
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(each is not None and each.status_code in (403, 404) for each in responses):
+            return None
+        raise
 
 
 def best_device() -> str:

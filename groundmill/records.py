@@ -89,7 +89,28 @@ class Term:
     camera: str
     name: str
     appearance: str
-    source: Literal["instruction", "vlm", "list"]  # "list": the dataset's `vocabulary` setting
+    # "list": the dataset's `vocabulary` setting. "probe": looked for only so that it can be said to be absent.
+    source: Literal["instruction", "vlm", "list", "probe"]
+
+    @property
+    def is_expected(self) -> bool:
+        """Whether something says that it is there. A listed name says only what to look for."""
+        return self.source in ("instruction", "vlm")
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    """That the detector looked at a frame. A tracker carries its objects to the frames between."""
+
+    frame_id: str
+    backend: str
+    names: tuple[str, ...]  # of those that it looked for, the ones that could be said to be absent
+
+
+@dataclass(frozen=True, slots=True)
+class NameScore:
+    name: str
+    score: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,15 +123,24 @@ class Detection:
     # The same detector's box of that name in the mirrored picture, where it was asked. Both are 0 if it found none.
     mirror_score: float | None = None
     mirror_iou: float | None = None
+    names: tuple[NameScore, ...] = ()  # an open detector's best names for it
+    second_score: float | None = None  # where a closed-set detector drew and named the box, that one's score
 
 
 @dataclass(frozen=True, slots=True)
 class Segment:
+    """An object in one frame. Where the detector boxed it there, it has that detection's id."""
+
     object_id: str
     box: Box  # the mask's own box; the detector's where the mask is empty
     mask: Rle | None
     score: float  # the segmenter's estimate of the mask's IoU
     median_rgb: tuple[int, int, int] | None = None
+    # The rest is a tracker's. A hidden object has no mask, and the box where it was seen nearest in time.
+    frame_id: str | None = None
+    track_id: str | None = None
+    sighting: Literal["detected", "unchanged", "followed", "hidden"] = "detected"
+    likeness: float = 1.0  # of its colours to those of the sighting that it was followed from
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +151,7 @@ class Concept:
     box: Box
     name: str
     score: float
+    ranked_by: str | None = None  # the backend, where the scores for this very box are shares of one
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +162,7 @@ class Verdict:
     name: str
     confidence: float | None  # the probability of yes; None means unverified
     reply: str
+    is_trusted: bool = False  # it chooses among names, and its "no" is final
 
 
 @dataclass(frozen=True, slots=True)
@@ -322,6 +354,7 @@ class EpisodeLabels:
     gripper_events: list[GripperEvent] = field(default_factory=list)
     arm_paths: list[ArmPath] = field(default_factory=list)
     vocabulary: list[Term] = field(default_factory=list)
+    searches: list[Search] = field(default_factory=list)
     detections: list[Detection] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
     concepts: list[Concept] = field(default_factory=list)
@@ -343,12 +376,19 @@ class EpisodeLabels:
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]
 
+    def frames_by_camera(self) -> dict[str, list[Frame]]:
+        cameras = dict.fromkeys(frame.camera for frame in self.frames)
+        return {camera: [frame for frame in self.frames if frame.camera == camera] for camera in cameras}
+
     def detections_in(self, frame: Frame) -> list[Detection]:
         return [detection for detection in self.detections if detection.frame_id == frame.frame_id]
 
-    def segmented(self, frame: Frame) -> list[tuple[Detection, Segment]]:
+    def segmented(self, frame: Frame) -> list[tuple[Detection | None, Segment]]:
+        """The detector's boxes, best first, and then what a tracker followed into the frame."""
         segments = {segment.object_id: segment for segment in self.segments}
-        return [(detection, segments[detection.object_id]) for detection in self.detections_in(frame)]
+        detected = [(detection, segments[detection.object_id]) for detection in self.detections_in(frame)]
+        followed = (each for each in self.segments if each.frame_id == frame.frame_id and each.sighting != "detected")
+        return [*detected, *((None, each) for each in followed)]
 
     def concepts_in(self, frame: Frame) -> list[Concept]:
         return [concept for concept in self.concepts if concept.frame_id == frame.frame_id]
@@ -358,7 +398,7 @@ class EpisodeLabels:
 STAGE_TABLES: dict[str, tuple[str, ...]] = {
     "keyframes": ("frames", "dropped_frames", "gripper_events", "arm_paths"),
     "vocabulary": ("vocabulary",),
-    "detect": ("detections",),
+    "detect": ("searches", "detections"),
     "segment": ("segments",),
     "recognise": ("concepts",),
     "verify": ("verdicts",),

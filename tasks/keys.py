@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from groundmill.annotators.confidence import shipped
-from groundmill.annotators.stage_specs import StageSpec
+from groundmill.annotators.confidence import shipped_calibrations
+from groundmill.annotators.stage_specs import StageSpec, stage_settings
 from groundmill.hashing import digest
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import LEXICON_HASH
-from groundmill.settings.profiles import ANNOTATOR_STAGES, stage_settings
+from groundmill.names.common import common_objects
+from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DecideSettings, Settings
 from groundmill.sources import Source
 from groundmill.sources.labelled_source import LabelledSource
 
 # Raise a stage's number when a change to its code changes its output. That stage and the later ones then run again.
+# A backend has a version of its own.
 STAGE_VERSIONS = {
     "keyframes": 1,
     "vocabulary": 1,
@@ -21,7 +23,7 @@ STAGE_VERSIONS = {
     "recognise": 1,
     "verify": 1,
     "witness": 1,
-    "decide": 3,
+    "decide": 4,
     "import": 2,
 }
 _OPERATING_SETTINGS = {"urls", "api_key_env", "python", "precision", "batch_size", "replicas", "gpu_share"}
@@ -59,4 +61,7 @@ def _episode_of(planned: PlannedEpisode) -> list[str | None]:
 
 
 def decide_identity(settings: DecideSettings) -> str:
-    return digest("decide", STAGE_VERSIONS["decide"], LEXICON_HASH, shipped().model_dump(), settings.model_dump())
+    shipped = [each.model_dump() for each in shipped_calibrations() if each]
+    return digest(
+        "decide", STAGE_VERSIONS["decide"], LEXICON_HASH, common_objects().broader, shipped, settings.model_dump()
+    )

@@ -1,7 +1,6 @@
 """Which measurements and calibrations hold for a workspace's annotators as they are today."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from groundmill.evaluation import measurements
 from groundmill.evaluation.truth import Case
@@ -11,13 +10,12 @@ from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.release.error_rates import Judged, Measurement
-from groundmill.settings.calibration import Regime
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.keys import annotator_hash, decide_identity
 
 _REGIMES = """
-SELECT DISTINCT annotator_settings, if(mirror_score IS NULL, 'open', 'mirrored')
+SELECT DISTINCT annotator_settings, if(coalesce(mirror_score, second_score) IS NULL, 'open', 'closed')
 FROM detections JOIN raw.plan USING (dataset, episode)
 """
 
@@ -30,8 +28,8 @@ def _pipeline(annotators: str | None, regime: str, settings: Settings) -> str:
 def keep_measurement(
     workspace: Workspace, name: str, cases: Sequence[Case], answers: Sequence[Judged], *, was_fitted_on: bool = False
 ) -> None:
-    for regime in get_args(Regime):
-        if own := [case for case in cases if regime in measurements.regimes_of(case)]:
+    for regime in ("open", "closed"):
+        if own := [case for case in cases if measurements.regime_of(case) == regime]:
             episodes = {(case.labels.dataset, case.labels.episode) for case in own}
             measurement = Measurement(
                 measured_on=name,

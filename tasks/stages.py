@@ -7,8 +7,8 @@ from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
-from groundmill.annotators.stage_specs import StageSpec
 from groundmill.annotators.decide import decide
+from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import ServerDown
 from groundmill.lake.labels import LabelWriter, Results
 from groundmill.lake.reviews import reviews_by_episode
@@ -64,7 +64,7 @@ def _runs_in_driver(job: Job, episodes: Sequence[PlannedEpisode], stage: str) ->
     if stage == "witness":  # it has nothing to do for a single picture
         videos = [planned for planned in episodes if stage in planned.stage_keys and planned.length != 1]
         return len(videos) <= MAX_VIDEOS_WITNESSED_IN_DRIVER
-    return stage in job.specs and not job.specs[stage].needs_actor
+    return stage in job.specs and not job.specs[stage].backend.needs_actor
 
 
 def run_group(

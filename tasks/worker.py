@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from groundmill.annotators.stage_specs import StageFunction, StageSpec, load_stage
 from groundmill.annotators.frames import extract_frames, picture_problems
+from groundmill.annotators.stage_specs import StageFunction, StageSpec, load_stage
 from groundmill.annotators.witness.stage import witness
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown, Unreadable, brief, may_pass
 from groundmill.lake.tables import StageResult

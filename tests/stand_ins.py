@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
+from groundmill import names
+from groundmill.annotators import interfaces
 from groundmill.annotators.interfaces import Found
 from tests.lerobot_writer import COLOURS, identify
 
@@ -35,14 +37,21 @@ class OutOfMemoryError(RuntimeError):
     """Named as torch's is."""
 
 
-class _Backend:
+class _Backend(interfaces.Backend):
     def __init__(self, settings, model):
+        super().__init__(settings, model)
         self._batch_size = settings.batch_size
         _log(f"load {type(self).__name__}")
 
 
-class Detector(_Backend):
-    def detect(self, picture, terms):
+class Detector(_Backend, interfaces.Detector):
+    def looks_for(self, terms):
+        return {*COLOURS, *names.CAN_BE_ABSENT}
+
+    def detect(self, pictures, terms):
+        return [self._boxes(picture) for picture in pictures]
+
+    def _boxes(self, picture):
         episode, _, frame = identify(picture)
         if frame == 0:
             _log(f"detect {episode}")
@@ -62,7 +71,7 @@ class Detector(_Backend):
         ]
 
 
-class Segmenter(_Backend):
+class Segmenter(_Backend, interfaces.Segmenter):
     def segment(self, picture, boxes):
         coloured = np.any([_mask_of(picture, name) for name in COLOURS], axis=0)
         results = []
@@ -73,14 +82,14 @@ class Segmenter(_Backend):
         return results
 
 
-class Recogniser(_Backend):
+class Recogniser(_Backend, interfaces.Recogniser):
     def recognise(self, picture, terms, regions):
         return [
             Found(each.box, max(COLOURS, key=lambda name: _mask_of(each.crop, name).sum()), 0.9) for each in regions
         ]
 
 
-class Verifier(_Backend):
+class Verifier(_Backend, interfaces.Verifier):
     def verify(self, claims):
         return [(0.9 if _mask_of(region.crop, name).any() else 0.0, "yes") for region, name in claims]
 

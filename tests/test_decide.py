@@ -1,8 +1,10 @@
+"""Deciding on what DETR, SAM and a small VLM said."""
+
 import pytest
 
 from groundmill import masks, names
 from groundmill.annotators.decide import decide
-from groundmill.records import Concept, Detection, EpisodeLabels, Segment, Term, Verdict
+from groundmill.records import Concept, Detection, EpisodeLabels, Search, Segment, Term, Verdict
 from groundmill.settings.schema import DecideSettings
 from tests.builders import box_mask, frame
 
@@ -13,6 +15,7 @@ class Episode:
     def __init__(self, *vocabulary):
         terms = [Term("front", name, "", "instruction") for name in vocabulary]
         self.labels = EpisodeLabels("d", "0", [frame("f"), frame("g")], vocabulary=terms)
+        self.labels.searches = [Search(key, "detr", names.CAN_BE_ABSENT) for key in "fg"]
 
     def box(self, box, detected=None, recognised=None, yes=0.95, mask=None, mask_score=0.95, rgb=None, frame_id="f"):
         """`detected` and `recognised` are each a name and a score."""

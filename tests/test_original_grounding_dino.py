@@ -13,14 +13,13 @@ import pytest
 import torch
 from PIL import Image
 
-from groundmill.annotators import original_grounding_dino, original_grounding_dino_child
-from groundmill.annotators.original_grounding_dino import BERT_TOKENS, OriginalGroundingDinoDetector
-from groundmill.annotators.original_grounding_dino_child import Refused, check_weights, read_checkpoint
+from groundmill.annotators.backends import _grounding_dino_child
+from groundmill.annotators.backends._grounding_dino_child import Refused, check_weights, read_checkpoint
+from groundmill.annotators.backends.original_grounding_dino import BERT_TOKENS, OriginalGroundingDinoDetector
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.geometry import unit_cxcywh_to_box
 from groundmill.models import ModelRef
 from groundmill.records import Term
-from groundmill.settings.schema import StageSettings
 from tests.tiny_models import noise_picture, tiny_bert_tokenizer
 
 VOCABULARY = tiny_bert_tokenizer().get_vocab()
@@ -66,7 +65,15 @@ def write_vocabulary(folder):
 
 
 def detector_with(python, checkpoint):
-    return OriginalGroundingDinoDetector(StageSettings(python=python and str(python)), ModelRef(str(checkpoint), "rev"))
+    return OriginalGroundingDinoDetector(
+        OriginalGroundingDinoDetector.Settings(python=str(python)), ModelRef(str(checkpoint), "rev")
+    )
+
+
+@pytest.fixture(autouse=True)
+def _only_the_given_terms(monkeypatch):
+    """The stand-in dies of the word "robot"."""
+    monkeypatch.setattr("groundmill.annotators.interfaces.ABSORBING_NAMES", ())
 
 
 @pytest.fixture
@@ -84,7 +91,7 @@ def stand_in(tmp_path):
 
 def test_boxes_come_back_in_the_pixels_of_a_wide_picture_from_every_caption(stand_in, checkpoint):
     long_vocabulary = terms("cup", *(f"x{number}" for number in range(150)), "banana", "Cup bowl")
-    banana, cup = detector_with(stand_in, checkpoint).detect(PICTURE, long_vocabulary)
+    banana, cup = detector_with(stand_in, checkpoint).detect([PICTURE], long_vocabulary)[0]
     assert (banana.name, cup.name) == ("banana", "cup")
     assert (banana.score, cup.score) == pytest.approx((0.731, 0.5), abs=1e-3)
     assert banana.box == pytest.approx((150, 10, 200, 30), abs=1e-3)
@@ -99,8 +106,8 @@ def test_a_failure_costs_one_picture(stand_in, checkpoint, name, message, is_res
     detector = detector_with(stand_in, checkpoint)
     first_pid = detector._child._process.pid
     with pytest.raises(GroundmillError, match=message):
-        detector.detect(PICTURE, terms(name))
-    assert [each.name for each in detector.detect(PICTURE, terms("cup"))] == ["cup"]
+        detector.detect([PICTURE], terms(name))[0]
+    assert [each.name for each in detector.detect([PICTURE], terms("cup"))[0]] == ["cup"]
     assert (detector._child._process.pid != first_pid) == is_restarted
 
 
@@ -143,7 +150,7 @@ def test_without_the_hub_the_message_says_where_the_vocabulary_goes(stand_in, tm
     def offline(*arguments, **options):
         raise OSError
 
-    monkeypatch.setattr(original_grounding_dino, "hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(BadInput, match=f"put a copy at {tmp_path / 'vocab.txt'}"):
         detector_with(stand_in, tmp_path / "dino.pth")
 
@@ -207,7 +214,7 @@ with open("reference.json", "w") as file:
 
 @pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("GROUNDINGDINO_PYTHON"), reason="GROUNDINGDINO_PYTHON is not set")
-@pytest.mark.parametrize("config_name", original_grounding_dino_child.CONFIGS.values())
+@pytest.mark.parametrize("config_name", _grounding_dino_child.CONFIGS.values())
 def test_the_real_package_gives_what_it_gives_alone(tmp_path, checkpoint, config_name):
     python = Path(os.environ["GROUNDINGDINO_PYTHON"]).absolute()
     picture = noise_picture(640, 48)  # a strip, since a square would take a CPU ten times as long
@@ -217,7 +224,7 @@ def test_the_real_package_gives_what_it_gives_alone(tmp_path, checkpoint, config
     boxes = torch.tensor([unit_cxcywh_to_box(box, picture.size) for box in boxes.tolist()])
     scores = {"red cup": probabilities[:, 1:3].mean(1), "plate": probabilities[:, 4]}
 
-    found = detector_with(python, checkpoint).detect(picture, terms("red cup", "plate"))
+    found = detector_with(python, checkpoint).detect([picture], terms("red cup", "plate"))[0]
     checkpoint.unlink()  # most of a gigabyte
     assert len({round(each.score, 3) for each in found}) > 10
     for each in found:

@@ -11,8 +11,8 @@ from PIL import Image
 from safetensors.torch import load_file
 from transformers import SamConfig, SamImageProcessor, SamModel, SamProcessor
 
-from groundmill.annotators.original_sam import OriginalSamSegmenter, network_for
-from groundmill.annotators.sam import SamSegmenter
+from groundmill.annotators.backends.original_sam import OriginalSamSegmenter, network_for
+from groundmill.annotators.backends.sam import SamSegmenter
 from groundmill.errors import BadInput
 from groundmill.models import ModelRef, pin
 from groundmill.settings.schema import StageSettings

@@ -1,13 +1,13 @@
+from collections import OrderedDict
 from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import Sam3Processor, Sam3TrackerProcessor
+from transformers import Sam3Processor, Sam3TrackerModel, Sam3TrackerProcessor, Sam3TrackerVideoProcessor
 
-from groundmill.annotators import sam3
-from groundmill.annotators.interfaces import SCORE_FLOOR
-from groundmill.annotators.sam3 import Sam3Recogniser, Sam3Segmenter, concept_boxes
+from groundmill.annotators.backends.sam3 import Sam3Recogniser, Sam3Tracker, concept_boxes
+from groundmill.annotators.interfaces import ABSORBING_NAMES, SCORE_FLOOR
 from groundmill.errors import BadInput
 from groundmill.geometry import clip
 from groundmill.models import ModelRef, pin
@@ -33,13 +33,15 @@ def count_calls(module, request):
 def model(tmp_path_factory):
     folder = save_tiny_sam3(tmp_path_factory.mktemp("sam3"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sam3, "best_device", lambda: "cpu")  # exact comparisons need full precision
+        patch.setattr(
+            "groundmill.annotators.networks.best_device", lambda: "cpu"
+        )  # exact comparisons need full precision
         yield pin(str(folder), None, download=False)
 
 
 @pytest.fixture(scope="module")
 def segmenter(model):
-    return Sam3Segmenter(StageSettings(batch_size=2, precision="fp32"), model)
+    return Sam3Tracker(StageSettings(batch_size=2, precision="fp32"), model)
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +62,7 @@ def test_every_weight_of_both_models_comes_from_the_one_checkpoint(model, segmen
 
 
 def test_batched_masks_are_those_of_the_stock_pipeline_box_by_box(model, segmenter, request):
+    segmenter._features.clear()
     encodings = count_calls(segmenter._network.vision_encoder, request)
     decodings = count_calls(segmenter._network.mask_decoder, request)
     results = segmenter.segment(PICTURE, BOXES)
@@ -67,10 +70,11 @@ def test_batched_masks_are_those_of_the_stock_pipeline_box_by_box(model, segment
     assert (results[0][0] != results[1][0]).mean() > 0.05
 
     processor = Sam3TrackerProcessor.from_pretrained(model.folder())
+    network = Sam3TrackerModel.from_pretrained(model.folder())
     for box, (mask, score) in zip(BOXES, results, strict=True):
         inputs = processor(images=PICTURE, input_boxes=[[list(box)]], return_tensors="pt")
         with torch.inference_mode():
-            output = segmenter._network(**inputs, multimask_output=False)
+            output = network(**inputs, multimask_output=False)
         stock = processor.post_process_masks(output.pred_masks, inputs.original_sizes)[0][0, 0].numpy()
         assert (mask.shape, mask.dtype) == ((100, 200), bool)
         assert (mask != stock).mean() < 0.001
@@ -78,17 +82,37 @@ def test_batched_masks_are_those_of_the_stock_pipeline_box_by_box(model, segment
 
 
 def test_a_mask_that_fills_its_box_in_the_model_fills_it_in_the_picture(segmenter, monkeypatch):
-    def forward(input_boxes, **_):
-        cells = (input_boxes[0] * 32 / SAM3_SIDE_PX).round().int().tolist()
+    def forward(sparse_prompt_embeddings, **_):
+        cells = (sparse_prompt_embeddings[0] * 32 / SAM3_SIDE_PX).round().int().tolist()
         logits = -torch.ones(1, len(cells), 1, 32, 32)
         for index, (x1, y1, x2, y2) in enumerate(cells):
             logits[0, index, 0, y1:y2, x1:x2] = 1
-        return SimpleNamespace(pred_masks=logits, iou_scores=torch.ones(1, len(cells), 1))
+        return logits, torch.ones(1, len(cells), 1)
 
-    monkeypatch.setattr(segmenter._network, "forward", forward)
+    monkeypatch.setattr(
+        segmenter._network.prompt_encoder, "forward", lambda points, labels, boxes, masks: (boxes, None)
+    )
+    monkeypatch.setattr(segmenter._network.mask_decoder, "forward", forward)
     for box, (mask, _) in zip(BOXES, segmenter.segment(PICTURE, BOXES), strict=True):
         rows, columns = mask.nonzero()
         assert (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) == box
+
+
+def test_a_followed_mask_is_the_stock_video_pipelines_and_no_picture_is_encoded_twice(model, segmenter, request):
+    pictures = [PICTURE.rotate(angle) for angle in (3, 6, 9)]
+    encodings = count_calls(segmenter._network.vision_encoder, request)
+    followed = [list(segmenter.follow(pictures[0], box, pictures[1:])) for box in BOXES]
+    assert len(encodings) == 3
+
+    processor = Sam3TrackerVideoProcessor.from_pretrained(model.folder())
+    pixels = processor(images=pictures, return_tensors="pt").pixel_values
+    session = processor.init_video_session()
+    processor.add_inputs_to_inference_session(session, 0, 1, input_boxes=[[list(BOXES[1])]], original_size=(100, 200))
+    with torch.inference_mode():
+        outputs = [segmenter._network(session, frame=frame).pred_masks for frame in pixels]
+    for (mask, _), logits in zip(followed[1], outputs[1:], strict=True):
+        stock = processor.post_process_masks([logits], [[100, 200]])[0][0, 0].numpy()
+        assert 0 < stock.mean() < 1 and (mask != stock).mean() < 0.005
 
 
 @pytest.mark.parametrize(("presence", "scores"), [(0.9, [0.81, 0.27]), (0.5, [0.45]), (0.1, [])])
@@ -108,7 +132,7 @@ def test_concepts_are_those_of_the_stock_pipeline_from_one_vision_pass(model, re
     encodings = count_calls(recogniser._network.vision_encoder, request)
     found = recogniser.recognise(PICTURE, terms("cup", "paper towel", "cup"), [])
     assert len(encodings) == 1
-    assert {each.name for each in found} == {"cup", "paper towel"}
+    assert {each.name for each in found} == {"cup", "paper towel", *ABSORBING_NAMES}
 
     processor = Sam3Processor.from_pretrained(model.folder())
     for name in ("cup", "paper towel"):
@@ -123,12 +147,12 @@ def test_concepts_are_those_of_the_stock_pipeline_from_one_vision_pass(model, re
 
 def test_a_name_longer_than_the_text_encoder_is_cut_but_reported_whole(recogniser):
     name = "very " * 40 + "long cup"
-    assert {each.name for each in recogniser.recognise(PICTURE, terms(name), [])} == {name}
+    assert {each.name for each in recogniser.recognise(PICTURE, terms(name), [])} == {name, *ABSORBING_NAMES}
 
 
 def test_nothing_asked_gives_nothing(segmenter, recogniser):
     assert segmenter.segment(PICTURE, []) == []
-    assert recogniser.recognise(PICTURE, terms(" "), []) == []
+    assert {each.name for each in recogniser.recognise(PICTURE, terms(" "), [])} == set(ABSORBING_NAMES)
 
 
 def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypatch):
@@ -136,14 +160,15 @@ def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypat
         return segmenter.segment(PICTURE, BOXES)[0][0], recogniser.recognise(PICTURE, terms("cup"), [])[0].score
 
     mask, score = run()
-    for backend in (segmenter, recogniser):
-        monkeypatch.setattr(backend, "_precision", "bf16")
+    monkeypatch.setattr(recogniser, "_precision", "bf16")
+    monkeypatch.setattr(segmenter, "settings", StageSettings(precision="bf16"))
+    monkeypatch.setattr(segmenter, "_features", OrderedDict())
     bf16_mask, bf16_score = run()
     assert (mask != bf16_mask).mean() < 0.05
     assert 0 < abs(score - bf16_score) < 0.05
 
 
-@pytest.mark.parametrize(("backend", "model_type"), [(Sam3Segmenter, "sam3"), (Sam3Recogniser, "sam3_tracker")])
+@pytest.mark.parametrize(("backend", "model_type"), [(Sam3Tracker, "sam3"), (Sam3Recogniser, "sam3_tracker")])
 def test_a_checkpoint_without_the_needed_half_is_refused(tmp_path, backend, model_type):
     (tmp_path / "config.json").write_text(f'{{"model_type": "{model_type}"}}')
     with pytest.raises(BadInput, match="not a full SAM 3"):

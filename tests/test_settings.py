@@ -1,10 +1,11 @@
 import pytest
 
+from groundmill.annotators.stage_specs import stage_settings
 from groundmill.errors import BadInput
 from groundmill.settings import profiles
-from groundmill.settings.profiles import stage_settings
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace, add_dataset
+from groundmill.tasks.keys import annotator_hash
 
 CLEAN = "profile: cpu\ndatasets:\n  - name: café\n    path: data/one\ndecide:\n  min_confidence: 0.7\n"
 
@@ -43,11 +44,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, text, encodin
         ("stages: {detect: {urls: 'http://127.0.0.1:1/v1'}}", "needs `backend: vlm`"),
         ("stages: {verify: {urls: 'localhost:8000'}}", "stages.verify.urls"),
         ("stages: {vocabulary: {model: some/model}}", "runs no model"),
+        ("stages: {detect: {max_boxs: 3}}", "stages.detect.* max_boxs is not a setting. Did you mean 'max_boxes'"),
+        ("stages: {segment: {closed_list_model: a/b}}", "for 'sam2': closed_list_model is not a setting"),
+        ("stages: {detect: {backend: groundingdino-py, model: a.pth}}", "python: Field required"),
+        ("stages: {detect: {backend: 'tests.stand_ins:Verifier'}}", "not a subclass of that stage's"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
-        opened(tmp_path, text)
+        annotator_hash(opened(tmp_path, text).settings)  # as every run does first
 
 
 def test_paths_are_relative_to_the_workspace(tmp_path):

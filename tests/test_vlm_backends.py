@@ -4,12 +4,11 @@ import pytest
 from PIL import Image
 
 from groundmill.annotators import stages
+from groundmill.annotators.backends.vlm import CropNamer, VlmLister, VlmVerifier
 from groundmill.annotators.interfaces import Region
-from groundmill.annotators.vlm_backends import CropNamer, VlmLister, VlmVerifier
 from groundmill.errors import GroundmillError
 from groundmill.models import ModelRef
 from groundmill.records import EpisodeLabels
-from groundmill.settings.schema import StageSettings
 from tests.builders import frame
 from tests.scripted_server import completion, scripted_server
 
@@ -21,7 +20,7 @@ def logs(**probabilities):
 
 
 def backend(backend_class, server, **settings):
-    return backend_class(StageSettings(urls=[server.url], **settings), ModelRef("Qwen/Qwen3.5-9B", "served"))
+    return backend_class(backend_class.Settings(urls=[server.url], **settings), ModelRef("Qwen/Qwen3.5-9B", "served"))
 
 
 @pytest.mark.parametrize(
@@ -79,7 +78,16 @@ def test_each_camera_gets_the_listing_and_the_instructions_nouns():
         stages.list_vocabulary(labels, backend(VlmLister, server))
     for camera in ("front", "wrist"):
         terms = [(each.name, each.appearance, each.source) for each in labels.terms(camera)]
-        assert terms == [("mug", "red", "instruction"), ("sponge", "green", "vlm")]
+        assert terms[:3] == [("mug", "red", "instruction"), ("sponge", "green", "vlm"), ("mug", "x", "vlm")]
+        assert {source for *_, source in terms[3:]} == {"probe"}
+    assert [each.name for each in labels.terms("front")] == [each.name for each in labels.terms("wrist")]
+
+
+def test_the_whole_items_of_a_listing_that_was_cut_off_are_kept():
+    cut = completion('{"objects": [{"name": "pot", "appearance": "steel"}, {"name": "paper tow', "length")
+    with scripted_server(lambda request: (200, cut)) as server:
+        terms = backend(VlmLister, server).list_objects(episode().frames[:1])
+    assert ([each.name for each in terms], server.requests[0]["max_tokens"]) == (["pot"], 2048)
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,8 @@ def save_tiny_sam3(folder):
         initializer_range=0.2,
         memory_attention_hidden_size=32,
         memory_attention_num_layers=1,
+        memory_attention_rope_feat_sizes=[8, 8],
+        memory_encoder_output_channels=16,
         memory_attention_feed_forward_hidden_size=32,
         memory_encoder_hidden_size=32,
         mask_downsampler_embed_dim=32,
@@ -108,6 +110,7 @@ def save_tiny_sam3(folder):
     # Sure of its masks and that a concept is present, so that something passes the thresholds.
     torch.nn.init.constant_(network.detector_model.detr_decoder.presence_head.layer3.bias, 5.0)
     torch.nn.init.constant_(network.tracker_model.mask_decoder.iou_prediction_head.proj_out.bias, 3.0)
+    torch.nn.init.constant_(network.tracker_model.mask_decoder.pred_obj_score_head.proj_out.bias, 5.0)
     network.save_pretrained(folder, save_original_format=False)
     size = {"height": SAM3_SIDE_PX, "width": SAM3_SIDE_PX}
     images, videos = transformers.Sam3ImageProcessor(size=size), transformers.Sam2VideoVideoProcessor(size=size)

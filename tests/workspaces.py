@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
-from groundmill.annotators.stage_specs import load_stage
 from groundmill.annotators.decide import decide
+from groundmill.annotators.stage_specs import load_stage
 from groundmill.annotators.witness.stage import witness
 from groundmill.lake.index import connect
 from groundmill.lake.labels import LabelWriter

@@ -1,24 +1,26 @@
 """From what the witness saw to labels, roles, contacts, tracks and paths."""
 
+from collections import defaultdict
+
 from groundmill.annotators.witness.relabelling import Objects
 from groundmill.annotators.witness.testimony import Testimony
 from groundmill.annotators.witness.tracks import Tracks
 from groundmill.records import Contact, EpisodeLabels, Track
 from groundmill.scoring.rivals import instances_of, rivals_of
 
+MIN_ROBOT_SHARE = 0.4
+
 
 def apply_witness(labels: EpisodeLabels) -> None:
     """`labels.objects` must hold each region's own verdict. With no witness rows, they stay as they are."""
     labels.roles, labels.tracks, labels.contacts, labels.image_paths = [], [], [], []
-    if not (labels.links or labels.movements):
+    if not (labels.links or labels.movements or any(each.track_id for each in labels.segments)):
         return
     objects, tracks = Objects({each.object_id: each for each in labels.objects}), Tracks(labels)
     carried = {each for movement in labels.movements if movement.object_id for each in tracks.of(movement.object_id)}
     robot = [each for each in labels.robot_regions if each.object_id not in carried]
-    for each in robot:
-        objects.change(
-            each.object_id, label="robot", kind="robot", kept=False, drop_reason="robot_or_hand", other_names=()
-        )
+    for object_id in _with_their_tracks({each.object_id for each in robot}, labels):
+        objects.change(object_id, label="robot", kind="robot", kept=False, drop_reason="robot_or_hand", other_names=())
     for track in tracks:
         objects.vote(track)
     Testimony(labels, objects, tracks).give()
@@ -34,6 +36,15 @@ def apply_witness(labels: EpisodeLabels) -> None:
         if held.frame_id == objects[each.object_id].frame_id
     ]
     labels.objects = list(objects.values())
+
+
+def _with_their_tracks(robot_ids: set[str], labels: EpisodeLabels) -> set[str]:
+    """What a tracker followed is the robot throughout, if the witness took it for that in a good part of its frames."""
+    followed = defaultdict(set)
+    for each in labels.segments:
+        if each.track_id and each.mask:
+            followed[each.track_id].add(each.object_id)
+    return robot_ids.union(*(ids for ids in followed.values() if len(ids & robot_ids) >= MIN_ROBOT_SHARE * len(ids)))
 
 
 def _mark_twins(labels: EpisodeLabels, objects: Objects) -> None:

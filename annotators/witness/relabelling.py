@@ -13,7 +13,16 @@ from groundmill.records import SceneObject
 MIN_VOTE_SHARE = 2 / 3
 MIN_VOTES = 2
 # Doubts about a region's name, which other keyframes can settle. Doubts about the region itself stand.
-_NAMING_DOUBTS = (None, "no_name", "unknown_name", "low_confidence", "unverified", "verifier_doubts", "seen_once")
+_NAMING_DOUBTS = (
+    None,
+    "no_name",
+    "unknown_name",
+    "low_confidence",
+    "unverified",
+    "verifier_doubts",
+    "seen_once",
+    "unlikely",
+)
 
 
 class Objects(dict[str, SceneObject]):

@@ -41,7 +41,7 @@ def witness(source: Recordings, labels: EpisodeLabels) -> None:
     labels.links += [link for shot in shots for link in twin_links(shot)]
     for index in dict.fromkeys(frame.frame_index for frame in labels.frames):
         labels.links += camera_links([shot for shot in shots if shot.frame.frame_index == index])
-    for camera in dict.fromkeys(frame.camera for frame in labels.frames):
+    for camera in labels.frames_by_camera():
         own = [shot for shot in shots if shot.frame.camera == camera]
         labels.links += keyframe_links(own)
         _watch_holds(source, labels, own)

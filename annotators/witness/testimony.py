@@ -94,7 +94,7 @@ class Testimony:
         track = self._tracks.of(object_id)
         best = {each.frame_id: each for each in self._objects.best_in_each_frame(track)}
         best |= {self._objects[each].frame_id: self._objects[each] for each in track if each in own}
-        named = [each.object_id for each in best.values() if each.drop_reason not in ("blocked", "too_small")]
+        named = [each.object_id for each in best.values() if each.drop_reason not in ("blocked", "too_small", "hidden")]
         for each in named:
             self._objects.keep(each, mention.name, score, self._tracks.of(spared_id) if spared_id else ())
         return named

@@ -13,11 +13,13 @@ _TRUST = ("carried", "place", "geometry", "looks")
 
 class Tracks:
     def __init__(self, labels: EpisodeLabels) -> None:
-        frames = {frame.frame_id: frame for frame in labels.frames}
-        self.frame_of = {each.object_id: frames[each.frame_id] for each in labels.detections}
+        self.frame_of = {each.object_id: frame for frame in labels.frames for _, each in labels.segmented(frame)}
         self._box_of = {each.object_id: each.box for each in labels.segments}
         self._members: dict[str, list[str]] = {}
         self.lookalikes: list[Link] = []  # between cameras
+        for each in labels.segments:
+            if each.track_id and each.sighting != "hidden":
+                self.join(each.track_id, each.object_id)
         links = (link for link in labels.links if link.basis in _TRUST)
         for link in sorted(links, key=lambda link: (_TRUST.index(link.basis), -link.score)):
             if link.basis == "looks" and self.frame_of[link.object_id].camera != self.frame_of[link.other_id].camera:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -17,8 +18,12 @@ if TYPE_CHECKING:
     from groundmill.settings.schema import Settings
     from groundmill.settings.workspace import Workspace
 
-_LABELLED_SET = "A labelled set, such as a COCO folder."
-MaxImagesOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N images.")]
+_LABELLED_SET = "A labelled set, such as a COCO folder; or recordings, with --labels."
+LabelsOption = Annotated[
+    list[Path] | None,
+    typer.Option("--labels", exists=True, dir_okay=False, metavar="FILE", help="Boxes on some of PATH's keyframes."),
+]
+MaxImagesOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N images, or episodes.")]
 
 
 @dataclass(frozen=True)
@@ -32,13 +37,18 @@ class _Material:
     notes: Sequence[str] = ()
 
 
-def _annotated_blind(workspace: "Workspace", path: str, max_images: int | None, format_name: str | None) -> _Material:
-    from groundmill.evaluation.cases import LabelledSet
+def _annotated_blind(
+    workspace: "Workspace", path: str, max_images: int | None, format_name: str | None, label_files: Sequence[Path]
+) -> _Material:
+    from groundmill.evaluation.cases import LabelledEpisodes, LabelledSet
     from groundmill.lake.labels import Results
     from groundmill.lake.store import Lake
 
-    listed = as_listed(dataset_from_options(path, None, None, format=format_name))
-    labelled = LabelledSet(listed.model_copy(update={"max_episodes": max_images}))
+    dataset = as_listed(dataset_from_options(path, None, None, format=format_name))
+    # A dataset that the workspace lists is measured with its own cameras, vocabulary, and names to rename and block.
+    dataset = next((each for each in workspace.datasets if each.path == dataset.path), dataset)
+    dataset = dataset.model_copy(update={"max_episodes": max_images})
+    labelled = LabelledEpisodes(dataset, label_files) if label_files else LabelledSet(dataset)
     start_prefect()
     from groundmill.flows.measure import annotate_blind, blind_workspace
 
@@ -48,13 +58,19 @@ def _annotated_blind(workspace: "Workspace", path: str, max_images: int | None, 
     cases, notes = labelled.cases(lake, plan), []
     if names := labelled.blind.vocabulary:
         notes.append(f"The annotators were given {len(names):,} names to look for, but not which picture holds which.")
-    if len(cases) < len(plan):
+    if isinstance(labelled, LabelledEpisodes):
+        if left_out := labelled.frame_count - sum(len(case.truths) for case in cases):
+            notes.append(
+                f"Left out as no annotated keyframe: {left_out:,} of {labelled.frame_count:,} labelled frames."
+            )
+    elif len(cases) < len(plan):
         notes.append(f"Left out as absent, unreadable or failed: {len(plan) - len(cases):,} of {len(plan):,} images.")
-    return _Material(listed.name, cases, blind.settings, Results(lake, plan).models, notes)
+    return _Material(dataset.name, cases, blind.settings, Results(lake, plan).models, notes)
 
 
 def measure(
     path: Annotated[str, typer.Argument(metavar="PATH", help=_LABELLED_SET)],
+    label_files: LabelsOption = None,
     max_images: MaxImagesOption = None,
     format_name: FormatOption = None,
     profile: ProfileOption = None,
@@ -65,7 +81,7 @@ def measure(
 
     profile_name: Any = profile and profile.value
     workspace = Workspace.open_or_default(profile=profile_name)
-    material = _annotated_blind(workspace, path, max_images, format_name)
+    material = _annotated_blind(workspace, path, max_images, format_name, label_files or ())
     from groundmill.evaluation import summary
     from groundmill.evaluation.measurements import fitted_pictures
     from groundmill.evaluation.scores import judge_answers, score_boxes
@@ -102,6 +118,7 @@ def calibrate(
         str | None, typer.Argument(metavar="[PATH]", help=f"{_LABELLED_SET} By default, the reviewed frames.")
     ] = None,
     precision: Annotated[float, typer.Option(help="The share of kept labels that should be right.")] = 0.95,
+    label_files: LabelsOption = None,
     max_images: MaxImagesOption = None,
     format_name: FormatOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would cost, and change nothing.")] = False,
@@ -114,7 +131,9 @@ def calibrate(
     if not 0.5 <= precision < 1:
         raise BadInput(f"--precision is a share from 0.5 to under 1, such as 0.95, and not {precision:g}.")
     workspace = Workspace.open()
-    material = _annotated_blind(workspace, path, max_images, format_name) if path else _reviewed(workspace)
+    material = (
+        _annotated_blind(workspace, path, max_images, format_name, label_files or ()) if path else _reviewed(workspace)
+    )
     from groundmill.evaluation import summary
     from groundmill.evaluation.fitting import fit
     from groundmill.tasks.measuring import keep_measurement

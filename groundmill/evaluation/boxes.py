@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from groundmill import names
-from groundmill.annotators.confidence import min_mask_score, regime_of
-from groundmill.annotators.naming import best_concept
+from groundmill.annotators.confidence import detector_class, min_mask_score
+from groundmill.annotators.evidence import Evidence, Sighting
+from groundmill.annotators.naming import kind_of
 from groundmill.evaluation.truth import FrameTruth, goes_by, plain
 from groundmill.geometry import Box, iou, share_inside
+from groundmill.names.common import common_objects
 from groundmill.records import EpisodeLabels, Frame, SceneObject
 from groundmill.settings.schema import DecideSettings
 
 MATCH_IOU = 0.5
 INSIDE_CROWD_SHARE = 0.5
-STAGE_SCORE = 0.5  # what a stage would keep if it were the last
+STAGE_SCORE = 0.5  # what a stage would keep if it were the last, unless the detector has its own floor
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ def _leftover(each: Predicted, truth: FrameTruth) -> bool | None:
     is_on_required = any(true in truth.required for true in on)
     if any(in_crowd) or (not is_on_required and any(true in ignored for true in on)):
         return None
+    if any(common_objects().broader.get(plain(true.label or "")) == each.name for true in on):
+        return None  # true, but not the name that the truth asks for
     if truth.state_of(each.name) or plain(each.name) in truth.covered_everywhere:
         return False
     # The truth has no word on that name, but may know this very object: twice boxed, or as something else.
@@ -67,24 +71,33 @@ def kept_in(labels: EpisodeLabels, frame_id: str) -> list[Predicted]:
 
 
 def after_each_stage(
-    labels: EpisodeLabels, frame: Frame, settings: DecideSettings
+    labels: EpisodeLabels, tracks: Sequence[Evidence], frame: Frame, settings: DecideSettings
 ) -> Iterator[tuple[str, list[Predicted]]]:
     """What the pipeline would give if it ended there, and took each model at its word. `labels` is decided."""
-    segmented, concepts = labels.segmented(frame), labels.concepts_in(frame)
-    detected = {d.object_id: d for d, _ in segmented if d.name and d.score >= STAGE_SCORE}
-    yield "detect", [Predicted(d.object_id, d.name or "", d.box, d.score) for d in detected.values()]
-    outlined = [(d, s) for d, s in segmented if s.mask and s.score >= min_mask_score(regime_of(d), settings)]
+    seen = [(track, each) for track in tracks for each in track.sightings if each.frame.frame_id == frame.frame_id]
+
+    def predicted(track: Evidence, sighting: Sighting, name: str | None, box: Box) -> Iterator[Predicted]:
+        if name and (name in track.listed or kind_of(names.canonical(name)) == "thing"):
+            yield Predicted(sighting.segment.object_id, name, box, track.detection.score)
+
+    sure = [(track, each) for track, each in seen if track.detection.score >= _stage_score(track)]
+    yield "detect", [p for t, e in sure if e.detection for p in predicted(t, e, e.detection.name, e.detection.box)]
+    outlined = [(t, e) for t, e in seen if e.segment.mask and e.segment.score >= min_mask_score(t, settings)]
     yield (
         "segment",
-        [Predicted(d.object_id, d.name or "", s.box, d.score) for d, s in outlined if d.object_id in detected],
+        [p for t, e in outlined if (t, e) in sure for p in predicted(t, e, t.detection.name, e.segment.box)],
     )
-    named = []
-    for found, segment in outlined:
-        if (concept := best_concept(segment.box, concepts)) and concept.score >= STAGE_SCORE:
-            named.append(Predicted(found.object_id, concept.name, segment.box, concept.score))
-        elif found.object_id in detected:
-            named.append(Predicted(found.object_id, found.name or "", segment.box, found.score))
-    yield "recognise", named
-    refused = {(v.object_id, names.canonical(v.name)) for v in labels.verdicts if (v.confidence or 0) < STAGE_SCORE}
-    yield "verify", [each for each in named if (each.object_id, names.canonical(each.name)) not in refused]
+    named = [
+        (track, found)
+        for track, each in outlined
+        if (track, each) in sure or (not track.ranked_by and any(c.score >= STAGE_SCORE for c in each.concepts))
+        for found in predicted(track, each, next(iter(track.candidate_names()), None), each.segment.box)
+    ]
+    yield "recognise", [found for _, found in named]
+    verdicts = ((track.verdicts.get(found.name), found) for track, found in named)
+    yield "verify", [found for verdict, found in verdicts if not verdict or (verdict.confidence or 0) >= STAGE_SCORE]
     yield "decide", kept_in(labels, frame.frame_id)
+
+
+def _stage_score(track: Evidence) -> float:
+    return detector_class(track.detector).rival_floor or STAGE_SCORE

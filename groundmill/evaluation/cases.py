@@ -1,9 +1,12 @@
 """Pairing the lake's raw model outputs with a truth: a labelled set's, or reviewers'."""
 
+import glob
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from groundmill.annotators.reviewed import reviewed_truth
 from groundmill.errors import BadInput, Unreadable
+from groundmill.evaluation.labelled_frames import LabelledFrames, episode_cases
 from groundmill.evaluation.truth import Case, FrameTruth, plain
 from groundmill.lake.labels import Results
 from groundmill.lake.reviews import reviews_by_episode
@@ -15,6 +18,7 @@ from groundmill.sources import open_source
 from groundmill.sources.labelled_source import LabelledSource
 
 MAX_CASES = 5000  # they are held in memory with their pictures, and this many give a rate to half a point
+MAX_EPISODES = 500
 EPISODES_TO_LEARN_NAMES_FROM = 2000
 _RAW_TABLES = [table for stage in STAGES if stage != "decide" for table in STAGE_TABLES[stage]]
 
@@ -72,6 +76,28 @@ class LabelledSet:
             )
             # A picture with no annotation at all may be one that nobody has got to yet.
             yield frame.frame_id, FrameTruth(objects, coverage, roles, self._covered if objects else frozenset())
+
+
+class LabelledEpisodes:
+    """Recordings, which the annotators see whole, and the truth of some of their keyframes."""
+
+    def __init__(self, dataset: DatasetSettings, label_files: Sequence[Path]) -> None:
+        if isinstance(source := open_source(dataset), LabelledSource):
+            raise BadInput(f"{dataset.path} has labels of its own: leave out --labels.")
+        self._files = [LabelledFrames(path, Path(dataset.path).name) for path in label_files]
+        if not (images := [image for file in self._files for image in file.images]):
+            raise BadInput(f"No labelled image has the `dataset` {Path(dataset.path).name!r}, or none at all.")
+        self.frame_count, episodes = len(images), source.episodes()
+        if all(image.episode for image in images):  # or which are labelled shows only once they are read
+            if not (episodes := [each for each in episodes if each in {image.episode for image in images}]):
+                raise BadInput(f"{dataset.path} has none of the labelled episodes, such as {images[0].episode!r}.")
+            dataset = dataset.model_copy(update={"episodes": tuple(map(glob.escape, episodes))})
+        if len(episodes) > MAX_EPISODES:
+            raise BadInput(f"At most {MAX_EPISODES:,} episodes can be measured at once.")
+        self.blind = dataset
+
+    def cases(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> list[Case]:
+        return episode_cases(_annotated(lake, plan), self._files)
 
 
 def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collection[str]) -> list[Case]:

@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from groundmill.annotators.confidence import Features
+from groundmill.annotators.confidence import UNFITTED
 from groundmill.annotators.coverage import candidate_sets
 from groundmill.annotators.decide import candidates, renames_of
+from groundmill.annotators.evidence import Features, evidence_in
 from groundmill.errors import BadInput
 from groundmill.evaluation.answers import set_is_right
 from groundmill.evaluation.boxes import Predicted, kept_in, match
@@ -67,12 +68,13 @@ def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) ->
         by_fold = [each.model_copy(update={"labels": nothing | each.labels}) for each in fitted]
         curve[target] = score_boxes(cases, under(by_fold))["decide"]
     set_rows = [row for case in cases for row in _set_rows(case, under(by_fold))]
+    unfitted = dict.fromkeys(final.labels, UNFITTED["sets"])  # and not the shipped weights, for the same reason
     by_fold = [
-        each.model_copy(update={"sets": _weights(_without(set_rows, fold), blank.precision)})
+        each.model_copy(update={"sets": unfitted | _weights(_without(set_rows, fold), blank.precision)})
         for fold, each in enumerate(by_fold)
     ]
     return Fit(
-        calibration=final.model_copy(update={"sets": _weights(set_rows, blank.precision)}),
+        calibration=final.model_copy(update={"sets": unfitted | _weights(set_rows, blank.precision)}),
         curve=dict(sorted(curve.items())),
         answers=judge_answers(cases, under(by_fold)),
     )
@@ -92,12 +94,12 @@ def _label_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
     for frame_id, truth in case.truths.items():
         found = [each for each in everything if each.passes_the_rest and each.judged.frame_id == frame_id]
         # `decide` drops a second box on one thing whatever its confidence, so it is neither right nor wrong.
-        scores = [each.features["prior"] for each in found]
+        scores = [each.features["support"] for each in found]
         best = suppress_duplicates([each.judged.box for each in found], scores, SECOND_BOX_IOU)
         predictions = [Predicted(str(n), found[n].judged.label or "", found[n].judged.box, scores[n]) for n in best]
         verdicts = match(predictions, truth).verdicts
         rows += [
-            _Row(_fold_of(case), found[n].regime, found[n].features, is_right)
+            _Row(_fold_of(case), found[n].track.regime, found[n].features, is_right)
             for n in best
             if (is_right := verdicts[str(n)]) is not None
         ]
@@ -106,11 +108,12 @@ def _label_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
 
 def _set_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
     rows, labels = [], decided(case, settings := settings_for(case))
-    for each in candidate_sets(labels, renames_of(settings)):
+    tracks = {each.segment.object_id: track for track in evidence_in(labels) for each in track.sightings}
+    for each in candidate_sets(labels, tracks, renames_of(settings)):
         if (truth := case.truths.get(each.frame_id)) and truth.state_of(each.name):
             objects = [other for other in labels.objects if other.frame_id == each.frame_id]
             is_right = set_is_right(each.name, objects, truth, match(kept_in(labels, each.frame_id), truth))
-            rows.append(_Row(_fold_of(case), each.regime, each.features, is_right))
+            rows.append(_Row(_fold_of(case), each.track.regime, each.features, is_right))
     return rows
 
 

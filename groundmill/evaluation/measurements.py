@@ -1,11 +1,11 @@
 """Keeping measurements in the lake, and finding those that hold for today's annotators."""
 
 from collections.abc import Sequence
-from typing import get_args
 
 from pydantic import ValidationError
 
-from groundmill.annotators.confidence import regime_of, shipped
+from groundmill.annotators.confidence import calibration_for
+from groundmill.annotators.evidence import evidence_in
 from groundmill.errors import GroundmillError
 from groundmill.evaluation.cases import reviewed_cases
 from groundmill.evaluation.scores import judge_answers
@@ -15,7 +15,6 @@ from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.release.error_rates import Measurement
-from groundmill.settings.calibration import Regime
 from groundmill.settings.schema import DecideSettings, Settings
 
 REVIEWED = "reviewed frames"
@@ -27,16 +26,17 @@ def _worth(measurement: Measurement) -> tuple[int, bool]:
 
 def fitted_pictures(cases: Sequence[Case], settings: DecideSettings) -> int:
     """How many of them the weights in force were fitted on."""
-    own = settings.calibration
-    seen = {
-        regime: set((own if own and regime in own.labels else shipped()).pictures.split())
-        for regime in get_args(Regime)
-    }
-    return sum(len(case.picture_hashes & seen[regime]) for case in cases for regime in regimes_of(case))
+    seen = 0
+    for case in cases:
+        in_force = (calibration_for("labels", track, settings) for track in evidence_in(case.labels))
+        seen += len(case.picture_hashes & {each for fitted in in_force if fitted for each in fitted.pictures.split()})
+    return seen
 
 
-def regimes_of(case: Case) -> set[Regime]:
-    return set(map(regime_of, case.labels.detections))
+def regime_of(case: Case) -> str | None:
+    """Whether the detector knew the whole list of names, as `tasks.measuring` tells it in SQL."""
+    kinds = ("open" if (d.mirror_score, d.second_score) == (None, None) else "closed" for d in case.labels.detections)
+    return next(kinds, None)
 
 
 def store(measurement: Measurement, storage: Storage, pipeline: str) -> None:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from groundmill.annotators.decide import decide
+from groundmill.annotators.evidence import evidence_in
 from groundmill.evaluation.answers import judge
 from groundmill.evaluation.boxes import MATCH_IOU, Matching, after_each_stage, kept_in, match
 from groundmill.evaluation.truth import Case, FrameTruth
@@ -44,12 +45,13 @@ def score_boxes(cases: Sequence[Case], settings_for: SettingsFor) -> dict[str, B
     precision: dict[str, list[tuple[str, bool | None]]] = defaultdict(list)
     recall: dict[str, list[tuple[str, bool | None]]] = defaultdict(list)
     for case in cases:
-        labels = decided(case, settings := settings_for(case))
+        labels, tracks = decided(case, settings := settings_for(case)), evidence_in(case.labels)
         for frame in (frame for frame in labels.frames if frame.frame_id in case.truths):
-            truth, boxes = case.truths[frame.frame_id], [each.box for each in labels.detections_in(frame)]
+            truth = case.truths[frame.frame_id]
+            boxes = [(found or each).box for found, each in labels.segmented(frame) if each.sighting != "hidden"]
             found = (any(iou(true.box, box) >= MATCH_IOU for box in boxes) for true in truth.required)
             recall["proposed"] += [(case.name, is_found) for is_found in found]
-            for stage, predictions in after_each_stage(labels, frame, settings):
+            for stage, predictions in after_each_stage(labels, tracks, frame, settings):
                 matching = match(predictions, truth)
                 precision[stage] += [(case.name, verdict) for verdict in matching.verdicts.values()]
                 recall[stage] += [(case.name, true in matching.matched.values()) for true in truth.required]

@@ -46,8 +46,7 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             roles=_in(labels.roles, frame_ids),
             tracks=_in(labels.tracks, frame_ids),
             paths=tuple(path for frame in frames for path in paths_in(frame, labels)),
-            # A listed name says what to look for, and not that it is there.
-            vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.source != "list"})),
+            vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.is_expected})),
         )
 
 

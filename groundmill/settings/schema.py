@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
 
 from groundmill.errors import BadInput
 from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
@@ -59,29 +59,33 @@ class KeyframeSettings(StrictModel):
 
 
 class StageSettings(StrictModel):
-    """One annotator. What is left unset comes from the profile."""
+    """What every backend has. Each subclasses it, with its defaults and its own settings."""
 
     backend: Text = ""
     model: Text | None = None
     revision: Text | None = None
-    proposals_model: Text | None = None  # detect: a SAM that adds nameless boxes
-    image_size_px: int | None = Field(default=None, ge=128, le=2048, multiple_of=64)  # SAM's input
-    max_boxes: int = Field(default=40, ge=1, le=1000)  # per frame: kept by detect, or named by a VLM
+    image_size_px: int | None = Field(default=None, ge=128, le=2048, multiple_of=32)  # the model's input
+    max_boxes: int = Field(default=40, ge=1, le=1000)  # per frame: kept by detect, or named by recognise
     urls: Urls = ()  # OpenAI-compatible servers; none loads the model in the actor
     api_key_env: Text | None = None
-    python: Text | None = None  # for a backend that runs in an environment of its own
     precision: Precision | None = None  # None: bf16 on a GPU that has it
     batch_size: int = Field(default=8, ge=1)
     replicas: int | None = Field(default=None, ge=1)
     gpu_share: float = Field(default=1.0, ge=0, le=1)
 
 
+class ChosenSettings(StageSettings):
+    """What the user set for a stage. The backend checks the keys that are its own."""
+
+    model_config = ConfigDict(extra="allow")
+
+
 class StageOverrides(StrictModel):
-    vocabulary: StageSettings = StageSettings()
-    detect: StageSettings = StageSettings()
-    segment: StageSettings = StageSettings()
-    recognise: StageSettings = StageSettings()
-    verify: StageSettings = StageSettings()
+    vocabulary: ChosenSettings = ChosenSettings()
+    detect: ChosenSettings = ChosenSettings()
+    segment: ChosenSettings = ChosenSettings()
+    recognise: ChosenSettings = ChosenSettings()
+    verify: ChosenSettings = ChosenSettings()
 
 
 class DecideSettings(StrictModel):

@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from groundmill.errors import BadInput
 from groundmill.hashing import digest
 from groundmill.settings.calibration import Calibration
-from groundmill.settings.profiles import ANNOTATOR_STAGES, profile_for_this_machine, stage_settings
+from groundmill.settings.profiles import profile_for_this_machine
 from groundmill.settings.schema import DatasetSettings, Profile, Settings
 from groundmill.settings.yaml_files import read_yaml, validate, write_yaml
 
@@ -40,8 +40,6 @@ class Workspace:
                 "Run `groundmill add PATH` there, or set GROUNDMILL_WORKSPACE to a workspace."
             )
         settings = validate(Settings, read_yaml(path) | ({"profile": profile} if profile else {}), path)
-        for stage in ANNOTATOR_STAGES:
-            stage_settings(settings, stage)
         if "://" in settings.lake and not re.match(r"s3://\w", settings.lake):
             raise BadInput(f"{path}: lake must be a folder or s3://BUCKET/PREFIX, not {settings.lake!r}.")
         return cls(path.parent, settings)

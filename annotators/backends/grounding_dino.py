@@ -3,19 +3,17 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from PIL import Image
-from transformers import GroundingDinoForObjectDetection, GroundingDinoProcessor, PreTrainedConfig
 
-from groundmill.annotators.interfaces import SCORE_FLOOR, Found
-from groundmill.errors import BadInput
+from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found, with_absorbers
+from groundmill.annotators.networks import check_type, inference, load_network
 from groundmill.geometry import Size, area, suppress_duplicates, unit_cxcywh_to_box
-from groundmill.models import ModelRef, best_device
+from groundmill.models import ModelRef
 from groundmill.records import Term
-from groundmill.settings.schema import StageSettings
+from groundmill.settings.base import Text
 
 DUPLICATE_IOU = 0.7
 MAX_APPEARANCE_WORDS = 3  # a longer description mentions other things, and the model boxes those
@@ -45,7 +43,9 @@ def captions_for(terms: Sequence[Term], tokenizer: Any, max_tokens: int) -> list
     """As many captions as it takes to hold every phrase whole: the model cuts longer text without a word."""
     dot_id = tokenizer.convert_tokens_to_ids(".")
     captions: list[Caption] = []
-    for phrase, name in {phrase_for(term): term.name for term in terms}.items():
+    # The bare name too, or a blue block would have to pass for the "red block" that was listed.
+    phrases = {phrase_for(each): term.name for term in terms for each in (term, replace(term, appearance=""))}
+    for phrase, name in phrases.items():
         phrase_ids = tokenizer.encode(phrase, add_special_tokens=False)[: max_tokens - 3]  # [CLS], the dot and [SEP]
         if not phrase_ids:
             continue
@@ -58,9 +58,11 @@ def captions_for(terms: Sequence[Term], tokenizer: Any, max_tokens: int) -> list
     return captions
 
 
-def named_boxes(token_logits: torch.Tensor, unit_cxcywh: torch.Tensor, caption: Caption, size: Size) -> list[Found]:
+def named_boxes(token_logits: Any, unit_cxcywh: Any, caption: Caption, size: Size) -> list[Found]:
     """Each box under its best phrase. `token_logits` is boxes x tokens."""
     # The mean over a span, as in the authors' evaluation: by its best token, any red thing would be a "red cup".
+    import torch
+
     probabilities = token_logits.sigmoid()
     scores, best = torch.stack([probabilities[:, span].mean(-1) for _, span in caption.spans]).max(0)
     found = [
@@ -77,23 +79,42 @@ def without_duplicates(found: Sequence[Found]) -> list[Found]:
     return [found[index] for index in best]
 
 
-class GroundingDinoDetector:
-    def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        folder = model.folder()
-        # transformers would fill another model's gaps with random weights, and only warn.
-        if PreTrainedConfig.get_config_dict(folder)[0].get("model_type") != "grounding-dino":
-            raise BadInput(f"{model.name} is not a Grounding DINO checkpoint.")
-        self._processor = GroundingDinoProcessor.from_pretrained(folder)
-        # Not bf16: the model samples features at its own box coordinates, which would keep only 8 bits.
-        network = GroundingDinoForObjectDetection.from_pretrained(folder, dtype=torch.float32)
-        self._network = network.to(best_device()).eval()
+class PhraseDetector(Detector):
+    """Grounding DINO, whichever library runs it."""
 
-    @torch.inference_mode()
-    def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+    version = 2
+    needs_model = True
+    keyframe_stride = 4
+    rival_floor = 0.35  # it boxes something for any phrase, and its authors keep boxes from here
+
+
+class GroundingDinoDetector(PhraseDetector):
+    name = "grounding-dino"
+
+    class Settings(DetectorSettings):
+        model: Text | None = "IDEA-Research/grounding-dino-base"
+        gpu_share: float = 0.5
+
+    def __init__(self, settings: Settings, model: ModelRef) -> None:
+        from transformers import GroundingDinoForObjectDetection, GroundingDinoProcessor
+
+        super().__init__(settings, model)
+        check_type(model, ["grounding-dino"], "a Grounding DINO checkpoint")
+        self._processor = GroundingDinoProcessor.from_pretrained(model.folder())
+        # Never in bf16: the model samples features at its own box coordinates, which would keep only 8 bits.
+        self._network = load_network(GroundingDinoForObjectDetection, model)
+
+    @inference
+    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        import torch
+
         device = self._network.device
-        pixels = self._processor.image_processor(picture, return_tensors="pt").to(device)
-        found = []
-        for caption in captions_for(terms, self._processor.tokenizer, self._network.config.max_text_len):
-            output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids], device=device))
-            found += named_boxes(output.logits[0], output.pred_boxes[0], caption, picture.size)
-        return without_duplicates(found)
+        pixels = self._processor.image_processor(list(pictures), return_tensors="pt").to(device)
+        found: list[list[Found]] = [[] for _ in pictures]
+        for caption in captions_for(
+            with_absorbers(terms), self._processor.tokenizer, self._network.config.max_text_len
+        ):
+            output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids] * len(pictures), device=device))
+            for own, picture, logits, boxes in zip(found, pictures, output.logits, output.pred_boxes, strict=True):
+                own += named_boxes(logits, boxes, caption, picture.size)
+        return [without_duplicates(own) for own in found]

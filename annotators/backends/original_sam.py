@@ -1,30 +1,36 @@
 """SAM from an original `.pth` checkpoint, through Meta's `segment-anything` package."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import torch
 from PIL import Image
-from transformers import SamImageProcessor
 
-from groundmill.annotators.sam import BoxSegmenter, padded_pixels, with_resized_tables
+from groundmill.annotators.backends.sam import BoxSegmenter, padded_pixels, with_resized_tables
+from groundmill.annotators.networks import inference
 from groundmill.errors import BadInput
 from groundmill.geometry import Box
 from groundmill.models import ModelRef, best_device
-from groundmill.precision import autocast
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
+
+if TYPE_CHECKING:
+    import torch
 
 # The same in ViT-B, ViT-L and ViT-H.
 PATCH_PX = 16
 WINDOW_PATCHES = 14
 PROMPT_CHANNELS = 256
 
-Weights = Mapping[str, torch.Tensor]
+Weights = Mapping[str, "torch.Tensor"]
 
 
 def network_for(weights: Weights, size_px: int | None) -> torch.nn.ModuleDict:
     """The network that the weights belong to, still empty. The package's own builders know only 1024 px."""
+    import torch
+
     try:
         from segment_anything import modeling
     except ImportError as error:
@@ -59,6 +65,8 @@ def network_for(weights: Weights, size_px: int | None) -> torch.nn.ModuleDict:
 
 
 def _read_weights(path: str) -> Weights:
+    import torch
+
     try:
         weights = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file raises almost anything, and torch's text advises loading it unsafely
@@ -78,6 +86,8 @@ def _shapes(weights: Weights) -> dict[str, torch.Size]:
 
 class _OriginalSam:
     def __init__(self, path: str, size_px: int | None, precision: Precision | None) -> None:
+        from transformers import SamImageProcessor
+
         self._precision = precision
         weights = {name: tensor.float() for name, tensor in _read_weights(path).items()}
         network = network_for(weights, size_px)
@@ -88,16 +98,20 @@ class _OriginalSam:
         # Not the package's predictor, whose resizing rounds differently: both backends must see the same pixels.
         self._images = SamImageProcessor()
 
-    @torch.inference_mode()
+    @inference
     def embed(self, picture: Image.Image) -> torch.Tensor:
+        from groundmill.precision import autocast
+
         pixels = padded_pixels(self._images, picture, self._size_px).to(self._device)
         with autocast(pixels.device, self._precision):
             return self._network.image_encoder(pixels).float()
 
-    @torch.inference_mode()
+    @inference
     def decode(
         self, embedding: torch.Tensor, long_side_px: int, prompts: Sequence[Box]
     ) -> tuple[torch.Tensor, torch.Tensor]:
+        import torch
+
         boxes = torch.tensor(prompts, dtype=torch.float32, device=self._device) * (self._size_px / long_side_px)
         sparse, dense = self._network.prompt_encoder(points=None, boxes=boxes, masks=None)
         positions = self._network.prompt_encoder.get_dense_pe()
@@ -106,5 +120,8 @@ class _OriginalSam:
 
 
 class OriginalSamSegmenter(BoxSegmenter):
+    name = "segment-anything"
+    model_is_file = True
+
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        super().__init__(_OriginalSam(model.folder(), settings.image_size_px, settings.precision), settings.batch_size)
+        super().__init__(settings, model, _OriginalSam(model.folder(), settings.image_size_px, settings.precision))

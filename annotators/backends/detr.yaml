@@ -1,8 +1,12 @@
-# `groundmill calibrate --precision 0.95` on 176 images of COCO val2017, with the `cpu` profile.
+# `groundmill calibrate --precision 0.95` on 176 images of COCO val2017, with DETR, SAM and SmolVLM.
 precision: 0.95
 fitted_on:
   - coco-val
 labels:
+  open:  # the feature `prior` is a formula for DETR's habits beside a small VLM
+    by_feature: {prior: 1}
+    threshold: 0.6
+    is_fitted: false
   mirrored:
     bias: -4.312
     by_feature:

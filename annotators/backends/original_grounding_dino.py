@@ -11,18 +11,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
 
-import torch
-from huggingface_hub import hf_hub_download
 from PIL import Image
-from transformers import BertTokenizer
 
-from groundmill.annotators import original_grounding_dino_child
-from groundmill.annotators.grounding_dino import captions_for, named_boxes, without_duplicates
-from groundmill.annotators.interfaces import Found
+from groundmill.annotators.backends import _grounding_dino_child
+from groundmill.annotators.backends.grounding_dino import PhraseDetector, captions_for, named_boxes, without_duplicates
+from groundmill.annotators.interfaces import DetectorSettings, Found, with_absorbers
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.models import ModelRef, best_device
 from groundmill.records import Term
-from groundmill.settings.schema import StageSettings
+from groundmill.settings.base import Text
 
 MAX_TOKENS = 256
 BERT = ModelRef("google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594")
@@ -31,6 +28,9 @@ BERT_TOKENS = 30522
 
 def _tokenizer(checkpoint: Path) -> Any:
     """A checkpoint holds BERT's weights but not its vocabulary."""
+    from huggingface_hub import hf_hub_download
+    from transformers import BertTokenizer
+
     path = checkpoint.with_name("vocab.txt")
     if not path.is_file():
         try:  # given a commit, the client asks the hub only for what it has not cached
@@ -39,17 +39,19 @@ def _tokenizer(checkpoint: Path) -> Any:
             raise BadInput(f"The vocab.txt of {BERT.name} could not be downloaded: put a copy at {path}.") from error
     tokens = path.read_text(encoding="utf-8").splitlines()
     ids = {token: index for index, token in enumerate(tokens)}
-    if len(tokens) != BERT_TOKENS or not original_grounding_dino_child.DELIMITER_IDS.items() <= ids.items():
+    if len(tokens) != BERT_TOKENS or not _grounding_dino_child.DELIMITER_IDS.items() <= ids.items():
         raise BadInput(f"{path} is not the vocabulary of {BERT.name}.")
     return BertTokenizer(vocab=ids)
 
 
 class _Child:
-    """One run of `original_grounding_dino_child`, which describes the messages."""
+    """One run of `_grounding_dino_child`, which describes the messages."""
 
     def __init__(self, python: str, checkpoint: str) -> None:
+        import torch
+
         # -I keeps PYTHONPATH, which may lead to transformers 5, and the script's neighbours out of its imports.
-        command = [python, "-I", original_grounding_dino_child.__file__, checkpoint, best_device()]
+        command = [python, "-I", _grounding_dino_child.__file__, checkpoint, best_device()]
         environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(torch.get_num_threads())}
         self._log = tempfile.TemporaryFile()  # noqa: SIM115  (a pipe that nobody reads would fill up and block)
         try:
@@ -95,15 +97,27 @@ def _stop(process: Any, log: IO[bytes]) -> None:
         process.kill()
 
 
-class OriginalGroundingDinoDetector:
-    def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        if settings.python is None:
-            raise BadInput("This backend needs `python`: the interpreter of an environment with groundingdino-py.")
+class OriginalGroundingDinoDetector(PhraseDetector):
+    name = "groundingdino-py"
+    model_is_file = True
+    operating_settings = ("python",)
+
+    class Settings(DetectorSettings):
+        python: Text  # the interpreter of an environment with groundingdino-py
+        gpu_share: float = 0.5
+
+    def __init__(self, settings: Settings, model: ModelRef) -> None:
+        super().__init__(settings, model)
         self._python, self._checkpoint = settings.python, model.folder()
         self._tokenizer = _tokenizer(Path(self._checkpoint))
         self._child = _Child(self._python, self._checkpoint)
 
-    def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        return [self._boxes(picture, with_absorbers(terms)) for picture in pictures]
+
+    def _boxes(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+        import torch
+
         if not self._child.is_running:  # killed for memory, say: that costs one episode and not the rest
             self._child = _Child(self._python, self._checkpoint)
         pixels = {"size": picture.size, "rgb_base64": base64.b64encode(picture.tobytes()).decode()}

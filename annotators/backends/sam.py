@@ -1,26 +1,28 @@
 """SAM: masks for boxes, and nameless proposals from a grid of points."""
 
+from __future__ import annotations
+
 import functools
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
 from PIL import Image
-from torch.nn.functional import interpolate
-from transformers import SamConfig, SamModel, SamProcessor
 
 from groundmill import masks
-from groundmill.annotators.interfaces import Found
+from groundmill.annotators.interfaces import Found, Segmenter
+from groundmill.annotators.networks import check_type, inference, load_network
 from groundmill.geometry import Box, Point, as_box, clip, suppress_duplicates
 from groundmill.hashing import sha256_bytes
 from groundmill.masks import Mask
 from groundmill.models import ModelRef, best_device
-from groundmill.precision import autocast
-from groundmill.records import Term
+from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
+
+if TYPE_CHECKING:
+    import torch
 
 CACHED_PICTURES = 64  # an episode's frames, so that `segment` reuses the embeddings that `detect` made
 GRID_POINTS_ON_LONG_SIDE = 16
@@ -44,6 +46,8 @@ class BoxDecoder(Protocol):
 
 def with_resized_tables(weights: Mapping[str, torch.Tensor], network: torch.nn.Module) -> dict[str, torch.Tensor]:
     """The weights, with their position tables stretched to the network's input size."""
+    from torch.nn.functional import interpolate
+
     resized = dict(weights)
     for name, wanted in network.state_dict().items():
         table = weights[name]
@@ -64,12 +68,15 @@ def padded_pixels(image_processor: Any, picture: Image.Image, side_px: int) -> t
     return inputs["pixel_values"]
 
 
-def _load_at_size(folder: str, size_px: int | None) -> Any:
+def _load_at_size(model: ModelRef, size_px: int | None) -> Any:
     """SAM at another input size than it was trained for. Half the side is a quarter of the work."""
-    trained = SamModel.from_pretrained(folder)
+    from transformers import SamConfig, SamModel
+
+    check_type(model, ["sam"], "a SAM checkpoint")
+    trained = load_network(SamModel, model)
     if size_px in (None, trained.config.vision_config.image_size):
         return trained
-    config = SamConfig.from_pretrained(folder)
+    config = SamConfig.from_pretrained(model.folder())
     config.vision_config.image_size = config.prompt_encoder_config.image_size = size_px
     config.prompt_encoder_config.image_embedding_size = size_px // config.vision_config.patch_size
     resized = SamModel(config)
@@ -81,15 +88,19 @@ class _Sam:
     """One loaded SAM and its recent image embeddings, shared by the proposer and the segmenter of an actor."""
 
     def __init__(self, model: ModelRef, size_px: int | None, precision: Precision | None) -> None:
+        from transformers import SamProcessor
+
         self._precision = precision
-        self._network = _load_at_size(model.folder(), size_px).to(best_device()).eval()
+        self._network = _load_at_size(model, size_px).to(best_device()).eval()
         self._images = SamProcessor.from_pretrained(model.folder()).image_processor
         self._size_px = self._network.config.vision_config.image_size
         self._positions = self._network.get_image_wide_positional_embeddings().detach()
         self._embeddings: OrderedDict[str, torch.Tensor] = OrderedDict()
 
-    @torch.inference_mode()
+    @inference
     def embed(self, picture: Image.Image) -> torch.Tensor:
+        from groundmill.precision import autocast
+
         key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
         if key not in self._embeddings:
             pixels = padded_pixels(self._images, picture, self._size_px)
@@ -99,11 +110,15 @@ class _Sam:
                 self._embeddings.popitem(last=False)
         return self._embeddings[key]
 
-    @torch.inference_mode()
+    @inference
     def decode(
         self, embedding: torch.Tensor, long_side_px: int, prompts: Sequence[Box] | Sequence[Point]
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Mask logits over the padded square, and predicted IoUs: one for each box, or three for each point."""
+        import torch
+
+        from groundmill.precision import autocast
+
         scaled = torch.tensor([prompts], dtype=torch.float32, device=embedding.device) * (self._size_px / long_side_px)
         if scaled.shape[-1] == 4:
             output = self._network(image_embeddings=embedding, input_boxes=scaled, multimask_output=False)
@@ -119,12 +134,21 @@ class _Sam:
 _shared_sam = functools.cache(_Sam)
 
 
-class BoxSegmenter:
-    def __init__(self, sam: BoxDecoder, batch_size: int) -> None:
-        self._sam = sam
-        self._batch_size = batch_size
+class BoxSegmenter(Segmenter):
+    needs_model = True
+
+    class Settings(StageSettings):
+        image_size_px: int | None = 512
+        batch_size: int = 32
+        gpu_share: float = 0.25
+
+    def __init__(self, settings: StageSettings, model: ModelRef, sam: BoxDecoder) -> None:
+        super().__init__(settings, model)
+        self._sam, self._batch_size = sam, settings.batch_size
 
     def segment(self, picture: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
+        from torch.nn.functional import interpolate
+
         embedding, side_px = self._sam.embed(picture), max(picture.size)
         results = []
         for start in range(0, len(boxes), self._batch_size):
@@ -136,8 +160,13 @@ class BoxSegmenter:
 
 
 class SamSegmenter(BoxSegmenter):
+    name = "sam"
+
+    class Settings(BoxSegmenter.Settings):
+        model: Text | None = "facebook/sam-vit-base"
+
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        super().__init__(_shared_sam(model, settings.image_size_px, settings.precision), settings.batch_size)
+        super().__init__(settings, model, _shared_sam(model, settings.image_size_px, settings.precision))
 
 
 class SamProposer:
@@ -146,7 +175,7 @@ class SamProposer:
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._sam = _shared_sam(model, settings.image_size_px, settings.precision)
 
-    def detect(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+    def propose(self, picture: Image.Image) -> list[Found]:
         embedding, side_px = self._sam.embed(picture), max(picture.size)
         step_px = side_px / GRID_POINTS_ON_LONG_SIDE
         grid = [

@@ -2,24 +2,27 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 from PIL import Image
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from groundmill import names
-from groundmill.annotators.interfaces import Found, Region
+from groundmill.annotators.interfaces import Backend, Found, Lister, Recogniser, Region, Verifier
 from groundmill.annotators.unchanged import AskingOnce
 from groundmill.errors import GroundmillError
 from groundmill.models import ModelRef
 from groundmill.names.grammar import with_article
 from groundmill.records import Frame, Term
-from groundmill.settings.schema import StageSettings
+from groundmill.settings.profiles import SMALL_VLM
+from groundmill.settings.schema import Profile, StageSettings
 from groundmill.vlm import Prompt, Reply, Vlm, open_vlm
 
 LIST_PROMPT = (
     "List each kind of distinct physical object that is visible in this picture from a robot's camera, including "
     "small and partly hidden ones. Leave out the robot, the table and the room. For each give a short singular name "
-    "of one to three words, and its appearance in at most three words. "
+    "of one to three words, as specific as you can, and its appearance in at most three words. "
     'Reply with JSON only: {"objects": [{"name": "...", "appearance": "..."}]}'
 )
 NAME_PROMPT = "What kind of item is this?\nGive a very brief answer."
@@ -27,6 +30,9 @@ NAME_PROMPT = "What kind of item is this?\nGive a very brief answer."
 RUNNER_UP_FLOOR = 0.05
 # For a server that reports no probabilities: too little to keep a name on, unless something else agrees.
 UNSCORED_NAME = 0.5
+MAX_LISTED, MAX_LISTING_TOKENS = 40, 2048
+# A model of 256M parameters says no to half of the right names. Two bytes a parameter.
+MIN_TRUSTED_BYTES = 3 * 10**9
 
 
 class _Listed(BaseModel):
@@ -36,7 +42,7 @@ class _Listed(BaseModel):
 
 class _Listing(BaseModel):
     # Bounded, because a model that loops under a schema would otherwise run to the token limit.
-    objects: list[_Listed] = Field(max_length=40)
+    objects: list[_Listed] = Field(max_length=MAX_LISTED)
 
 
 def _asked_twice_if_need_be(vlm: Vlm, prompts: Sequence[Prompt], read: Callable[[Reply], object]) -> list[Reply]:
@@ -48,15 +54,37 @@ def _asked_twice_if_need_be(vlm: Vlm, prompts: Sequence[Prompt], read: Callable[
     return replies
 
 
-class VlmLister:
+class VlmBackend(Backend):
+    needs_model = can_be_served = True
+    profile_defaults: ClassVar[dict[Profile, dict[str, Any]]] = {
+        "cpu": {"model": SMALL_VLM, "max_boxes": 8, "gpu_share": 0.25},
+        "gpu": {"model": "Qwen/Qwen3.5-9B", "urls": ["http://127.0.0.1:8000/v1"], "batch_size": 32},
+    }
+
+    class Settings(StageSettings):
+        trusted: bool | None = None  # None: if it is served, or large
+
+    @property
+    def is_trusted(self) -> bool:
+        if self.settings.trusted is not None:
+            return self.settings.trusted
+        return bool(self.settings.urls) or self.model.size_bytes() >= MIN_TRUSTED_BYTES
+
+
+class VlmLister(VlmBackend, Lister):
+    name = "vlm"
+    version = 2
+    probes = 6
+
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
+        super().__init__(settings, model)
         self._vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
 
     def list_objects(self, frames: Sequence[Frame]) -> list[Term]:
         # The arm hides things in any one frame, and a wrist camera sees different things as it moves.
         shown = [frames[index] for index in sorted({0, len(frames) // 2, len(frames) - 1})]
         schema = _Listing.model_json_schema()
-        prompts = [Prompt(frame.picture(), LIST_PROMPT, 1024, schema) for frame in shown]
+        prompts = [Prompt(frame.picture(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]
         replies = (
             _asked_twice_if_need_be(self._vlm, prompts, _parse_listing) if self._is_served else self._vlm.ask(prompts)
         )
@@ -74,15 +102,22 @@ class VlmLister:
 def _parse_listing(reply: Reply) -> _Listing | None:
     text = reply.text.removeprefix("```json").strip("`")
     try:
-        return _Listing.model_validate_json(text) if reply.finished else None
-    except ValidationError:
+        if reply.finished:
+            return _Listing.model_validate_json(text)
+        # The items before the cut are whole, and better than losing the episode.
+        whole = from_json(text, allow_partial=True)["objects"][:-1]
+        return _Listing(objects=whole[:MAX_LISTED]) if whole else None
+    except (ValueError, LookupError, TypeError):
         return None
 
 
-class CropNamer:
+class CropNamer(VlmBackend, Recogniser):
     """A name's score is the probability of its first token."""
 
+    name = "vlm"
+
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
+        super().__init__(settings, model)
         self._ask = AskingOnce(open_vlm(settings, model).ask)
         self._max_boxes = settings.max_boxes
 
@@ -107,8 +142,11 @@ def _names_in(reply: Reply) -> dict[str, float]:
     return scores
 
 
-class VlmVerifier:
+class VlmVerifier(VlmBackend, Verifier):
+    name = "vlm"
+
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
+        super().__init__(settings, model)
         vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
         twice = functools.partial(_asked_twice_if_need_be, vlm, read=probability_of_yes)
         self._ask = AskingOnce(twice if self._is_served else vlm.ask)

@@ -1,0 +1,92 @@
+"""DETR: a detector for the 80 COCO classes, whatever the vocabulary says."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from groundmill import names
+from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found
+from groundmill.annotators.networks import inference, load_network
+from groundmill.geometry import iou, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.models import ModelRef
+from groundmill.records import Term
+from groundmill.settings.base import Text
+
+DUPLICATE_IOU = 0.7
+
+
+def class_names_of(model: ModelRef) -> set[str]:
+    config = json.loads(Path(model.folder(), "config.json").read_bytes())
+    return {names.canonical(label) for label in config.get("id2label", {}).values() if label != "N/A"}
+
+
+def is_closed_list(terms: Sequence[Term], class_names: set[str]) -> bool:
+    """Whether the user has listed what is wanted, and it is all among these classes."""
+    return any(term.source == "list" for term in terms) and {term.name for term in terms} <= class_names
+
+
+class DetrDetector(Detector):
+    name = "detr"
+    needs_model = True
+    calibration = Path(__file__).with_suffix(".yaml")
+
+    class Settings(DetectorSettings):
+        model: Text | None = "facebook/detr-resnet-50"
+        proposals_model: Text | None = "facebook/sam-vit-base"
+        image_size_px: int | None = 512  # the proposing SAM's
+        gpu_share: float = 0.25
+
+    def __init__(self, settings: Settings, model: ModelRef) -> None:
+        from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+        super().__init__(settings, model)
+        self._processor = AutoImageProcessor.from_pretrained(model.folder())
+        self._network = load_network(AutoModelForObjectDetection, model)
+        self._class_names = class_names_of(model)
+
+    def looks_for(self, terms: Sequence[Term]) -> Collection[str]:
+        return super().looks_for(terms) if is_closed_list(terms, self._class_names) else self._class_names
+
+    def wants_proposals(self, terms: Sequence[Term]) -> bool:
+        """Where it knows every name that is wanted, nameless proposals could only find unwanted things."""
+        return not is_closed_list(terms, self._class_names)
+
+    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        found = self.boxes_in(pictures)
+        if not is_closed_list(terms, self._class_names):
+            return found
+        mirrored = self.boxes_in([ImageOps.mirror(picture) for picture in pictures])
+        return [
+            [replace(each, mirror=_mirror_twin(each, twins, picture.width)) for each in boxes]
+            for picture, boxes, twins in zip(pictures, found, mirrored, strict=True)
+        ]
+
+    def boxes_in(self, pictures: Sequence[Image.Image]) -> list[list[Found]]:
+        # One at a time: the padding of a batch would move the boxes of its smaller pictures.
+        return [self._boxes(picture) for picture in pictures]
+
+    @inference
+    def _boxes(self, picture: Image.Image) -> list[Found]:
+        output = self._network(**self._processor(images=picture, return_tensors="pt").to(self._network.device))
+        scores, classes = output.logits[0].softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
+        labels = self._network.config.id2label
+        found = [
+            Found(unit_cxcywh_to_box(box, picture.size), labels[label], score)
+            for box, label, score in zip(output.pred_boxes[0].tolist(), classes.tolist(), scores.tolist(), strict=True)
+            if score >= SCORE_FLOOR and labels[label] != "N/A"
+        ]
+        best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
+        return [found[index] for index in best]
+
+
+def _mirror_twin(found: Found, mirrored: Sequence[Found], width: int) -> tuple[float, float]:
+    """The score and IoU of the box that best repeats it. A box that a detector imagined moves or vanishes."""
+    twins = [
+        (other.score, iou(found.box, (width - other.box[2], other.box[1], width - other.box[0], other.box[3])))
+        for other in mirrored
+        if other.name == found.name
+    ]
+    return max((twin for twin in twins if twin[1] > 0), key=lambda twin: twin[1], default=(0.0, 0.0))
