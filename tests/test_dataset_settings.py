@@ -84,7 +84,7 @@ def test_each_setting_that_changes_the_frames_changes_the_key(root):
     ("settings", "message"),
     [
         ({"cameras": ["top"]}, "`cameras` has 'top'; its cameras are observation.images.front"),
-        ({"skip_episodes": "0,1"}, "matches no episode"),
+        ({"skip_episodes": "0;1"}, "matches no episode"),
         ({"episodes": ["9"]}, "matches no episode"),
         ({"preset": "so100x"}, "no preset 'so100x'"),
         ({"format": "lerobt"}, "Try lerobot"),

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_serializer, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_serializer, model_validator
 
-from groundmill.settings.base import StrictModel, Text, Texts
+from groundmill.settings.base import StrictModel, Text, one_is_a_list
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+# One pattern alone stays whole, since a folder's name may hold a comma.
+Patterns = Annotated[tuple[Text, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class CameraLayout(StrictModel):
@@ -60,7 +62,7 @@ class PoseLayout(StrictModel):
 
 
 class Layout(StrictModel):
-    episodes: Texts = Field(min_length=1)  # patterns of files
+    episodes: Patterns = Field(min_length=1)  # patterns of files
     # Where one file holds many episodes, one of these three parts them.
     groups: Text | None = None
     episode_ends: Text | None = None
@@ -75,8 +77,8 @@ class Layout(StrictModel):
     @field_validator("cameras", "signals", mode="before")
     @classmethod
     def _listed_places_name_themselves(cls, value: Any) -> Any:
-        value = [value] if isinstance(value, str) else value
-        is_list = isinstance(value, list) and all(isinstance(place, str) for place in value)
+        value = one_is_a_list(value)
+        is_list = isinstance(value, list) and all(isinstance(place, str | int | float) for place in value)
         return {place: place for place in value} if is_list else value
 
     @model_validator(mode="after")

@@ -20,7 +20,7 @@ class TrainingRecipe(StrictModel):
     betas: tuple[Beta, Beta] = (0.9, 0.95)
     epsilon: float = Field(default=1e-8, gt=0)
     weight_decay: float = Field(default=0.1, ge=0)
-    max_gradient_norm: float | None = Field(default=1.0, gt=0)
+    max_gradient_norm: float | None = Field(default=1.0, gt=0)  # None: no clipping
     pack_tokens: int = Field(default=16_384, ge=16)
     packs_per_step: int = Field(default=16, ge=1)
     epochs: int = Field(default=1, ge=1)
