@@ -4,11 +4,16 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from groundmill.printable import printable
+
 
 class GroundmillError(Exception):
     """A run or a check failed."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class BadInput(GroundmillError):
@@ -44,7 +49,7 @@ class Unreadable(GroundmillError):
 def brief(error: Exception) -> str:
     """One line, fit to be stored as a reason."""
     kind = "" if isinstance(error, GroundmillError) else f"{type(error).__name__}: "
-    return kind + " ".join(str(error).split())[:400]
+    return kind + printable(" ".join(str(error).split())[:400])
 
 
 @contextmanager
@@ -52,7 +57,9 @@ def costing_one_episode(path: str | None = None) -> Iterator[None]:
     """File libraries raise all manner of errors on a damaged file, seldom name it, and must not end a run."""
     try:
         yield
-    except GroundmillError:
+    except GroundmillError as error:
+        if isinstance(error, ValueError):  # bad text, whose message names its file
+            raise Unreadable(str(error).removesuffix(".")) from error
         raise
     except Exception as error:
         raise Unreadable(f"{path} is damaged or cannot be read ({brief(error)})" if path else brief(error)) from error

@@ -4,15 +4,17 @@ import sys
 
 from tqdm import tqdm
 
+from groundmill.printable import printable
+
 
 def say(message: str) -> None:
-    tqdm.write(message, file=sys.stderr)
+    tqdm.write(printable(message), file=sys.stderr)
 
 
 def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
     """A bar with the time left. It stays hidden for quick work, and is redrawn rarely in a log file."""
     return tqdm(
-        desc=description,
+        desc=printable(description),
         total=total,
         unit=unit,
         file=sys.stderr,

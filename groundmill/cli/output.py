@@ -14,6 +14,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from groundmill.printable import printable
+
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 
@@ -42,9 +44,9 @@ def print_yaml(value: object) -> None:
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for title in header:
-        table.add_column(Text(title), overflow="fold")
+        table.add_column(Text(printable(title)), overflow="fold")
     for row in rows:
         # Text, so that an instruction with square brackets is not read as markup.
-        table.add_row(*(Text(f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else str(cell)) for cell in row))
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(table)
+        table.add_row(*(Text(f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else printable(str(cell))) for cell in row))
+    is_terminal = sys.__stdout__ is not None and sys.__stdout__.isatty()
+    Console(width=None if is_terminal else 200, color_system=None).print(table)

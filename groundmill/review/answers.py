@@ -11,6 +11,7 @@ from groundmill.errors import BadInput
 from groundmill.geometry import Box, Point, area, clip, iou
 from groundmill.review.items import Expression, Item
 from groundmill.reviews import Mark, Review, ReviewVerdict
+from groundmill.text_files import read_text
 
 # These three are set in potato/config.yaml.
 _OUTPUT_FOLDER = "verdicts"
@@ -64,7 +65,7 @@ def read_annotators(project: Path) -> list[Annotator]:
     annotators: dict[str, Annotator] = {}
     for path in sorted((project / _OUTPUT_FOLDER).glob("*/user_state.json")):
         try:
-            state = _UserState.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
+            state = _UserState.model_validate_json(read_text(path))
             answers = {
                 frame_id: FrameAnswers.model_validate_json(value)
                 for frame_id, values in state.instance_id_to_label_to_value.items()

@@ -16,6 +16,7 @@ from groundmill.review.agreement import Agreement, agreement_of
 from groundmill.review.answers import FrameAnswers, first_problem, read_annotators, reviews_of
 from groundmill.review.items import ITEMS_FILE, Item
 from groundmill.reviews import Review, ReviewVerdict
+from groundmill.text_files import read_text
 
 _VERDICTS = [verdict for verdict in get_args(ReviewVerdict) if verdict != "withdrawn"]
 
@@ -100,7 +101,7 @@ def _read_items(project: Path) -> list[Item]:
     if not path.is_file():
         raise BadInput(f"{project} is not a folder that `groundmill review send` wrote: it has no {ITEMS_FILE}.")
     items = {}
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").split("\n"), start=1):
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
         try:
             if line.strip():
                 item = _Line.model_validate_json(line).groundmill

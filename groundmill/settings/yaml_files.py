@@ -33,7 +33,8 @@ class _WrittenFloat(WrittenNumber, float):
 
 def _number(constructor: SafeConstructor, node: ScalarNode) -> int | float:
     is_whole = node.tag == _WrittenInt.tag
-    value = (SafeConstructor.construct_yaml_int if is_whole else SafeConstructor.construct_yaml_float)(constructor, node)
+    construct = SafeConstructor.construct_yaml_int if is_whole else SafeConstructor.construct_yaml_float
+    value = construct(constructor, node)
     if str(value) == node.value:
         return value
     number = _WrittenInt(value) if is_whole else _WrittenFloat(value)

@@ -7,11 +7,12 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from natsort import natsorted
 
 from groundmill.errors import Unreadable
+from groundmill.text_files import MAX_TEXT_BYTES, decode_text, parse_json, too_large
 
 
 class DatasetFiles(ABC):
@@ -72,6 +73,15 @@ class DatasetFiles(ABC):
     def read(self, relative: str) -> bytes:
         with self.open(relative) as file:
             return file.read()
+
+    def text(self, relative: str) -> str:
+        """Raises `BadText`, as `json` does."""
+        if (stat := self.stat(relative)) and stat[0] > MAX_TEXT_BYTES:
+            raise too_large(relative)
+        return decode_text(self.read(relative), relative)
+
+    def json(self, relative: str) -> Any:
+        return parse_json(self.text(relative), relative)
 
     def local(self, relative: str) -> Path:
         return self._fetch(self._existing(relative))

@@ -38,7 +38,8 @@ def stated_licence(files: DatasetFiles) -> str | None:
 
 def _start(files: DatasetFiles, path: str) -> str:
     with files.open(path) as file:
-        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")
+        # A licence text with one Latin-1 copyright sign is still recognised. In a name, the byte stays visible.
+        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="backslashreplace")
 
 
 def _front_matter_licence(readme: str) -> str | None:
@@ -47,7 +48,7 @@ def _front_matter_licence(readme: str) -> str | None:
     entries = re.findall(r"^license(?:_name)?:.*(?:\n[ \t-].*)*", front[1], re.MULTILINE) if front[1:] else []
     try:
         card = {} if front[0] else YAML(typ="base", pure=True).load("\n".join(entries)) or {}
-    except YAMLError:
+    except (YAMLError, RecursionError):
         return None
     stated = card.get("license") if isinstance(card, dict) else None
     names = [card.get("license_name", each) if each == "other" else each for each in _listed(stated)]

@@ -11,6 +11,7 @@ from safetensors.torch import save_file
 
 from groundmill.errors import BadInput, brief
 from groundmill.models import ModelRef
+from groundmill.text_files import parse_json, read_text
 
 INDEX_FILE, SINGLE_FILE = "model.safetensors.index.json", "model.safetensors"
 BYTES_PER_SHARD = 256 * 2**20  # a shard is held in memory until it is written
@@ -27,7 +28,7 @@ class Checkpoint:
         self.name, self.folder = model.name, Path(model.folder())
         self.tensors: dict[str, Stored] = {}
         try:
-            self.config: dict[str, Any] = dict(json.loads((self.folder / "config.json").read_bytes()))
+            self.config: dict[str, Any] = dict(parse_json(read_text(self.folder / "config.json"), "config.json"))
             for path in self._weight_files():
                 with safe_open(path, "pt") as file:
                     self.tensors |= {key: Stored(path, tuple(file.get_slice(key).get_shape())) for key in file.keys()}  # noqa: SIM118
@@ -38,7 +39,7 @@ class Checkpoint:
         """Those that `from_pretrained` would load."""
         if (self.folder / SINGLE_FILE).is_file() or not (self.folder / INDEX_FILE).is_file():
             return [self.folder / SINGLE_FILE]
-        names = json.loads((self.folder / INDEX_FILE).read_bytes())["weight_map"].values()
+        names = parse_json(read_text(self.folder / INDEX_FILE), INDEX_FILE)["weight_map"].values()
         return [self.folder / name for name in sorted(set(names))]
 
     def read(self, key: str, rows: slice | None = None) -> torch.Tensor:

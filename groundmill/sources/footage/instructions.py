@@ -1,6 +1,5 @@
 """The task and the subtasks that lie beside footage, in Robo-Dopamine's two JSON files."""
 
-import json
 import re
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -11,6 +10,7 @@ from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationErro
 from groundmill.errors import Unreadable
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.readers import RawEpisode
+from groundmill.text_files import BadText
 
 TASK_FILE = "task_instruction.json"
 SUBTASKS_FILE = "annotated_keyframes.json"
@@ -58,9 +58,9 @@ class InstructionFiles:
 
 def _parse(files: DatasetFiles, path: str, shape: TypeAdapter) -> Any:
     try:
-        return shape.validate_python(json.loads(files.read(path)))
+        return shape.validate_python(files.json(path))
     except ValidationError as error:
         first = error.errors()[0]
         raise Unreadable(f"{path} is not understood at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    except ValueError as error:
-        raise Unreadable(f"{path} is not valid JSON ({error})") from error
+    except BadText as error:
+        raise Unreadable(str(error).removesuffix(".")) from error

@@ -1,6 +1,5 @@
 """MIT-Princeton's Amazon Picking Challenge scenes: a folder of views of one still bin, with cam.info.txt."""
 
-import json
 import posixpath
 import re
 
@@ -15,6 +14,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled.label_pictures import stored_values
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.text_files import parse_json
 
 _INFO = "cam.info.txt"
 _DEPTH_UNITS_PER_M = 10_000
@@ -54,7 +54,7 @@ class ApcDataset(LabelledReader):
         with costing_one_episode(folder + _INFO):
             text = content.decode("utf-8-sig")
             listed = re.search(r"^# Objects:(.*)", text, re.MULTILINE)
-            names = json.loads(listed[1]) if listed else []
+            names = parse_json(listed[1], folder + _INFO) if listed else []
             intrinsics = _matrix(text, "Color camera intrinsic matrix", 3)
             poses = {view: np.linalg.inv(_matrix(text, f"for {view}", 4)) for view in self._views[folder]}
         unusable = "the scene has two of one product, which share a mask" if len(set(names)) < len(names) else None

@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import json
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -154,8 +153,7 @@ def _visible_xywh(info: dict[str, Any]) -> list[float] | None:
 @functools.lru_cache(maxsize=len(_TABLES))  # one scene's
 def _parsed_table(files: DatasetFiles, path: str, stat: tuple[int, int] | None) -> dict[int, Any] | str:
     """Entries by picture number, or why there are none: a damaged file is not parsed again for each picture."""
-    content = b"{}" if stat is None else files.read(path)
     try:
-        return {int(number): entry for number, entry in json.loads(content.decode("utf-8-sig")).items()}
-    except (ValueError, AttributeError, RecursionError) as error:
+        return {int(number): entry for number, entry in (files.json(path) if stat else {}).items()}
+    except (ValueError, AttributeError) as error:
         return f"{path} is damaged ({brief(error)})"

@@ -8,7 +8,15 @@ from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
-from groundmill.sources.labelled.label_files import candidates, few_candidates, first_object, head, some_of, the_only
+from groundmill.sources.labelled.label_files import (
+    candidates,
+    few_candidates,
+    first_object,
+    head,
+    is_past_limits,
+    some_of,
+    the_only,
+)
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row
 from groundmill.sources.readers import LabelledExample
@@ -48,6 +56,8 @@ def _is_coco(files: DatasetFiles, path: str) -> bool:
     start = head(files, path)
     if posixpath.basename(path).startswith("instances") and not start.lstrip().startswith((b"{", b"[")):
         return True  # empty, or a Git LFS pointer: reading it says what is wrong
+    if (path == files.chosen or posixpath.basename(path).startswith("instances")) and is_past_limits(start):
+        return True  # likewise
     if b'"file_name"' not in start and b'"image_id"' not in start and b'"coco_url"' not in start:
         return False
     image = first_object(start, "images.item")

@@ -12,7 +12,9 @@ import ijson
 
 from groundmill.errors import BadInput
 from groundmill.sources.files import DatasetFiles
+from groundmill.sources.labelled import json_stream
 from groundmill.sources.labelled.values import Row
+from groundmill.text_files import BadText
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 HEAD_BYTES = 2**20  # LVIS's table of categories, which can come first, takes a third of it
@@ -59,10 +61,18 @@ def head(files: DatasetFiles, path: str) -> bytes:
 
 def first_object(start: bytes, prefix: str) -> Row:
     """The first object at an ijson prefix such as `images.item`; empty if the file's start has none."""
-    with suppress(ijson.JSONError, UnicodeDecodeError):
-        found = next(ijson.items(io.BytesIO(start), prefix, use_float=True, buf_size=4096), None)
+    with suppress(ijson.JSONError, ValueError):
+        found = next(json_stream.items(io.BytesIO(start), prefix, "", buf_size=4096), None)
         return found if isinstance(found, dict) else {}
     return {}
+
+
+def is_past_limits(start: bytes) -> bool:
+    try:
+        list(json_stream.items(io.BytesIO(start), "", "", multiple_values=True))
+    except (ijson.JSONError, ValueError) as error:
+        return isinstance(error, BadText)
+    return False
 
 
 def first_rows(files: DatasetFiles, path: str, count: int = 1) -> list[Row]:
@@ -71,7 +81,7 @@ def first_rows(files: DatasetFiles, path: str, count: int = 1) -> list[Row]:
     with suppress(BadInput), _naming(path):
         is_json = path.lower().endswith(JSON_SUFFIXES)
         for row in itertools.islice(
-            _json_rows(io.BytesIO(head(files, path)), 4096) if is_json else rows(files, path), count
+            _json_rows(io.BytesIO(head(files, path)), path, 4096) if is_json else rows(files, path), count
         ):
             found += [row] if isinstance(row, dict) else []
     return found
@@ -86,7 +96,7 @@ def rows(files: DatasetFiles, path: str) -> Iterator[Row]:
             for batch in ParquetFile(file).iter_batches(batch_size=256):
                 yield from batch.to_pylist()
         elif path.lower().endswith(JSON_SUFFIXES):
-            yield from (row if isinstance(row, dict) else {} for row in _json_rows(_past_mark(file)))
+            yield from (row if isinstance(row, dict) else {} for row in _json_rows(_past_mark(file), path))
         else:
             yield from _csv_rows(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
 
@@ -94,8 +104,15 @@ def rows(files: DatasetFiles, path: str) -> Iterator[Row]:
 def members(files: DatasetFiles, path: str, key: str) -> Iterator[Row]:
     """The records in one list of a JSON object. What is not a record comes as an empty one."""
     with _naming(path), files.open(path) as file:
-        for row in ijson.items(_past_mark(file), f"{key}.item", use_float=True):
+        for row in json_stream.items(_past_mark(file), f"{key}.item", path):
             yield row if isinstance(row, dict) else {}
+
+
+def member(files: DatasetFiles, path: str, key: str) -> Row:
+    """One object of a JSON object; empty if it has none."""
+    with _naming(path), files.open(path) as file:
+        found = next(json_stream.items(_past_mark(file), key, path), None)
+        return found if isinstance(found, dict) else {}
 
 
 def _past_mark(file: BinaryIO) -> BinaryIO:
@@ -103,11 +120,11 @@ def _past_mark(file: BinaryIO) -> BinaryIO:
     return file
 
 
-def _json_rows(file: BinaryIO, buffer_bytes: int = 2**16) -> Iterator[Any]:
+def _json_rows(file: BinaryIO, path: str, buffer_bytes: int = 2**16) -> Iterator[Any]:
     start = file.tell()
     prefix = "item" if file.read(4096).lstrip().startswith(b"[") else ""
     file.seek(start)
-    return ijson.items(file, prefix, use_float=True, multiple_values=True, buf_size=buffer_bytes)
+    return json_stream.items(file, prefix, path, multiple_values=True, buf_size=buffer_bytes)
 
 
 def _csv_rows(text: io.TextIOWrapper) -> Iterator[Row]:
@@ -121,6 +138,8 @@ def _csv_rows(text: io.TextIOWrapper) -> Iterator[Row]:
 def _naming(path: str) -> Iterator[None]:
     try:
         yield
+    except BadText:
+        raise
     except (ijson.JSONError, csv.Error, ValueError, OSError) as error:  # Arrow's errors are of the last two kinds
-        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        cause = error.args[0].decode(errors="backslashreplace") if isinstance(error.args[0], bytes) else str(error)
         raise BadInput(f"{path} is damaged or cut short: {' '.join(cause.split())[:200].removesuffix('.')}.") from error

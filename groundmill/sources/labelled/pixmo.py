@@ -4,7 +4,6 @@ The two differ in how they write `points`, and Molmo's loaders scale them to mat
 the upright picture, and {x: [...], y: [...]} is in pixels.
 """
 
-import json
 import posixpath
 from collections.abc import Sequence
 from typing import TypedDict
@@ -22,6 +21,7 @@ from groundmill.sources.labelled.picture_search import upright_size
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_id, as_numbers, as_text
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture
+from groundmill.text_files import parse_json
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_SUFFIXES)
 _MAX_PERCENT = 105  # a click can land a little outside
@@ -135,7 +135,7 @@ def _points(written: object) -> tuple[list[list[float]] | None, bool]:
     """The points, and whether they are in percent."""
     try:
         if isinstance(written, str):  # pandas writes a CSV's cells with Python's quotes
-            written = json.loads(written.replace("'", '"').strip() or "[]")
+            written = parse_json(written.replace("'", '"').strip() or "[]", "A cell")
         if isinstance(written, dict):
             pairs = [list(pair) for pair in zip(written["x"] or [], written["y"] or [], strict=True)]
         elif isinstance(written, list | None):

@@ -20,6 +20,7 @@ from groundmill.geometry import Size
 from groundmill.hashing import digest
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files import DatasetFiles
+from groundmill.sources.labelled import json_stream
 from groundmill.sources.labelled.label_pictures import picture_named
 from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
 from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
@@ -138,8 +139,8 @@ def _entries(files: DatasetFiles, path: str) -> Iterator[Any]:
     with files.open(path) as file:
         file.seek(len(codecs.BOM_UTF8) if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8 else 0)
         try:
-            yield from ijson.items(file, "video_annotations.item", use_float=True)
-        except (ijson.JSONError, UnicodeDecodeError) as error:
+            yield from json_stream.items(file, "video_annotations.item", path)
+        except (ijson.JSONError, ValueError) as error:
             raise Unreadable(f"{path} is damaged ({brief(error)})") from error
 
 

@@ -1,7 +1,6 @@
 """The files under a LeRobot dataset's `meta/`."""
 
 import io
-import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from groundmill.settings.yaml_files import validate
 from groundmill.sources.files import DatasetFiles, leads_outside
 from groundmill.sources.parquet_file import ParquetFile
 from groundmill.sources.signals import MAX_SIGNAL_VALUES, clean_instruction
+from groundmill.text_files import MAX_TEXT_BYTES, parse_json
 
 INFO_FILE = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -96,13 +96,8 @@ def _reading(files: DatasetFiles, relative: str) -> Iterator[None]:
 
 def _json_lines(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
     with io.TextIOWrapper(files.open(relative), encoding="utf-8-sig") as lines:
-        rows = []
-        for number, line in enumerate(lines, start=1):
-            try:
-                rows += [json.loads(line)] if line.strip() else []
-            except json.JSONDecodeError as error:
-                raise ValueError(f"line {number} is not JSON ({error.msg})") from error
-        return rows
+        bounded = iter(lambda: lines.readline(MAX_TEXT_BYTES + 1), "")
+        return [parse_json(line, f"line {number}") for number, line in enumerate(bounded, start=1) if line.strip()]
 
 
 def _parquet_rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
@@ -113,7 +108,7 @@ def _parquet_rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
 
 def read_info(files: DatasetFiles) -> Info:
     with _reading(files, INFO_FILE):
-        content = json.loads(files.read(INFO_FILE))
+        content = files.json(INFO_FILE)
         version = content["codebase_version"]
     if version not in VERSIONS:
         raise BadInput(f"{files.location} is LeRobot {version!r}; groundmill reads {', '.join(VERSIONS)}.")
@@ -129,7 +124,7 @@ def read_value_names(files: DatasetFiles, info: Info) -> dict[str, list[str]]:
     }
     if files.exists(relative := "meta/modality.json"):
         with _reading(files, relative):
-            modality = json.loads(files.read(relative))
+            modality = files.json(relative)
             for group, default_column in (("action", "action"), ("state", "observation.state")):
                 for part, stretch in modality.get(group, {}).items():
                     values = names.get(stretch.get("original_key") or default_column, [])

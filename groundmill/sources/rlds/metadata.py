@@ -1,6 +1,5 @@
 """`dataset_info.json`, which lists the shards, and `features.json`, which says what a record holds."""
 
-import json
 import math
 import posixpath
 import re
@@ -137,8 +136,8 @@ def _leaves(node: dict[str, Any], key: str) -> Iterator[Feature]:
 
 def _read_json(files: DatasetFiles, path: str) -> Any:
     try:
-        return json.loads(files.read(path))
+        return files.json(path)
     except Unreadable as error:
         raise BadInput(f"{files.location}: {error}.") from error
-    except (OSError, ValueError, RecursionError) as error:
+    except (OSError, ValueError) as error:
         raise BadInput(f"{files.location}/{path} cannot be read as JSON: {error}") from error

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from ruamel.yaml import YAML, YAMLError
-
 from groundmill.errors import GroundmillError, Unreadable, brief
+from groundmill.settings.yaml_files import parse_yaml
 from groundmill.sources.extras import require
 from groundmill.sources.files import DatasetFiles
 
@@ -66,8 +65,8 @@ def check_whole(files: DatasetFiles, bag: Bag) -> None:
     if bag.metadata is None:
         return
     try:
-        listed = YAML(typ="safe").load(files.read(bag.metadata))[_METADATA_KEY]["relative_file_paths"]
-    except (YAMLError, KeyError, TypeError) as error:
+        listed = parse_yaml(files.read(bag.metadata), bag.metadata)[_METADATA_KEY]["relative_file_paths"]
+    except (ValueError, KeyError, TypeError) as error:
         raise Unreadable(f"{bag.metadata} is damaged: it does not list the bag's files") from error
     if len(listed) > len(bag.parts):
         present = {PurePosixPath(path).name for path in bag.parts}

@@ -3,17 +3,14 @@
 import csv
 import functools
 import io
-import json
 from contextlib import ExitStack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.layouts.containers.tree import Node, Tree, from_json
-
-MAX_TEXT_BYTES = 500_000_000
+from groundmill.text_files import parse_json
 
 
 def open_json(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
@@ -26,27 +23,21 @@ def open_csv(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
 
 
 def open_text(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
-    return np.asarray(_read(files, path), object)
-
-
-def _read(files: DatasetFiles, path: str) -> str:
-    if (stat := files.stat(path)) and stat[0] > MAX_TEXT_BYTES:
-        raise Unreadable(f"{path} is over the limit of {MAX_TEXT_BYTES // 10**6} MB for a text file")
-    return files.read(path).decode("utf-8-sig")
+    return np.asarray(files.text(path), object)
 
 
 # Cached, because one table often serves every episode. `stat` keeps the caches honest.
 @functools.lru_cache(maxsize=2)
 def _parsed(files: DatasetFiles, path: str, stat: object) -> object:
-    text = _read(files, path)
     if path.lower().endswith(".jsonl"):
-        return [json.loads(line) for line in text.split("\n") if line.strip()]
-    return json.loads(text)
+        lines = enumerate(files.text(path).split("\n"), start=1)
+        return [parse_json(line, f"{path}, line {number},") for number, line in lines if line.strip()]
+    return files.json(path)
 
 
 @functools.lru_cache(maxsize=2)
 def _columns(files: DatasetFiles, path: str, stat: object) -> dict[str, list[str]]:
-    reader = csv.DictReader(io.StringIO(_read(files, path), newline=""), restval="", skipinitialspace=True)
+    reader = csv.DictReader(io.StringIO(files.text(path), newline=""), restval="", skipinitialspace=True)
     rows = list(reader)
     return {name.strip(): [row[name] for row in rows] for name in reader.fieldnames or ()}
 

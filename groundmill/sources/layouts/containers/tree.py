@@ -1,6 +1,5 @@
 """What all containers have in common: nested names, with arrays at the leaves."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmill.errors import Unreadable
+from groundmill.text_files import parse_json
 
 MAX_READ_BYTES = 2**31  # of one array, chunk or text file
 MAX_DEPTH = 6
@@ -81,7 +81,7 @@ def find(node: Node | None, key: str) -> Node | None:
     if not isinstance(node, Tree):
         if node.shape or not (text := as_text(np.asarray(node[()]).item())).startswith("{"):
             return None
-        return find(from_json(json.loads(text)), key)
+        return find(from_json(parse_json(text, f"The text that holds {key}")), key)
     parts = key.split("/")
     for count in range(1, len(parts) + 1):
         if (found := find(node.child("/".join(parts[:count])), "/".join(parts[count:]))) is not None:

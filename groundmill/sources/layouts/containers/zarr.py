@@ -2,7 +2,6 @@
 
 import functools
 import glob
-import json
 import posixpath
 import zipfile
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from groundmill.sources.extras import require
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.layouts.containers import ROOT
 from groundmill.sources.layouts.containers.tree import Node, Tree, check_bytes, from_json
+from groundmill.text_files import parse_json
 
 zarr = require("zarr", "zarr")
 
@@ -77,7 +77,7 @@ def _open_zip(files: DatasetFiles, path: str, stat: object) -> _Zip:
 def _node(store: _Folder | _Zip, key: str) -> Node | None:
     def parsed(name: str) -> dict[str, Any] | None:
         content = store.read(posixpath.join(key, name))
-        return None if content is None else json.loads(content)
+        return None if content is None else parse_json(content, posixpath.join(store.path, key, name))
 
     metadata = next((found for name in _METADATA if (found := parsed(name)) is not None), None)
     if metadata is None:
