@@ -1,11 +1,14 @@
 import json
 import os
 import re
+import runpy
 import shutil
 import subprocess
 from contextlib import contextmanager
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from ruamel.yaml import YAML
 
 from groundmill.tasks.environment import _QUIET
@@ -14,6 +17,7 @@ from tests.conftest import REPOSITORY, wait_until
 DOCKER = REPOSITORY / "deploy" / "docker"
 KUBERNETES = REPOSITORY / "deploy" / "kubernetes"
 SECRETS = {"POSTGRES_PASSWORD": "p@ss/word", "PREFECT_API_AUTH_STRING": "team:login", "RAY_AUTH_TOKEN": "token-1"}
+SECRETS |= {"VLLM_API_KEY": "key-1"}
 REQUIRED = SECRETS | {"WORKSPACE_FOLDER": "/srv/workspace", "DATASETS_FOLDER": "/srv/datasets"}
 
 
@@ -69,6 +73,7 @@ def test_compose_gives_each_secret_to_both_ends(compose_config):
             ("ray-head", "PREFECT_API_AUTH_STRING"),
         },
         "RAY_AUTH_TOKEN": {("ray-head", "RAY_AUTH_TOKEN"), ("ray-worker", "RAY_AUTH_TOKEN")},
+        "VLLM_API_KEY": {(name, "VLLM_API_KEY") for name in ("ray-head", "ray-worker", "vllm")},
     }
     assert {services[name]["environment"]["RAY_AUTH_MODE"] for name in ("ray-head", "ray-worker")} == {"token"}
 
@@ -78,6 +83,27 @@ def test_no_secret_has_a_default():
     for name in SECRETS:
         assert set(re.findall(rf"\$\{{{name}(..)", compose)) == {":?"}
         assert f"{name}=" in example
+
+
+def test_vllm_has_a_key_which_the_documented_settings_send():
+    services = read_yaml(DOCKER / "compose.yaml")["services"]
+    keys = {services[name]["environment"]["VLLM_API_KEY"] for name in ("vllm", "ray-head", "ray-worker")}
+    assert len(keys) == 1 and keys.pop().startswith("${VLLM_API_KEY:?")
+    documented = read_yaml((REPOSITORY / "docs/deploying.md").read_text().split("```yaml")[1].split("```")[0])
+    assert {stage["api_key_env"] for stage in documented["stages"].values()} == {"VLLM_API_KEY"}
+
+
+def test_every_route_of_vllm_but_its_health_check_needs_the_key(monkeypatch):
+    monkeypatch.setenv("VLLM_API_KEY", "key-1")
+    app = FastAPI()
+    app.add_middleware(runpy.run_path(str(DOCKER / "require_key.py"))["RequireKey"])
+    app.add_api_route("/{path:path}", lambda path: path)
+    with TestClient(app) as client:
+        for key, status in (("", 401), ("Bearer key-2", 401), ("Bearer key-1", 200)):
+            for path in ("/v1/models", "/invocations"):
+                assert client.get(path, headers={"Authorization": key} if key else {}).status_code == status
+        assert client.get("/health").status_code == 200
+    assert "--middleware=require_key.RequireKey" in read_yaml(DOCKER / "compose.yaml")["services"]["vllm"]["command"]
 
 
 def test_the_image_turns_off_what_the_command_does():

@@ -11,6 +11,7 @@ x-ray-node: &ray-node
   shm_size: ${SHARED_MEMORY:-16gb}  # Ray's object store
   ulimits: {nofile: 65536}
   stop_grace_period: 1m
+  networks: [default, models]
   volumes:
     - type: bind
       source: ${WORKSPACE_FOLDER:?name the folder that holds groundmill.yaml}
@@ -27,6 +28,7 @@ x-ray-environment: &ray-environment
   RAY_ADDRESS: ray-head:6379
   RAY_AUTH_MODE: token
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?make one with openssl rand -hex 32}
+  VLLM_API_KEY: &vllm-key ${VLLM_API_KEY:?make one with openssl rand -hex 32}
   AWS_EC2_METADATA_DISABLED: ${AWS_EC2_METADATA_DISABLED:-true}
   # Passed on only if they are set.
   AWS_ACCESS_KEY_ID:
@@ -111,11 +113,14 @@ services:
       - ${VLM_MODEL:-Qwen/Qwen3.5-9B}
       - --host=0.0.0.0
       - --port=8000
+      - --middleware=require_key.RequireKey
       - --gpu-memory-utilization=0.9
       - --max-model-len=16384
       - --limit-mm-per-prompt
       - '{"image": 1, "video": 0}'
     environment:
+      VLLM_API_KEY: *vllm-key
+      PYTHONPATH: /opt/groundmill
       DO_NOT_TRACK: "1"
       HF_HUB_DISABLE_TELEMETRY: "1"
       VLLM_NO_USAGE_STATS: "1"
@@ -123,7 +128,8 @@ services:
       GLOO_SOCKET_IFNAME: lo  # PyTorch listens for peers even with one GPU
       HF_TOKEN:
     shm_size: ${SHARED_MEMORY:-16gb}
-    volumes: [vllm-cache:/root/.cache]
+    volumes: [vllm-cache:/root/.cache, "./require_key.py:/opt/groundmill/require_key.py:ro"]
+    networks: [models]
     deploy:
       resources:
         reservations:
@@ -136,6 +142,7 @@ services:
 
 networks:
   database: {internal: true}
+  models: {}  # vLLM and the Ray nodes alone
 
 volumes:
   cache:

@@ -47,6 +47,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         table.add_column(Text(printable(title)), overflow="fold")
     for row in rows:
         # Text, so that an instruction with square brackets is not read as markup.
-        table.add_row(*(Text(f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else printable(str(cell))) for cell in row))
+        table.add_row(
+            *(Text(f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else printable(str(cell))) for cell in row)
+        )
     is_terminal = sys.__stdout__ is not None and sys.__stdout__.isatty()
     Console(width=None if is_terminal else 200, color_system=None).print(table)
