@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 import threading
 import time
 import uuid
@@ -17,7 +16,6 @@ from groundmill.models import ModelRef
 from groundmill.progress import say
 from groundmill.settings.training import TrainingSettings
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.sizing import Node
 from groundmill.training.job import TrainingJob
 from groundmill.training.merging.job import Merge
@@ -147,11 +145,12 @@ def _run_with_ray_train(job: TrainingJob, ranks: Ranks) -> BaseException | None:
     from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
     from ray.train.torch import TorchTrainer
 
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    on_one_machine = {} if cluster_address() else dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), loopback)
+    from groundmill.tasks.process_group import LoopbackOnOneMachine
+
     trainer = TorchTrainer(
         _train_as_rank,
         train_loop_config={"job": job, "on_gpus": ranks.on_gpus},
+        torch_config=LoopbackOnOneMachine(),
         scaling_config=ScalingConfig(
             num_workers=ranks.count, use_gpu=ranks.on_gpus, resources_per_worker={"CPU": ranks.cpus}
         ),
@@ -160,7 +159,6 @@ def _run_with_ray_train(job: TrainingJob, ranks: Ranks) -> BaseException | None:
             name=uuid.uuid4().hex,
             failure_config=FailureConfig(controller_failure_limit=MAX_ATTEMPTS_TO_PLACE),
             storage_path=str(job.folder / "ray"),
-            worker_runtime_env={"env_vars": on_one_machine},
         ),
     )
     try:
