@@ -27,6 +27,7 @@ class Gripper:
     basis: str  # why this polarity, for the user to judge
     min_travel: float = 0.0  # in the signal's units; an episode with less never used this gripper
     relative: bool = False  # the signal says "open", "close" or "hold", and not how far open
+    is_guessed: bool = False  # whether its polarity is only an assumption
 
 
 @dataclass(frozen=True)

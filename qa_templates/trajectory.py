@@ -1,4 +1,4 @@
-"""The end effector's path in the picture, up to its next grasp or release."""
+"""The gripper's path in the picture, up to its next grasp or release; and that of the thing which it carries."""
 
 from collections.abc import Iterator
 
@@ -12,3 +12,6 @@ def propose(subject: Subject) -> Iterator[Proposal]:
     for path in subject.view.scene.paths if subject.task else ():
         if path.frame_id == frame.frame_id:
             yield "points", Query(ask="path", task=subject.task, arm=path.arm or None, until=path.until)
+    for path in subject.view.scene.carried_paths if subject.task else ():
+        if path.frame_id == frame.frame_id:
+            yield "carried", Query(ask="path", role="moved", task=subject.task, until=path.until)

@@ -258,4 +258,13 @@ templates:
       - Given the instruction "{task}", plan the {gripper}'s route from where it is {until}.
       - For the task "{task}", show where the {gripper} goes next, {until}.
       - 'Task: "{task}". Give waypoints for the {gripper}, from here {until}.'
+  trajectory.carried:
+    form: path
+    asks:
+      - The task is "{task}". Trace the path of the carried object's centre, from now until it is put down.
+      - 'Instruction: "{task}". How will the centre of the held object move in this image, until it is released?'
+      - A robot is told "{task}". Predict the trajectory of the centre of the object that it holds, until it lets go.
+      - Given the instruction "{task}", plan the route of the held object's centre, from here to where it is put down.
+      - For the task "{task}", show where the centre of the carried object goes next, until it is released.
+      - 'Task: "{task}". Give waypoints for the centre of the object in the gripper, from here until it is put down.'
   vqa.text: {form: verbatim, asks: ["{said}"]}

@@ -121,7 +121,9 @@ def check_question(question, query):
         needed.append(re.escape(f'"{query["task"]}"'))
     if "where" in query:
         needed.append(_relation_words(query["where"]))
-    if ask == "path":
+    if ask == "path" and "role" in query:
+        needed += ["(carried|held) object|object (that it holds|in the gripper)", "centre", "put down|released|lets go"]
+    elif ask == "path":
         needed += [{"grasp": "grasp", "release": "lets go|releases", "end": "is done|end of the task"}[query["until"]]]
         needed += [rf"(the|its) {query.get('arm', '')} ?gripper"]
     elif ask == "count":
@@ -321,7 +323,8 @@ class Judge:
         require(query["ask"] == "free_spot" or self.has_room(self.only(query), spot), "it would not fit there")
 
     def check_path(self, query, answer):
-        path = np.array(self.picture.paths[query.get("arm", ""), query["until"]]) * 1000 / self.picture.size
+        points = self.picture.carried if "role" in query else self.picture.paths[query.get("arm", ""), query["until"]]
+        path = np.array(points) * 1000 / self.picture.size
         dense = np.concatenate([np.linspace(a, b, 300) for a, b in itertools.pairwise(path)])
         travelled = np.concatenate([[0], np.linalg.norm(np.diff(dense * self.picture.size, axis=0), axis=1).cumsum()])
         expected = dense[[np.abs(travelled - mark).argmin() for mark in np.linspace(0, travelled[-1], 8)]]

@@ -102,6 +102,7 @@ class Picture:
     touches: list = field(default_factory=list)  # hand, thing, pixels of the touch
     expressions: dict = field(default_factory=dict)  # text: things
     paths: dict = field(default_factory=dict)  # (arm, until): points
+    carried: tuple = ()  # the moved thing's path
     conversation: dict = field(default_factory=dict)  # question: answer
 
 
@@ -218,6 +219,7 @@ def _add_task(rng, picture):
         start = rng.uniform(0, picture.size[0]), rng.uniform(0, picture.size[1])
         points = np.linspace(start, moved.box[:2], rng.choice([8] * 6 + [3, 20])).tolist()
         picture.paths[arm, rng.choice(["grasp", "release", "end"])] = tuple(map(tuple, points))
+    picture.carried = tuple((x + 3, y + 3) for x, y in points[::-1])
     rest = masks.encode(picture.rest) if picture.rest.any() else None
     return [
         Role(picture.frame_id, moved.object_id, "moved", rest),
@@ -328,6 +330,7 @@ def _collage_frame(rng, frame_id, cast):
             ConversationTurn((frame_id,), 0, turn, *said) for turn, said in enumerate(picture.conversation.items())
         ],
         "paths": [ImagePath(frame_id, arm, until, points) for (arm, until), points in picture.paths.items()],
+        "carried_paths": [ImagePath(frame_id, "", "release", picture.carried)] if picture.carried else [],
         "tracks": [Track(frame_id, each.object_id, f"t{each.identity}") for each in kept],
     }
 

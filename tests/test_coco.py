@@ -32,7 +32,8 @@ def annotation(number, category=1, picture=1, **more):
 
 def document(annotations, images=None, names=("cup", "fork", "never labelled")):
     categories = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
-    return {"images": images or [image(1), image(2)], "annotations": annotations, "categories": categories}
+    listed = {"images": images or [image(1), image(2)], "annotations": annotations, "categories": categories}
+    return listed | {"info": {"complete": True}}
 
 
 def dataset(folder, content, pictures=("images/1.jpg", "images/2.jpg"), name="instances.json"):
@@ -238,7 +239,7 @@ def test_robot_frames_reach_the_lake_with_no_claim_of_absence(shared_data, tmp_p
     mill = Mill(tmp_path, shared_data / "labelled/robot-frames")
     mill.annotate_in_process()
     assert mill.sql("SELECT kept, count(*) FROM objects GROUP BY 1 ORDER BY 1") == [(False, 179), (True, 102)]
-    assert mill.sql("SELECT DISTINCT state FROM coverage") == [("complete",)]
+    assert mill.sql("SELECT DISTINCT state FROM coverage") == [("presumed",)]
 
 
 def test_a_task_its_roles_and_other_names(tmp_path):

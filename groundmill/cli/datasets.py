@@ -43,6 +43,14 @@ FormatOption = Annotated[
 PresetOption = Annotated[str | None, typer.Option(help="The dataset's family, in place of the detected one.")]
 IgnoreLabelsFlag = Annotated[bool, typer.Option("--ignore-labels", help="Have the annotators label a labelled set.")]
 
+_SETTING_OF_GUESS = {
+    "finger_position": "wrist_to_fingers_m",
+    "polarity": "high_means_open",
+    "frame_rate": "fps",
+    "colour_order": "bgr_cameras",
+    "depth_unit": "depth_unit_m",
+}
+
 
 def dataset_from_options(
     path: str, grippers: list[str] | None, high_means: HighMeans | None, **options: object
@@ -93,7 +101,13 @@ def describe(source: "Source") -> list[str]:
         f"high means {'open' if each.high_means_open else 'closed'} ({each.basis})"
         for each in source.grippers
     ]
-    return lines if source.grippers else [*lines, "No gripper signal was found, so there are no grasp keyframes."]
+    lines += [] if source.grippers else ["No gripper signal was found, so there are no grasp keyframes."]
+    if settings := dict.fromkeys(_SETTING_OF_GUESS[guess.about] for guess in source.guesses):
+        lines.append(
+            f"Guessed: {', '.join(settings)}. Until you set them, a question that rests on one is asked only where "
+            "the pictures confirm it."
+        )
+    return lines
 
 
 def add(
@@ -101,6 +115,9 @@ def add(
     name: Annotated[str | None, typer.Option(help="Its name in the lake. By default, the folder's.")] = None,
     max_episodes: MaxEpisodesOption = None,
     ignore_labels: IgnoreLabelsFlag = False,
+    complete: Annotated[
+        bool, typer.Option("--complete", help="Its COCO file labels every instance of each category that it uses.")
+    ] = False,
     exclude: Annotated[
         bool, typer.Option("--exclude", help="List it as a benchmark: no release may hold any of its pictures.")
     ] = False,
@@ -119,7 +136,7 @@ def add(
     from groundmill.sources.listing import as_found
 
     options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
-    dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, **options)
+    dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, complete=complete, **options)
     listed = as_listed(dataset, "benchmarks" if exclude else "datasets")
     dataset = dataset.model_copy(update={"name": name or listed.name})
     if exclude:

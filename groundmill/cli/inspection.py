@@ -56,11 +56,13 @@ def inspect(
     if as_json:
         found = getattr(source, "preset", None)
         grippers = [
-            {k: v for k, v in asdict(each).items() if k != "min_travel"} for each in getattr(source, "grippers", ())
+            {k: v for k, v in asdict(each).items() if k not in ("min_travel", "is_guessed")}
+            for each in getattr(source, "grippers", ())
         ]
         understood = {
             "preset": found and found.name,
             "grippers": grippers,
+            "guesses": [asdict(each) for each in source.guesses],
             "notes": source.reader.notes,
             "draft": draft or None,
         }

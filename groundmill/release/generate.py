@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from groundmill.errors import GroundmillError, brief
 from groundmill.hashing import digest
+from groundmill.printable import has_controls
 from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
@@ -14,6 +15,7 @@ from groundmill.records import Scene, Turn, Unasked
 from groundmill.release.recipe import Recipe
 from groundmill.release.splits import split_of
 from groundmill.scoring.answers import answer_form, write_answer
+from groundmill.scoring.conversations import has_other_coordinates
 from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
 from groundmill.scoring.resolve import resolve
 from groundmill.scoring.view import Unknown, View
@@ -45,12 +47,16 @@ def questions_about(
             if is_capped and asked[name] == recipe.caps.questions_per_family:
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
                 continue
-            truth = resolve(query, view)
+            truth = Unknown("other_coordinates") if has_other_coordinates(query, view) else resolve(query, view)
             answer = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
             if isinstance(answer, Unknown):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
                 continue
             assert not isinstance(truth, Unknown)
+            question = _word(query, template, rng.choice(families[name].wordings[template]), rng)
+            if has_controls(question + answer):
+                yield Unasked(view.frame.frame_id, template, query.to_json(), "control_characters")
+                continue
             asked[name] += is_capped
             yield Turn(
                 sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1]) if query.said_at else next(lots),
@@ -61,7 +67,7 @@ def questions_about(
                 frame_ids=view.frame_ids,
                 family=name,
                 template=template,
-                question=_word(query, template, rng.choice(families[name].wordings[template]), rng),
+                question=question,
                 answer=answer,
                 answer_form=answer_form(query, truth),
                 object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),

@@ -1,4 +1,4 @@
-"""End-effector paths in the picture, from calibration and poses, or from following what is carried."""
+"""Paths in the picture: a gripper's from calibration and poses, and the points that stand for any path."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -12,12 +12,6 @@ from groundmill.records import ArmPath, EpisodeLabels, Frame, GripperEvent, Imag
 POINTS_PER_PATH = 8
 MIN_TRAVEL_SHARE = 0.08  # of the picture's longer side, from the start to the furthest point
 MIN_DEPTH_M = 0.05
-
-
-def paths_in(frame: Frame, labels: EpisodeLabels) -> list[ImagePath]:
-    """Calibration is exact, so a path that was followed by eye only stands in where there is none."""
-    followed = [path for path in labels.image_paths if path.frame_id == frame.frame_id]
-    return list(projected_paths(labels, frame)) or followed
 
 
 def projected_paths(labels: EpisodeLabels, frame: Frame) -> Iterator[ImagePath]:

@@ -96,7 +96,7 @@ class Query(Referent):
     # For `holds`, what is claimed of the referent. For a free spot, a placement or `fits`, where to look.
     where: Relation | None = None
     task: str | None = None  # the frame's instruction, where the question quotes it
-    arm: str | None = None  # these two choose a path
+    arm: str | None = None  # these two choose a path: the gripper's or, with the role `moved`, the carried thing's
     until: Literal["grasp", "release", "end"] | None = None
     said: str | None = None  # a dataset's own question, and its conversation and turn
     said_at: tuple[int, int] | None = None

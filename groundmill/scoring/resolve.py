@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from groundmill.geometry import centre
 from groundmill.scoring import places, robot
+from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.paths import POINTS_PER_PATH
 from groundmill.scoring.queries import Query, Relation
 from groundmill.scoring.referents import matches, references_of
@@ -12,6 +13,12 @@ from groundmill.scoring.view import Matches, Truth, Unknown, View
 
 
 def resolve(query: Query, view: View) -> Truth | Unknown:
+    truth = _resolve(query, view)
+    reason = None if isinstance(truth, Unknown) else why_unconfirmed(query, truth, view)
+    return Unknown(reason) if reason else truth
+
+
+def _resolve(query: Query, view: View) -> Truth | Unknown:
     if query.task not in (None, view.frame.instruction):
         return Unknown("no_evidence")
     if query.where:
@@ -22,7 +29,7 @@ def resolve(query: Query, view: View) -> Truth | Unknown:
         case "contact_point":
             return robot.contact_point(query.touched_by or "", view)
         case "path":
-            found = robot.path(query.arm or "", query.until, view)
+            found = robot.path(query.arm or "", query.until, view, of_the_carried=query.role == "moved")
             return found if isinstance(found, Unknown) or len(found.path) == POINTS_PER_PATH else Unknown("no_evidence")
         case "text":
             return _passed_through(query, view)

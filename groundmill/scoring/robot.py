@@ -100,6 +100,7 @@ def contact_point(toucher: str, view: View) -> Truth | Unknown:
     return Truth(references=(held, hand), region=band & masks.decode(held.mask))
 
 
-def path(arm: str, until: str | None, view: View) -> Truth | Unknown:
-    rows = (row for row in view.scene.paths if (row.frame_id, row.arm, row.until) == (view.frame.frame_id, arm, until))
+def path(arm: str, until: str | None, view: View, *, of_the_carried: bool) -> Truth | Unknown:
+    paths = view.scene.carried_paths if of_the_carried else view.scene.paths
+    rows = (row for row in paths if (row.frame_id, row.arm, row.until) == (view.frame.frame_id, arm, until))
     return next((Truth(path=row.points) for row in rows), Unknown("no_evidence"))

@@ -37,9 +37,15 @@ class View:
 
     @functools.cached_property
     def coverage(self) -> dict[str, str]:
-        """`complete` or `absent`, by name."""
+        """`complete` or `absent`, by name. `resolve` withholds the answers that need more than a presumption."""
         rows = (row for row in self.scene.coverage if row.frame_id == self.frame.frame_id)
-        return {name: row.state for row in rows for name in row.names}
+        return {name: "complete" if row.state == "presumed" else row.state for row in rows for name in row.names}
+
+    @functools.cached_property
+    def presumed(self) -> frozenset[str]:
+        """Names of which the frame may show more than are labelled."""
+        rows = (row for row in self.scene.coverage if (row.frame_id, row.state) == (self.frame.frame_id, "presumed"))
+        return frozenset(name for row in rows for name in row.names)
 
     @functools.cached_property
     def things(self) -> list[SceneObject]:

@@ -32,7 +32,7 @@ def write_stills(root: Path, count: int, seed: int) -> None:
             for outline in _outlines(clutter):
                 annotations.append({"id": len(annotations), "image_id": index} | outline)
     categories = [{"id": number, "name": name} for name, number in _CATEGORY_IDS.items()]
-    content = {"images": images, "annotations": annotations, "categories": categories}
+    content = {"info": {"complete": True}, "images": images, "annotations": annotations, "categories": categories}
     (root / "instances.json").write_text(json.dumps(content), encoding="utf-8")
 
 

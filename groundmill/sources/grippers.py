@@ -39,6 +39,8 @@ _NOT_AN_OPENING = re.compile(
 )
 # "left finger" is one jaw of a single gripper, not an arm.
 _SIDE = re.compile(r"\b(left|right|l|r|(?:arm|robot) \d+)\b(?! finger)")
+JOINT_COLUMN = re.compile(r"(.*?)[_.]?(?:j|joint)_?(\d+)", re.IGNORECASE)  # its arm, and its number
+_BY_NAME = "the signal's name"
 # By the width of a nameless action, where its grippers may be. A stop flag or a base's two speeds can follow them.
 _USUAL_INDICES = {7: [[6]], 8: [[7], [6]], 14: [[6, 13]], 16: [[7, 15], [6, 13]]}
 
@@ -58,15 +60,19 @@ def find_grippers(
         chosen = settings.high_means_open if own is None else own
         if chosen is None:
             words = by_position[place.column, place.indices[0]].words
-            high_means_open, basis = _guess_polarity(place, words, preset, samples)
+            stated = _stated_polarity(place, words, preset)
+            high_means_open, basis = stated or _assumed_polarity(place, samples)
+            is_guessed = not stated or (basis != _BY_NAME and not _is_the_presets_signal(place, preset))
         else:
-            high_means_open, basis = chosen, "set by you"
+            high_means_open, basis, is_guessed = chosen, "set by you", False
         arm = place.arm or ("arm" if len(places) == 1 else f"arm{number}")
         # A preset's travel is in the robot's own units, and some exports convert those to radians or 0..1.
         min_travel = preset.min_travel if preset else 0.0
         if not any(np.abs(gripper_signal(each, place.column, place.indices)).max() > min_travel for each in samples):
             min_travel = 0.0
-        grippers.append(Gripper(arm, place.column, place.indices, high_means_open, basis, min_travel, place.relative))
+        grippers.append(
+            Gripper(arm, place.column, place.indices, high_means_open, basis, min_travel, place.relative, is_guessed)
+        )
     return tuple(grippers)
 
 
@@ -159,19 +165,27 @@ def _is_switched(signals: Sequence[NDArray[np.float64]]) -> bool:
     return bool(np.mean(np.abs((values - values.min()) / np.ptp(values) - 0.5) > 0.45) > 0.9)
 
 
-def _guess_polarity(
-    place: GripperSettings, words: str, preset: Preset | None, samples: Sequence[Signals]
-) -> tuple[bool, str]:
+def _is_the_presets_signal(place: GripperSettings, preset: Preset | None) -> bool:
+    """A preset speaks of commands, and of the columns that it lists. A measured state often counts the other way."""
+    listed = [each.column for each in (preset and preset.grippers) or ()]
+    return place.column.startswith("action") or place.column in listed
+
+
+def _stated_polarity(place: GripperSettings, words: str, preset: Preset | None) -> tuple[bool, str] | None:
     if preset and place.high_means_open is not None:
         return place.high_means_open, f"the {preset.name} preset"
     says_open = re.search(r"\b(open|opening|openness|width|aperture)\b", words)
     says_closed = re.search(r"\bclos(e|ed|edness|ure|ing)\b", words)
     if bool(says_open) != bool(says_closed):
-        return bool(says_open), "the signal's name"
+        return bool(says_open), _BY_NAME
     stated = preset.high_means_open if preset else None
     stated = stated.get(place.arm or "") if isinstance(stated, dict) else stated
-    if preset and stated is not None:
-        return stated, f"the {preset.name} preset"
+    return (stated, f"the {preset.name} preset") if preset and stated is not None else None
+
+
+def _assumed_polarity(place: GripperSettings, samples: Sequence[Signals]) -> tuple[bool, str]:
+    if JOINT_COLUMN.fullmatch(place.column):  # such arms often rest closed, so where the signal starts is no guide
+        return True, "assuming that a joint's angle grows as it opens"
     signals = [gripper_signal(each, place.column, place.indices) for each in samples]
     signals = [hold_commands(signal) for signal in signals] if place.relative else signals
     starts = [(signal[0] - signal.min()) / np.ptp(signal) for signal in signals if np.ptp(signal)]

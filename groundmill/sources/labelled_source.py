@@ -20,6 +20,7 @@ from groundmill.records import (
     EpisodeLabels,
     Expression,
     Frame,
+    Guess,
     Keyframe,
     Rle,
     Role,
@@ -46,6 +47,8 @@ _FIRST_FIELDS: dict[type, int] = {Label: 9, LabelledPicture: 9}
 
 
 class LabelledSource:
+    guesses: tuple[Guess, ...] = ()
+
     def __init__(self, reader: LabelledReader) -> None:
         self.reader = reader
         self.format, self.location = reader.format, reader.files.location
@@ -143,7 +146,7 @@ def _import_labels(labelled: LabelledPicture, frame: Frame, labels: EpisodeLabel
     objects = _without_repeats(objects)
     kept_ids = {each.object_id for each in objects if each.kept}
     labels.objects += objects
-    labels.coverage += _coverage(labelled.complete, objects, frame)
+    labels.coverage += _coverage(labelled, objects, frame)
     # One that has lost a target would claim the wrong set, or that it matches nothing.
     labels.expressions += [
         Expression(frame.frame_id, text, tuple(id_of_key[key] for key in keys))
@@ -192,15 +195,18 @@ def _agreed_expressions(expressions: Sequence[tuple[str, Sequence[str]]]) -> lis
     return [same[0] for text, same in by_text.items() if text and len({frozenset(keys) for _, keys in same}) == 1]
 
 
-def _coverage(complete: Sequence[str], objects: Sequence[SceneObject], frame: Frame) -> list[Coverage]:
+def _coverage(labelled: LabelledPicture, objects: Sequence[SceneObject], frame: Frame) -> list[Coverage]:
     """A crowd region or a skipped annotation leaves its name unknown; a nameless skipped one leaves every name so."""
     doubtful = {each.label for each in objects if not each.kept}
     present = {each.label for each in objects}
-    certain = [] if None in doubtful else sorted(set(complete) - doubtful)
+    if None in doubtful:
+        return []
+    certain, presumed = (sorted(set(listed) - doubtful) for listed in (labelled.complete, labelled.presumed))
     found, absent = (tuple(name for name in certain if (name in present) == wanted) for wanted in (True, False))
     rows = [
         Coverage(frame.frame_id, found, "complete", 1.0, "dataset"),
         Coverage(frame.frame_id, absent, "absent", 1.0, "dataset"),
+        Coverage(frame.frame_id, tuple(presumed), "presumed", 1.0, "dataset"),
     ]
     return [row for row in rows if row.names]
 

@@ -53,7 +53,7 @@ class Preset(StrictModel):
     moving_cameras: tuple[str, ...] | None = None
     bgr_cameras: tuple[str, ...] = ()
     picture_lag_frames: int = 0
-    # Where poses are of the wrist: the point between the fingers, in the wrist's own axes.
+    # The point between the fingers, in a pose's own axes. None: where on the arm the poses are is unknown.
     wrist_to_fingers_m: tuple[float, float, float] | None = None
     # What the RLDS format cannot say for itself. None of it replaces what another format stores.
     fps: float | None = None

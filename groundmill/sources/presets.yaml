@@ -442,6 +442,7 @@ maniskill:
   grippers: [{column: action, indices: [6]}]
   high_means_open: true
   poses: {arm: {column: observation/tcp_pose, rotation: quaternion_wxyz}}
+  wrist_to_fingers_m: [0, 0, 0]  # the tool centre point is between the fingers
   geometry:
     image:
       depth: {column: observation/depth, units_per_m: 1024}
@@ -731,6 +732,7 @@ fmb:
   fps: 10
   cameras: [image_side_1, image_side_2, image_wrist_1, image_wrist_2]
   moving_cameras: [image_wrist_1, image_wrist_2]
+  bgr_cameras: [image_side_1, image_side_2, image_wrist_1, image_wrist_2]
   instruction_key: language_instruction
   grippers: [{column: action, indices: [6]}]
   met_real_data: false
@@ -738,6 +740,7 @@ fmb:
     - *configs
     - *transforms
     - *rates
+    - rail-berkeley/fmb robot_infra/camera/rs_capture.py
 
 dobbe:
   family: '^dobbe'

@@ -63,6 +63,10 @@ class RawEpisode:
     texts: Mapping[str, Sequence[str] | str] = field(default_factory=dict)  # by key, for `instruction_key` to choose
     subtask_starts: Sequence[int] = ()  # beyond the frames at which the instruction changes
     poses: Mapping[str, NDArray] = field(default_factory=dict)  # by arm: x, y, z in metres, quaternion xyzw
+    # What the files leave unsaid, and the reader had to assume.
+    is_fps_guessed: bool = False
+    unknown_colour_order: Sequence[str] = ()  # cameras
+    unknown_depth_unit: Sequence[str] = ()
 
 
 class RecordingReader(Reader):
@@ -75,6 +79,7 @@ class RecordingReader(Reader):
     drafted_settings: Mapping[str, object] = {}
     # Dataset settings that the format itself implies, such as `grippers`. The user's own win over them.
     implied_settings: Mapping[str, object] = {}
+    states_colour_order: bool = False  # whether `implied_settings` has `bgr_cameras` from the dataset's own makers
 
     @abstractmethod
     def fingerprint(self, episode: str) -> str:
@@ -136,6 +141,7 @@ class LabelledPicture:
     licence: str | None = None  # the picture's own; an SPDX id where there is one
     # For any of `contacts`, the touched thing's pixels at the touch.
     contact_regions: Mapping[tuple[str, str], Mask | Rle] = field(default_factory=dict)
+    presumed: Sequence[str] = ()  # labelled names, of which the picture may show more
 
 
 @dataclass(frozen=True)

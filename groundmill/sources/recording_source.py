@@ -13,9 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
 from groundmill.recordings import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Pictures, Recording
+from groundmill.records import Guess
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.grippers import Channel, Signals, find_grippers, gripper_signal
-from groundmill.sources.presets import find_preset
+from groundmill.sources.presets import find_preset, presets
 from groundmill.sources.readers import RawEpisode, RecordingReader
 from groundmill.sources.selection import chosen_episodes, is_camera
 from groundmill.sources.signals import as_signal, hold_commands, per_frame
@@ -35,12 +36,14 @@ class RecordingSource:
         columns = [column for each in signals for column in each]
         self.preset = find_preset(DatasetSettings.model_validate(own).preset, reader.family, reader.robot, columns)
         self._settings = DatasetSettings.model_validate(self._preset_settings(samples) | own)
+        self._to_fingers_m = self._settings.wrist_to_fingers_m or (self.preset and self.preset.wrist_to_fingers_m)
         self.grippers: tuple[Gripper, ...] = ()
         if samples:
             self._check_names([raw for raw, _ in samples])
             self.grippers = find_grippers(_channels(reader, signals), signals, self.preset, self._settings)
         if reader.settings.grippers is None and reader.settings.high_means_open is None:
             self.grippers = tuple(replace(g, basis=g.basis.replace("set by you", "its layout")) for g in self.grippers)
+        self.guesses = tuple(dict.fromkeys(guess for raw, _ in samples for guess in self._guesses(raw)))
 
     @property
     def identity(self) -> list[object]:
@@ -50,7 +53,7 @@ class RecordingSource:
         return [
             grippers,
             {key: value for key, value in shaping.items() if value or (key, value) == ("moving_cameras", [])},
-            *filter(None, [self.preset and self.preset.wrist_to_fingers_m]),
+            *([self._to_fingers_m] if any(self._to_fingers_m or ()) else []),
         ]
 
     def episodes(self) -> list[str]:
@@ -113,6 +116,25 @@ class RecordingSource:
                 raw = self.reader.read(episode)
                 yield raw, _mended_signals(raw)
 
+    def _guesses(self, raw: RawEpisode) -> Iterator[Guess]:
+        if raw.poses and not self._to_fingers_m:
+            yield Guess("finger_position")
+        if any(gripper.is_guessed for gripper in self.grippers):
+            yield Guess("polarity")
+        if raw.is_fps_guessed and self.grippers and not self._settings.fps:
+            yield Guess("frame_rate")
+        if self.reader.settings.bgr_cameras is None and not self.reader.states_colour_order:
+            # A family that is known for swapped colours also has corrected copies, under the same name.
+            swapped = [each for each in (*raw.cameras, *raw.missing_cameras) if is_camera(each, self._may_be_bgr)]
+            cameras = filter(self._is_wanted, (*swapped, *raw.unknown_colour_order))
+            yield from (Guess("colour_order", camera) for camera in cameras)
+        yield from (Guess("depth_unit", camera) for camera in filter(self._is_wanted, raw.unknown_depth_unit))
+
+    @property
+    def _may_be_bgr(self) -> tuple[str, ...]:
+        """The preset's own entry counts even for a converted copy, which is read as RGB."""
+        return (*(self._settings.bgr_cameras or ()), *(presets()[self.preset.name].bgr_cameras if self.preset else ()))
+
     def _preset_settings(self, samples: Sequence[tuple[RawEpisode, Signals]]) -> dict[str, object]:
         facts = self.preset.model_dump(include=set(_FROM_PRESET), exclude_none=True) if self.preset else {}
         # A family's data gets converted and renamed. Names that this copy lacks are no reason to refuse it.
@@ -136,7 +158,7 @@ class RecordingSource:
             )
 
     def _at_fingers(self, poses: NDArray[np.float64]) -> NDArray[np.float64]:
-        if not (offset_m := self.preset and self.preset.wrist_to_fingers_m):
+        if not any(offset_m := self._to_fingers_m or ()):
             return poses
         moved, has_rotation = poses.copy(), poses[:, 3:].any(axis=1)  # an idle arm's rows may be all zeros
         if has_rotation.any():

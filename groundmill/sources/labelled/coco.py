@@ -23,6 +23,10 @@ from groundmill.sources.readers import LabelledExample
 
 # COCO's other files start just as its instances do, with the list of pictures.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_MAY_BE_PARTIAL = (
+    "It does not say that every instance is labelled, so it gives no count, ranking or negative. "
+    "If every one is, add it with --complete."
+)
 
 
 class CocoDataset(IndexedReader):
@@ -35,6 +39,8 @@ class CocoDataset(IndexedReader):
         with self._rows() as rows:
             summary = CocoSummary.of(rows)
         self.format = "paco" if summary.has_parts else "lvis" if summary.federated else "coco"
+        if summary.labelled_ids and not summary.federated and summary.is_complete(settings.complete) is None:
+            self.notes = [*self.notes, _MAY_BE_PARTIAL]
         if unread := [other for other in found if other != path]:
             self.notes = [*self.notes, f"Not read, unless added by its own path: {some_of(unread)}."]
 
@@ -49,7 +55,7 @@ class CocoDataset(IndexedReader):
         return coco_file_names(records[0])
 
     def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
-        return LabelledExample([coco_picture(self.files, rows, records, paths[0])])
+        return LabelledExample([coco_picture(self.files, rows, records, paths[0], self.settings.complete)])
 
 
 def _is_coco(files: DatasetFiles, path: str) -> bool:

@@ -1,11 +1,12 @@
 """One pass through a COCO, LVIS or PACO file, which also settles what the file as a whole is evidence of."""
 
+import re
 from dataclasses import asdict, dataclass, field
 
 from groundmill.errors import BadInput
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
-from groundmill.sources.labelled.label_files import first_object, head, members
+from groundmill.sources.labelled.label_files import member, members
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_flag, as_id, as_text
 from groundmill.sources.licences import licence_at
@@ -14,6 +15,10 @@ _IMAGE_KEYS = (
     "id file_name coco_url width height neg_category_ids not_exhaustive_category_ids instruction license".split()
 )
 _ANNOTATION_KEYS = "id category_id bbox segmentation iscrowd ignore color attribute_ids obj_ann_id role".split()
+_COCOS_GROUPS = (
+    "person vehicle outdoor animal accessory sports kitchen food furniture electronic appliance indoor".split()
+)
+_COCOS_ADDRESS = re.compile(r"https?://(images\.cocodataset|mscoco)\.org/")
 
 
 @dataclass
@@ -26,6 +31,13 @@ class CocoSummary:
     federated: bool = False  # each picture lists the categories that were checked on it
     has_parts: bool = False
     has_ignore_boxes: bool = False  # COCO's own crowds are masks; bare boxes mark what a labeller passed over
+    is_cocos_own: bool = True  # its photographs and categories, as COCO's labellers covered them
+    says_complete: bool | None = None
+
+    def is_complete(self, setting: bool | None) -> bool | None:
+        """Whether every instance of its categories is labelled. The format does not promise it: None is unknown."""
+        stated = self.says_complete if setting is None else setting
+        return (self.is_cocos_own or None) if stated is None else stated
 
     @classmethod
     def of(cls, rows: Rows) -> "CocoSummary":
@@ -50,8 +62,14 @@ def index_coco(files: DatasetFiles, path: str, rows: Rows, tally: Tally) -> None
     if summary.has_parts:
         attributes = members(files, path, "attributes")
         summary.attribute_names = {as_id(each.get("id")): as_text(each.get("name")) for each in attributes}
+    info = member(files, path, "info")
+    description = as_text(info.get("description"))
+    if "complete" in info:
+        summary.says_complete = as_flag(info["complete"])
+    elif description.startswith("groundmill release") and not summary.federated:
+        summary.says_complete = False  # only what the models found
     rows.put("summary", "", asdict(summary))
-    if description := as_text(first_object(head(files, path), "info").get("description")):
+    if description:
         rows.put("note", "", f"It describes itself: {description[:300]}")
     if note := _evidence_note(summary):
         rows.put("note", "", note)
@@ -90,6 +108,7 @@ def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoS
             if synonym not in ("", name):
                 rows.put("synonym", category_id, synonym)
         summary.federated |= "synset" in category and "frequency" in category
+        summary.is_cocos_own &= as_text(category.get("supercategory")) in _COCOS_GROUPS
         if category.get("supercategory") == "PART":
             summary.part_ids.append(category_id)
 
@@ -99,6 +118,8 @@ def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summ
     for image in members(files, path, "images"):
         federated = "neg_category_ids" in image or "not_exhaustive_category_ids" in image
         summary.federated |= federated
+        # Not by `info`, which people copy into files of their own.
+        summary.is_cocos_own &= bool(_COCOS_ADDRESS.match(as_text(image.get("coco_url"))))
         # Early LVIS has 2014's file names for pictures that are published under those in its URLs.
         written = (federated and url_path(image)) or as_text(image.get("file_name")) or url_path(image)
         if image_id := as_id(image.get("id")):
@@ -130,6 +151,7 @@ def _index_annotations(files: DatasetFiles, path: str, rows: Rows, tally: Tally,
             continue
         rows.put("annotation", image_id, {key: annotation[key] for key in _ANNOTATION_KEYS if key in annotation})
         tally["Annotations of a category that the file does not list"] += category_id not in summary.names
+        summary.is_cocos_own &= "score" not in annotation  # a model's
         summary.has_parts |= "obj_ann_id" in annotation
         if not is_ignored(annotation):
             labelled.add(category_id)

@@ -30,7 +30,9 @@ def coco_file_names(image: Row) -> list[str]:
     return []
 
 
-def coco_picture(files: DatasetFiles, rows: Rows, images: list[Row], path: str) -> LabelledPicture:
+def coco_picture(
+    files: DatasetFiles, rows: Rows, images: list[Row], path: str, said_complete: bool | None
+) -> LabelledPicture:
     """`images` are the file's entries for this picture: one, unless it is listed twice."""
     image_ids = list(dict.fromkeys(as_id(image.get("id")) for image in images))
     for image_id in image_ids:
@@ -43,13 +45,17 @@ def coco_picture(files: DatasetFiles, rows: Rows, images: list[Row], path: str) 
     labels = [_label(annotation, annotation_ids, drawn_size, summary, rows) for annotation in annotations]
     # Listed under two ids, a picture may have each of its objects twice.
     doubtful = len(image_ids) > 1 or any((label.name or "").lower() in _VAGUE_NAMES for label in labels)
-    complete = [] if doubtful else _complete_names(images[0], annotations, summary)
+    is_complete = said_complete is not False if summary.federated else summary.is_complete(said_complete)
+    complete = [] if doubtful or is_complete is False else _complete_names(images[0], annotations, summary)
+    presumed: list[str] = []
+    if is_complete is None:
+        complete, presumed = [], [name for name in complete if any(label.name == name for label in labels)]
     licences = dict.fromkeys(each for image in images for each in rows.get("licence", as_id(image.get("license"))))
     # Listed once for each of several tasks, a picture has all of their roles, and so no one instruction.
     instructions = {as_text(image.get("instruction")) for image in images}
     instruction = instructions.pop() if len(instructions) == 1 else ""
     return LabelledPicture(
-        path, labels, size, complete, instruction=instruction, licence=" AND ".join(licences) or None
+        path, labels, size, complete, instruction=instruction, licence=" AND ".join(licences) or None, presumed=presumed
     )
 
 

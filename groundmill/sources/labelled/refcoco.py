@@ -57,7 +57,8 @@ class RefCocoDataset(IndexedReader):
             return LabelledExample([_boxed_picture(records, paths[0])])
         image_ids = dict.fromkeys(as_id(image.get("id")) for image in records)
         expressions = [(text, keys) for image_id in image_ids for text, keys in rows.get("expression", image_id)]
-        return LabelledExample([replace(coco_picture(self.files, rows, records, paths[0]), expressions=expressions)])
+        picture = coco_picture(self.files, rows, records, paths[0], self.settings.complete)
+        return LabelledExample([replace(picture, expressions=expressions)])
 
 
 def _has_expressions(files: DatasetFiles, path: str) -> bool:

@@ -14,7 +14,7 @@ from filelock import FileLock
 from groundmill.errors import GroundmillError
 from groundmill.hashing import digest
 
-_VERSION = 3  # raise it when any reader changes what it stores
+_VERSION = 4  # raise it when any reader changes what it stores
 
 
 class Rows:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from groundmill.sources.grippers import JOINT_COLUMN
+
 # An arm's last value is its gripper.
 _GRIPPERS_BY_WIDTH = {1: [0], 7: [6], 8: [7], 14: [6, 13], 16: [7, 15]}
-_JOINT = re.compile(r"(.*?)[_.]?(?:j|joint)_?(\d+)", re.IGNORECASE)
 _SIDES = ("left", "right")
 
 Values = Mapping[str, NDArray[np.float64]]  # by signal: frames x values
@@ -32,13 +33,11 @@ def guess_grippers(values: Values) -> tuple[dict[str, Any], str | None]:
                 return {"grippers": grippers}, f"Guessed that the last value of each arm in {name} is its gripper."
     arms: dict[str, dict[int, str]] = {}
     for name, table in values.items():
-        if table.shape[1] == 1 and (joint := _JOINT.fullmatch(name)):
+        if table.shape[1] == 1 and (joint := JOINT_COLUMN.fullmatch(name)):
             arms.setdefault(joint[1], {})[int(joint[2])] = name
     lasts = {arm: joints[max(joints)] for arm, joints in arms.items() if len(joints) >= 6}
     if grippers := [{"column": name, "arm": arm or "arm"} for arm, name in lasts.items() if np.ptp(values[name])]:
-        # Such arms often rest closed, so where the signal starts is no guide to its polarity.
-        note = "Guessed that each moving arm's last joint is its gripper, and that its angle grows as it opens."
-        return {"grippers": grippers, "high_means_open": True}, note
+        return {"grippers": grippers}, "Guessed that each moving arm's last joint is its gripper."
     return {}, None
 
 

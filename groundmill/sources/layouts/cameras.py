@@ -53,6 +53,7 @@ class ArrayCamera(_Stills):
         is_buffers = (len(shape) == 2 and rows.array.dtype == np.uint8) or rows.array.dtype.kind in "OSV"
         if not is_buffers and (len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)):
             raise Unreadable(f"{rows.name} has shape {shape}, which is not a picture for each frame")
+        self.is_raw_colour = len(shape) == 4 and 1 not in (shape[1], shape[3])
         if len(shape) > 2:
             sides = shape[1:3] if len(shape) == 3 or shape[3] in _CHANNELS else shape[2:]
             check_size((sides[0], sides[1]), rows.name)

@@ -14,7 +14,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import read_yaml, validate
 from groundmill.sources.files import DatasetFiles, leads_outside
 from groundmill.sources.layouts import containers
-from groundmill.sources.layouts.cameras import numbered_pictures, open_camera
+from groundmill.sources.layouts.cameras import ArrayCamera, Camera, numbered_pictures, open_camera
 from groundmill.sources.layouts.checks import never_read
 from groundmill.sources.layouts.draft import draft_layout
 from groundmill.sources.layouts.episode_files import Absent, EpisodeFiles
@@ -70,7 +70,7 @@ class LayoutReader(RecordingReader):
     def read(self, episode: str) -> RawEpisode:
         with self._open(episode) as opened:
             timeline = read_timeline(opened, self._layout)
-            length, signals, poses = timeline.length, {}, {}
+            length, cameras, signals, poses = timeline.length, self._layout.cameras, {}, {}
             for name, rows in timeline.signals.items():
                 if rows.read(0, 1).size > MAX_SIGNAL_VALUES:
                     raise Unreadable(f"{rows.name} is over the limit of {MAX_SIGNAL_VALUES:,} values a row")
@@ -86,6 +86,9 @@ class LayoutReader(RecordingReader):
                 signals=signals,
                 instructions=self._instructions(opened, length),
                 poses=poses,
+                is_fps_guessed=timeline.is_fps_guessed,
+                unknown_colour_order=[name for name, each in timeline.cameras.items() if self._may_be_bgr(name, each)],
+                unknown_depth_unit=[name for name, each in cameras.items() if each.depth and not each.depth_unit_m],
             )
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
@@ -115,6 +118,11 @@ class LayoutReader(RecordingReader):
 
     def _open(self, episode: str) -> EpisodeFiles:
         return EpisodeFiles(self.files, self._entries[episode])
+
+    def _may_be_bgr(self, name: str, camera: Camera) -> bool:
+        """A file of pictures says what its colours are. Bare pixels are as OpenCV or the driver left them."""
+        is_said = self.family or "rgb" in self._layout.cameras[name].pictures.lower()
+        return isinstance(camera, ArrayCamera) and camera.is_raw_colour and not is_said
 
     def _instructions(self, opened: EpisodeFiles, length: int) -> list[str] | str:
         rows = opened.rows_if_there(self._layout.instruction)
@@ -160,6 +168,7 @@ class DescribedLayout(LayoutReader):
             content, own = read_yaml(files.local(LAYOUT_FILE)), settings.model_dump(exclude_none=True)
             beside = validate(DatasetSettings, content | {"name": settings.name, "path": settings.path}, LAYOUT_FILE)
             self.implied_settings = beside.model_dump(exclude_none=True, exclude={"name", "path", "format"})
+            self.states_colour_order = beside.bgr_cameras is not None
             settings = DatasetSettings.model_validate(self.implied_settings | own)
         if settings.layout is None:
             raise BadInput(f"Dataset {settings.name} has no `layout`, in its settings or in {LAYOUT_FILE}.")

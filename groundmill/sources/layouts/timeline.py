@@ -24,6 +24,7 @@ class Timeline:
     signals: dict[str, Rows]
     cameras: dict[str, Camera]
     missing_cameras: dict[str, str]
+    is_fps_guessed: bool = False
 
     @property
     def length(self) -> int:
@@ -62,7 +63,7 @@ def read_timeline(episode: EpisodeFiles, layout: Layout) -> Timeline:
         return Timeline(timestamps_s, round((length - 1) / float(timestamps_s[-1]), 3), signals, cameras, missing)
     rates = [_stated_fps(episode, layout), *(each.fps for each in cameras.values() if isinstance(each, VideoCamera))]
     fps = next(filter(None, rates), DEFAULT_FPS)
-    return Timeline(np.arange(length) / fps, fps, signals, cameras, missing)
+    return Timeline(np.arange(length) / fps, fps, signals, cameras, missing, is_fps_guessed=not any(rates))
 
 
 def _length(signal_lengths: list[int], cameras: list[Camera]) -> int:

@@ -98,6 +98,7 @@ class RldsDataset(RecordingReader):
             instructions=_instructions(texts),
             texts=texts,
             poses={arm: values for arm, values in poses.items() if values is not None},
+            is_fps_guessed=not (self._preset and self._preset.fps),
         )
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:

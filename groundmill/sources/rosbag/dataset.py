@@ -62,6 +62,7 @@ class BagDataset(RecordingReader):
             timestamps_s=(instants_ns - instants_ns[0]) / 1e9,
             fps=round(1e9 / period_ns, 2) if period_ns else _USUAL_FPS,
             cameras=[name for name, topic in cameras.items() if not topic.problem],
+            unknown_colour_order=[name for name, topic in cameras.items() if topic.lacks_colour_order],
             missing_cameras={name: f"{each.name}: {each.problem}" for name, each in cameras.items() if each.problem},
             signals={
                 column: alignment.signal_at(topic, self.value_names.get(column, list(topic.value_names)), instants_ns)

@@ -54,6 +54,7 @@ class Topic:
     role: Role
     frame_id: str
     problem: str | None = None  # why its pictures cannot be decoded
+    lacks_colour_order: bool = False
     value_names: dict[str, int] = field(default_factory=dict)  # with their places in a row of `values`
     # One for each message, in time order: a Place, a row of numbers, a text, or only the first calibration.
     values: list[Any] = field(default_factory=list)
@@ -112,6 +113,7 @@ def _new_topic(message: Message, body: Any) -> Topic:
     topic = Topic(message.topic, message.kind, _ROLES[message.kind], frame_id)
     if topic.role == "camera":
         topic.problem = images.why_unsupported(body)
+        topic.lacks_colour_order = images.encoding_of(body) in ("8uc3", "8uc4")
         topic.role = "depth" if images.is_depth(topic.name, images.encoding_of(body)) else "camera"
     return topic
 

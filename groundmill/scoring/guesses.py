@@ -1,0 +1,135 @@
+"""Which questions rest on a guess about their dataset, and what in an episode or a picture confirms one."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from groundmill import names
+from groundmill.names.instructions import read_task
+from groundmill.records import EpisodeLabels, Guess, SceneObject
+from groundmill.scoring.attributes import colour_words
+from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
+from groundmill.scoring.rivals import instances_of, rivals_of
+from groundmill.scoring.view import Truth, View, once_a_view
+
+_UNCHANGED_BY_A_SWAP = frozenset({"black", "white", "grey"})
+# With red and blue swapped, each of these would be measured as a colour of the other side.
+_WARM, _COOL = frozenset({"red", "orange", "yellow"}), frozenset({"blue"})
+_ALWAYS_WARM = frozenset("banana orange lemon carrot tomato strawberry".split())
+# The longer side of a thing's box. Depth units differ by a factor of four or more, which no range spans.
+_USUAL_SIDE_M = {
+    **dict.fromkeys(("apple", "orange", "lemon", "tomato"), (0.045, 0.12)),
+    **dict.fromkeys(("cup", "mug", "can"), (0.06, 0.17)),
+    **dict.fromkeys(("banana", "fork", "spoon", "bowl"), (0.09, 0.28)),
+    **dict.fromkeys(("plate", "bottle"), (0.11, 0.35)),
+}
+
+
+def guesses_at(frame_index: int, labels: EpisodeLabels) -> tuple[Guess, ...]:
+    """Those of the dataset that the episode as a whole leaves open at this instant."""
+    settled = {"polarity"} if labels.guesses and _is_polarity_seen(labels) else set()
+    # The rate only decides whether a closing after a release is a grasp, or a return to rest.
+    if not any(event.kind == "release" and event.frame_index <= frame_index for event in labels.gripper_events):
+        settled.add("frame_rate")
+    return tuple(guess for guess in labels.guesses if guess.about not in settled)
+
+
+def _is_polarity_seen(labels: EpisodeLabels) -> bool:
+    """Whether the witness saw a thing carried while the gripper was taken to be closed."""
+    if len({event.arm for event in labels.gripper_events}) != 1:
+        return False
+    if labels.image_paths or any(role.rest for role in labels.roles):
+        return True
+    # Read the other way, one closing and one opening would leave the thing in the gripper, and not where it was put.
+    is_one_hold = [event.kind for event in labels.gripper_events] == ["grasp", "release"]
+    is_placed = any(read_task(frame.instruction).says_where for frame in labels.frames)
+    return is_one_hold and is_placed and bool(labels.roles or labels.contacts)
+
+
+def why_unconfirmed(query: Query, truth: Truth, view: View) -> str | None:
+    """The reason not to ask, if the answer could be another under another guess."""
+    if view.presumed and _needs_every_instance(query, truth, view):
+        return "labels_may_be_partial"
+    for guess in view.scene.guesses:
+        if guess.camera in ("", view.frame.camera) and _rests_on(guess, query, truth, view):
+            return f"{guess.about}_guessed"
+    return None
+
+
+def _rests_on(guess: Guess, query: Query, truth: Truth, view: View) -> bool:
+    is_from_poses = query.ask == "path" and not query.role
+    match guess.about:
+        case "finger_position":
+            return is_from_poses
+        case "frame_rate":
+            return is_from_poses and query.until != "end"
+        case "polarity":
+            return (is_from_poses and query.until != "end") or any(each.touched_by for each in _referents(query))
+        case "colour_order":
+            return _speaks_of_a_hue(query, truth) and not _is_confirmed("colour_order", view)
+        case "depth_unit":  # which of two things is nearer does not depend on it
+            has_depth = bool(view.frame.depth_png_mm and view.frame.intrinsics)
+            return has_depth and query.ask in PLACE_ASKS and not _is_confirmed("depth_unit", view)
+
+
+def _referents(referent: Referent) -> Iterator[Referent]:
+    yield referent
+    relations = (referent.relation, referent.where if isinstance(referent, Query) else None)
+    inner = [each for relation in relations if relation for each in relation.referents]
+    for each in (*inner, *([referent.part.of] if referent.part else [])):
+        yield from _referents(each)
+
+
+def _needs_every_instance(query: Query, truth: Truth, view: View) -> bool:
+    """A cup that nobody labelled leaves a point on the labelled one right, but no count, ranking or denial."""
+    referents = list(_referents(query))
+    involved = {each.name for each in referents} | {each.label for each in (*truth.objects, *truth.references)}
+    if view.presumed.isdisjoint(involved) or query.ask == "destination":
+        return False
+    if query.ask in ("count", "points") or query.where:
+        return True
+    is_ranked = any(e.position or e.size or (e.relation and e.relation.kind == "closest_to") for e in referents)
+    return is_ranked or not (truth.objects or query.ask == "contact_point")
+
+
+def _speaks_of_a_hue(query: Query, truth: Truth) -> bool:
+    referents = list(_referents(query))
+    labels = [each.name for each in referents] + [each.label for each in (*truth.objects, *truth.references)]
+    said = [query.task, *(each.attribute for each in referents), *(_modifiers(label) for label in labels if label)]
+    return any(_hues(text) for text in said if text)
+
+
+def _modifiers(phrase: str) -> str:
+    """An orange is no colour."""
+    return phrase.rpartition(" ")[0]
+
+
+def _hues(text: str) -> set[str]:
+    return colour_words(text) - _UNCHANGED_BY_A_SWAP
+
+
+@once_a_view
+def _is_confirmed(about: str, view: View) -> bool:
+    """Some thing in the picture speaks for the guess, and none against it."""
+    fits = _has_its_colour if about == "colour_order" else _has_its_size
+    verdicts = set(map(functools.partial(fits, view=view), view.things))
+    return True in verdicts and False not in verdicts
+
+
+def _has_its_colour(each: SceneObject, view: View) -> bool | None:
+    measured, noun = view.looks(each).colour, names.head(each.label or "")
+    expected = _WARM if each.label in _ALWAYS_WARM else frozenset[str]()
+    label, task = each.label or "", read_task(view.frame.instruction)
+    # Of a red block and a blue one, each would pass for the other.
+    if noun and len(instances_of(label, view.objects)) == 1 and not rivals_of(label, view.objects):
+        phrases: Sequence[str] = [p for p in (task.moved, task.receiver) if p and names.head(p) == noun]
+        if len(phrases) == 1 and (hues := _hues(_modifiers(phrases[0]))) and label == noun:
+            expected = next((side for side in (_WARM, _COOL) if hues <= side), frozenset())
+    return measured in expected if expected and measured in _WARM | _COOL else None
+
+
+def _has_its_size(each: SceneObject, view: View) -> bool | None:
+    centre_m, usual_m = view.looks(each).centre_m, _USUAL_SIDE_M.get(each.label or "")
+    if not (centre_m and usual_m and view.frame.intrinsics):
+        return None
+    side_px = max(each.box[2] - each.box[0], each.box[3] - each.box[1])
+    return usual_m[0] <= side_px * centre_m[2] / view.frame.intrinsics[0] <= usual_m[1]
