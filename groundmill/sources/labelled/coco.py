@@ -8,13 +8,25 @@ from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
-from groundmill.sources.labelled.label_files import candidates, few_candidates, first_object, head, some_of, the_only
+from groundmill.sources.labelled.label_files import (
+    candidates,
+    few_candidates,
+    first_object,
+    head,
+    is_past_limits,
+    some_of,
+    the_only,
+)
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row
 from groundmill.sources.readers import LabelledExample
 
 # COCO's other files start just as its instances do, with the list of pictures.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_MAY_BE_PARTIAL = (
+    "It does not say that every instance is labelled, so it gives no count, ranking or negative. "
+    "If every one is, add it with --complete."
+)
 
 
 class CocoDataset(IndexedReader):
@@ -27,6 +39,8 @@ class CocoDataset(IndexedReader):
         with self._rows() as rows:
             summary = CocoSummary.of(rows)
         self.format = "paco" if summary.has_parts else "lvis" if summary.federated else "coco"
+        if summary.labelled_ids and not summary.federated and summary.is_complete(settings.complete) is None:
+            self.notes = [*self.notes, _MAY_BE_PARTIAL]
         if unread := [other for other in found if other != path]:
             self.notes = [*self.notes, f"Not read, unless added by its own path: {some_of(unread)}."]
 
@@ -41,13 +55,15 @@ class CocoDataset(IndexedReader):
         return coco_file_names(records[0])
 
     def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
-        return LabelledExample([coco_picture(self.files, rows, records, paths[0])])
+        return LabelledExample([coco_picture(self.files, rows, records, paths[0], self.settings.complete)])
 
 
 def _is_coco(files: DatasetFiles, path: str) -> bool:
     start = head(files, path)
     if posixpath.basename(path).startswith("instances") and not start.lstrip().startswith((b"{", b"[")):
         return True  # empty, or a Git LFS pointer: reading it says what is wrong
+    if (path == files.chosen or posixpath.basename(path).startswith("instances")) and is_past_limits(start):
+        return True  # likewise
     if b'"file_name"' not in start and b'"image_id"' not in start and b'"coco_url"' not in start:
         return False
     image = first_object(start, "images.item")
