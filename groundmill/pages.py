@@ -7,6 +7,8 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
+from groundmill.printable import printable
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
 )
@@ -22,4 +24,6 @@ def data_url(picture: Image.Image, encoding: str = "jpeg") -> str:
 def write_page(path: Path, template: str, **content: object) -> None:
     """`template` is a path within the package."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(_TEMPLATES.get_template(template).render(content), encoding="utf-8", errors="replace")
+    path.write_text(
+        printable(_TEMPLATES.get_template(template).render(content)), encoding="utf-8", errors="backslashreplace"
+    )

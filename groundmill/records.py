@@ -232,11 +232,14 @@ class SceneObject:
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
-    """For each of `names`, all instances in the frame are labelled, or there is none. No row means unknown."""
+    """For each of `names`, all instances in the frame are labelled, or there is none. No row means unknown.
+
+    `presumed`: a dataset labels some, and does not say that they are all.
+    """
 
     frame_id: str
     names: tuple[str, ...]
-    state: Literal["complete", "absent"]
+    state: Literal["complete", "absent", "presumed"]
     confidence: float
     origin: Origin = "model"
 
@@ -299,7 +302,7 @@ class ArmPath:
 
 @dataclass(frozen=True, slots=True)
 class ImagePath:
-    """Where an end effector goes in a frame's picture, from that instant until its next grasp or release."""
+    """Where a gripper or a carried thing goes in a frame's picture, until the next grasp or release."""
 
     frame_id: str
     arm: str  # blank for a robot with one arm
@@ -317,6 +320,14 @@ class Surface:
 
 
 @dataclass(frozen=True, slots=True)
+class Guess:
+    """Something that a dataset's files, preset and settings leave unsaid. No question may rest on it unconfirmed."""
+
+    about: Literal["finger_position", "polarity", "frame_rate", "colour_order", "depth_unit"]
+    camera: str = ""  # blank: all of them
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
     """Simultaneous frames and all that is known about them. Question templates see nothing else."""
 
@@ -331,7 +342,7 @@ class Scene:
     conversations: tuple[ConversationTurn, ...] = ()
     roles: tuple[Role, ...] = ()
     tracks: tuple[Track, ...] = ()
-    paths: tuple[ImagePath, ...] = ()
+    paths: tuple[ImagePath, ...] = ()  # the grippers'
     vocabulary: tuple[str, ...] = ()  # names that the instruction or a VLM gave for the episode, found or not
     # A release fills in the rest.
     looks: tuple[Looks, ...] = ()
@@ -341,6 +352,9 @@ class Scene:
     phashes: tuple[bytes, ...] = ()  # each frame's perceptual hash
     domain: str = ""
     licences: tuple[str, ...] = ()  # the dataset's and the pictures'
+    # These two come from the lake, as the first fields do.
+    carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the thing in the gripper
+    guesses: tuple[Guess, ...] = ()
 
 
 @dataclass(slots=True)
@@ -371,7 +385,9 @@ class EpisodeLabels:
     roles: list[Role] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     image_paths: list[ImagePath] = field(default_factory=list)  # the carried paths that fit the instruction
-    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting; the one field that is no table
+    # These two are no tables.
+    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting
+    guesses: tuple[Guess, ...] = ()  # from the plan
 
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]

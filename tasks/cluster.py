@@ -134,7 +134,8 @@ class Cluster:
     def _own_code(self) -> str:
         """Nodes run the driver's groundmill, whichever they have installed. A copy, with its links followed."""
         scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="groundmill-code-"))
-        unneeded = shutil.ignore_patterns("__pycache__", "demo_data")
+        # Nodes run nothing of deploy/, and people keep their secrets there.
+        unneeded = shutil.ignore_patterns("__pycache__", "demo_data", "deploy", ".*", "*.env")
         return str(shutil.copytree(Path(groundmill.__file__).parent, Path(scratch, "groundmill"), ignore=unneeded))
 
     def _private_home(self) -> dict[str, str]:

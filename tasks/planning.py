@@ -77,6 +77,7 @@ class Job:
                 keys_of = stage_keys(source, self.specs, self.settings)
                 for episode in listed[name]:
                     planned = _describe(name, dataset_hash, source, episode, known.get((name, episode)), hash_new)
+                    planned = replace(planned, guesses=source.guesses)
                     keys = {} if planned.unreadable else dict(keys_of(planned))
                     plan.append(
                         replace(planned, stage_keys=keys, dataset_settings=dataset_hash, annotator_settings=annotators)

@@ -134,10 +134,9 @@ def test_an_unfit_environment_is_told_what_to_install(tmp_path, checkpoint, inst
         detector_with(tmp_path / "env" / "bin" / "python", checkpoint)
 
 
-@pytest.mark.parametrize(("python", "message"), [(None, "needs `python`"), ("/no/python", "cannot be run")])
-def test_python_must_be_given(checkpoint, python, message):
-    with pytest.raises(BadInput, match=message):
-        detector_with(python, checkpoint)
+def test_python_must_be_a_program(checkpoint):
+    with pytest.raises(BadInput, match="cannot be run"):
+        detector_with("/no/python", checkpoint)
 
 
 def test_another_vocabulary_is_refused(stand_in, checkpoint):

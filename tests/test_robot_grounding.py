@@ -86,7 +86,8 @@ def stills(tmp_path):
             found = {"category_id": category, "bbox": [x, y, side, side], "segmentation": outline}
             annotations.append({"id": len(annotations), "image_id": index} | found)
     categories = [{"id": 1, "name": "bowl"}, {"id": 2, "name": "apple"}]
-    write_json(root / "instances.json", {"images": images, "annotations": annotations, "categories": categories})
+    content = {"info": {"complete": True}, "images": images, "annotations": annotations, "categories": categories}
+    write_json(root / "instances.json", content)
     mill = Mill(tmp_path / "mill", root)
     mill.annotate_in_process()
     return mill

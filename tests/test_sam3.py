@@ -33,9 +33,7 @@ def count_calls(module, request):
 def model(tmp_path_factory):
     folder = save_tiny_sam3(tmp_path_factory.mktemp("sam3"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "groundmill.annotators.networks.best_device", lambda: "cpu"
-        )  # exact comparisons need full precision
+        patch.setattr("groundmill.annotators.networks.best_device", lambda: "cpu")
         yield pin(str(folder), None, download=False)
 
 

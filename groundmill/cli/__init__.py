@@ -1,6 +1,7 @@
 """The `groundmill` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import sys
+from contextlib import redirect_stdout
 
 import typer
 
@@ -20,6 +21,7 @@ from groundmill.cli import (
     training,
 )
 from groundmill.errors import GroundmillError
+from groundmill.printable import PrintableStream
 
 app = typer.Typer(
     help="Robot recordings in, audited pointing data out. The workspace is this folder, or GROUNDMILL_WORKSPACE.",
@@ -57,7 +59,8 @@ app.add_typer(training.study_app, name="study")
 
 def main() -> None:
     try:
-        app(prog_name="groundmill")
+        with redirect_stdout(PrintableStream(sys.stdout)):
+            app(prog_name="groundmill")
     except (GroundmillError, OSError) as error:  # OSError: a full disk, a folder that is read-only
         print(f"groundmill: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))

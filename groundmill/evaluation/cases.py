@@ -27,7 +27,9 @@ class LabelledSet:
     """A dataset as the truth, and as the pictures that the annotators get to see."""
 
     def __init__(self, dataset: DatasetSettings) -> None:
-        source = open_source(dataset.model_copy(update={"ignore_labels": None, "max_episodes": None}))
+        # Whoever measures against a set takes it for the whole truth, unless its settings deny that.
+        as_truth = {"ignore_labels": None, "max_episodes": None, "complete": dataset.complete is not False}
+        source = open_source(dataset.model_copy(update=as_truth))
         if not isinstance(source, LabelledSource):
             raise BadInput(f"{dataset.path} ({source.format}) has no labels to measure against.")
         self._source = source
@@ -49,7 +51,8 @@ class LabelledSet:
         if not labels:
             raise BadInput(f"{dataset.path} has no named boxes or masks to measure against.")
         # Only COCO's format promises that a name is labelled wherever it occurs.
-        self._covered = frozenset(map(plain, labels | synonyms)) if source.format == "coco" else frozenset()
+        is_whole = source.format == "coco" and dataset.complete is not False
+        self._covered = frozenset(map(plain, labels | synonyms)) if is_whole else frozenset()
         # Robot frames say what to look for through their instructions, as recordings do. Other pictures get the names.
         vocabulary = dataset.vocabulary or (None if has_instructions else tuple(sorted(labels)))
         max_episodes = dataset.max_episodes or MAX_CASES

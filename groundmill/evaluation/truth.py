@@ -32,7 +32,7 @@ class FrameTruth:
     def state_of(self, name: str) -> Literal["complete", "absent"] | None:
         """`complete` or `absent`, if the name's instances are all known."""
         labels = {each.label for each in self.objects if goes_by(each, name)}
-        states = {label: row.state for row in self.coverage for label in row.names}
+        states = {label: row.state for row in self.coverage if row.state != "presumed" for label in row.names}
         if labels and any(each.kept for each in self.objects if each.label in labels):
             return "complete" if all(states.get(label or "") == "complete" for label in labels) else None
         return next((state for label, state in states.items() if plain(label) == plain(name)), None)

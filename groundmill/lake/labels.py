@@ -85,7 +85,7 @@ class Results:
 
 def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[PlannedEpisode]) -> list[EpisodeLabels]:
     """From `Results.rows`, which can be sent to a machine that has no access to the lake."""
-    labels = [EpisodeLabels(planned.dataset, planned.episode) for planned in episodes]
+    labels = [EpisodeLabels(planned.dataset, planned.episode, guesses=planned.guesses) for planned in episodes]
     for table, rows in rows_by_table.items():
         if "image" not in rows.column_names and table == "frames":
             rows = rows.append_column("image", pa.repeat(b"", len(rows)))

@@ -8,7 +8,8 @@ from groundmill.hashing import digest
 from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records import STAGE_TABLES, EpisodeLabels, Scene
-from groundmill.scoring.paths import paths_in
+from groundmill.scoring.guesses import guesses_at
+from groundmill.scoring.paths import projected_paths
 
 SCENE_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
 
@@ -45,7 +46,9 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             conversations=tuple(each for each in labels.conversations if set(each.frame_ids) <= set(frame_ids)),
             roles=_in(labels.roles, frame_ids),
             tracks=_in(labels.tracks, frame_ids),
-            paths=tuple(path for frame in frames for path in paths_in(frame, labels)),
+            paths=tuple(path for frame in frames for path in projected_paths(labels, frame)),
+            carried_paths=_in(labels.image_paths, frame_ids),
+            guesses=guesses_at(frames[0].frame_index, labels),
             vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.is_expected})),
         )
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.evaluations import MarkedReply, StoredEvaluation, StoredReply, StoredTraining
-from groundmill.records import STAGE_TABLES, EpisodeLabels
+from groundmill.records import STAGE_TABLES, EpisodeLabels, Guess
 from groundmill.reviews import Review
 
 
@@ -27,6 +27,7 @@ class PlannedEpisode:
     # Hashes of the settings behind the keys, which show a change without opening any dataset or model.
     dataset_settings: str | None = None
     annotator_settings: str | None = None
+    guesses: tuple[Guess, ...] = ()  # in no key: they decide only which questions are asked
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from groundmill.printable import printable
+
 
 def text(value: object) -> str:
     """Dataset names, paths and reasons stay text: none can open a link, a tag, a heading or a table cell."""
-    return re.sub(r"([\\`*_\[\]<>|!&~:@#$]|(?<=www)\.)", r"\\\1", " ".join(str(value).split()))
+    return re.sub(r"([\\`*_\[\]<>|!&~:@#$]|(?<=www)\.)", r"\\\1", printable(" ".join(str(value).split())))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

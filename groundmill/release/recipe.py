@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
 import groundmill
 from groundmill.errors import BadInput
@@ -35,12 +35,6 @@ class Caps(StrictModel):
     samples_per_episode: Cap | None = None
     samples_per_dataset: Cap | None = None
     vqa_share: float = Field(default=0.05, gt=0, le=1)  # of the samples
-
-    @model_validator(mode="before")
-    @classmethod
-    def _blank_means_default(cls, values: Any) -> Any:
-        """Not here: null lifts a cap."""
-        return values
 
 
 class Recipe(StrictModel):

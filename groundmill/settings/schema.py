@@ -33,6 +33,7 @@ class DatasetSettings(StrictModel):
     preset: Text | None = None  # None: detect it
     layout: Layout | None = None
     ignore_labels: bool | None = None
+    complete: bool | None = None  # a COCO file labels every instance of its categories; None: if it says so
     max_episodes: int | None = Field(default=None, ge=1)
     episodes: Texts | None = None  # ids, ranges or patterns
     skip_episodes: Texts | None = None
@@ -45,6 +46,7 @@ class DatasetSettings(StrictModel):
     picture_lag_frames: int | None = None
     grippers: tuple[GripperSettings, ...] | None = None  # None: guess them; empty: there is no gripper
     high_means_open: bool | None = None  # for every gripper that does not say so itself
+    wrist_to_fingers_m: tuple[float, float, float] | None = None  # from a pose, in its own axes
     vocabulary: Texts | None = None  # names to look for, besides the instructions'
     rename: dict[Text, Text] | None = None  # these two add to `decide`'s
     block: Texts | None = None
