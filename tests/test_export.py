@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import shutil
@@ -13,6 +14,8 @@ from pycocotools.cocoeval import COCOeval
 
 from groundmill.cli.releases import ExportFormat
 from groundmill.errors import BadInput, GroundmillError
+from groundmill.records import Coverage
+from groundmill.release.audit import audit_release
 from groundmill.release.export import EXPORTERS, export_release
 from groundmill.release.export.chat import Trl, as_text
 from tests.builders import box_mask, thing
@@ -166,6 +169,25 @@ def test_pycocotools_reads_masks_crowds_and_licences(release, tmp_path, capsys):
     assert [coco.imgs[number]["file_name"] for number in questions[2]["image_ids"]] == ["g.jpg", "f.png"]
 
 
+def test_a_coco_export_says_which_names_are_complete_and_which_are_absent(stored, tmp_path):
+    objects = [thing(name, (20 * n, 0, 20 * n + 9, 9)) for n, name in enumerate(["cup", "bowl", "fork", "spoon"])]
+    objects += [thing("fork", (0, 50, 9, 59), kept=False), replace(thing("spoon", (5, 5, 5, 5)), mask=None)]
+    coverage = (Coverage("f", ("cup", "fork", "spoon"), "complete", 1), Coverage("f", ("banana", "kite"), "absent", 1))
+    first = replace(scene_of("s", {"f": IMAGES["f"]}, objects), coverage=coverage)
+    later = scene_of("t", {"h": IMAGES["h"]}, [replace(thing("banana", (1, 2, 30, 40)), frame_id="h")])
+    shards = [([turn("a", "s", "f", "?", "1")], [first]), ([turn("b", "t", "h", "?", "1")], [later])]
+    export_release(write_release(tmp_path / "release", stored, shards), "coco", tmp_path / "out")
+    coco = COCO(tmp_path / "out/train/labels.json")
+    said = [
+        [
+            {coco.cats[each]["name"] for each in image[key]}
+            for key in ("not_exhaustive_category_ids", "neg_category_ids")
+        ]
+        for image in coco.imgs.values()
+    ]
+    assert said == [[{"bowl", "fork", "spoon"}, {"banana"}], [{"banana"}, set()]]
+
+
 def test_a_release_of_format_1_with_no_validation_samples(stored, tmp_path, load_dataset):
     for format_name in EXPORTERS:
         assert export_release(stored, format_name, tmp_path / format_name) == {"train": 12}
@@ -190,6 +212,46 @@ def test_an_earlier_export_is_replaced_whole(release, stored, tmp_path):
     for folder in ("out", "fresh"):
         export_release(release, "llama-factory", tmp_path / folder)
     assert files(tmp_path / "out") == files(tmp_path / "fresh")
+
+
+def test_an_export_killed_at_any_rename_can_be_run_again(release, stored, tmp_path, monkeypatch):
+    export_release(stored, "llama-factory", out := tmp_path / "out")
+    rename, numbers = Path.rename, itertools.count()
+
+    def keep_what_a_kill_would_leave(source, target):
+        rename(source, target)
+        shutil.copytree(out, tmp_path / f"killed-{next(numbers)}")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", keep_what_a_kill_would_leave)
+        export_release(release, "llama-factory", out)
+    killed = sorted(tmp_path.glob("killed-*"))
+    assert len(killed) > 10
+    for folder in killed:
+        mine = shutil.copytree(folder, tmp_path / f"mine-{folder.name}")
+        export_release(release, "llama-factory", folder)
+        assert files(folder) == files(out)
+        (mine / "images").mkdir(exist_ok=True)
+        (mine / "images/notes.txt").write_text("mine")
+        with pytest.raises(BadInput, match="Give a new or empty folder"):
+            export_release(release, "llama-factory", mine)
+        assert (mine / "images/notes.txt").read_text() == "mine"
+
+
+def test_what_macos_leaves_in_a_release_or_an_export_is_overlooked(stored, tmp_path):
+    copy = shutil.copytree(stored, tmp_path / "copy")
+    export_release(copy, "trl", tmp_path / "out")
+    for path in (*copy.iterdir(), *(tmp_path / "out").rglob("*")):
+        for name in (f"._{path.name}", ".DS_Store"):
+            path.with_name(name).write_bytes(b"\0\5\26\7")
+    assert audit_release(copy).passed
+    assert export_release(copy, "coco", tmp_path / "out") == {"train": 12}
+
+
+def test_a_deeply_nested_manifest_is_refused(release, tmp_path):
+    (release / "manifest.json").write_text("[" * 100_000 + "]" * 100_000)
+    with pytest.raises(GroundmillError, match="missing or damaged"):
+        export_release(release, "trl", tmp_path / "out")
 
 
 def edit_in_place(path):

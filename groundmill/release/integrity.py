@@ -7,12 +7,17 @@ from groundmill.hashing import sha256_file
 from groundmill.release.manifest import Manifest, read_manifest
 
 
+def data_files(folder: Path, pattern: str = "*.parquet") -> list[Path]:
+    """Not hidden ones, which nothing reads: macOS leaves a `._NAME` beside each file that it copies."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
 def read_intact_manifest(folder: Path, pattern: str = "*.parquet") -> Manifest:
     """Having checked the data files that match `pattern`."""
     manifest = read_manifest(folder)
     if manifest.content_version() != manifest.version:
         raise GroundmillError(f"The release at {folder} is damaged: its manifest has changed since it was published.")
-    found = {path.name for path in folder.glob(pattern)}
+    found = {path.name for path in data_files(folder, pattern)}
     for name in sorted(found | {name for name in manifest.checksums if Path(name).match(pattern)}):
         if name not in found:
             raise GroundmillError(f"The release at {folder} is damaged: {name} is missing.")

@@ -4,6 +4,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+from groundmill import names
 from groundmill.errors import BadInput
 from groundmill.lake.releases import CARD_FILE
 from groundmill.progress import progress_bar
@@ -27,7 +28,11 @@ def export_release(folder: Path, format_name: str, out: Path) -> dict[str, int]:
     manifest = read_intact_manifest(folder)
     samples: Counter[str] = Counter()
     origin = {"release": manifest.name, "version": manifest.version, "format": format_name}
-    with replacing(out, origin) as draft, progress_bar("export", manifest.counts.samples, "sample") as bar:
+    with (
+        names.using(manifest.lexicon),
+        replacing(out, origin) as draft,
+        progress_bar("export", manifest.counts.samples, "sample") as bar,
+    ):
         exporter = EXPORTERS[format_name](draft, out, manifest)
         for number in shard_numbers(folder):
             for batch in batches_of(read_shard(folder, number), number):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
@@ -11,8 +12,11 @@ from groundmill.progress import say
 from groundmill.records import Frame, Scene, SceneObject
 from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
+from groundmill.scoring.rivals import named
+from groundmill.scoring.view import View
 
 _QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
+_COVERAGE_KEYS = ("not_exhaustive_category_ids", "neg_category_ids")
 
 
 class Coco(Exporter):
@@ -27,16 +31,17 @@ class Coco(Exporter):
 
     def add(self, batch: Batch) -> None:
         folder = self.draft / batch.split
-        names = batch.write_images(folder / "data")
-        image_ids = {frame_id: next(self._image_ids) for frame_id in names}
+        files = batch.write_images(folder / "data")
+        image_ids = {frame_id: next(self._image_ids) for frame_id in files}
         images, annotations = [], []
         for scene in batch.scenes:
-            for frame in (frame for frame in scene.frames if frame.frame_id in names):
-                images.append(self._image(scene, frame, image_ids[frame.frame_id], names[frame.frame_id]))
+            for frame in (frame for frame in scene.frames if frame.frame_id in files):
+                image = self._image(scene, frame, image_ids[frame.frame_id], files[frame.frame_id])
+                images.append(image | _coverage(scene, frame))
             for each in scene.objects:
-                if each.frame_id not in names or not (each.kept or each.drop_reason == "crowd_or_ignore"):
+                if each.frame_id not in files or not _is_evidence(each):
                     continue
-                if each.label and area(each.box) > 0:
+                if each.label and _can_be_written(each):
                     annotations.append(self._annotation(each, each.label, image_ids[each.frame_id]))
                 else:
                     self._left_out += 1
@@ -60,6 +65,11 @@ class Coco(Exporter):
             "dataset": scene.dataset,
             "episode": scene.episode,
         }
+
+    def _with_category_ids(self, line: str) -> str:
+        image, ids = json.loads(line), self._category_ids
+        numbered = {key: sorted(ids[name] for name in image[key] if name in ids) for key in _COVERAGE_KEYS}
+        return json.dumps(image | numbered) + "\n"
 
     def _annotation(self, found: SceneObject, label: str, image_id: int) -> Row:
         x1, y1, x2, y2 = found.box
@@ -94,18 +104,36 @@ class Coco(Exporter):
             (self.draft / split / "data").mkdir(parents=True, exist_ok=True)
             with (self.draft / split / "labels.json").open("w", encoding="ascii") as file:
                 file.write(json.dumps(head).removesuffix("}"))
-                for key in ("images", "annotations"):
-                    _move_into_list(self.draft / split / f"{key}.part", key, file)
+                _move_into_list(self.draft / split, "images", file, self._with_category_ids)
+                _move_into_list(self.draft / split, "annotations", file)
                 file.write("}\n")
         if self._left_out:
             say(f"Objects left out because they are only a point, or have no name: {self._left_out:,}.")
 
 
-def _move_into_list(part: Path, key: str, file: TextIO) -> None:
+def _coverage(scene: Scene, frame: Frame) -> Row:
+    """LVIS's two lists, by the rule that counts and negatives are asked by. They hold names until `finish`."""
+    view = View(scene, (frame,))
+    written = {each.label for each in view.objects if each.label and _is_evidence(each) and _can_be_written(each)}
+    certain = {name: found.sure for name in view.coverage if not (found := named(name, view)).doubt}
+    complete = {name for name, found in certain.items() if found and all(map(_can_be_written, found))}
+    absent = {name for name, found in certain.items() if not found}
+    return dict(zip(_COVERAGE_KEYS, (sorted(written - complete), sorted(absent - written)), strict=True))
+
+
+def _is_evidence(each: SceneObject) -> bool:
+    return each.kept or each.drop_reason == "crowd_or_ignore"
+
+
+def _can_be_written(each: SceneObject) -> bool:
+    return area(each.box) > 0
+
+
+def _move_into_list(folder: Path, key: str, file: TextIO, rewrite: Callable[[str], str] = str) -> None:
     """Line by line: millions of annotations do not fit in memory."""
     file.write(f',\n"{key}": [\n')
-    if part.exists():
+    if (part := folder / f"{key}.part").exists():
         with part.open(encoding="ascii") as lines:
-            file.writelines("," * bool(number) + line for number, line in enumerate(lines))
+            file.writelines("," * bool(number) + rewrite(line) for number, line in enumerate(lines))
         part.unlink()
     file.write("]")

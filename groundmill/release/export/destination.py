@@ -12,15 +12,18 @@ from filelock import FileLock, Timeout
 
 from groundmill.errors import BadInput
 from groundmill.hashing import digest
+from groundmill.text_files import parse_json, read_text
 
 # Hidden, so that no loader takes them for data.
 MARKER_FILE = ".groundmill-export.json"
 _LOCK_FILE = ".groundmill-export.lock"
 _DRAFT_PREFIX = ".groundmill-draft-"
+# In a draft's folder. `old` takes what the export replaces, and is renamed once it has all of that.
+_NEW, _OLD, _REPLACED = "new", "old", "replaced"
 
 
 def _is_content(name: str) -> bool:
-    return name not in (MARKER_FILE, _LOCK_FILE, ".DS_Store") and not name.startswith(_DRAFT_PREFIX)
+    return name not in (MARKER_FILE, _LOCK_FILE, ".DS_Store") and not name.startswith((_DRAFT_PREFIX, "._"))
 
 
 def _contents(folder: Path) -> list[Path]:
@@ -41,11 +44,18 @@ def _survey(folder: Path) -> tuple[str, int]:
 def check_replaceable(out: Path) -> None:
     if not (nearest := next(path for path in (out, *out.parents) if path.exists())).is_dir():
         raise BadInput(f"{nearest} is a file. Give a new or empty folder as --out.")
+    if any(out.glob(f"{_DRAFT_PREFIX}*")):
+        with _alone_in(out):
+            _clear_up_killed_exports(out)
+    _check_content(out)
+
+
+def _check_content(out: Path) -> None:
     if not out.exists() or not _contents(out):
         return
     marker = out / MARKER_FILE
     try:
-        written = json.loads(marker.read_bytes())["listing"]
+        written = parse_json(read_text(marker), marker)["listing"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadInput(f"{out} is not empty, and is not an earlier export. Give a new or empty folder.") from None
     listing, newest_ns = _survey(out)
@@ -63,13 +73,14 @@ def replacing(out: Path, origin: dict[str, str]) -> Iterator[Path]:
     out.mkdir(parents=True, exist_ok=True)
     try:
         with _alone_in(out), tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=out) as scratch:
-            draft, old = Path(scratch, "new"), Path(scratch, "old")
+            draft, old = Path(scratch, _NEW), Path(scratch, _OLD)
             draft.mkdir()
             old.mkdir()
             yield draft
             (draft / MARKER_FILE).write_text(json.dumps(origin | {"listing": _survey(draft)[0]}) + "\n")
-            check_replaceable(out)  # again, since an export can take hours
+            _check_content(out)  # again, since an export can take hours
             moves = [(path, old / path.name) for path in (*out.glob(MARKER_FILE), *_contents(out))]
+            moves.append((old, old.with_name(_REPLACED)))
             _move_all(moves + [(path, out / path.name) for path in (*_contents(draft), draft / MARKER_FILE)])
     except BaseException:
         with suppress(OSError):
@@ -86,11 +97,20 @@ def _alone_in(out: Path) -> Iterator[None]:
         raise BadInput(f"Another export is writing to {out}.") from None
     with held:
         try:
-            for left_by_a_killed_export in out.glob(f"{_DRAFT_PREFIX}*"):
-                shutil.rmtree(left_by_a_killed_export)
             yield
         finally:
             (out / _LOCK_FILE).unlink(missing_ok=True)
+
+
+def _clear_up_killed_exports(out: Path) -> None:
+    """One killed among its renames is undone or finished, so that `out` is one whole export, and can be checked."""
+    for scratch in out.glob(f"{_DRAFT_PREFIX}*"):
+        if (rest := scratch / (_NEW if (scratch / _REPLACED).is_dir() else _OLD)).is_dir():
+            for path in (*_contents(rest), *rest.glob(MARKER_FILE)):
+                if (out / path.name).exists():
+                    raise BadInput(f"{out} has changed since an export to it was killed. Give a new or empty folder.")
+                path.rename(out / path.name)
+        shutil.rmtree(scratch)
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:
