@@ -1,17 +1,23 @@
-"""Copies of a picture, as they turn up in datasets. `python -m tests.planted_copies BENCHMARK OTHERS` measures them."""
+"""Copies of a picture, as they turn up in datasets. `python -m tests.planted_copies BENCHMARK OTHER...` measures."""
 
 import io
+import itertools
+import random
 import sys
+import time
 from pathlib import Path
 
 import av
 from PIL import ExifTags, Image, ImageOps
 
-from groundmill.frames import make_frame
+from groundmill.frames import make_frame, shared_picture
 from groundmill.recordings import CameraGeometry
 from groundmill.records import EpisodeLabels, Keyframe
 from groundmill.release.exclusion import Benchmarks, hash_benchmark
-from groundmill.release.picture_hashes import as_array, distances, perceptual_hash
+from groundmill.release.exclusion.findings import Findings
+from groundmill.release.exclusion.matching import BenchmarkHashes
+from groundmill.release.held_out_pictures import HeldOutPicture, HeldOutPictures
+from groundmill.release.picture_hashes import perceptual_hash
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.pictures import decode_picture, is_plain_rgb
 
@@ -43,8 +49,16 @@ def scaled(picture, share, resample=Image.Resampling.BICUBIC):
     return picture.resize((int(picture.width * share), int(picture.height * share)), resample)
 
 
-def cropped(picture, share):
-    return picture.crop((0, 0, int(picture.width * (1 - share)), picture.height))
+def cropped(picture, left=0.0, top=0.0, right=0.0, bottom=0.0):
+    width, height = picture.size
+    return picture.crop(
+        [round(each) for each in (left * width, top * height, (1 - right) * width, (1 - bottom) * height)]
+    )
+
+
+def cropped_at_random(picture):
+    chance = random.Random(picture.resize((4, 4)).tobytes())
+    return cropped(picture, *(chance.uniform(0, 0.1) for _ in range(4)))
 
 
 COPIES = {
@@ -62,13 +76,20 @@ COPIES = {
     "mirrored": lambda picture: encoded(ImageOps.mirror(picture)),
     "mirrored, 50%, JPEG 30": lambda picture: encoded(scaled(ImageOps.mirror(picture), 0.5), quality=30),
     "turned, with an EXIF tag": turned_with_tag,
-}
-ALTERED = {
     "25%, JPEG 30": lambda picture: encoded(scaled(picture, 0.25), quality=30),
-    "1% cropped": lambda picture: encoded(cropped(picture, 0.01)),
-    "5% cropped": lambda picture: encoded(cropped(picture, 0.05)),
+    "1% cropped": lambda picture: encoded(cropped(picture, right=0.01)),
+    "5% cropped": lambda picture: encoded(cropped(picture, right=0.05)),
+    "10% cropped from every side": lambda picture: encoded(cropped(picture, 0.1, 0.1, 0.1, 0.1)),
+    "0 to 10% from each side": lambda picture: encoded(cropped_at_random(picture)),
+    "the same, mirrored, 50%": lambda picture: encoded(scaled(ImageOps.mirror(cropped_at_random(picture)), 0.5)),
+    "padded to 224 x 224 in white": lambda picture: encoded(ImageOps.pad(picture, (224, 224), color="white")),
+    "in a grey frame": lambda picture: encoded(ImageOps.expand(picture, 40, (124, 116, 104))),
     "padded to a square": lambda picture: encoded(ImageOps.pad(picture, (640, 640))),
     "turned, with no tag": lambda picture: encoded(picture.transpose(Image.Transpose.ROTATE_90)),
+}
+BEYOND = {
+    "cropped, then padded": lambda picture: encoded(ImageOps.pad(cropped_at_random(picture), (512, 512))),
+    "20% cropped": lambda picture: encoded(cropped(picture, right=0.2)),
 }
 
 
@@ -79,21 +100,69 @@ def frame_of(content, path="00.jpg", frame_index=0):
     return make_frame(EpisodeLabels("source", "0"), "image", keyframe, picture, path, CameraGeometry(), encoded=own)
 
 
-def measure(benchmark, others):
-    hashes = hash_benchmark(DatasetSettings(name="benchmark", path=str(benchmark))).hashes
-    benchmarks, known = Benchmarks([hashes]), as_array(hashes.perceptual_hashes)
+def others_in(folder):
+    """By file: each picture, and ten frames of each video."""
+    for path in sorted(folder.rglob("*")):
+        if path.suffix in (".jpg", ".png"):
+            yield path, [path.read_bytes()]
+        elif path.suffix == ".mp4":
+            with av.open(str(path)) as video:
+                step = max(1, min(video.streams.video[0].frames, 300) // 10)
+                frames = itertools.islice(video.decode(video=0), 0, 10 * step, step)
+                yield path, [encoded(each.to_image(), quality=92) for each in frames]
 
-    def report(title, contents):
-        frames = ((frame, perceptual_hash(frame.picture())) for frame in map(frame_of, contents))
-        found = [(bool(benchmarks.match_frame(*each)), distances(each[1], known).min()) for each in frames]
-        matched, bits = zip(*found, strict=True)
-        print(f"{title}: {sum(matched)} of {len(found)} matched, at {min(bits)} to {max(bits)} bits", flush=True)
 
-    originals = [path.read_bytes() for path in sorted(benchmark.glob("images/*.jpg"))]
-    report("exact", originals)
-    for title, copy in (COPIES | ALTERED).items():
-        report(title, (copy(decode_picture(content, title)) for content in originals))
-    report("other pictures", (path.read_bytes() for path in others.rglob("*") if path.suffix in (".jpg", ".png")))
+def hashes_of(name, contents):
+    found = Findings()
+    for content in contents:
+        found.add_picture(decode_picture(content, name))
+    whole, windows = (bytes.fromhex("".join(each)) for each in (itertools.chain(*found.pictures), found.windows))
+    return BenchmarkHashes(name, (), len(found.pictures), 0, whole, (), (), (), windows)
+
+
+def report(title, trials):
+    matched, seconds = [], 0.0
+    for benchmarks, content in trials:
+        frame = frame_of(content)
+        phash, start_s = perceptual_hash(shared_picture(frame.image)), time.process_time()
+        matched.append(bool(benchmarks.match_frame(frame, phash)))
+        seconds += time.process_time() - start_s
+    print(f"{title}: {sum(matched)} of {len(matched)} matched, {1000 * seconds / len(matched):.1f} ms each", flush=True)
+
+
+def measure(benchmark, *other_folders):
+    own = hash_benchmark(DatasetSettings(name="benchmark", path=str(benchmark))).hashes
+    benchmarks = Benchmarks([own])
+    originals = [decode_picture(path.read_bytes(), path.name) for path in sorted(benchmark.glob("images/*.jpg"))]
+    for title, copy in (COPIES | BEYOND).items():
+        report(title, ((benchmarks, copy(each)) for each in originals))
+    others = dict(pair for folder in other_folders for pair in others_in(folder))
+    report("other pictures", ((benchmarks, content) for contents in others.values() for content in contents))
+    # Harder: other episodes of the same fixed cameras are among these.
+    videos = {path: hashes_of(str(path), contents) for path, contents in others.items() if path.suffix == ".mp4"}
+    rivals = ((path, Benchmarks([each for other, each in videos.items() if other != path])) for path in videos)
+    report("frames, against all other videos", ((rest, content) for path, rest in rivals for content in others[path]))
+    crops = (encoded(cropped_at_random(decode_picture(others[path][-1], path.name))) for path in videos)
+    report("a cropped frame of each video", zip(itertools.repeat(Benchmarks(list(videos.values()))), crops))
+    measure_split({str(path): others[path] for path in videos})
+
+
+def measure_split(videos):
+    """With every video held out."""
+    held = HeldOutPictures(HeldOutPicture.of("", name, 0, each) for name, own in videos.items() for each in own)
+
+    def originals(content):
+        frame = frame_of(content)
+        return {each.episode for each in held.same_as(frame, perceptual_hash(frame.picture()))}
+
+    caught = [
+        name in originals(through_video(decode_picture(each, name).resize((256, 256)), 30))
+        for name, own in videos.items()
+        for each in own[::5]
+    ]
+    confused = [bool(originals(each) - {name}) for name, own in videos.items() for each in own]
+    print(f"held-out frames at 256 x 256, H.264 at CRF 30: {sum(caught)} of {len(caught)} matched")
+    print(f"frames taken for another video's: {sum(confused)} of {len(confused)}")
 
 
 if __name__ == "__main__":

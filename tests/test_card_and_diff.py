@@ -94,6 +94,13 @@ def test_users_text_stays_text_in_the_card(card):
     assert sum(text.count(one_line) for text in texts) == 8
 
 
+def test_control_characters_do_not_reach_the_card(card, tmp_path):
+    name = "a\x1b[31m\u202eb"
+    found = card(name=name, inputs=[source(name, {"NC": 1})], benchmarks_not_checked=[name])
+    assert not {"\x1b", "\u202e"} & set(found.text + found.data.pretty_name)
+    assert found.text.count("u202eb") == 4
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_diff_agrees_with_sets(tmp_path, stored, seed):
     chance = random.Random(seed)

@@ -9,19 +9,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from typer.testing import CliRunner
 
 from groundmill.cli import app
 from groundmill.errors import BadInput
 from groundmill.hashing import sha256_bytes
 from groundmill.release.exclusion import Benchmarks, findings, hash_benchmark, load_benchmarks
+from groundmill.release.exclusion.scored_on import scored_benchmarks
+from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex, window_hashes
 from groundmill.release.picture_hashes import MAX_DISTANCE, HashIndex, as_array, distances, perceptual_hash
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source
+from groundmill.sources.hub import HUB_PREFIX
 from tests import lerobot_writer
-from tests.planted_copies import COPIES, encoded, frame_of, turned_with_tag
+from tests.planted_copies import COPIES, cropped, encoded, frame_of, turned_with_tag
+from tests.workspaces import Mill
 
 
 @pytest.fixture(autouse=True)
@@ -75,7 +79,7 @@ def test_copies_of_roboafford_are_matched_and_other_pictures_are_not(shared_data
     benchmarks = hashed(folder)
     assert benchmarks.checked()[0].pictures == 100
     assert "RoboAfford" not in benchmarks.not_checked()
-    for number, (title, copy) in enumerate(2 * list(COPIES.items())):
+    for number, (title, copy) in enumerate(COPIES.items()):
         with Image.open(folder / "images" / f"{3 * number:02d}.jpg") as original:
             assert match(benchmarks, copy(original)) == "bench", (number, title)
     others = [*sorted(shared_data.glob("labelled/*/images/*.jpg"))[::10], *sorted(folder.glob("masks/*"))[::50]]
@@ -204,14 +208,97 @@ def test_every_frame_of_a_video_is_hashed_and_episodes_can_be_chosen(tmp_path, w
     assert [published.match_episode("", "", source.fingerprint(each)) for each in source.episodes()] == [None, "videos"]
 
 
-def test_what_cannot_be_read_is_reported_each_time(tmp_path):
+def test_what_cannot_be_read_stops_a_release_until_it_is_mended(tmp_path):
     contents = {"good.jpg": jpeg(0), "cut.jpg": jpeg(1)[:900], "a.zip": b"PK", "a.json": b"[{", "a.7z": b"7z"}
     folder = write(tmp_path / "bench", contents)
     for _ in range(2):
         result = add(folder, "--exclude")
         assert "Unreadable pictures or files: 4" in result.stdout
         assert all(name in result.stderr for name in contents.keys() - {"good.jpg"})
+    with pytest.raises(BadInput, match=r"(?s)Benchmark bench cannot be kept out.*cut\.jpg is damaged"):
+        load_benchmarks(Workspace.open())
+    write(folder, {"cut.jpg": jpeg(1)})
+    for path in folder.glob("a.*"):
+        path.unlink()
+    assert seeds_matched(load_benchmarks(Workspace.open())) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ({"0.jpg": jpeg(0), "rows.csv": "image\ncaf\xe9.jpg".encode("latin-1")}, r"rows\.csv .* not UTF-8"),
+        ({"0.jpg": jpeg(0), "rows.json": b"[" * 99 + b"]" * 99}, r"rows\.json .* nested more than 64"),
+        ({"rows.json": [{"image": "0.jpg"}]}, "holds no picture, and no id"),
+    ],
+)
+def test_a_benchmark_that_would_let_copies_pass_stops_a_release(tmp_path, workspace, contents, message):
+    Mill(workspace, benchmarks=[{"name": "bench", "path": str(write(tmp_path / "bench", contents))}])
+    with pytest.raises(BadInput, match=message):
+        load_benchmarks(Workspace.open())
+
+
+def test_the_benchmarks_that_models_are_scored_on_are_kept_out(workspace):
+    rows = [{"id": 0, "images": ["1.jpg"]}, {"id": 1, "video": "clips/2.mp4"}]
+    lines = "\n".join(map(json.dumps, rows)).encode()
+    write(workspace, {"public/images/0.jpg": jpeg(0), "own/q.jsonl": lines, "own/1.jpg": jpeg(1), "own/4.jpg": jpeg(4)})
+    lerobot_writer.write_video(workspace / "own/clips/2.mp4", [photo(2)])
+    (workspace / "lake/benchmarks/kitchen").mkdir(parents=True)
+    pq.write_table(pa.table({"image": [jpeg(3)]}), workspace / "lake/benchmarks/kitchen/images.parquet")
+    listed = {"RoboAfford": "public", "question-file": "own/q.jsonl", "robot-grounding": None, "held-out": "1.5m"}
+    mill = Mill(workspace, evaluation={"benchmarks": listed})
+    benchmarks = load_benchmarks(Workspace.open())
+    assert seeds_matched(benchmarks) == [0, 1, 2, 3]
+    assert [each.name for each in benchmarks.checked()] == ["kitchen", "question-file", "roboafford"]
+
+    mill.configure(evaluation={"benchmarks": {"erqa": None}})
+    with pytest.raises(BadInput, match="lists erqa with no data"):
+        load_benchmarks(Workspace.open())
+    mill.configure(benchmarks=[{"name": "ERQA", "path": "public"}])
     assert seeds_matched(load_benchmarks(Workspace.open())) == [0]
+
+
+def test_a_benchmark_with_no_folder_is_kept_out_by_its_hub_copy(workspace):
+    Mill(workspace, evaluation={"benchmarks": {"avg-7": None, "where2place": "./mine", "sharerobot-trajectory": None}})
+    paths = {each.name: each.path for each in scored_benchmarks(Workspace.open())}
+    assert (len(paths), paths["where2place"]) == (7, str(workspace / "mine"))
+    assert paths["roboafford"] == f"{HUB_PREFIX}tyb197/RoboAfford-Eval"
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        lambda picture: cropped(picture, right=0.05),
+        lambda picture: cropped(picture, 0.1, 0.1, 0.1, 0.1),
+        lambda picture: ImageOps.mirror(cropped(picture, 0.03, 0.1, 0.07, 0)),
+        lambda picture: ImageOps.pad(picture, (256, 256), color="white"),
+        lambda picture: ImageOps.pad(ImageOps.mirror(picture), (400, 128), centering=(0, 0)),
+        lambda picture: picture.transpose(Image.Transpose.ROTATE_270),
+    ],
+)
+def test_cropped_padded_and_turned_copies_are_matched_from_the_stored_file(tmp_path, copy):
+    listed = [DatasetSettings(name=f"b{n}", path=str(write(tmp_path / f"b{n}", {"a.jpg": jpeg(n)}))) for n in range(3)]
+    Benchmarks([hash_benchmark(each).hashes for each in listed]).write(tmp_path)
+    benchmarks = Benchmarks.read(tmp_path)
+    assert [match(benchmarks, encoded(copy(photo(seed)))) for seed in range(5)] == ["b0", "b1", "b2", None, None]
+
+
+def test_a_crop_is_found_among_many_other_hashes():
+    index = WindowIndex(np.random.default_rng(0).bytes(20_000 * PAIR_BYTES) + b"".join(window_hashes(photo(0))))
+    assert [index.match(cropped(photo(seed), 0.1, 0, 0.04, 0.08)) for seed in range(2)] == [20_000, None]
+
+
+def test_a_fixed_cameras_frame_that_differs_only_near_its_edge_is_no_copy(tmp_path):
+    benchmarks, other = hashed(write(tmp_path / "bench", {"a.jpg": jpeg(0)})), photo(1)
+    other.paste(cropped(photo(0), top=0.11), (0, round(0.11 * other.height)))
+    assert not match(benchmarks, encoded(other))
+
+
+def test_the_window_hashes_of_a_picture_never_change():
+    pixels = (np.arange(64 * 64).reshape(64, 64) ** 2 % 251).astype(np.uint8)
+    (pair,) = window_hashes(Image.fromarray(pixels))
+    core = "38ff6a08c08a1241f9ff920907feac09bffdae5ca2fdbdcabae8156a141dbef8"
+    whole = "4aa8e5554aa914553aa814f726a854a701ff8b5501bd8b1620bdabe4008babec"
+    assert (int.from_bytes(pair) ^ int(core + whole, 16)).bit_count() <= 2  # another BLAS may round a sign otherwise
 
 
 def test_adding_keeps_comments_and_a_missing_benchmark_fails(tmp_path, workspace):

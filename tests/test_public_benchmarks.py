@@ -19,9 +19,10 @@ from PIL import ExifTags, Image
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.conventions import CONVENTIONS, format_instruction, write_point
-from groundmill.evaluation.public import AVG_7, PUBLIC, load_public, loading
+from groundmill.evaluation.public import load_public, loading
 from groundmill.hashing import sha256_bytes
 from groundmill.masks import deepest_point
+from groundmill.release.benchmark_names import AVG_7, PUBLIC
 from groundmill.sources.files import FolderFiles
 
 SIZE = (160, 80)

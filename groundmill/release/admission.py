@@ -1,6 +1,6 @@
 """Which episodes and scenes a release may draw on at all."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from groundmill.frames import shared_picture
@@ -9,6 +9,7 @@ from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records import Scene
 from groundmill.release.exclusion import Benchmarks
+from groundmill.release.held_out_pictures import HeldOutPicture, HeldOutPictures
 from groundmill.release.picture_hashes import perceptual_hash
 from groundmill.release.recipe import Recipe
 from groundmill.release.splits import split_of
@@ -23,16 +24,22 @@ class Admission:
         recipe: Recipe,
         settings: Settings,
         benchmarks: Benchmarks,
+        scored_on: Iterable[HeldOutPicture] = (),
     ) -> None:
-        """`plan` is the whole workspace's: a held-out episode's copies stay out, whatever the recipe's datasets."""
+        """`plan` is the whole workspace's: a held-out episode's copies stay out, whatever the recipe's datasets.
+
+        `scored_on` is another release's validation split, which must not be trained on either.
+        """
         self._recipe, self._benchmarks = recipe, benchmarks
         self._datasets = {dataset.name: dataset for dataset in settings.datasets}
         held_out = [planned for planned in plan if self._is_held_out(planned) and results.is_finished(planned)]
-        self._held_out_content = {planned.fingerprint for planned in held_out} | {
-            sha256_bytes(frame.image)
-            for labels in results.read(sorted(held_out, key=results.stored_at), ["frames"], images=True)
-            for frame in labels.frames
-        }
+        self._held_out_content = {planned.fingerprint for planned in held_out}
+        pictures = list(scored_on)
+        for labels in results.read(sorted(held_out, key=results.stored_at), ["frames"], images=True):
+            for frame in labels.frames:
+                self._held_out_content.add(sha256_bytes(frame.image))
+                pictures.append(HeldOutPicture.of(labels.dataset, labels.episode, frame.frame_index, frame.image))
+        self._held_out_pictures = HeldOutPictures(pictures)
 
     def with_provenance(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> list[Scene]:
         """The other methods take these."""
@@ -64,8 +71,17 @@ class Admission:
             return "other_domain"
         if not all(self._recipe.allows(scene.licences) for scene in scenes):
             return "licence"
+        if self._is_held_out(planned):
+            return None
         content = {planned.fingerprint, *(sha256_bytes(frame.image) for scene in scenes for frame in scene.frames)}
-        return "copy_of_held_out" if not self._is_held_out(planned) and content & self._held_out_content else None
+        is_copy = content & self._held_out_content or self._held_out_pictures.has_original_of(scenes)
+        return "copy_of_held_out" if is_copy else None
+
+    def why_scene_left_out(self, planned: PlannedEpisode, scene: Scene) -> str | None:
+        """Of an admitted episode. Where a scene is reset exactly, one shared picture must not cost every episode."""
+        return (
+            "copy_of_held_out" if not self._is_held_out(planned) and self._held_out_pictures.shown_in(scene) else None
+        )
 
     def _is_held_out(self, planned: PlannedEpisode) -> bool:
         return split_of(planned.dataset, planned.episode, planned.instruction or "", self._recipe) == "validation"

@@ -17,17 +17,21 @@ from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
+from groundmill.progress import say
 from groundmill.qa_templates.registry import families_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
 from groundmill.release.admission import Admission
 from groundmill.release.asking import Asker
 from groundmill.release.audit import audit_release
-from groundmill.release.card import write_card
+from groundmill.release.card import licence_warnings, write_card
 from groundmill.release.drafting import Drafting, name_counts_in, pixels_in
 from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion import load_benchmarks
+from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.funnel import annotation_funnel
+from groundmill.release.held_out_pictures import validation_pictures
 from groundmill.release.inputs import InputTally
+from groundmill.release.integrity import data_files
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report import Gallery, sample_scenes, write_release_report
@@ -65,6 +69,8 @@ def build_release(
             raise GroundmillError(
                 f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
             )
+        for warning in licence_warnings(manifest):
+            say(f"Warning: {warning} A recipe's `licences` chooses which to take.")
         return _publish(draft, lake.storage, name, manifest.version, spread)
 
 
@@ -84,7 +90,9 @@ def _write_draft(
         funnel, name_counts, pixels = annotation_funnel(database), name_counts_in(database), pixels_in(database)
         models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
     results = Results(lake, plan)
-    asker = Asker(Admission(results, plan, recipe, workspace.settings, benchmarks), recipe, families, name_counts)
+    scored_on = validation_pictures(scored) if (scored := scored_release(workspace)) else ()
+    admission = Admission(results, plan, recipe, workspace.settings, benchmarks, scored_on)
+    asker = Asker(admission, recipe, families, name_counts)
     drafting = Drafting(results, taken, pixels, asker, draft.parent)
     counts, inputs, gallery = Counts(), InputTally(), Gallery()
     for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, spread)):
@@ -107,6 +115,7 @@ def _write_draft(
             for each in benchmarks.checked()
         ],
         benchmarks_not_checked=benchmarks.not_checked(),
+        splits_compared_by_looks=True,
         error_rates=[each.error_rate(counts.by_family) for each in measurements],
         counts=counts,
         funnel=funnel,
@@ -117,7 +126,7 @@ def _write_draft(
         phrases=SHIPPED_PHRASES,
         lexicon=names.SHIPPED.content,
         affordances=affordances.SHIPPED,
-        checksums={path.name: sha256_file(path) for path in sorted(draft.glob("*.parquet"))},
+        checksums={path.name: sha256_file(path) for path in data_files(draft)},
     )
     manifest.version = manifest.content_version()
     manifest.write(draft)

@@ -19,6 +19,12 @@ _RESTRICTIONS = {
     "share-alike": r"\bsa\b|share\W?alike",
     "not stated": r"not stated|\bunknown\b",
 }
+_WARNINGS = {
+    "non-commercial": "Some images are for non-commercial use only.",
+    "no derivatives": "Some images may not be shared in changed form (no derivatives).",
+    "share-alike": "Some images require that what is made from them is shared alike.",
+    "not stated": "The licence of some images is not stated, so assume no permission.",
+}
 _WHOSE_LABELS = {"dataset": "the dataset's own", "model": "model-labelled", "review": "reviewed"}
 _SIZE_CATEGORIES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
 
@@ -58,12 +64,16 @@ def write_card(folder: Path, manifest: Manifest) -> None:
     (folder / CARD_FILE).write_text(card, encoding="utf-8")
 
 
+def licence_warnings(manifest: Manifest) -> list[str]:
+    return [f"{warning} Images: {sources}." for warning, sources in _restricted_images(manifest).items()]
+
+
 def _front_matter(manifest: Manifest) -> str:
     """It names no data files, so that the same card serves the release and each of its exports."""
     stated = any(licence != "not stated" for each in manifest.inputs for licence in each.images_by_licence)
     digits = len(str(manifest.counts.samples))
     content = {
-        "pretty_name": " ".join(f"groundmill {manifest.name}".split()),
+        "pretty_name": markdown.one_line(f"groundmill {manifest.name}"),
         "license": "other" if stated else "unknown",  # each picture keeps its source's
         "language": ["en"],
         "task_categories": ["image-text-to-text", "visual-question-answering"],
@@ -99,12 +109,16 @@ def _input_rows(source: Input) -> list[tuple[str, ...]]:
     ]
 
 
-def _restricted_images(manifest: Manifest) -> dict[str, Counter[str]]:
-    """By restriction, and then by dataset."""
+def _restricted_images(manifest: Manifest) -> dict[str, str]:
+    """Each warning that applies, with the datasets that it is about."""
     found: dict[str, Counter[str]] = {restriction: Counter() for restriction in _RESTRICTIONS}
     for source in manifest.inputs:
         for licence, count in source.images_by_licence.items():
             for restriction, pattern in _RESTRICTIONS.items():
                 if re.search(pattern, licence.replace("_", "-"), re.IGNORECASE):
                     found[restriction][source.dataset] += count
-    return {restriction: by_dataset for restriction, by_dataset in found.items() if by_dataset}
+    return {
+        _WARNINGS[restriction]: ", ".join(f"{count:,} from {dataset}" for dataset, count in by_dataset.items())
+        for restriction, by_dataset in found.items()
+        if by_dataset
+    }

@@ -1,6 +1,5 @@
 """`manifest.json`: what a release holds, and what it was made from."""
 
-import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from groundmill.hashing import digest
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.release.error_rates import ErrorRate
 from groundmill.release.funnel import Funnel
+from groundmill.text_files import parse_json, read_text
 
 FORMAT_VERSION = 2
 
@@ -69,6 +69,7 @@ class Manifest(BaseModel):
     inputs: list[Input] = []
     benchmarks: list[CheckedBenchmark] = []
     benchmarks_not_checked: list[str] = []  # well-known ones whose pictures the workspace did not have
+    splits_compared_by_looks: bool = False  # and not only byte for byte; the audit holds a release to its own rule
     error_rates: list[ErrorRate] = []
     counts: Counts
     funnel: Funnel
@@ -101,7 +102,7 @@ class Manifest(BaseModel):
 
 def read_manifest(folder: Path) -> Manifest:
     try:
-        content = json.loads((folder / MANIFEST_FILE).read_bytes())
+        content = parse_json(read_text(folder / MANIFEST_FILE), MANIFEST_FILE)
         if (found := content["format_version"]) > FORMAT_VERSION:
             raise BadInput(f"The release at {folder} has format {found}; this groundmill reads up to {FORMAT_VERSION}.")
         return Manifest.model_validate(content)

@@ -46,14 +46,18 @@ class HashIndex:
 
     def nearest(self, one: bytes) -> int | None:
         """The closest row, and the first of equals."""
+        rows = self.within(one)
+        return int(rows[distances(one, self._hashes[rows]).argmin()]) if len(rows) else None
+
+    def within(self, one: bytes) -> NDArray[np.intp]:
+        """All the rows that are near, in order."""
         buckets = _buckets(as_array(one))[0]
         starts, ends = self._starts[buckets], self._starts[buckets + 1]
         smallest = np.argsort(ends - starts)[: MAX_DISTANCE + 1]
         rows = np.concatenate([self._rows[starts[chunk] : ends[chunk]] for chunk in smallest])
         if len(rows) > len(self._hashes):  # frames of one fixed camera share their buckets
             rows = np.arange(len(self._hashes))
-        found = distances(one, self._hashes[rows])
-        return int(rows[found == found.min()].min()) if (found <= MAX_DISTANCE).any() else None
+        return np.unique(rows[distances(one, self._hashes[rows]) <= MAX_DISTANCE])
 
 
 def _buckets(hashes: NDArray[np.uint64]) -> NDArray[np.int32]:

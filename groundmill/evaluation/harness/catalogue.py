@@ -5,29 +5,22 @@ from pathlib import Path
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.held_out import load_held_out
-from groundmill.evaluation.public import AVG_7, PUBLIC, load_public
+from groundmill.evaluation.public import load_public
 from groundmill.evaluation.question_files import load_question_file
 from groundmill.evaluation.robot import find_robot_grounding, load_robot_grounding
 from groundmill.evaluation.suite import OWN_QUESTION_FILE, SUITE, BySimulator
 from groundmill.lake.releases import MANIFEST_FILE, find_release
 from groundmill.lake.storage import Storage
+from groundmill.release.benchmark_names import ALL_SEVEN, AVG_7, HELD_OUT, PUBLIC, ROBOT_GROUNDING, spelt_as_one_of
 from groundmill.settings.workspace import Workspace
 
-HELD_OUT, ROBOT_GROUNDING, ALL_SEVEN = "held-out", "robot-grounding", "avg-7"
 NAMES = (*PUBLIC, ROBOT_GROUNDING, HELD_OUT, OWN_QUESTION_FILE, *SUITE)
-_ALIASES = {"sharerobot": "sharerobot-affordance"}
-
-
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold()))
 
 
 def canonical_name(name: str) -> str:
-    """`PixMo_Count` is `pixmo-count`."""
-    known = {_plain(each): each for each in (*NAMES, ALL_SEVEN)} | _ALIASES
-    if _plain(name) not in known:
+    if (known := spelt_as_one_of((*NAMES, ALL_SEVEN), name)) is None:
         raise BadInput(f"There is no benchmark named {name!r}. Choose from: {ALL_SEVEN}, {', '.join(NAMES)}.")
-    return known[_plain(name)]
+    return known
 
 
 def benchmarks_named(asked: dict[str, str | None], workspace: Workspace) -> dict[str, str | None]:

@@ -3,17 +3,7 @@
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.conventions import check_convention
-
-AVG_7 = (
-    "where2place",
-    "pixmo-count",
-    "robospatial",
-    "refspatial",
-    "pointarena",
-    "roboafford",
-    "sharerobot-affordance",
-)
-PUBLIC = (*AVG_7, "sharerobot-trajectory")
+from groundmill.release.benchmark_names import PUBLIC
 
 _VERSIONS = {"robospatial": {"polygon": "robospatial", "mask": "robospatial_mask"}}
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import json
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
@@ -18,6 +17,7 @@ from groundmill.hashing import sha256_bytes
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.labelled.label_files import some_of
 from groundmill.sources.pictures import PICTURE_SUFFIXES
+from groundmill.text_files import parse_json
 
 _FORMAT_STARTS = "Your answer should be formatted"
 # These are the benchmarks' own words, for data that leaves them to the scorer's script.
@@ -223,7 +223,7 @@ def _points(row: Row, value: object) -> list[Point]:
 def _reference_points(row: Row, picture: Picture) -> list[Point]:
     width, height = picture.size
     try:
-        points = json.loads(row.text("points", "[]"))
+        points = parse_json(row.text("points", "[]"), row.table)
         return [(float(each["x"]) * width / 100, float(each["y"]) * height / 100) for each in points]
     except (ValueError, TypeError, KeyError) as error:
         raise row.fault("has points that cannot be read") from error

@@ -19,34 +19,31 @@ from groundmill.evaluation.public.parsers import normalised_path
 from groundmill.evaluation.public.rules import NO_MASK, RULES, Reply, to_pixels
 from groundmill.geometry import grow
 from groundmill.masks import Mask
+from groundmill.release.benchmark_names import public_location
 from groundmill.sources.files import DatasetFiles
-from groundmill.sources.hub import HUB_PREFIX
 from groundmill.sources.labelled.label_files import some_of
-from groundmill.sources.locations import locate, open_files
+from groundmill.sources.locations import open_files
 
 _GIVEN_MARGIN_PX = 4
 
 
 @dataclass(frozen=True)
 class _Published:
-    hub_id: str
     size: int  # questions
     read: Callable[[DatasetFiles, list[str]], Iterator[Item]]
     max_tokens: int = DEFAULT_MAX_TOKENS
 
 
-_ROBOSPATIAL, _SHAREROBOT = "chanhee-luke/RoboSpatial-Home", "BAAI/ShareRobot-Bench"
 _BY_RULE = {
-    "where2place": _Published("wentao-yuan/where2place", 100, layouts.where2place),
-    # Its authors' own copy holds only URLs.
-    "pixmo_count": _Published("kcz358/pixmo-count", 540, layouts.pixmo_count, max_tokens=1024),
-    "robospatial": _Published(_ROBOSPATIAL, 350, partial(layouts.robospatial, with_masks=False)),
-    "robospatial_mask": _Published(_ROBOSPATIAL, 350, partial(layouts.robospatial, with_masks=True)),
-    "refspatial": _Published("BAAI/RefSpatial-Bench", 277, layouts.refspatial),
-    "pointarena": _Published("PointArena/pointarena-data", 982, layouts.pointarena),
-    "roboafford": _Published("tyb197/RoboAfford-Eval", 338, layouts.roboafford),
-    "sharerobot_affordance": _Published(_SHAREROBOT, 200, partial(layouts.sharerobot, task="affordance")),
-    "sharerobot_trajectory": _Published(_SHAREROBOT, 200, partial(layouts.sharerobot, task="trajectory")),
+    "where2place": _Published(100, layouts.where2place),
+    "pixmo_count": _Published(540, layouts.pixmo_count, max_tokens=1024),
+    "robospatial": _Published(350, partial(layouts.robospatial, with_masks=False)),
+    "robospatial_mask": _Published(350, partial(layouts.robospatial, with_masks=True)),
+    "refspatial": _Published(277, layouts.refspatial),
+    "pointarena": _Published(982, layouts.pointarena),
+    "roboafford": _Published(338, layouts.roboafford),
+    "sharerobot_affordance": _Published(200, partial(layouts.sharerobot, task="affordance")),
+    "sharerobot_trajectory": _Published(200, partial(layouts.sharerobot, task="trajectory")),
 }
 
 
@@ -83,7 +80,7 @@ class PublicBenchmark(Benchmark):
 
 def load(name: str, rule_name: str, location: str | None, declared: str | None) -> Benchmark:
     published, rule = _BY_RULE[rule_name], RULES[rule_name]
-    items, notes = _read(published, locate(location) if location else HUB_PREFIX + published.hub_id)
+    items, notes = _read(published, public_location(name, location))
     own = rule.parsers[0]
     convention = own if own == "none" else declared or own
     official = convention == own

@@ -13,6 +13,8 @@ from groundmill.release.audit.mix import MixCheck
 from groundmill.release.audit.one_shard import UNREADABLE, ShardCheck, record_unreadable
 from groundmill.release.audit.pictures import RepeatCheck
 from groundmill.release.exclusion import Benchmarks
+from groundmill.release.held_out_pictures import HeldOutPictures, validation_pictures
+from groundmill.release.integrity import data_files
 from groundmill.release.manifest import Counts, Manifest, read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import shard_files, shard_numbers
@@ -31,7 +33,7 @@ def audit_release(folder: Path, spread: Spread = in_this_process) -> Audit:
         return audit
     _check_files(folder, manifest, audit)
     counts, mix, repeats = Counts(), MixCheck(manifest, recipe, audit), RepeatCheck(recipe, audit)
-    check = ShardCheck(manifest, recipe, _benchmarks(folder, manifest, audit))
+    check = ShardCheck(manifest, recipe, _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit))
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
         for checked in spread(check, _shards(folder, audit), manifest.counts.images):
             audit.include(checked.audit)
@@ -57,7 +59,7 @@ def _shards(folder: Path, audit: Audit) -> Iterator[tuple[int, dict[str, bytes]]
 
 
 def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
-    found = {path.name: sha256_file(path) for path in folder.glob("*.parquet")}
+    found = {path.name: sha256_file(path) for path in data_files(folder)}
     for name in sorted(found.keys() | manifest.checksums.keys()):
         if found.get(name) != manifest.checksums.get(name):
             changed = "its checksum differs from the manifest's" if name in manifest.checksums else "it is not listed"
@@ -67,6 +69,14 @@ def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
             audit.record("files", name, "it is missing")
     if manifest.content_version() != manifest.version:
         audit.record("version", "manifest.json", "the version is not the hash of the content")
+
+
+def _held_out(folder: Path, manifest: Manifest, audit: Audit) -> HeldOutPictures:
+    try:
+        return HeldOutPictures(validation_pictures(folder) if manifest.splits_compared_by_looks else ())
+    except UNREADABLE:
+        audit.record("split", "validation", "its pictures cannot all be read")
+        return HeldOutPictures()
 
 
 def _benchmarks(folder: Path, manifest: Manifest, audit: Audit) -> Benchmarks:

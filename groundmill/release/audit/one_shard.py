@@ -12,6 +12,7 @@ from groundmill.release.audit.mix import ShardMix
 from groundmill.release.audit.pictures import PictureCheck, Sighting
 from groundmill.release.audit.turns import check_turns
 from groundmill.release.exclusion import Benchmarks
+from groundmill.release.held_out_pictures import HeldOutPictures
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import shard_from
@@ -36,6 +37,7 @@ class ShardCheck:
     manifest: Manifest
     recipe: Recipe
     benchmarks: Benchmarks
+    held_out: HeldOutPictures
 
     def __call__(self, numbered_files: tuple[int, dict[str, bytes]]) -> Checked:
         (number, files), manifest = numbered_files, self.manifest
@@ -43,7 +45,9 @@ class ShardCheck:
         try:
             shard = shard_from(files)
             with names.using(manifest.lexicon), affordances.using(manifest.affordances):
-                sightings = list(PictureCheck(manifest, self.recipe, self.benchmarks, audit).check(shard))
+                sightings = list(
+                    PictureCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard)
+                )
                 check_turns(shard, manifest, self.recipe, audit)
                 return Checked(number, audit, ShardMix.of(shard, self.recipe), sightings)
         except UNREADABLE as error:  # the file, or a mask in it

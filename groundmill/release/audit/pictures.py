@@ -8,6 +8,7 @@ from groundmill.hashing import frame_id_of, sha256_bytes
 from groundmill.records import Frame, Scene
 from groundmill.release.audit.findings import Audit
 from groundmill.release.exclusion import Benchmarks
+from groundmill.release.held_out_pictures import HeldOutPictures
 from groundmill.release.manifest import Manifest
 from groundmill.release.near_identical import Likeness, NearIdenticalCap
 from groundmill.release.picture_hashes import as_array, distances, perceptual_hash
@@ -42,8 +43,10 @@ class RepeatCheck:
 
 
 class PictureCheck:
-    def __init__(self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, audit: Audit) -> None:
-        self._recipe, self._benchmarks, self._audit = recipe, benchmarks, audit
+    def __init__(
+        self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, held_out: HeldOutPictures, audit: Audit
+    ) -> None:
+        self._recipe, self._benchmarks, self._held_out, self._audit = recipe, benchmarks, held_out, audit
         self._has_provenance = manifest.format_version > 1
 
     def check(self, shard: Shard) -> Iterator[Sighting]:
@@ -54,8 +57,9 @@ class PictureCheck:
             self._audit.record("images", f"frame {frame_id}", "no sample shows it")
         for scene in shard.scenes:
             frames = [replace(f, image=images.get(f.frame_id, b"")) for f in scene.frames if f.frame_id in shown]
+            split = split_of(scene.dataset, scene.episode, scene.task, self._recipe)
             for frame in frames:
-                if fault := self._frame_fault(frame, scene):
+                if fault := self._frame_fault(frame, scene, split):
                     self._audit.record(fault[0], f"frame {frame.frame_id}", fault[1])
             if not self._has_provenance:
                 continue
@@ -64,10 +68,9 @@ class PictureCheck:
                 self._audit.record(fault[0], where, fault[1])
             else:
                 contents = (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in frames))
-                split = split_of(scene.dataset, scene.episode, scene.task, self._recipe)
                 yield Sighting(where, split, contents, Likeness.of(scene))
 
-    def _frame_fault(self, frame: Frame, scene: Scene) -> tuple[str, str] | None:
+    def _frame_fault(self, frame: Frame, scene: Scene, split: str) -> tuple[str, str] | None:
         try:
             picture = shared_picture(frame.image)
         except OSError:
@@ -81,6 +84,8 @@ class PictureCheck:
             return "images", "its picture is not the size that its labels assume"
         if scene.phashes and distances(phash, as_array(b"".join(scene.phashes))).min() > MAX_REHASH_DISTANCE:
             return "images", "its scene records another perceptual hash"
+        if split == "train" and self._held_out.same_as(frame, phash):
+            return "split", "a copy of its picture is in the validation split"
         return None
 
     def _scene_fault(self, scene: Scene) -> tuple[str, str] | None:

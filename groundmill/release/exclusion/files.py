@@ -19,6 +19,7 @@ from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, ids_in
 from groundmill.sources.files import DatasetFiles
 from groundmill.sources.parquet_file import ParquetFile
 from groundmill.sources.video import VIDEO_SUFFIXES
+from groundmill.text_files import BadText, decode_text, is_too_deep, too_deep, too_large
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -45,7 +46,7 @@ def _reporting(found: Findings, name: str) -> Iterator[None]:
     try:
         with costing_one_episode():
             yield
-    except Unreadable as error:
+    except (Unreadable, BadText) as error:
         found.unreadable.append(str(error) if name in str(error) else f"{name} cannot be read ({error})")
 
 
@@ -96,9 +97,14 @@ def _rows(file: IO[bytes], lower_name: str) -> Iterator[object]:
         for batch in pa.ipc.open_stream(file):
             yield from batch.to_pylist()
     else:
-        content = file.read()
-        encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        yield from _text_rows(content.decode(encoding, errors="replace"), lower_name)
+        yield from _text_rows(decode_text(_within_limit(file), "it"), lower_name)
+
+
+def _within_limit(file: IO[bytes]) -> bytes:
+    if file.seek(0, io.SEEK_END) > _MAX_MEMBER_BYTES:  # far more than other text, since a cell may be a picture
+        raise too_large("it", _MAX_MEMBER_BYTES)
+    file.seek(0)
+    return file.read()
 
 
 def _text_rows(text: str, lower_name: str) -> Iterator[object]:
@@ -113,7 +119,12 @@ def _text_rows(text: str, lower_name: str) -> Iterator[object]:
     else:  # one value or many, whatever the extension says
         decoder, position = json.JSONDecoder(), 0
         while start := re.compile(r"\S").search(text, position):
-            value, position = decoder.raw_decode(text, start.start())
+            try:
+                value, position = decoder.raw_decode(text, start.start())
+            except RecursionError:
+                raise too_deep("it") from None
+            if is_too_deep(value):
+                raise too_deep("it")
             yield from value if isinstance(value, list) else [value]
 
 
@@ -137,7 +148,7 @@ def _read_value(value: object, column: str, place: str, found: Findings) -> None
 
 
 def _read_text(text: str, column: str, found: Findings) -> None:
-    is_picture_name = text.lower().endswith(ANY_PICTURE_SUFFIXES)
-    if len(text) <= _MAX_NAME_CHARACTERS and (is_picture_name or _PICTURE_COLUMN.search(column)):
+    is_media_name = text.lower().endswith((*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES))
+    if len(text) <= _MAX_NAME_CHARACTERS and (is_media_name or _PICTURE_COLUMN.search(column)):
         found.ids += ids_in(text)
-        found.paths += [text] * is_picture_name
+        found.paths += [text] * is_media_name

@@ -14,10 +14,11 @@ from PIL import ExifTags, Image, ImageOps
 from groundmill.errors import GroundmillError, Unreadable
 from groundmill.hashing import digest, sha256_bytes
 from groundmill.release.exclusion.ids import name_id
+from groundmill.release.exclusion.window_hashes import window_hashes
 from groundmill.release.picture_hashes import perceptual_hash, thumbnail
 from groundmill.sources.pictures import decode_picture, open_image
 
-_CACHE_VERSION = 1  # raise it when the same files would give other findings
+_CACHE_VERSION = 2  # raise it when the same files would give other findings
 _BLANK_SPREAD = 4  # grey levels, in the thumbnail
 _MAX_MASK_COLOURS = 32
 _LABEL_WORD = re.compile(r"(?<![a-z])(depths?|masks?|segm?|segmentations?|labels?|gt)(?![a-z])", re.IGNORECASE)
@@ -26,6 +27,7 @@ _LABEL_WORD = re.compile(r"(?<![a-z])(depths?|masks?|segm?|segmentations?|labels
 @dataclass
 class Findings:
     pictures: list[list[str]] = field(default_factory=list)  # for each, the hash of each orientation, in hex
+    windows: list[str] = field(default_factory=list)  # in hex
     sha256s: list[str] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)
@@ -40,6 +42,7 @@ class Findings:
             self.masks_and_blanks += 1
             return False
         self.pictures.append([perceptual_hash(each).hex() for view in views for each in (view, ImageOps.mirror(view))])
+        self.windows += [each.hex() for view in (picture, *other_views) for each in window_hashes(view)]
         return True
 
     def add_encoded(self, content: bytes, name: str) -> None:
@@ -88,7 +91,7 @@ class Cache:
         if row := self._database.execute("SELECT found FROM findings WHERE subject = ? AND state = ?", key).fetchone():
             return Findings(**json.loads(row[0]))
         found = find()
-        if found.pictures or not found.unreadable:  # what gave nothing may only have lacked a library
+        if not found.unreadable:  # the fault may pass, as a missing library or mount does
             self._database.execute("REPLACE INTO findings VALUES (?, ?, ?)", (*key, json.dumps(vars(found))))
         return found
 

@@ -40,7 +40,7 @@ def ids_in(text: str) -> list[str]:
     if not text.startswith(("http://", "https://")):
         return list(filter(None, [name_id(text)]))
     # Molmo's downloader saves a picture under the hash of its URL.
-    url_hash = sha256_bytes(text.encode(errors="replace"))
+    url_hash = sha256_bytes(text.encode(errors="surrogatepass"))
     return list(filter(None, [url_hash, name_id(unquote(re.split("[?#]", text)[0]))]))
 
 

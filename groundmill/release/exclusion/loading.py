@@ -14,7 +14,9 @@ from groundmill.release.exclusion.findings import Cache, Findings, open_cache
 from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, without_frame_numbers
 from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks
 from groundmill.release.exclusion.recordings import read_episode, read_video
+from groundmill.release.exclusion.scored_on import scored_benchmarks
 from groundmill.release.exclusion.well_known import recognise
+from groundmill.release.exclusion.window_hashes import without_repeats
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.sources import open_source
@@ -32,24 +34,48 @@ class HashedBenchmark:
     hashes: BenchmarkHashes
     episodes: list[tuple[str, str]]  # location and episode
     masks_and_blanks: int
+    unreadable: list[str]  # why, for each
 
 
 def load_benchmarks(workspace: Workspace) -> Benchmarks:
+    """Those listed to be excluded, and those that models are scored on. One that cannot be read whole is refused."""
     hashed = []
-    for benchmark in workspace.benchmarks:
+    sections = {"benchmarks": workspace.benchmarks, "evaluation.benchmarks": scored_benchmarks(workspace)}
+    for section, benchmark in ((section, each) for section, listed in sections.items() for each in listed):
         try:
-            hashed.append(hash_benchmark(benchmark))
+            hashed.append(found := _hashed(benchmark))
+            if found.unreadable:
+                raise BadInput(f"{_unreadable(found)}\nMend those files, or move them out of {benchmark.path}.")
+            # A question file may well be of words alone.
+            if section == "benchmarks" and not (found.hashes.pictures or found.hashes.ids or found.episodes):
+                raise BadInput(f"{benchmark.path} holds no picture, and no id of one.")
         except BadInput as error:
             raise BadInput(
                 f"Benchmark {benchmark.name} cannot be kept out of the release: {error} "
-                f"Mend its entry under `benchmarks` in {SETTINGS_FILE}, or remove it."
+                f"Its entry is under `{section}` in {SETTINGS_FILE}."
             ) from error
     episodes = {key: each.hashes.name for each in hashed for key in each.episodes}
     return Benchmarks([each.hashes for each in hashed], episodes)
 
 
 def hash_benchmark(settings: DatasetSettings) -> HashedBenchmark:
-    """Hashes what the cache lacks, and warns of what cannot be read."""
+    """For a benchmark that is being listed: it says what would stop a release."""
+    found = _hashed(settings)
+    if found.unreadable:
+        say(f"Warning: no release is built until all of benchmark {settings.name} can be read. {_unreadable(found)}")
+    if not found.hashes.pictures:
+        left = "only ids are matched" if found.hashes.ids else "it keeps no copy out"
+        say(f"Warning: benchmark {settings.name} holds no picture, so {left}. Add its pictures too.")
+    return found
+
+
+def _unreadable(found: HashedBenchmark) -> str:
+    shown = list(dict.fromkeys(found.unreadable))[:_PROBLEMS_SHOWN]
+    return "\n  ".join([f"Unreadable, {len(found.unreadable):,} in all:", *shown])
+
+
+def _hashed(settings: DatasetSettings) -> HashedBenchmark:
+    """Hashes what the cache lacks."""
     files = open_files(settings.path)
     if not files.find():
         raise BadInput(f"{settings.path} holds no file.")
@@ -70,9 +96,9 @@ def hash_benchmark(settings: DatasetSettings) -> HashedBenchmark:
             by_path |= _read_files(files, (path for path in named if path not in by_path), cache)
     hashes = _combine(settings, files, recorded, by_path)
     parts = [*recorded, *by_path.values()]
-    _warn(hashes, [problem for part in parts for problem in part.unreadable])
+    unreadable = [problem for part in parts for problem in part.unreadable]
     masks_and_blanks = sum(part.masks_and_blanks for part in parts)
-    return HashedBenchmark(hashes, [(files.location, episode) for episode in episodes], masks_and_blanks)
+    return HashedBenchmark(hashes, [(files.location, episode) for episode in episodes], masks_and_blanks, unreadable)
 
 
 def _source_of(settings: DatasetSettings, *, required: bool) -> RecordingSource | None:
@@ -131,11 +157,11 @@ def _picture_paths(source: RecordingSource, episodes: Sequence[str]) -> list[str
 
 
 def _named_pictures(files: DatasetFiles, names: Sequence[str]) -> list[str]:
-    """Where the user gave one table, the pictures near it that it names."""
+    """Where the user gave one table, the pictures and videos near it that it names."""
     wanted = {re.sub(r"^(\.*/)+", "", unicodedata.normalize("NFC", name).replace("\\", "/")) for name in names}
     # A path from its author's machine ends like the picture's own, and a bare name is how the picture's own ends.
     tails = {tail for name in wanted for tail in _tails(name)}
-    near = files.find(*ANY_PICTURE_SUFFIXES, beside_chosen=True) if wanted else []
+    near = files.find(*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES, beside_chosen=True) if wanted else []
     return [path for path in near if path in tails or not wanted.isdisjoint(_tails(path))]
 
 
@@ -163,14 +189,7 @@ def _combine(
         sha256s=tuple(sorted({each for part in parts for each in part.sha256s})),
         ids=tuple(sorted(without_frame_numbers({each for part in parts for each in part.ids}))),
         fingerprints=tuple(sorted({each for part in parts for each in part.fingerprints})),
+        window_hashes=b"".join(
+            sorted({each for part in parts for each in without_repeats(map(bytes.fromhex, part.windows))})
+        ),
     )
-
-
-def _warn(hashes: BenchmarkHashes, problems: Sequence[str]) -> None:
-    if problems:
-        say(f"Warning: copies of what cannot be read in benchmark {hashes.name} may pass ({len(problems):,} in all):")
-        for problem in list(dict.fromkeys(problems))[:_PROBLEMS_SHOWN]:
-            say(f"  {problem}")
-    if not hashes.pictures:
-        left = "only ids are matched, and renamed copies may pass" if hashes.ids else "it keeps no copy out"
-        say(f"Warning: benchmark {hashes.name} holds no picture, so {left}. Add its pictures too.")

@@ -8,11 +8,13 @@ from typing import Self
 import numpy as np
 import pyarrow.parquet as pq
 
+from groundmill.frames import shared_picture
 from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import from_table, to_table
 from groundmill.records import Frame
 from groundmill.release.exclusion.ids import name_id
 from groundmill.release.exclusion.well_known import WELL_KNOWN
+from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex
 from groundmill.release.manifest import CheckedBenchmark
 from groundmill.release.picture_hashes import HASH_BYTES, HashIndex, as_array
 
@@ -31,6 +33,7 @@ class BenchmarkHashes:
     sha256s: tuple[str, ...]  # of its pictures' files
     ids: tuple[str, ...]  # distinctive file names, and checksums that its rows give
     fingerprints: tuple[str, ...]  # of its episodes
+    window_hashes: bytes = b""  # joined pairs
 
 
 class Benchmarks:
@@ -45,6 +48,9 @@ class Benchmarks:
         self._ends = np.cumsum([len(each.perceptual_hashes) // HASH_BYTES for each in self._hashed])
         joined = b"".join(each.perceptual_hashes for each in self._hashed)
         self._index = HashIndex(as_array(joined)) if joined else None
+        self._window_ends = np.cumsum([len(each.window_hashes) // PAIR_BYTES for each in self._hashed])
+        joined = b"".join(each.window_hashes for each in self._hashed)
+        self._windows = WindowIndex(joined) if joined else None
 
     def match_frame(self, frame: Frame, phash: bytes) -> str | None:
         """The name of a benchmark that holds this picture."""
@@ -54,8 +60,11 @@ class Benchmarks:
         own_id = name_id(frame.source_path) if frame.frame_index == 0 else None
         if name := self._by_id.get(own_id or "") or self._by_id.get(sha256_bytes(frame.image) if frame.image else ""):
             return name
-        row = self._index.nearest(phash) if self._index else None
-        return None if row is None else self._hashed[np.searchsorted(self._ends, row, side="right")].name
+        if self._index and (row := self._index.nearest(phash)) is not None:
+            return self._hashed[np.searchsorted(self._ends, row, side="right")].name
+        if self._windows and frame.image and (row := self._windows.match(shared_picture(frame.image))) is not None:
+            return self._hashed[np.searchsorted(self._window_ends, row, side="right")].name
+        return None
 
     def match_episode(self, location: str, episode: str, fingerprint: str | None) -> str | None:
         """`location` is the source's, as the lake's plan has it."""

@@ -19,11 +19,13 @@ def read_episode(source: RecordingSource, episode: str) -> Findings:
     try:
         with costing_one_episode():
             raw = source.reader.read(episode)  # all of its cameras, whichever a preset would annotate
-            found.unreadable += [f"episode {episode}: {why}" for why in raw.missing_cameras.values()]
+            missing = [f"episode {episode}: {why}" for why in raw.missing_cameras.values()]
             frames = range(len(raw.timestamps_s))
             for camera in (each for each in raw.cameras if each not in raw.missing_cameras):
                 found.paths += sorted({source.picture_path(episode, camera, index) for index in frames})
                 _add_frames(partial(source.pictures, episode, camera), frames, f"episode {episode}: ", found)
+            # A partial download lacks a camera for good, and its episode is known by the others.
+            found.unreadable += [] if found.pictures else missing
             # Episodes with no picture can have equal rows, and so one fingerprint.
             found.fingerprints += [source.fingerprint(episode)] if found.pictures else []
     except Unreadable as error:

@@ -1,0 +1,34 @@
+"""The benchmarks' names and hub copies. They lie below `evaluation`, since a release must keep those benchmarks out."""
+
+from collections.abc import Iterable
+
+from groundmill.sources.hub import HUB_PREFIX
+from groundmill.sources.locations import locate
+
+HELD_OUT, ROBOT_GROUNDING, ALL_SEVEN = "held-out", "robot-grounding", "avg-7"
+_HUB_IDS = {
+    "where2place": "wentao-yuan/where2place",
+    "pixmo-count": "kcz358/pixmo-count",  # its authors' own copy holds only URLs
+    "robospatial": "chanhee-luke/RoboSpatial-Home",
+    "refspatial": "BAAI/RefSpatial-Bench",
+    "pointarena": "PointArena/pointarena-data",
+    "roboafford": "tyb197/RoboAfford-Eval",
+    "sharerobot-affordance": "BAAI/ShareRobot-Bench",
+    "sharerobot-trajectory": "BAAI/ShareRobot-Bench",
+}
+PUBLIC = tuple(_HUB_IDS)
+AVG_7 = PUBLIC[:7]
+_ALIASES = {"sharerobot": "sharerobot-affordance"}
+
+
+def spelt_as_one_of(known: Iterable[str], name: str) -> str | None:
+    """`PixMo_Count` is `pixmo-count`."""
+    return ({_plain(each): each for each in known} | _ALIASES).get(_plain(name))
+
+
+def _plain(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def public_location(name: str, given: str | None) -> str:
+    return locate(given) if given else HUB_PREFIX + _HUB_IDS[name]
