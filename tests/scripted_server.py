@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from groundmill.vlm.identity import PICTURE_PROBES, TEXT_PROBES
+
 HANG_UP = object()  # an answer: close the connection without a word
 
 
@@ -29,12 +31,19 @@ def unused_port():
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        self._answer("/v1/models", lambda: (200, {"data": [{"id": name} for name in self.server.models]}))
+        self._answer(
+            "/v1/models",
+            lambda: (200, {"data": [{"id": name, "root": self.server.root} for name in self.server.models]}),
+        )
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request)
-        self._answer(self.server.chat_path, lambda: self.server.respond(request))
+        if any(probe in json.dumps(request) for probe in (*TEXT_PROBES, *PICTURE_PROBES)):
+            self.server.probes.append(request)
+            self._answer(self.server.chat_path, lambda: self.server.weights(request))
+        else:
+            self.server.requests.append(request)
+            self._answer(self.server.chat_path, lambda: self.server.respond(request))
 
     def _answer(self, path, respond):
         self.server.headers.append(self.headers)
@@ -69,7 +78,10 @@ class _Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.respond, self.models, self.key, self.chat_path = respond, models, key, chat_path
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.requests = []  # the JSON of each chat request
+        self.requests = []  # the JSON of each chat request, probes aside
+        self.probes = []
+        self.weights = lambda probe: (200, completion("A cup."))  # answers the probes
+        self.root = None  # the path of the weights, as vLLM lists it
         self.headers = []  # of every request, chat or not
 
 

@@ -10,12 +10,17 @@ import pytest
 from PIL import Image
 
 from groundmill.errors import BadInput, ServerDown
+from groundmill.evaluation.answer_key import AnswerKey
+from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.harness import asking
-from groundmill.evaluation.public import AVG_7, load_public
+from groundmill.evaluation.public import load_public
+from groundmill.evaluation.robot.benchmark import RobotGrounding
 from groundmill.masks import deepest_point
+from groundmill.release.benchmark_names import AVG_7
 from groundmill.vlm.apis import retrying
 from tests import test_public_benchmarks as public
 from tests.evaluations import SUBSETS, evaluate, looking, number_asked, served, write_pointing_benchmark
+from tests.planted_copies import encoded
 from tests.scripted_server import completion, scripted_server
 from tests.test_lmms import ERQA, run  # noqa: F401  (a fixture)
 from tests.workspaces import Mill
@@ -45,12 +50,12 @@ def test_the_papers_protocol_is_the_default_and_is_recorded(score, mill):
     assert mill.sql("SELECT count(*), min(metrics['score']) FROM marks") == [(8, 1)]
 
 
-def test_a_failed_call_is_unanswered_an_unparsable_reply_is_wrong_and_only_the_first_is_asked_again(score, mill):
+def test_a_failed_call_and_an_unparsable_reply_are_wrong_and_only_the_first_is_asked_again(score, mill):
     faults = {0: (500, {}), 1: (200, completion("Somewhere.")), 2: (200, completion("[(0.", "length"))}
     with scripted_server(lambda request: faults.get(number_asked(request)) or looking(request)) as server:
         first = score(model=served(server))
         assert (first.unanswered, first.unparsable, first.cut_off) == (1, 2, 1)
-        assert first.score == pytest.approx(100 * 5 / 7)
+        assert first.score == pytest.approx(100 * 5 / 8)
         faults.clear(), server.requests.clear()
         second = score(model=served(server))
     assert [number_asked(each) for each in server.requests] == [0]
@@ -89,7 +94,8 @@ def test_a_model_that_looks_loses_everything_with_the_wrong_images_and_is_compar
         score(model=served(server))
         blind = score(model=served(server), protocol={"wrong_images": True}, against="openai:m")
     assert (blind.score, blind.wrong_images) == (0, True)
-    assert (blind.comparison.difference.value, blind.comparison.difference.interval) == (-100, (-100, -100))
+    assert blind.comparison.difference.value == -100
+    assert blind.comparison.difference.interval == pytest.approx((-100, -35.1), abs=0.1)
     with pytest.raises(BadInput, match="evaluate it first"):
         score(model={"name": "baseline:centre"}, against="openai:other")
 
@@ -121,7 +127,7 @@ RIGHT = "[(0.05, 0.1)]"  # for question 0
     [
         ("a.json", json.dumps([RIGHT, *["no"] * 7])),
         ("a.json", json.dumps({"0": RIGHT} | dict.fromkeys("1234567", "no"))),
-        ("a.json", json.dumps([{"answer": [[0.05, 0.1]]}] * 8, indent=1).encode("utf-16")),
+        ("a.json", json.dumps([{"answer": [[0.05, 0.1]]}] * 8, indent=1).encode("utf-8-sig")),
         (
             "a.jsonl",
             "\ufeff" + "\r\n\r\n".join(json.dumps({"question_id": n, "text": RIGHT}) for n in range(7, -1, -1)),
@@ -141,13 +147,58 @@ def test_saved_replies_as_people_save_them(score, mill, name, content):
         ('{"id": 9, "reply": "a"}', "no question has the id '9'"),
         ('{"id": 1, "reply": "a"}\n{"id": "1", "reply": "a"}', "row 2: a second reply"),
         ('{"id": 1, "answer": "a", "text": "b"}', "put the model's text under `reply`"),
-        ('{"id": 1,', "line 1 is not JSON"),
+        ('{"id": 1,', "line 1 is not valid JSON"),
+        ('{"image": "3.png", "reply": "a"}\n' * 8, "put the question's id"),
+        ('{"idx": 1, "index": 2, "reply": "a"}', "put the question's id"),
+        ("[" * 100 + "]" * 100, "nested more than 64"),
     ],
 )
 def test_unclear_saved_replies_are_refused(score, mill, content, message):
     (mill.folder / "a.jsonl").write_text(content)
     with pytest.raises(BadInput, match=message):
         score(answers="a.jsonl")
+
+
+@pytest.mark.parametrize("column", ["ID", "idx", "Question ID", "questionId", "qid"])
+def test_saved_replies_are_matched_by_their_id_however_its_column_is_spelt(score, mill, column):
+    rows = [{column: number, "reply": "no" if number else RIGHT} for number in range(7, -1, -1)]
+    (mill.folder / "a.json").write_text(json.dumps(rows))
+    assert score(answers="a.json").score == 12.5
+
+
+def test_missing_and_null_replies_count_as_wrong(score, mill):
+    (mill.folder / "easy.json").write_text(json.dumps({"0": RIGHT, "1": None}))
+    result = score(answers="easy.json")
+    assert (result.score, result.unanswered, result.unparsable) == (12.5, 7, 0)
+    assert [each.value for each in result.subsets.values()] == [0, 25]
+    assert score(model={"name": "baseline:centre"}, against="easy.json").comparison.difference.questions == 8
+    (mill.folder / "none.json").write_text(json.dumps({"0": None}))
+    assert score(answers="none.json", against="easy.json").score is None
+
+
+def test_no_reply_is_wrong_even_where_no_point_is_right():
+    key = AnswerKey("point", (10, 10), may_decline=True, words="none")
+    questions = [Question(name, "existence", name, "Point to a cup, if any.", (), key) for name in "ab"]
+    benchmark = RobotGrounding(name="", rule="", questions=questions, convention="xy_1000", headline=("existence",))
+    marks = benchmark.mark_all({"a": "There is no cup."}, {}).values()
+    assert [(mark.metrics["existence"], mark.metrics["correctly_declined"]) for mark in marks] == [(1, 1), (0, 0)]
+
+
+def test_a_damaged_picture_counts_as_wrong_and_still_gives_a_report(mill):
+    (mill.folder / "cut.jpg").write_bytes(encoded(Image.effect_noise((200, 200), 50))[:2000])
+    lines = [{"id": n, "question": "?", "answer": "a", "metric": "exact-match"} for n in range(2)]
+    lines[0]["images"] = ["cut.jpg"]
+    (data := mill.folder / "q.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    with scripted_server(lambda _: (200, completion("a"))) as server:
+        outcome = evaluate(mill.folder, {"question-file": data}, model=served(server))
+    assert outcome.results[0].score == 50
+    assert "Unanswered:" in outcome.report.read_text()
+
+
+def test_half_of_a_surrogate_pair_in_a_reply_is_kept(score, mill):
+    with scripted_server(lambda _: (200, completion("a\ud83d"))) as server:
+        score(model=served(server))
+    assert mill.sql("SELECT DISTINCT reply FROM replies") == [("a\\ud83d",)]
 
 
 def test_avg_7_needs_every_question_of_all_seven(mill):
@@ -165,7 +216,7 @@ def test_avg_7_needs_every_question_of_all_seven(mill):
     assert (six.avg_7, limited.avg_7) == (None, None)
 
 
-def test_a_judge_is_asked_once_and_a_verdict_that_cannot_be_read_is_no_score(mill):
+def test_a_judge_is_asked_once_and_a_verdict_that_cannot_be_read_earns_nothing(mill):
     lines = [{"id": n, "question": f"Which room is number {n}?", "answer": "kitchen"} for n in range(3)]
     (data := mill.folder / "q.jsonl").write_text("\n".join(map(json.dumps, lines)))
 
@@ -180,7 +231,7 @@ def test_a_judge_is_asked_once_and_a_verdict_that_cannot_be_read_is_no_score(mil
             (result,) = evaluate(
                 mill.folder, {"openeqa": data}, model=served(server), judge=served(server, "judge")
             ).results
-    assert (result.score, result.unanswered, result.judge, len(server.requests)) == (75, 1, "openai:judge", 6)
+    assert (result.score, result.unanswered, result.judge, len(server.requests)) == (50, 1, "openai:judge", 6)
 
 
 def test_what_lmms_eval_found_comes_back_into_the_lake(mill, run, tmp_path):  # noqa: F811
@@ -219,7 +270,7 @@ def test_the_report_draws_the_reply_over_the_truth_and_keeps_it_text(mill, page)
     page.goto(outcome.report.as_uri())
     assert page.title().startswith("Evaluation of openai:m")
     assert "50.0 (0.0 to 100.0)" in page.locator("#scores").inner_text()
-    assert "+50.0 (+0.0 to +100.0) against baseline:centre" in page.locator(".comparison").inner_text()
+    assert "+50.0 (-48.6 to +100.0) against baseline:centre" in page.locator(".comparison").inner_text()
     assert page.locator(".reply").all_inner_texts() == [hostile]
     source = page.locator(".gallery img").get_attribute("src")
     picture = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))

@@ -33,6 +33,16 @@ def test_asking_ten_times_about_each_picture_does_not_narrow_it():
     assert evaluated([1, 0], lambda _: "one picture").result.interval is None
 
 
+def test_an_interval_has_width_where_every_reply_is_wrong_or_right():
+    wrong, right = evaluated([0] * 20), evaluated([1] * 20)
+    assert wrong.result.interval == pytest.approx((0, 16.11), abs=0.01)  # Wilson's
+    assert right.result.interval == pytest.approx((83.89, 100), abs=0.01)
+    assert right.result.metrics["score"].interval == pytest.approx((0.8389, 1), abs=1e-4)
+    assert compare(right, right).difference.interval == pytest.approx((-16.11, 16.11), abs=0.01)
+    assert evaluated([1] + [0] * 19).result.interval[1] > wrong.result.interval[1]
+    assert evaluated([0] * 20, metric_of=lambda _: "dfd").result.metrics["dfd"].interval is None  # it has no bound
+
+
 def test_a_macro_average_weighs_its_groups_alike():
     assert evaluated([1, 0, 0, 0], metric_of=lambda number: "ab"[number > 0]).result.score == 50
 

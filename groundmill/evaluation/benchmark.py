@@ -54,6 +54,7 @@ class Mark:
     # What was read from the reply, in pixels of the last picture.
     points: Sequence[Point] = ()
     boxes: Sequence[Box] = ()
+    answered: bool = True
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,16 @@ class Benchmark(ABC):
         return []
 
     def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
-        """By question id. `verdicts` are the judge's replies. A question with no mark counts as unanswered."""
-        answered = (each for each in self.questions if each.question_id in replies)
-        return {each.question_id: self.mark(each, replies[each.question_id]) for each in answered}
+        """By question id. `verdicts` are the judge's replies. Every question gets one."""
+        return {
+            each.question_id: self.mark(each, replies[each.question_id])
+            if each.question_id in replies
+            else self.mark_unanswered(each)
+            for each in self.questions
+        }
+
+    def mark_unanswered(self, question: Question) -> Mark:
+        """As an unparsable reply, but wrong even where giving no point would have been right."""
+        metrics = self.mark(question, "").metrics
+        credits = () if self.is_error else (*self.headline, "correctly_declined")
+        return Mark(metrics | {name: 0.0 for name in credits if name in metrics}, parsed=False, answered=False)

@@ -1,6 +1,5 @@
 """Running lmms-eval in its own environment, and bringing its results back. Written against lmms-eval 0.7.3."""
 
-import json
 import math
 import os
 import re
@@ -19,6 +18,7 @@ from groundmill.errors import BadInput, GroundmillError, brief
 from groundmill.evaluation.suite import SUITE, ByLmmsEval
 from groundmill.models import best_device
 from groundmill.progress import say
+from groundmill.text_files import parse_json, read_text
 
 # lmms-eval puts this in place of a reply that never came, and then scores and caches it.
 _FAILURE_PREFIX = "[LMMS_EVAL_"
@@ -154,7 +154,7 @@ def _run(command: list[str], environment: dict[str, str], log: Path, hide: Calla
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
-            errors="replace",
+            errors="backslashreplace",
         ) as process,
     ):
         try:
@@ -183,7 +183,7 @@ def _failures(cache: Path) -> dict[str, str]:
     """From the cache's log of raw replies: in the sample files, a task's filter can turn a failure into a letter."""
     failures = {}
     for record in (record for path in cache.rglob("*.audit.jsonl") for record in _records(path)):
-        reply = json.loads(record["response"])
+        reply = parse_json(record["response"], "a reply in lmms-eval's cache")
         if reply is None or str(reply).startswith(_FAILURE_PREFIX):
             failures[f"{record['task_name']}/{record['doc_id']}"] = reply or "the server sent no text"
     return failures
@@ -191,13 +191,13 @@ def _failures(cache: Path) -> dict[str, str]:
 
 def _records(path: Path) -> Iterator[dict[str, Any]]:
     with path.open("rb") as file:
-        yield from map(json.loads, file)
+        yield from (parse_json(line, path.name) for line in file)
 
 
 def _read_result(
     entry: ByLmmsEval, version: str, path: Path, failures: dict[str, str], hide: Callable[[str], str]
 ) -> LmmsResult:
-    results = json.loads(path.read_bytes())
+    results = parse_json(read_text(path), path.name)
     metrics = {
         f"{task}/{key.rpartition(',')[0]}": float(value)  # the key is METRIC,FILTER
         for task, values in results["results"].items()

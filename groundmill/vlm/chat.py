@@ -1,7 +1,7 @@
 """What an evaluation asks of a model, whether it runs in process or behind an API."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 
@@ -14,6 +14,7 @@ class Request:
     max_tokens: int
     temperature: float
     seed: int
+    top_tokens: int = 0  # how many of the likeliest first tokens to ask an OpenAI-compatible server for
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Response:
     text: str | None  # None: there was no reply, and `failure` says why
     finished: bool = True  # False: it reached `max_tokens`
     failure: str | None = None
+    # An API's only.
+    may_pass: bool = field(default=False, compare=False)  # the failure was the server's, and not the request's
+    model: str | None = field(default=None, compare=False)  # as it calls itself
+    first_tokens: dict[str, float] = field(default_factory=dict, compare=False)  # with their probabilities
 
 
 class ChatModel(Protocol):

@@ -81,7 +81,7 @@ class Replica:
         status = self._process.poll()
         fault = f"was not healthy after {timeout_s:g} s" if status is None else f"exited with status {status}"
         size = os.fstat(self._log.fileno()).st_size
-        last_lines = os.pread(self._log.fileno(), 3000, max(0, size - 3000)).decode(errors="replace")
+        last_lines = os.pread(self._log.fileno(), 3000, max(0, size - 3000)).decode(errors="backslashreplace")
         raise GroundmillError(f"vLLM {fault}. Its log ends:\n{last_lines.strip()}")
 
     @property

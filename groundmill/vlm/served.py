@@ -3,16 +3,17 @@
 import base64
 import io
 import itertools
-import json
 import math
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 import openai
 
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown
+from groundmill.text_files import parse_json
 from groundmill.vlm import Prompt, Reply
 from groundmill.vlm.apis.endpoint import Endpoint, read_key
 
@@ -51,11 +52,11 @@ class _Server:
         except Exception as error:  # the HTTP library's own errors, for a bad port or proxy setting
             raise BadInput(f"{url} cannot be used as a server's URL ({error}).") from None
 
-    def model_names(self) -> list[str] | None:
-        """None where the answer is not a list of models."""
+    def models(self) -> dict[str, str | None] | None:
+        """By name, the path of the weights, which vLLM gives. None where the answer is not a list of models."""
         response = self.client.with_options(max_retries=1, timeout=CHECK_TIMEOUT_S).models.with_raw_response.list()
         try:
-            return [str(model["id"]) for model in json.loads(response.content)["data"]]
+            return {str(model["id"]): model.get("root") for model in parse_json(response.content, self.url)["data"]}
         except _MALFORMED:
             return None
 
@@ -131,16 +132,16 @@ def _request(model_name: str, prompt: Prompt) -> dict[str, Any]:
 def _reply(body: bytes) -> Reply | None:
     """Reads the JSON itself, because the client library passes on a body of any shape unchecked."""
     try:
-        choice = json.loads(body)["choices"][0]
+        choice = parse_json(body, "the reply")["choices"][0]
         text = choice["message"]["content"]
     except _MALFORMED:
         return None
     if not isinstance(text, str):
         return None
-    return Reply(text.strip(), choice.get("finish_reason") == "stop", _first_tokens(choice))
+    return Reply(text.strip(), choice.get("finish_reason") == "stop", first_tokens_of(choice))
 
 
-def _first_tokens(choice: dict[str, Any]) -> dict[str, float]:
+def first_tokens_of(choice: dict[str, Any]) -> dict[str, float]:
     first_tokens: dict[str, float] = {}
     try:
         for candidate in choice["logprobs"]["content"][0]["top_logprobs"]:
@@ -151,13 +152,31 @@ def _first_tokens(choice: dict[str, Any]) -> dict[str, float]:
     return first_tokens
 
 
+def weights_path(model_name: str, url: str, api_key_env: str | None) -> str | None:
+    """None where the server does not say."""
+    with (server := _Server(url, api_key_env)).client, suppress(openai.APIStatusError):
+        try:
+            return str(path) if (path := (server.models() or {}).get(model_name)) else None
+        except openai.APIConnectionError as error:
+            raise ServerDown(f"{server.explain(error)}.") from None
+    return None
+
+
+def is_serving(model_name: str, url: str, api_key_env: str | None) -> bool:
+    try:
+        check_server(model_name, [url], api_key_env)
+    except BadInput:
+        return False
+    return True
+
+
 def check_server(model_name: str, urls: Sequence[str], api_key_env: str | None) -> None:
     """Raises BadInput, within seconds, unless every URL serves the model."""
     for url in urls:
         server = _Server(url, api_key_env)
         with server.client:
             try:
-                served = server.model_names()
+                served = server.models()
             except openai.APIError as error:
                 advice = "Check that the server has started, and that its URL ends in /v1."
                 refused_key = isinstance(error, openai.AuthenticationError | openai.PermissionDeniedError)
@@ -165,4 +184,6 @@ def check_server(model_name: str, urls: Sequence[str], api_key_env: str | None) 
         if served is None:
             raise BadInput(f"{url} does not list models as an OpenAI-compatible server does.")
         if model_name not in served:
-            raise BadInput(f"{url} does not serve {model_name!r}. It serves: {', '.join(served[:10]) or 'nothing'}.")
+            raise BadInput(
+                f"{url} does not serve {model_name!r}. It serves: {', '.join(list(served)[:10]) or 'nothing'}."
+            )

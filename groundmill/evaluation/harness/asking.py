@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from groundmill.errors import GroundmillError, ServerDown, brief
 from groundmill.evaluation.benchmark import Question
-from groundmill.evaluation.harness.store import stored_replies
+from groundmill.evaluation.harness.store import storable, stored_replies
 from groundmill.evaluation.harness.subjects import Subject
 from groundmill.hashing import digest
 from groundmill.lake.arrow import to_rows
@@ -90,9 +90,8 @@ class Interviewer:
                 pending[key].question_id,
                 pending[key].prompt,
             )
-            # JSON can carry half of a surrogate pair, which Parquet cannot.
-            text = response.text and response.text.encode(errors="replace").decode()
-            unsaved.append(StoredReply(subject.key, key, *asked, text, response.finished, response.failure))
+            text, failure = storable(response.text), storable(response.failure)
+            unsaved.append(StoredReply(subject.key, key, *asked, text, response.finished, failure))
             bar.update()
 
         def commit() -> None:

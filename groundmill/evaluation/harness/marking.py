@@ -12,7 +12,7 @@ from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Evaluated, Result
 from groundmill.evaluation.harness.saved import baseline_reply, read_saved_replies
 from groundmill.evaluation.harness.statistics import fill_in_scores
-from groundmill.evaluation.harness.store import record
+from groundmill.evaluation.harness.store import record, storable
 from groundmill.evaluation.harness.subjects import BASELINES, Subject
 from groundmill.hashing import digest
 from groundmill.lake.evaluations import MarkedReply
@@ -66,11 +66,12 @@ def evaluate_on(
         questions=len(rows),
         left_out=len(whole.questions) - len(rows),
         unanswered=failures.total(),
-        unparsable=sum(not mark.parsed for mark in marks.values()),
+        unparsable=sum(mark.answered and not mark.parsed for mark in marks.values()),
         cut_off=sum(not each.finished for each in responses.values() if each.text is not None),
         notes=benchmark.notes + [f"{count:,} unanswered: {why}" for why, count in failures.most_common(5)],
     )
-    fill_in_scores(result, rows)
+    if result.unanswered < result.questions:
+        fill_in_scores(result, rows)
     evaluated = Evaluated(result, rows, benchmark, marks)
     record(interviewer.lake, evaluated)
     return evaluated
@@ -99,15 +100,15 @@ def _responses_at_hand(subject: Subject, benchmark: Benchmark, seed: int) -> dic
 
 def _row(question: Question, response: Response, marks: Mapping[str, Mark], benchmark: Benchmark) -> MarkedReply:
     asks = question.prompt if benchmark.convention == "none" else question.asks
-    mark = marks.get(question.question_id)
+    mark = marks[question.question_id]
     return MarkedReply(
         evaluation_id="",
         question_id=question.question_id,
         item=digest(question.question_id, [each.digest() for each in question.media], asks),
         subset=question.subset,
         scene=question.group,
-        reply=response.text and response.text.encode(errors="replace").decode(),
-        failure=None if mark else response.failure or "the judge gave no verdict that could be read",
-        parsed=bool(mark and mark.parsed),
-        metrics={name: float(value) for name, value in mark.metrics.items()} if mark else {},
+        reply=storable(response.text),
+        failure=None if mark.answered else response.failure or "the judge gave no verdict that could be read",
+        parsed=mark.parsed,
+        metrics={name: float(value) for name, value in mark.metrics.items()},
     )

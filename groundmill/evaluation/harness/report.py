@@ -46,9 +46,10 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
         if benchmark is None:
             yield Failure(row)
             continue
-        question = questions[row.question_id]
+        question, mark = questions[row.question_id], evaluated.marks[row.question_id]
         truth = benchmark.illustrate(question)
-        yield Failure(row, question.prompt, truth.text, _pictures(question, truth, evaluated.marks[row.question_id]))
+        # A damaged picture may be why it went unanswered.
+        yield Failure(row, question.prompt, truth.text, _pictures(question, truth, mark) if mark.answered else ())
 
 
 def _pictures(question: Question, truth: Illustration, mark: Mark) -> list[str]:

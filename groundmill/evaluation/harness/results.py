@@ -19,7 +19,7 @@ class Estimate(BaseModel):
 
 
 class Comparison(BaseModel):
-    """On the questions that both answered."""
+    """On the questions that both were asked."""
 
     against: str
     against_evaluation_id: str
@@ -44,7 +44,7 @@ class Result(BaseModel):
     image_splitting: bool = False
     wrong_images: bool = False
     judge: str | None = None
-    score: float | None  # of the answered questions
+    score: float | None  # an unanswered question counts as wrong
     interval: tuple[float, float] | None = None
     lower_is_better: bool = False
     headline: tuple[str, ...] = ("score",)
@@ -71,7 +71,7 @@ class Result(BaseModel):
         if self.score is None:
             return "no score"
         score = Estimate(value=self.score, interval=self.interval, questions=self.questions).shown(self.digits)
-        return f"{score}, without {self.unanswered:,} unanswered" if self.unanswered else score
+        return f"{score}, with {self.unanswered:,} unanswered counted as wrong" if self.unanswered else score
 
 
 @dataclass

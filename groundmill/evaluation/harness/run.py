@@ -12,14 +12,15 @@ from groundmill.evaluation.harness.handed_over import check_handover, evaluate_i
 from groundmill.evaluation.harness.marking import check_judge, evaluate_on
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
 from groundmill.evaluation.harness.report import write_evaluation_report
+from groundmill.evaluation.harness.rescoring import stored_subject
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
 from groundmill.evaluation.harness.saved import read_saved_replies
 from groundmill.evaluation.harness.statistics import compare, mean_of_benchmarks
-from groundmill.evaluation.harness.subjects import Subject, full_name, saved_subject, subject_of
-from groundmill.evaluation.public import AVG_7
+from groundmill.evaluation.harness.subjects import Subject, full_name, identified, saved_subject, subject_of
 from groundmill.evaluation.suite import SUITE, ByLmmsEval
 from groundmill.hashing import digest
 from groundmill.lake.store import Lake
+from groundmill.release.benchmark_names import AVG_7
 from groundmill.settings.workspace import Workspace
 
 
@@ -56,19 +57,18 @@ class EvaluationRun:
     def run(self, ask: Asker = ask_in_process) -> Outcome:
         request, evaluations = self._request, []
         interviewer = Interviewer(self._lake, ask, request.batch_size or self._workspace.settings.evaluation.batch_size)
+        subject, judge = identified(self._subject, self._lake), self._judge and identified(self._judge, self._lake)
         for name, benchmark in self._benchmarks.items():
             if benchmark:
-                evaluated = evaluate_on(interviewer, self._subject, benchmark, request.protocol, self._judge)
+                evaluated = evaluate_on(interviewer, subject, benchmark, request.protocol, judge)
             else:
-                evaluated = evaluate_in_lmms_eval(
-                    self._lake, self._subject, name, request.protocol.limit, self._workspace
-                )
-            if rival := self._rivals.get(name):
-                evaluated.result.comparison = compare(evaluated, store.with_marks(self._lake, rival))
+                evaluated = evaluate_in_lmms_eval(self._lake, subject, name, request.protocol.limit, self._workspace)
+            if (rival := self._rivals.get(name)) and evaluated.result.score is not None:
+                evaluated.result.comparison = compare(evaluated, rival)
                 if evaluated.result.comparison is None:
-                    evaluated.result.notes.append(f"No question was answered both here and by {rival.label}.")
-                elif differing := _protocol_differences(evaluated.result, rival):
-                    evaluated.result.notes.append(f"{rival.label} was run with another {', '.join(differing)}.")
+                    evaluated.result.notes.append(f"No question was asked both here and of {rival.result.label}.")
+                elif differing := _protocol_differences(evaluated.result, rival.result):
+                    evaluated.result.notes.append(f"{rival.result.label} was run with another {', '.join(differing)}.")
             evaluations.append(evaluated)
         avg_7, results = avg_7_of(evaluations), [each.result for each in evaluations]
         report_id = digest([each.model_dump(mode="json") for each in results])[:12]
@@ -79,10 +79,7 @@ class EvaluationRun:
     def _subject_of(self, options: ModelOptions) -> Subject:
         if not self._request.rescore or options.name.startswith("baseline:"):
             return subject_of(options, self._workspace)
-        name = full_name(options.name, self._workspace)
-        if (reply := store.newest_reply(self._lake, name, options.revision, self._names)) is None:
-            raise BadInput(f"The lake has no reply of {name} to score again.")
-        return Subject(name, reply.revision, reply.model_key, reply.model_convention)
+        return stored_subject(options, self._workspace, self._lake, self._names)
 
     def _load(self, name: str, data: str | None) -> Benchmark | None:
         """None for one that lmms-eval loads."""
@@ -102,7 +99,7 @@ class EvaluationRun:
             read_saved_replies(subject.answers, benchmark.questions)
         return replace(benchmark, name=name)
 
-    def _rival(self, benchmark: str, against: str) -> Result:
+    def _rival(self, benchmark: str, against: str) -> Evaluated:
         names = (full_name(against, self._workspace), self._workspace.resolve(against))
         # After the semicolon, a rule says which convention it was asked in. That may differ between two models.
         rule = loaded.rule.partition(";")[0] if (loaded := self._benchmarks[benchmark]) else ""
@@ -115,7 +112,10 @@ class EvaluationRun:
         ]
         if not found:
             raise BadInput(f"The lake has no score of {against} on {benchmark} under this rule: evaluate it first.")
-        return min(found, key=lambda each: bool(each.left_out))
+        rival = store.with_marks(self._lake, min(found, key=lambda each: bool(each.left_out)))
+        if any(row.failure and not row.metrics for row in rival.rows):
+            raise BadInput(f"The stored score of {against} on {benchmark} leaves out questions: evaluate it again.")
+        return rival
 
 
 def _protocol_differences(one: Result, other: Result) -> list[str]:

@@ -10,8 +10,9 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Question
 from groundmill.geometry import ANSWER_SCALE
 from groundmill.hashing import digest
+from groundmill.text_files import BadText, parse_json, read_text
 
-_ID_KEYS = ("id", "question_id")
+_ID_KEYS = (("id",), ("questionid",), ("qid", "sampleid", "uid"), ("idx", "index"))  # the first that a row has
 _REPLY_KEYS = ("reply", "answer", "response", "text")
 
 
@@ -43,11 +44,11 @@ def read_saved_replies(path: Path, questions: Sequence[Question]) -> dict[str, s
 
 
 def _rows(path: Path) -> list[Any]:
-    content = path.read_bytes()
+    text = read_text(path)
     if path.suffix.lower() != ".json":
-        lines = enumerate(content.splitlines(), 1)
+        lines = enumerate(text.split("\n"), 1)
         return [_parsed(line, f"{path}, line {number}") for number, line in lines if line.strip()]
-    whole = _parsed(content, str(path))
+    whole = _parsed(text, str(path))
     if isinstance(whole, dict):
         return [{"id": question_id, "reply": reply} for question_id, reply in whole.items()]
     if not isinstance(whole, list):
@@ -55,18 +56,28 @@ def _rows(path: Path) -> list[Any]:
     return whole
 
 
-def _parsed(content: bytes, where: str) -> Any:
+def _parsed(text: str, where: str) -> Any:
     try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{where} is not JSON ({error}). A .json file holds one value; any other, one a line.") from None
+        return parse_json(text.removeprefix("\ufeff"), where)  # joined files keep their BOMs
+    except BadText as error:
+        raise BadInput(f"{error} A .json file holds one value; any other, one a line.") from None
 
 
 def _id_and_reply(row: Any, where: str) -> tuple[str | None, str | None]:
     row = row if isinstance(row, dict) else {"reply": row}
     # Beside a reply, `answer` is often the truth and `text` the question.
-    keys = ["reply"] if "reply" in row else [key for key in _REPLY_KEYS if key in row]
+    keys = _keys_among(row, ["reply"]) or _keys_among(row, _REPLY_KEYS)
     if len(keys) != 1:
         raise BadInput(f"{where}: put the model's text under `reply`. The row has: {', '.join(row) or 'nothing'}.")
-    question_id, reply = next((str(row[key]) for key in _ID_KEYS if key in row), None), row[keys[0]]
-    return question_id, reply if reply is None or isinstance(reply, str) else json.dumps(reply)
+    id_keys = next(filter(None, (_keys_among(row, alike) for alike in _ID_KEYS)), [])
+    ids = {str(row[key]) for key in id_keys}
+    # Any other column may be what tells the rows apart, and their order would then mean nothing.
+    if len(ids) > 1 or (not ids and len(row) > 1):
+        raise BadInput(f"{where}: put the question's id, and nothing else, under `id`. The row has: {', '.join(row)}.")
+    reply = row[keys[0]]
+    return next(iter(ids), None), reply if reply is None or isinstance(reply, str) else json.dumps(reply)
+
+
+def _keys_among(row: dict[str, Any], names: Sequence[str]) -> list[str]:
+    """`Question ID` and `questionId` are `question_id`."""
+    return [key for key in row if "".join(filter(str.isalnum, key.casefold())) in names]

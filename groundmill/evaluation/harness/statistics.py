@@ -10,6 +10,10 @@ from groundmill.evaluation.harness.results import Comparison, Estimate, Evaluate
 from groundmill.lake.evaluations import MarkedReply
 
 RESAMPLES = 1000
+_Z_95 = 1.96
+_DISTANCES = ("absolute_error", "dfd", "hausdorff", "rmse", "miss_distance")  # every other metric is a share
+
+Range = tuple[float, float] | None  # of the values that a statistic can take, where they are bounded
 
 
 class Resampling:
@@ -38,10 +42,15 @@ class Resampling:
             return np.nanmean(means, axis=0) * (1 if result.lower_is_better else 100)
 
 
-def estimate(statistic: np.ndarray, rows: Sequence[MarkedReply]) -> Estimate:
+def estimate(statistic: np.ndarray, rows: Sequence[MarkedReply], possible: Range) -> Estimate:
+    value, scenes = float(statistic[0]), len({row.scene for row in rows})
     low, high = np.nanpercentile(statistic[1:], [2.5, 97.5]).tolist()
-    interval = (low, high) if len({row.scene for row in rows}) > 1 else None
-    return Estimate(value=statistic[0], interval=interval, questions=len(rows))
+    if possible:
+        # No resample holds an outcome that was never seen. By Wilson's bound, this share of scenes could have one.
+        unseen = _Z_95**2 / (scenes + _Z_95**2)
+        low, high = min(low, value + unseen * (possible[0] - value)), max(high, value + unseen * (possible[1] - value))
+    is_known = scenes > 1 and not np.isclose(low, high, rtol=1e-5, atol=1e-12)
+    return Estimate(value=value, interval=(low, high) if is_known else None, questions=len(rows))
 
 
 def scored(rows: Sequence[MarkedReply], result: Result) -> list[MarkedReply]:
@@ -57,21 +66,26 @@ def _by_subset(rows: Sequence[MarkedReply]) -> dict[str, list[MarkedReply]]:
 
 def fill_in_scores(result: Result, rows: Sequence[MarkedReply]) -> None:
     resampling = Resampling([row for row in rows if row.metrics])
+    possible = None if result.lower_is_better else (0, 100)
     if counted := scored(rows, result):
-        whole = estimate(resampling.score(counted, result), counted)
+        whole = estimate(resampling.score(counted, result), counted, possible)
         result.score, result.interval = whole.value, whole.interval
-    result.subsets = {name: estimate(resampling.score(own, result), own) for name, own in _by_subset(counted).items()}
+    result.subsets = {
+        name: estimate(resampling.score(own, result), own, possible) for name, own in _by_subset(counted).items()
+    }
     for metric in sorted({metric for row in rows for metric in row.metrics}):
         own = [row for row in rows if metric in row.metrics]
-        result.metrics[metric] = estimate(resampling.mean(own, metric), own)
+        result.metrics[metric] = estimate(resampling.mean(own, metric), own, None if metric in _DISTANCES else (0, 1))
 
 
 def compare(one: Evaluated, other: Evaluated) -> Comparison | None:
-    """None where they answered no question in common."""
+    """None where either has no score, or they have no question in common."""
+    if one.result.score is None or other.result.score is None:
+        return None
     result, theirs = one.result, {row.item: row for row in scored(other.rows, one.result)}
     if not (shared := [row for row in scored(one.rows, result) if row.item in theirs]):
         return None
-    resampling = Resampling(shared)
+    resampling, possible = Resampling(shared), None if result.lower_is_better else (-100, 100)
 
     def scores(rows: Sequence[MarkedReply]) -> tuple[np.ndarray, np.ndarray]:
         return resampling.score(rows, result), resampling.score([theirs[row.item] for row in rows], result)
@@ -82,11 +96,11 @@ def compare(one: Evaluated, other: Evaluated) -> Comparison | None:
         against_evaluation_id=other.result.evaluation_id,
         score=ours[0],
         against_score=against[0],
-        difference=estimate(ours - against, shared),
-        subsets={name: estimate(np.subtract(*scores(own)), own) for name, own in _by_subset(shared).items()},
+        difference=estimate(ours - against, shared, possible),
+        subsets={name: estimate(np.subtract(*scores(own)), own, possible) for name, own in _by_subset(shared).items()},
     )
 
 
 def mean_of_benchmarks(evaluations: Sequence[Evaluated]) -> Estimate:
     scores = [Resampling(each.rows, seed).score(each.rows, each.result) for seed, each in enumerate(evaluations)]
-    return estimate(np.mean(scores, axis=0), [row for each in evaluations for row in each.rows])
+    return estimate(np.mean(scores, axis=0), [row for each in evaluations for row in each.rows], (0, 100))

@@ -23,13 +23,19 @@ def stored_replies(lake: Lake, model_key: str) -> dict[str, StoredReply]:
     return found
 
 
-def newest_reply(lake: Lake, model: str, revision: str | None, benchmarks: list[str]) -> StoredReply | None:
+def repliers(lake: Lake, model: str, benchmarks: list[str]) -> list[tuple[str, str, str | None]]:
+    """The key, revision and convention of all that replied under this name, newest first."""
     lake.refresh()
-    condition = (pc.field("model") == model) & pc.field("benchmark").isin(benchmarks)
-    table = lake.dataset("replies").to_table(
-        filter=condition & (pc.field("revision") == revision) if revision else condition
-    )
-    return next(iter(from_table(table.sort_by([("commit_id", "descending")])[:1], StoredReply)), None)
+    columns = ["model_key", "revision", "model_convention"]
+    condition = (pc.field("model") == model) & pc.field("benchmark").isin(benchmarks) & pc.field("reply").is_valid()
+    table = lake.dataset("replies").to_table([*columns, "commit_id"], filter=condition)
+    table = table.sort_by([("commit_id", "descending")])
+    return list(dict.fromkeys(zip(*(table[each].to_pylist() for each in columns), strict=True)))
+
+
+def storable(text: str | None) -> str | None:
+    """JSON can carry half of a surrogate pair, which Parquet cannot. It is kept as JSON spells it."""
+    return text and text.encode(errors="backslashreplace").decode()
 
 
 def record(lake: Lake, evaluated: Evaluated) -> None:

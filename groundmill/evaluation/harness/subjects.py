@@ -1,15 +1,16 @@
 """Who replies: a model that is loaded, a model behind an API, a baseline or a file."""
 
-import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.harness.options import ModelOptions
 from groundmill.hashing import digest, sha256_file
+from groundmill.lake.store import Lake
 from groundmill.models import ModelRef, pin
 from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
+from groundmill.text_files import parse_json, read_text
 from groundmill.vlm.apis import PROVIDERS, ApiModel, check_api
 from groundmill.vlm.chat import ChatModel
 
@@ -55,13 +56,33 @@ def full_name(name: str, workspace: Workspace) -> str:
     return name if name.partition(":")[0] in (*PROVIDERS, "baseline") else workspace.resolve_model(name)
 
 
+def served_key(name: str, url: str | None, label: str | None) -> str:
+    """`identified` adds the weights to it."""
+    return digest(name, url, label)
+
+
+def local_key(revision: str, image_splitting: bool, precision: Precision | None) -> str:
+    return digest(revision, image_splitting, precision)
+
+
+def identified(subject: Subject, lake: Lake) -> Subject:
+    """With the weights that its server runs now. Strictly: asking again costs less than another checkpoint's score."""
+    if not subject.api:
+        return subject
+    from groundmill.vlm.identity import served_revision
+
+    with lake.in_use():
+        weights = served_revision([subject.api], lake.storage, ["eval", subject.key], strict=True)
+    return replace(subject, revision=subject.revision or weights, key=f"{subject.key}-{weights}")
+
+
 def subject_of(options: ModelOptions, workspace: Workspace) -> Subject:
     name = full_name(options.name, workspace)
     provider, _, served_name = name.partition(":")
     if provider in PROVIDERS and served_name:
         api = ApiModel(provider, served_name, options.url, options.api_key_env, options.requests_per_minute)
         check_api(api)
-        key, convention = digest(name, options.url, options.revision), _CONVENTIONS.get(provider)
+        key, convention = served_key(name, options.url, options.revision), _CONVENTIONS.get(provider)
         return Subject(name, options.revision or "", key, convention, api=api, concurrency=options.concurrency)
     if options.url or "://" in name:
         raise BadInput("A model on a server is given as `--model openai:NAME --url URL`.")
@@ -76,11 +97,11 @@ def subject_of(options: ModelOptions, workspace: Workspace) -> Subject:
 
 def local_subject(model: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> Subject:
     try:
-        config = json.loads(Path(model.folder(), "config.json").read_bytes())
+        config = parse_json(read_text(Path(model.folder(), "config.json")), model.name)
         convention = config.get("groundmill", {}).get("convention") or _CONVENTIONS.get(config.get("model_type"))
     except (ValueError, AttributeError) as error:
         raise BadInput(f"The config.json of {model.name} is damaged.") from error
-    key = digest(model.revision, image_splitting, precision)
+    key = local_key(model.revision, image_splitting, precision)
     return Subject(
         model.name, model.revision, key, convention, local=model, image_splitting=image_splitting, precision=precision
     )

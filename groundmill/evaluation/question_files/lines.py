@@ -31,6 +31,7 @@ from groundmill.evaluation.question_files.metrics import (
 from groundmill.evaluation.question_files.replies import LARGEST_NUMBER, normalised
 from groundmill.evaluation.suite import MetricName
 from groundmill.sources.files import FolderFiles, leads_outside
+from groundmill.text_files import parse_json, read_text
 
 DEFAULT_FRAMES = 32
 _CHOICE_METRICS = ("multiple-choice", "frame-accuracy")
@@ -134,7 +135,7 @@ class LineReader:
         return media
 
     def _read_objects(self, name: str) -> dict[int, Box3D]:
-        return _validated(_OBJECTS.validate_json, self._path(name).read_text("utf-8-sig"), name)
+        return _validated(_OBJECTS.validate_python, parse_json(read_text(self._path(name)), name), name)
 
 
 def _validated(validate: Any, value: Any, *place: str) -> Any:

@@ -1,6 +1,5 @@
 """Reading and checking a whole question file."""
 
-import json
 from pathlib import Path
 
 from groundmill.errors import BadInput, Unreadable
@@ -10,6 +9,7 @@ from groundmill.evaluation.question_files.lines import LineReader
 from groundmill.evaluation.question_files.marking import EstimateFile, FramedQuestionFile, QuestionFile
 from groundmill.evaluation.question_files.metrics import METRICS
 from groundmill.evaluation.suite import OWN_QUESTION_FILE, SUITE, ByQuestionFile, MetricName
+from groundmill.text_files import parse_json, read_text
 
 RULE_VERSION = 1
 _PROBLEMS_SHOWN = 10
@@ -71,16 +71,14 @@ def _read_questions(path: Path, default_metric: MetricName | None) -> list[Quest
         if not line.strip():
             continue
         try:
-            question = reader.question(json.loads(line))
+            question = reader.question(parse_json(line, "it"))
             if (earlier := line_of_id.setdefault(question.question_id, number)) != number:
                 raise ValueError(f"id {question.question_id!r} is already on line {earlier}")
             metrics = {each.truth.metric for each in (question, *questions[:1])}
             if len(metrics) > 1 and metrics & _WHOLE_FILE_METRICS.keys():
                 raise ValueError(f"{' and '.join(sorted(metrics))} cannot share a file")
             questions.append(question)
-        except json.JSONDecodeError as error:
-            problems.append(f"line {number}: not JSON ({error.msg}, column {error.colno})")
-        except (ValueError, OSError, RecursionError, Unreadable) as error:
+        except (ValueError, OSError, Unreadable) as error:
             problems.append(f"line {number}: {error}")
     if problems:
         more = [f"and {len(problems) - _PROBLEMS_SHOWN:,} more"] if len(problems) > _PROBLEMS_SHOWN else []
@@ -92,13 +90,9 @@ def _read_questions(path: Path, default_metric: MetricName | None) -> list[Quest
 
 def _lines(path: Path) -> list[str]:
     try:
-        content = path.read_bytes()
-        text = content.decode("utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        text = read_text(path)
     except OSError as error:
         raise BadInput(f"{path} cannot be read as a question file ({error.strerror}).") from error
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"{path}, line {line}: not UTF-8. Save the file as UTF-8.") from error
     if text.lstrip().startswith("["):
         raise BadInput(f"{path} is a JSON list. A question file is JSON Lines: one object on each line.")
     # Not splitlines, which also breaks at characters that JSON allows in a string. Joined files keep their BOMs.

@@ -35,9 +35,9 @@ class QuestionFile(Benchmark):
     def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
         marks = super().mark_all(replies, verdicts)
         for each in self.questions:
-            if each.truth.metric in JUDGED_METRICS and each.question_id in marks and marks[each.question_id].parsed:
+            if each.truth.metric in JUDGED_METRICS and marks[each.question_id].parsed:
                 if (score := read_verdict(each.truth, verdicts.get(each.question_id, ""))) is None:
-                    del marks[each.question_id]
+                    marks[each.question_id] = self.mark_unanswered(each)
                 else:
                     marks[each.question_id] = Mark({"score": score})
         return marks
@@ -65,8 +65,8 @@ class FramedQuestionFile(QuestionFile):
     def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
         marks = super().mark_all(replies, verdicts)
         for ids in self._frames.values():
-            if all(each in marks for each in ids):  # one question carries it, so that every frame weighs the same
-                marks[ids[0]].metrics["frame_accuracy"] = min(marks[each].metrics["question_accuracy"] for each in ids)
+            # One question carries it, so that every frame weighs the same.
+            marks[ids[0]].metrics["frame_accuracy"] = min(marks[each].metrics["question_accuracy"] for each in ids)
         return marks
 
 
@@ -88,4 +88,5 @@ class EstimateFile(QuestionFile):
     def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
         marks = super().mark_all(replies, verdicts)
         worst = max((mark.metrics["absolute_error"] for mark in marks.values()), default=0.0)
-        return {key: mark if mark.parsed else Mark({"absolute_error": worst}, False) for key, mark in marks.items()}
+        penalty = {"absolute_error": worst}
+        return {key: mark if mark.parsed else replace(mark, metrics=penalty) for key, mark in marks.items()}

@@ -1,6 +1,5 @@
 """A RobotGrounding benchmark's files, in the lake's `benchmarks/NAME/`. It needs nothing outside that folder."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from groundmill.evaluation.answer_key import AnswerKey
 from groundmill.evaluation.benchmark import TruthOrigin
 from groundmill.evaluation.robot.groups import GROUPS
 from groundmill.hashing import digest, sha256_file
+from groundmill.text_files import parse_json, read_text
 
 FORMAT_VERSION = 1
 MANIFEST_FILE, QUESTIONS_FILE, IMAGES_FILE = "manifest.json", "questions.parquet", "images.parquet"
@@ -94,7 +94,7 @@ def find_robot_grounding(lake_folder: Path, name_or_path: str | None) -> Path:
 def read_robot_manifest(folder: Path) -> RobotManifest:
     """It checks the other files against their checksums too."""
     try:
-        content = json.loads((folder / MANIFEST_FILE).read_bytes())
+        content = parse_json(read_text(folder / MANIFEST_FILE), MANIFEST_FILE)
         if (found := content["format_version"]) > FORMAT_VERSION:
             raise BadInput(f"The benchmark {folder} has format {found}; this groundmill reads up to {FORMAT_VERSION}.")
         manifest = RobotManifest.model_validate(content)

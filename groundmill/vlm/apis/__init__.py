@@ -23,6 +23,8 @@ class ApiModel:
 
 def check_api(model: ApiModel) -> None:
     """Raises BadInput for a missing extra, a missing key or a malformed URL. It sends nothing."""
+    if model.url is not None:
+        check_url(model.url)
     open_api(model)
 
 
@@ -54,6 +56,5 @@ def _endpoint(model: ApiModel, own_url: str) -> Endpoint:
         api_key_env = model.api_key_env or f"{model.provider.upper()}_API_KEY"
         missing = f"The {model.provider} API needs a key: set the environment variable {api_key_env}."
         return Endpoint(own_url, api_key_env, read_key(api_key_env, missing))
-    check_url(model.url)
     # A vendor's key never goes to another server unasked.
     return Endpoint(model.url, model.api_key_env, read_key(model.api_key_env) if model.api_key_env else None)

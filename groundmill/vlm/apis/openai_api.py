@@ -1,6 +1,7 @@
 """Chat completions: OpenAI's own, and those of vLLM, `transformers serve` and the like."""
 
 import re
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ import openai
 from groundmill.vlm.apis import wire
 from groundmill.vlm.apis.endpoint import Endpoint
 from groundmill.vlm.chat import Request, Response
-from groundmill.vlm.served import PlainClient
+from groundmill.vlm.served import PlainClient, first_tokens_of
 
 OWN_URL = "https://api.openai.com/v1"
 _CAN_STOP_REASONING = re.compile(r"gpt-(5\.\d|[6-9])(?!.*-(chat|pro))")  # the rest refuse reasoning_effort "none"
@@ -32,6 +33,7 @@ class Api:
             "messages": [{"role": "user", "content": [*pictures, {"type": "text", "text": request.text}]}],
             "temperature": request.temperature,
             "seed": request.seed,
+            **({"logprobs": True, "top_logprobs": request.top_tokens} if request.top_tokens else {}),
         }
         if self._is_openai:
             no_thinking = {"reasoning_effort": "none"} if _CAN_STOP_REASONING.match(self._name) else {}
@@ -58,4 +60,5 @@ class Api:
             raise wire.Blocked(refusal)
         if reason not in ("stop", "eos", "length"):  # such as vLLM's "abort", which comes with half a reply
             raise ValueError(reason)
-        return wire.reply(choice["message"].get("content"), finished=reason != "length")
+        response = wire.reply(choice["message"].get("content"), finished=reason != "length")
+        return replace(response, first_tokens=first_tokens_of(choice))

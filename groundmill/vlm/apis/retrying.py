@@ -3,17 +3,18 @@
 The SDKs' own retries are off: they know no shared rate limit, and accept a body of the wrong shape.
 """
 
-import json
 import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 
 import httpx2
 import tenacity
 
 from groundmill.errors import GroundmillError
+from groundmill.text_files import parse_json
 from groundmill.vlm.apis.endpoint import Endpoint, message_in
 from groundmill.vlm.apis.pacing import Pacer
 from groundmill.vlm.apis.wire import Api, Blocked, HttpError
@@ -53,12 +54,13 @@ class RetryingModel:
         try:
             return retrying(self._attempt, request)
         except _MayPass as failure:
-            return Response(None, failure=f"{failure}, on the last of {ATTEMPTS} attempts")
+            return Response(None, failure=f"{failure}, on the last of {ATTEMPTS} attempts", may_pass=True)
 
     def _attempt(self, request: Request) -> Response:
         self._pacer.wait_for_turn()
         try:
-            return self.api.read(json.loads(self.api.send(request)))
+            body = parse_json(self.api.send(request), "the reply")
+            return replace(self.api.read(body), model=str(body.get("model") or body.get("modelVersion") or "") or None)
         except (TimeoutError, ConnectionError) as error:
             raise _MayPass(self._endpoint.explain_silence(isinstance(error, TimeoutError))) from None
         except _MALFORMED:
@@ -94,7 +96,7 @@ class RetryingModel:
 
 def _error_in(response: httpx2.Response) -> object:
     try:
-        body = response.json()
+        body = parse_json(response.content, "the reply")
     except ValueError:
         return response.text
     return body.get("error", body) if isinstance(body, dict) else body
