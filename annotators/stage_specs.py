@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from groundmill.annotators.backends import backend_class
 from groundmill.annotators.interfaces import Backend, Detector, Tracker
@@ -14,6 +14,9 @@ from groundmill.settings.profiles import PROFILE_BACKENDS
 from groundmill.settings.schema import Settings, StageSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import validate
+
+if TYPE_CHECKING:
+    from groundmill.vlm.identity import Files
 
 StageFunction = Callable[[EpisodeLabels, str], None]  # fills in the labels; the string is the stage's key
 
@@ -85,13 +88,15 @@ def stage_settings(settings: Settings, stage: str) -> StageSettings:
     return resolved
 
 
-def stage_spec(workspace: Workspace, stage: str, *, download: bool) -> StageSpec:
+def stage_spec(workspace: Workspace, stage: str, *, download: bool, lake: "Files | None" = None) -> StageSpec:
+    """`lake` remembers the weights that servers have run. Without `download`, no server is asked."""
     settings = stage_settings(workspace.settings, stage)
     backend = backend_class(stage, settings.backend)
 
     def pinned(name: str, revision: str | None, is_file: bool = False) -> ModelRef:
-        if settings.urls:  # a server does not say which weights it runs
-            return ModelRef(name, revision or "served")
+        if settings.urls:
+            first = revision or "served"
+            return ModelRef(name, _served_revision(stage, settings, name, first, lake, download) if lake else first)
         return pin(workspace.resolve_model(name), revision, download=download, is_file=is_file)
 
     model = pinned(settings.model, settings.revision, backend.model_is_file) if settings.model else None
@@ -104,6 +109,17 @@ def stage_spec(workspace: Workspace, stage: str, *, download: bool) -> StageSpec
     is_tracked = issubclass(backend_class("segment", _backend_name(workspace.settings, "segment")), Tracker)
     stride = backend.keyframe_stride if issubclass(backend, Detector) and is_tracked else 1
     return StageSpec(stage, settings, model, others, vllm, stride)
+
+
+def _served_revision(stage: str, settings: StageSettings, name: str, first: str, lake: "Files", may_ask: bool) -> str:
+    """A server that is down is taken to be unchanged: `check_reachable` stops a run that needs it."""
+    from groundmill.vlm.apis import ApiModel
+    from groundmill.vlm.identity import served_revision
+    from groundmill.vlm.served import is_serving
+
+    urls = [url for url in settings.urls if may_ask and is_serving(name, url, settings.api_key_env)]
+    servers = [ApiModel("openai", name, url, settings.api_key_env) for url in urls]
+    return served_revision(servers, lake, [stage, name, first], first=first)
 
 
 def check_reachable(spec: StageSpec) -> None:

@@ -7,6 +7,7 @@ from groundmill.annotators.stage_specs import check_reachable, stage_spec
 from groundmill.errors import BadInput, Unreadable
 from groundmill.hashing import digest
 from groundmill.lake.reviews import reviews_by_episode
+from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.progress import progress_bar, say
@@ -54,8 +55,11 @@ class Job:
                     raise
                 self.absent[dataset.name] = str(error)
         needs_models = any(isinstance(source, RecordingSource) for source in self.sources.values())
+        own_lake = Storage.of(Workspace.open_or_default(workspace.folder))  # `measure` annotates into a scratch one
         self.specs = {
-            stage: stage_spec(workspace, stage, download=download) for stage in ANNOTATOR_STAGES if needs_models
+            stage: stage_spec(workspace, stage, download=download, lake=own_lake)
+            for stage in ANNOTATOR_STAGES
+            if needs_models
         }
         if download:  # or the models are not pinned
             self.settings.decide.check_models([str(model) for spec in self.specs.values() for model in spec.models])

@@ -30,7 +30,7 @@ class MarkedReply:
     reply: str | None
     failure: str | None
     parsed: bool
-    metrics: dict[str, float]  # empty where unanswered
+    metrics: dict[str, float]  # those of a wrong reply where unanswered
 
 
 @dataclass(frozen=True)

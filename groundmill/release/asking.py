@@ -74,7 +74,9 @@ class Asker:
             asked.frames += len(labels.frames)
             for number, scene in enumerate(scenes):
                 frame_ids, first = [frame.frame_id for frame in scene.frames], scene_position(place, number)
-                found = {"unasked": frames_unasked(frame_ids, reason)} if reason else self._about(scene, place)
+                if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
+                    asked.scenes_left_out[why] += 1
+                found = {"unasked": frames_unasked(frame_ids, why)} if why else self._about(scene, place)
                 for kind, rows in found.items():
                     records[kind] += rows
                     positions[kind] += range(first, first + len(rows))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
+from groundmill.printable import printable
 
 
 def text(value: object) -> str:
@@ -12,8 +12,7 @@ def text(value: object) -> str:
 
 
 def one_line(value: object) -> str:
-    """Control characters are spelt out: they could recolour a terminal, or reverse the text after them."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), " ".join(str(value).split()))
+    return printable(" ".join(str(value).split()))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
