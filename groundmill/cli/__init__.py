@@ -48,6 +48,7 @@ for command in (
     operating.deploy,
     operating.doctor,
     operating.gc,
+    operating.take_over,
 ):
     app.command()(command)
 app.command("eval")(evaluating.evaluate)

@@ -1,4 +1,4 @@
-"""`doctor`, `gc` and `deploy`: the commands of whoever keeps it running."""
+"""`doctor`, `gc`, `take-over` and `deploy`: the commands of whoever keeps it running."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -64,15 +64,22 @@ def gc(
     verify: Annotated[
         bool, typer.Option("--verify", help="First read every shard, and set aside all that are damaged.")
     ] = False,
+    give_up: Annotated[
+        bool, typer.Option("--give-up-missing", help="Delete the shards of commits whose files are missing.")
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Merge the lake's small shards, and remove what nothing refers to. It is safe beside a running job."""
-    from groundmill.lake.collection import DAY_S, collect
-    from groundmill.lake.repair import find_damage, set_damage_aside
+    from groundmill.lake.collection import DAY_S, check_is_a_lake, collect
+    from groundmill.lake.repair import find_damage, give_up_missing, set_damage_aside
     from groundmill.lake.store import Lake
 
-    lake = Lake.of(open_workspace())
+    if give_up and dry_run:
+        raise BadInput("--give-up-missing does not go with --dry-run. Without either, `gc` says what is missing.")
+    check_is_a_lake(lake := Lake.of(open_workspace()))
+    if give_up:
+        give_up_missing(lake)
     if verify and not dry_run:
         set_damage_aside(lake, read_all=True, however_much=True)
     elif verify and (damage := find_damage(lake, read_all=True)[0]):
@@ -90,6 +97,25 @@ def gc(
         print("A job is using the lake, so nothing was taken away. A later `gc` will do that.")
     elif lake.storage.url:
         print("Others may be reading the lake, so replaced files stay for a day. A later `gc` removes them.")
+
+
+def take_over(
+    drop_unlisted: Annotated[
+        bool, typer.Option("--drop-unlisted", help="Even though datasets that are not listed here will leave the lake.")
+    ] = False,
+) -> None:
+    """Make this workspace the one that writes to its lake. The former one can then only read it."""
+    from groundmill.lake.collection import check_is_a_lake
+    from groundmill.lake.store import Lake
+
+    check_is_a_lake(lake := Lake.of(workspace := open_workspace()))
+    if not drop_unlisted and (unlisted := lake.unlisted_datasets(workspace)):
+        raise BadInput(
+            f"The lake holds datasets that this workspace does not list: {', '.join(unlisted)}. List them under those "
+            "names, or let their labels go with --drop-unlisted."
+        )
+    lake.take_over()
+    print(f"{workspace.folder} now writes to the lake {lake.storage}.")
 
 
 def deploy(

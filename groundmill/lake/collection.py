@@ -11,8 +11,10 @@ import pyarrow.compute as pc
 from filelock import FileLock
 from pydantic import BaseModel
 
-from groundmill.errors import DamagedLake
-from groundmill.lake.repair import problem_with
+from groundmill.errors import BadInput, DamagedLake
+from groundmill.lake.filenames import COMMIT, DRAFT, SHARD, STARTED, id_in
+from groundmill.lake.marker import MARKER_FILE
+from groundmill.lake.repair import check_commits, problem_with
 from groundmill.lake.store import Lake, time_of
 
 SMALL_COMMIT_BYTES = 8 * 2**20
@@ -33,10 +35,16 @@ class Collected(BaseModel):
     bytes_removed: int = 0
 
 
+def check_is_a_lake(lake: Lake) -> None:
+    if not lake.marker():
+        raise BadInput(f"{lake.storage} has no {MARKER_FILE}: it is no lake yet, or is not all there. Nothing was done.")
+
+
 def collect(lake: Lake, keep_s: float, *, dry_run: bool = False) -> Collected:
     """Keeps every result that a plan has named, or that was made, within `keep_s`."""
+    check_is_a_lake(lake)
     with FileLock(lake.folder / ".gc.lock"), lake.alone_if_possible() as is_alone:
-        lake.refresh()
+        check_commits(lake)
         done, since_s = Collected(dry_run=dry_run, beside_a_job=not is_alone), time.time() - keep_s
         plans = [commit_id for commit_id, commit in lake.commits.items() if "plan" in commit.shards]
         # A running job may be about to go back to earlier settings, and count on their results.
@@ -47,7 +55,9 @@ def collect(lake: Lake, keep_s: float, *, dry_run: bool = False) -> Collected:
                 stages[commit_id].add(row["stage"])
                 keys[commit_id].add(row["key"])
                 made_s[row["key"]] = max(made_s[row["key"]], time_of(row["commit_id"]))
-        unused = {key for key, when_s in made_s.items() if is_alone and plans and when_s < since_s}
+        # What was made after the newest plan, and is not in it, belongs to a plan that a partial copy lacks.
+        planned_s = time_of(plans[-1]) if is_alone and plans else 0
+        unused = {key for key, when_s in made_s.items() if when_s < min(since_s, planned_s)}
         for plan in plans[len(old_plans) :] if unused else ():
             named = _checked(lake, "plan", [plan])["stage_keys"].to_pylist()
             unused -= {key for stage_keys in named for _, key in stage_keys}
@@ -110,21 +120,26 @@ def _merge(lake: Lake, batch: Sequence[str], unused: set[str]) -> None:
 def _remove_files(lake: Lake, before_s: float, done: Collected) -> None:
     replaced_s = {each: time_of(commit_id) for commit_id, commit in lake.commits.items() for each in commit.covers}
     going = {key for key in lake.covered if replaced_s.get(key, time_of(key)) < before_s}
-    # One with no shards is there only to cover others, so it goes once they have gone.
-    spent = [
-        commit_id for commit_id, commit in lake.commits.items() if not commit.shards and time_of(commit_id) < before_s
-    ]
-    staying = {key: commit for key, commit in (lake.commits | lake.covered).items() if key not in going}
-    named = {shard for commit in staying.values() for shard in commit.shards.values()}
-    named |= {f"commits/{commit_id}.json" for commit_id in staying.keys() - set(spent)}
+    counting = (lake.commits | lake.covered).keys() - going
     commit_files, shard_files = lake.storage.files("commits"), lake.storage.files("tables")
-    # Commits before shards, and the oldest first, so that a kill here brings back nothing that is not whole.
-    for path, file in (*sorted(commit_files.items()), *shard_files.items()):
-        if path not in named and file.mtime_ns / 1e9 < before_s:
-            done.files_removed, done.bytes_removed = done.files_removed + 1, done.bytes_removed + file.size
-            if not done.dry_run:
-                lake.storage.delete(path)
-    for draft in lake.folder.glob("releases/.draft-*"):
+    # Shards before commits, and the oldest first, so that a kill here leaves no shard that nothing accounts for.
+    left: set[str] = set()
+    for path, file in (*shard_files.items(), *sorted(commit_files.items())):
+        if not (commit_id := id_in(path, SHARD, COMMIT, STARTED, DRAFT)):
+            continue
+        if commit_id in counting and id_in(path, SHARD, COMMIT):
+            commit = lake.commits.get(commit_id)
+            # One with no shards is there only to cover others, so it goes once they have gone.
+            is_needed = not commit or commit.shards or time_of(commit_id) >= before_s or left & set(commit.covers)
+        else:
+            is_needed = commit_id in left and commit_id not in counting
+        if is_needed or file.mtime_ns / 1e9 >= before_s:
+            left.add(commit_id)
+            continue
+        done.files_removed, done.bytes_removed = done.files_removed + 1, done.bytes_removed + file.size
+        if not done.dry_run:
+            lake.storage.delete(path)
+    for draft in (each.parent for each in lake.folder.glob("releases/.draft-*/release/")):
         sizes = [each.stat().st_size for each in draft.rglob("*") if each.is_file()]
         done.files_removed, done.bytes_removed = done.files_removed + len(sizes), done.bytes_removed + sum(sizes)
         if not done.dry_run:

@@ -3,6 +3,7 @@
 import functools
 import io
 import itertools
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from groundmill.errors import DamagedLake, GroundmillError
 from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import to_rows
+from groundmill.lake.filenames import COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.store import Commit, Lake
@@ -45,7 +47,7 @@ def find_damage(lake: Lake, *, read_all: bool = False) -> tuple[list[Damage], li
     lake.refresh()
     commit_files, files, damage, whole = lake.storage.files("commits"), lake.storage.files("tables"), [], []
     for commit_id, commit in lake.commits.items():
-        committed_ns = getattr(commit_files.get(f"commits/{commit_id}.json"), "mtime_ns", 0)
+        committed_ns = getattr(commit_files.get(commit_path(commit_id)), "mtime_ns", 0)
         suspects = [
             table
             for table, shard in commit.shards.items()
@@ -59,9 +61,46 @@ def find_damage(lake: Lake, *, read_all: bool = False) -> tuple[list[Damage], li
             for table in suspects
             if (problem := problem_with(lake, commit, table))
         ]
+        # An earlier `gc` took a sync tool's `ID (1).json` for a commit, and merged it.
+        if "results" in commit.shards and not all(map(COMMIT_ID.fullmatch, commit.covers)):
+            found.append(Damage(commit_id, f"{lake.storage}/{commit.shards['results']}", "has a copied commit's rows"))
         damage += found
         whole += [commit_id] if suspects and not found else []
     return damage, whole
+
+
+def missing_commits(lake: Lake) -> dict[str, list[str]]:
+    """The shards of each commit that was finished, and whose commit file is not there."""
+    # Listed in this order, a commit that is being written is seen as started or as finished.
+    shards = lake.storage.files("tables")
+    accounted_for = {id_in(path, STARTED) for path in lake.storage.entries("commits")}
+    lake.refresh()
+    for commit_id, commit in (lake.commits | lake.covered).items():
+        accounted_for |= {commit_id, *commit.covers}
+    missing = defaultdict(list)
+    for path in sorted(shards):
+        if (owner := id_in(path, SHARD)) and owner not in accounted_for:
+            missing[owner].append(path)
+    return missing
+
+
+def check_commits(lake: Lake, at_most_missing: int = 0) -> None:
+    """Without its commit files a lake looks empty, and all of its shards look like litter."""
+    missing = missing_commits(lake)
+    has_reviews = any(path.startswith("tables/reviews/") for paths in missing.values() for path in paths)
+    if missing and (len(missing) > at_most_missing or has_reviews or not lake.commits):
+        raise GroundmillError(
+            f"The lake {lake.storage} has shards of {len(missing):,} commits that are missing, such as "
+            f"{commit_path(min(missing))}{', and some hold reviews' * has_reviews}. Mount or restore its commits/, "
+            "or delete those shards with `groundmill gc --give-up-missing`."
+        )
+
+
+def give_up_missing(lake: Lake) -> None:
+    """`gc` then takes their shards for what a killed writer left."""
+    with lake.in_use():
+        for commit_id in missing_commits(lake):
+            lake.storage.write(started_path(commit_id), b"")
 
 
 def problem_with(lake: Lake, commit: Commit, table: str) -> str | None:
@@ -80,9 +119,10 @@ def problem_with(lake: Lake, commit: Commit, table: str) -> str | None:
 
 def set_damage_aside(lake: Lake, *, read_all: bool = False, however_much: bool = False) -> list[Damage]:
     with lake.in_use():
+        check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
         damage, whole = find_damage(lake, read_all=read_all)
         for commit_id in () if read_all else whole:  # as after a copy. Written again, it vouches for its shards.
-            lake.storage.write(path := f"commits/{commit_id}.json", lake.storage.read(path))
+            lake.storage.write(path := commit_path(commit_id), lake.storage.read(path))
         commit_ids = {each.commit_id for each in damage}
         if len(commit_ids) > MAX_COMMITS_REBUILT_UNASKED and not however_much:
             raise GroundmillError(
@@ -93,7 +133,8 @@ def set_damage_aside(lake: Lake, *, read_all: bool = False, however_much: bool =
             if "reviews" in lake.commits[each.commit_id].shards:
                 raise GroundmillError(
                     f"The lake is damaged: {each}, and holds people's reviews. Restore it; or delete "
-                    f"commits/{each.commit_id}.json, and run `groundmill review take` again."
+                    f"commits/{each.commit_id}.json, and run `groundmill gc --give-up-missing` and "
+                    "`groundmill review take` again."
                 )
         for each in damage:
             say(f"The lake is damaged: {each}. It is set aside, and its work is pending again.")

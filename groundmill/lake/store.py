@@ -1,7 +1,7 @@
 """Shards and commits. A shard counts once a commit file names it, so a killed writer leaves nothing half-visible."""
 
 import fcntl
-import json
+import functools
 import time
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,10 +18,12 @@ from pydantic import BaseModel
 from groundmill.errors import BadInput, DamagedLake
 from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import from_table, to_rows
+from groundmill.lake.filenames import COMMIT, commit_path, id_in, started_path
+from groundmill.lake.marker import Marker, Writer, read_marker, write_marker
 from groundmill.lake.storage import Storage
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
 from groundmill.progress import say
-from groundmill.settings.workspace import Workspace
+from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 
 # A lake stays at format 1 until it holds a commit that covers others, or a void result.
 FORMAT_VERSION = 2
@@ -48,25 +50,63 @@ def time_of(commit_id: str) -> float:
 class Lake:
     """Opening one writes nothing. It sees its own commits at once, and other processes' after `refresh`."""
 
-    def __init__(self, folder: Path, url: str | None = None) -> None:
-        self.folder, self.storage = folder, Storage(folder, url)
+    def __init__(self, folder: Path, url: str | None = None, workspace: Workspace | None = None) -> None:
+        self.folder, self.storage, self._workspace = folder, Storage(folder, url), workspace
         self.commits: dict[str, Commit] = {}  # by id; those that count
         self.covered: dict[str, Commit] = {}  # those that no longer do, until `gc` removes them
         self._holder: dict[str, str] = {}
         self._is_held = False
-        if (found := self._stored_format()) > FORMAT_VERSION:
-            raise BadInput(
-                f"The lake at {self.storage} has format {found}; this groundmill reads up to {FORMAT_VERSION}."
-            )
+        self.marker()
         self.refresh()
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
-        return cls(workspace.lake_folder, workspace.lake_url)
+        return cls(workspace.lake_folder, workspace.lake_url, workspace)
+
+    def marker(self) -> Marker | None:
+        return read_marker(self.storage, FORMAT_VERSION)
+
+    @functools.cached_property
+    def _writing_workspace(self) -> Workspace | None:
+        """None for a scratch lake, such as `measure`'s, which no groundmill.yaml names and anyone may write to."""
+        if not (self._workspace and (self._workspace.folder / SETTINGS_FILE).is_file()):
+            return None
+        return self._workspace if Workspace.open(self._workspace.folder).lake_folder == self.folder else None
+
+    def check_writer(self) -> None:
+        """Another workspace's plan would hide this lake's episodes, and `gc` would then drop them."""
+        if not ((workspace := self._writing_workspace) and (marker := self.marker())):
+            return
+        ours = Writer.of(workspace, make_id=False)
+        if marker.writer and not marker.writer.is_same_as(ours):
+            whose = f"is written by {marker.writer}"
+        elif not marker.writer and not ours.lake_inside and (others := self.unlisted_datasets(workspace)):
+            whose = f"holds the dataset {others[0]}, which this workspace does not list"
+        else:
+            return
+        raise BadInput(
+            f"The lake {self.storage} {whose}. Only one workspace may write to a lake: give this one its own `lake`, "
+            "or run `groundmill take-over` here."
+        )
+
+    def unlisted_datasets(self, workspace: Workspace) -> list[str]:
+        planned = self.dataset("plan").to_table(columns=["dataset"])["dataset"].unique().to_pylist()
+        return sorted(set(planned) - {each.name for each in workspace.settings.datasets})
+
+    def take_over(self) -> None:
+        """The former writer's running jobs fail at their next commit."""
+        self._mark(format_version=1)
+
+    def _mark(self, format_version: int) -> None:
+        before, workspace = self.marker(), self._writing_workspace
+        writer = Writer.of(workspace, make_id=True) if workspace else before and before.writer
+        # Without a marker, as in a partial copy, the commits themselves show the format.
+        stored = before.format_version if before else 1 + any(each.covers for each in self.commits.values())
+        if (after := Marker(format_version=max(format_version, stored), writer=writer)) != before:
+            write_marker(self.storage, after)
 
     def refresh(self) -> None:
-        names = (each.base_name for each in self.storage.entries("commits").values())
-        ids = {name.removesuffix(".json") for name in names if name.endswith(".json") and not name.startswith(".")}
+        ids = {commit_id for path in self.storage.entries("commits") if (commit_id := id_in(path, COMMIT))}
         known = self.commits | self.covered
         with ThreadPoolExecutor(16) as pool:  # on S3, each is a request
             new = list(ids - known.keys())
@@ -107,8 +147,9 @@ class Lake:
     def _write(self, commit_id: str, tables: Mapping[str, pa.Table], covers: list[str], format_version: int) -> Commit:
         commit = Commit(shards={}, covers=covers)
         with self.in_use():
-            if self._stored_format() < format_version:
-                self.storage.write("lake.json", json.dumps({"format_version": format_version}).encode())
+            self.check_writer()  # each time, since the lake may have been taken over meanwhile
+            self._mark(format_version)
+            self.storage.write(started_path(commit_id), b"")
             for table, content in tables.items():
                 shard, rows = pa.BufferOutputStream(), _ROWS_PER_GROUP.get(table, 8192)
                 pq.write_table(content, shard, compression="zstd", row_group_size=rows, write_page_checksum=True)
@@ -116,7 +157,8 @@ class Lake:
                 commit.shards[table] = f"tables/{table}/{commit_id}.parquet"
                 commit.sizes[table], commit.sha256[table] = len(encoded), sha256_bytes(encoded)
                 self.storage.write(commit.shards[table], encoded)
-            self.storage.write(f"commits/{commit_id}.json", commit.model_dump_json().encode())
+            self.storage.write(commit_path(commit_id), commit.model_dump_json().encode())
+            self.storage.delete(started_path(commit_id))
         return commit
 
     @contextmanager
@@ -125,6 +167,7 @@ class Lake:
         if self._is_held:
             yield
             return
+        self.check_writer()
         with self._lock(fcntl.LOCK_SH | fcntl.LOCK_NB) as is_ours:
             if is_ours:
                 yield
@@ -136,6 +179,7 @@ class Lake:
     @contextmanager
     def alone_if_possible(self) -> Iterator[bool]:
         """Says whether no job is using the lake. If so, none starts until this is left."""
+        self.check_writer()
         with self._lock(fcntl.LOCK_EX | fcntl.LOCK_NB) as is_alone:
             yield is_alone
 
@@ -179,21 +223,13 @@ class Lake:
         if list(plan) != self.plan():
             self.commit({"plan": to_rows(plan, PlannedEpisode)})
 
-    def _stored_format(self) -> int:
-        try:
-            return int(json.loads(self.storage.read("lake.json"))["format_version"])
-        except (FileNotFoundError, NotADirectoryError):
-            return 0
-        except (ValueError, KeyError, TypeError) as error:
-            raise DamagedLake(f"The lake is damaged: {self.storage}/lake.json gives no format.") from error
-
     def _read_commit(self, commit_id: str) -> Commit | None:
         try:
-            return Commit.model_validate_json(self.storage.read(f"commits/{commit_id}.json"))
+            return Commit.model_validate_json(self.storage.read(commit_path(commit_id)))
         except FileNotFoundError:  # `gc` has just removed it
             return None
         except ValueError as error:
             raise DamagedLake(
-                f"The lake is damaged: {self.storage}/commits/{commit_id}.json cannot be read. Restore it, or delete "
-                "it and `annotate` will do its work again."
+                f"The lake is damaged: {self.storage}/commits/{commit_id}.json cannot be read. Restore it; or delete "
+                "it and run `groundmill gc --give-up-missing`, and `annotate` will do its work again."
             ) from error
