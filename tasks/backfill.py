@@ -4,9 +4,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.progress import say
@@ -15,9 +14,9 @@ from groundmill.settings.workspace import Workspace, add_dataset
 from groundmill.sources import open_source, why_no_pictures
 from groundmill.sources.files import FolderFiles
 from groundmill.sources.listing import as_found
-from groundmill.tasks.planning import Job
+from groundmill.tasks.out_of_reach import STILL_BEING_WRITTEN
+from groundmill.tasks.planning import Job, with_decide_keys
 
-STILL_BEING_WRITTEN = "it was still being written, and is left for the next run"
 _GIVEN_UP = """
 SELECT dataset, episode FROM raw.current
 WHERE status = 'failed' AND key IN (SELECT key FROM raw.standing GROUP BY key HAVING count(*) >= ?)
@@ -49,7 +48,7 @@ def list_new_datasets(workspace: Workspace) -> list[str]:
             if problem := why_no_pictures(source):
                 raise BadInput(problem)
             add_dataset(workspace.folder, as_found(dataset, source))
-        except BadInput as error:
+        except (GroundmillError, OSError) as error:
             say(f"{folder} is not added yet: {error}")
         else:
             names.add(name)
@@ -64,9 +63,11 @@ def _files_of(folder: Path) -> dict[str, tuple[int, int] | None]:
 
 def hold_back_growing(job: Job) -> None:
     """Looks a second time at each new or changed episode, and changes the job's plan where its files have moved on."""
-    known = {(each.dataset, each.episode, each.fingerprint) for each in job.lake.plan()}
+    known = {(each.dataset, each.episode): each for each in job.lake.plan() if each.stage_keys}
     fresh = [
-        each for each in job.plan if not each.unreadable and (each.dataset, each.episode, each.fingerprint) not in known
+        each
+        for each in job.plan
+        if each.stage_keys and each.fingerprint != getattr(known.get((each.dataset, each.episode)), "fingerprint", None)
     ]
     if not fresh:
         return
@@ -75,8 +76,14 @@ def hold_back_growing(job: Job) -> None:
     for dataset in {each.dataset for each in fresh}:
         own = [each for each in fresh if each.dataset == dataset]
         growing |= {(dataset, each.episode) for each in job.changed_since_scan(dataset, own)}
-    held: dict[str, Any] = {"unreadable": STILL_BEING_WRITTEN, "fingerprint": None, "stage_keys": {}}
-    job.plan = [replace(each, **held) if (each.dataset, each.episode) in growing else each for each in job.plan]
+
+    def held_back(planned: PlannedEpisode) -> PlannedEpisode:
+        if before := known.get((planned.dataset, planned.episode)):
+            return replace(before, out_of_reach=STILL_BEING_WRITTEN)
+        return replace(planned, unreadable=STILL_BEING_WRITTEN, fingerprint=None, stage_keys={})
+
+    plan = [held_back(each) if (each.dataset, each.episode) in growing else each for each in job.plan]
+    job.plan = with_decide_keys(plan, job.lake, job.settings)
     if growing:
         say(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
 
@@ -90,7 +97,5 @@ def worth_trying(job: Job, episodes: Sequence[PlannedEpisode]) -> list[PlannedEp
     return [
         each
         for each in episodes
-        if each.dataset in job.sources
-        and each.unreadable != STILL_BEING_WRITTEN
-        and (each.dataset, each.episode) not in given_up
+        if each.unreadable != STILL_BEING_WRITTEN and (each.dataset, each.episode) not in given_up
     ]

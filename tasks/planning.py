@@ -1,11 +1,14 @@
 """Working out what the lake should hold: each listed episode's fingerprint, and a key for each of its stages."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import astuple, replace
 
 from groundmill.annotators.stage_specs import check_reachable, stage_spec
-from groundmill.errors import BadInput, Unreadable
+from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
 from groundmill.hashing import digest
+from groundmill.lake.reviewed_pictures import follow_pictures
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
@@ -18,6 +21,7 @@ from groundmill.sources.labelled_source import LabelledSource
 from groundmill.sources.recording_source import RecordingSource
 from groundmill.sources.selection import filter_episodes
 from groundmill.tasks.keys import annotator_hash, decide_identity, stage_keys
+from groundmill.tasks.out_of_reach import with_those_out_of_reach
 
 _CHOOSING_SETTINGS = {
     "name",
@@ -30,29 +34,24 @@ _CHOOSING_SETTINGS = {
     "rename",
     "block",
 }
+_LAST_RESORT_FORMATS = ("videos", "images")  # what any dataset looks like without its metadata
 
 
 class Job:
     """A workspace's datasets, models and lake. Making one checks them all, and writes nothing."""
 
     def __init__(self, workspace: Workspace, *, download: bool = True, despite_absent: bool = False) -> None:
-        """With `despite_absent`, a dataset that will not open goes in `absent` and keeps its place in the plan."""
+        """With `despite_absent`, a dataset that cannot be read goes in `absent` and keeps its place in the plan."""
         if download and not workspace.datasets:
             raise BadInput(f"The workspace {workspace.folder} lists no dataset: run `groundmill add PATH`.")
         self.workspace, self.settings = workspace, workspace.settings
         self.lake = Lake.of(workspace)
         self.sources: dict[str, Source] = {}
         self.absent: dict[str, str] = {}  # each with its reason
+        self._despite_absent = despite_absent
         for dataset in workspace.datasets:
-            try:
-                source = open_source(dataset)
-                if despite_absent:
-                    source.episodes()
-                self.sources[dataset.name] = source
-            except BadInput as error:
-                if not despite_absent:
-                    raise
-                self.absent[dataset.name] = str(error)
+            with self._costing_one_dataset(dataset.name):
+                self.sources[dataset.name] = open_source(dataset)
         needs_models = any(isinstance(source, RecordingSource) for source in self.sources.values())
         self.specs = {
             stage: stage_spec(workspace, stage, download=download) for stage in ANNOTATOR_STAGES if needs_models
@@ -66,38 +65,76 @@ class Job:
             if stage in self.specs:
                 check_reachable(self.specs[stage])
 
+    @contextmanager
+    def _costing_one_dataset(self, name: str) -> Iterator[None]:
+        """A gated repository or an expired token may let a dataset be listed, and refuse its files."""
+        try:
+            yield
+        except (GroundmillError, OSError) as error:
+            if isinstance(error, DamagedLake) or not self._despite_absent:
+                raise
+            self.absent[name] = str(error)
+            self.sources.pop(name, None)
+
     def scan(self, *, hash_new: bool = True) -> None:
         """Makes `plan`. Without `hash_new`, episodes that the lake has never seen are only checked for their rows."""
-        known = {(planned.dataset, planned.episode): planned for planned in self.lake.plan()}
-        listed = {name: source.episodes() for name, source in self.sources.items()}
-        plan, annotators = [], annotator_hash(self.settings)
+        known: dict[str, dict[str, PlannedEpisode]] = defaultdict(dict)
+        for planned in self.lake.plan():
+            known[planned.dataset][planned.episode] = planned
+        listed, plan = {}, []
+        for name, source in list(self.sources.items()):
+            with self._costing_one_dataset(name):
+                _check_format(source, known[name])
+                listed[name] = source.episodes()
         with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
-            for name, source in self.sources.items():
-                dataset_hash = _dataset_hash(source.reader.settings)
-                keys_of = stage_keys(source, self.specs, self.settings)
-                for episode in listed[name]:
-                    planned = _describe(name, dataset_hash, source, episode, known.get((name, episode)), hash_new)
-                    keys = {} if planned.unreadable else dict(keys_of(planned))
-                    plan.append(
-                        replace(planned, stage_keys=keys, dataset_settings=dataset_hash, annotator_settings=annotators)
-                    )
-                    bar.update()
-        plan += [planned for planned in known.values() if planned.dataset in self.absent]
+            for name, episodes in listed.items():
+                with self._costing_one_dataset(name):
+                    scanned = list(self._scan_dataset(name, episodes, known[name], hash_new, bar.update))
+                    plan += with_those_out_of_reach(self.lake, self.sources[name], known[name], scanned)
+        plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
-        self.plan = _with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.settings)
+        self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.settings)
+
+    def _scan_dataset(
+        self,
+        name: str,
+        episodes: Sequence[str],
+        known: Mapping[str, PlannedEpisode],
+        hash_new: bool,
+        advance: Callable[[], object],
+    ) -> Iterator[PlannedEpisode]:
+        source, annotators = self.sources[name], annotator_hash(self.settings)
+        dataset_hash, keys_of = _dataset_hash(source.reader.settings), stage_keys(source, self.specs, self.settings)
+        for episode in episodes:
+            planned = _describe(name, dataset_hash, source, episode, known.get(episode), hash_new)
+            yield replace(
+                planned,
+                stage_keys={} if planned.unreadable else dict(keys_of(planned)),
+                dataset_settings=dataset_hash,
+                annotator_settings=annotators,
+                format=source.format,
+            )
+            advance()
 
     def changed_since_scan(self, dataset: str, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         settings = self.sources[dataset].reader.settings
         try:  # again, since a reader may keep what it has listed
             source, dataset_hash = open_source(settings), _dataset_hash(settings)
             listed = set(source.episodes())
-        except BadInput:
+            return [
+                each
+                for each in episodes
+                if each.episode not in listed or digest(source.signature(each.episode), dataset_hash) != each.signature
+            ]
+        except (GroundmillError, OSError):
             return episodes
-        return [
-            each
-            for each in episodes
-            if each.episode not in listed or digest(source.signature(each.episode), dataset_hash) != each.signature
-        ]
+
+    def follow_reviews(self, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
+        """`episodes` as they are planned once reviews have moved to the frames that show their pictures."""
+        if follow_pictures(self.lake, self.plan):
+            self.plan = with_decide_keys(self.plan, self.lake, self.settings)
+        planned = {(each.dataset, each.episode): each for each in self.plan}
+        return [planned[each.dataset, each.episode] for each in episodes]
 
 
 def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
@@ -113,10 +150,10 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
     if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, annotator_hash(settings)}:
         say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    return _with_decide_keys(plan, lake, settings)
+    return with_decide_keys(plan, lake, settings)
 
 
-def _with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Settings) -> list[PlannedEpisode]:
+def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Settings) -> list[PlannedEpisode]:
     deciding = {dataset.name: decide_identity(settings.decide_for(dataset.name)) for dataset in settings.datasets}
     reviews, keyed = reviews_by_episode(lake), []
     for planned in plan:
@@ -127,6 +164,16 @@ def _with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Sett
             keys = keys | {"decide": digest(deciding[planned.dataset], verdicts, before)}
         keyed.append(replace(planned, stage_keys=keys))
     return keyed
+
+
+def _check_format(source: Source, known: Mapping[str, PlannedEpisode]) -> None:
+    dataset = source.reader.settings
+    was = next((each.format for each in known.values() if each.format not in (None, *_LAST_RESORT_FORMATS)), None)
+    if was and source.format in _LAST_RESORT_FORMATS and not dataset.format:
+        raise BadInput(
+            f"Dataset {dataset.name} was {was}, and {source.location} now holds only {source.format}. Restore its "
+            f"other files, or set `format: {source.format}`."
+        )
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:
@@ -140,7 +187,7 @@ def _describe(
     hashed = hash_new or known is not None
     signature = digest(source.signature(episode), dataset_hash) if hashed else ""
     if known and known.signature == signature and not known.unreadable:
-        return replace(known, location=source.location)
+        return replace(known, location=source.location, out_of_reach=None)
     planned = PlannedEpisode(dataset, episode, source.location, signature, None, None, None, None, {})
     try:
         if isinstance(source, LabelledSource):

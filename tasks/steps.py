@@ -10,10 +10,20 @@ from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
 from groundmill.errors import GroundmillError, NodeLost, OutOfTime, ServerDown
+from groundmill.lake.arrow import to_rows
+from groundmill.lake.disks import naming_full_disk
+from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
-from groundmill.lake.repair import is_about_damage, set_damage_aside, void_orphans
+from groundmill.lake.repair import (
+    MAX_COMMITS_REBUILT_UNASKED,
+    check_commits,
+    is_about_damage,
+    set_damage_aside,
+    void_orphans,
+)
+from groundmill.lake.reviewed_pictures import follow_pictures
 from groundmill.lake.store import Lake
-from groundmill.lake.tables import PlannedEpisode
+from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.progress import say
 from groundmill.release.build import build_release
 from groundmill.release.manifest import read_manifest
@@ -24,8 +34,9 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary, leave_release_summary
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, holding
+from groundmill.tasks.failed_share import check_failed_share
 from groundmill.tasks.measuring import measurements_for
-from groundmill.tasks.planning import Job
+from groundmill.tasks.planning import Job, with_decide_keys
 from groundmill.tasks.spreading import OverRay
 from groundmill.tasks.stages import run_decide, run_group, stage_groups
 from groundmill.tasks.status import lake_status
@@ -34,6 +45,10 @@ from groundmill.tasks.waves import waves_of
 Result = TypeVar("Result")
 # The lake decides what is already done. Prefect's cache knows neither file contents nor model revisions.
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
+_READING_STAGES = ["keyframes", "import"]
+_TROUBLED = """
+SELECT dataset, episode, stage FROM raw.current WHERE stage IN ? AND status != 'failed' AND reason IS NOT NULL
+"""
 
 
 def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
@@ -68,8 +83,14 @@ def annotate_episodes(
     job: Job, episodes: Sequence[PlannedEpisode], budget: Budget | None = None, max_gpus: int | None = None
 ) -> None:
     """Runs whatever is pending for `episodes`, which are some or all of the job's plan."""
+    episodes = job.follow_reviews(episodes)
     results, budget = Results(job.lake, episodes), budget or Budget()
-    pending = [planned for planned in episodes if results.stages_to_do(planned)]
+    # Only `decide` is sure to need none of an episode's own files.
+    pending = [
+        planned
+        for planned in episodes
+        if (to_do := results.stages_to_do(planned)) and not (planned.out_of_reach and to_do != {"decide"})
+    ]
     stages = frozenset().union(*map(results.stages_to_do, pending))
     job.check_servers([stage for stage in ANNOTATOR_STAGES if stage in stages])
     job.lake.adopt_plan(job.plan)
@@ -77,25 +98,52 @@ def annotate_episodes(
     progress = ProgressArtifact("annotation-progress", f"Annotating {len(pending):,} episodes", total)
     # One job at a time. The second then finds done whatever the first was doing.
     turn = holding(job.lake.folder / ".annotating.lock", "Another job is annotating into this lake.", budget)
+    specs = [
+        spec for stage, spec in job.specs.items() if stage in stages and spec.needs_actor and not spec.settings.urls
+    ]
+    models = [model.name for spec in specs for model in spec.models]
     with (
         suppress(OutOfTime),
         turn if pending else nullcontext(),
-        Cluster.of(job.workspace, max_gpus, budget) as cluster,
+        Cluster.of(job.workspace, max_gpus, budget, runs_models=bool(specs), models=models) as cluster,
     ):
         if pending:  # again, for what the job before this one has committed meanwhile
             void_orphans(job.lake, pending)
-        for wave in waves_of(pending, lambda planned: results.is_done(planned, "keyframes"), budget):
+        for listed in waves_of(pending, lambda planned: results.is_done(planned, "keyframes"), budget):
+            wave: Sequence[PlannedEpisode] = listed
             # Quoted, or Prefect would search every episode for futures.
             for group in (group for group in stage_groups(job) if stages & set(group)):
                 run = stage_task.with_options(name=" + ".join(group))
                 run(job, cluster, quote(wave), group, budget, progress.advance)
+                if group[0] in _READING_STAGES:
+                    void_what_vanished(job, wave)
             if "decide" in stages:
+                plan, wave = job.plan, job.follow_reviews(wave)  # only now are a renamed dataset's frames known
+                if job.plan is not plan:
+                    job.lake.adopt_plan(job.plan)
                 decide_task(job.lake, quote(wave), job.settings, progress.advance)
     progress.finish()
-    status = lake_status(job.lake, episodes)
+    status = lake_status(job.lake, episodes := job.follow_reviews(episodes))
     if budget.is_spent and status["episodes"]["pending"]:
         say("The time budget is spent. The next run goes on from here.")
     _conclude(status)
+    new = {(each.dataset, each.episode) for each in pending if not results.has_failed(each)}
+    check_failed_share(job.lake, episodes, job.settings.max_failed_share, new)
+
+
+def void_what_vanished(job: Job, episodes: Sequence[PlannedEpisode]) -> None:
+    """A disk that went away after the scan must not leave "unreadable" under the key of files that are whole."""
+    with connect(job.lake, episodes) as database:
+        troubled = {(row[0], row[1]): row[2] for row in database.execute(_TROUBLED, [_READING_STAGES]).fetchall()}
+    voids = []
+    for dataset in sorted({dataset for dataset, _ in troubled} & job.sources.keys()):
+        own = [each for each in episodes if each.dataset == dataset and (dataset, each.episode) in troubled]
+        for each in job.changed_since_scan(dataset, [each for each in own if not each.out_of_reach]):
+            stage = troubled[dataset, each.episode]
+            voids.append(StageResult(dataset, each.episode, stage, each.stage_keys[stage], "void"))
+    if voids:
+        job.lake.commit({"results": to_rows(voids, StageResult)})
+        say(f"Left for the next run, since their files changed while they were read: {len(voids):,} episodes.")
 
 
 def _conclude(status: dict[str, Any]) -> None:
@@ -109,11 +157,15 @@ def _conclude(status: dict[str, Any]) -> None:
     say(f"Episodes: {tally}." + (" `groundmill status` gives the reasons." if status["problems"] else ""))
 
 
-def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> None:
-    """Applies today's thresholds to the raw scores already in the lake."""
+def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
+    """Applies today's thresholds and reviews to the raw scores already in the lake, and returns the plan for that."""
+    check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
+    if follow_pictures(lake, plan):
+        plan = with_decide_keys(plan, lake, settings)
     lake.adopt_plan(plan)
     void_orphans(lake, plan)
     decide_task(lake, quote(plan), settings, lambda steps: None)
+    return plan
 
 
 def publish_release(
@@ -121,7 +173,7 @@ def publish_release(
 ) -> Path:
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
     measured = error_rates_task(lake, quote([each for each in plan if recipe.takes(each.dataset)]), workspace.settings)
-    with Cluster.of(workspace, runs_models=False) as cluster:
+    with naming_full_disk(lambda: [lake.folder]), Cluster.of(workspace, runs_models=False) as cluster:
         folder = release_task(lake, quote(plan), name, recipe, workspace, quote(measured), quote(OverRay(cluster)))
     progress.finish()
     manifest = read_manifest(folder)

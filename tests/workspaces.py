@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
-from groundmill.annotators.stage_specs import load_stage
 from groundmill.annotators.decide import decide
+from groundmill.annotators.stage_specs import load_stage
 from groundmill.annotators.witness.stage import witness
 from groundmill.lake.index import connect
 from groundmill.lake.labels import LabelWriter
@@ -75,9 +75,10 @@ class Mill:
     def annotate_in_process(self, until="decide", commit_each=False):
         """Fills the lake without Ray or Prefect."""
         job = self.scanned_job()
-        job.lake.adopt_plan(job.plan)
         functions = {stage: load_stage(spec) for stage, spec in job.specs.items()}
         functions["witness"] = lambda labels, key: witness(job.sources[labels.dataset], labels)
+        job.follow_reviews([])
+        job.lake.adopt_plan(job.plan)
         reviews = reviews_by_episode(job.lake)
         functions["decide"] = lambda labels, key: decide(
             labels, job.settings.decide_for(labels.dataset), reviews.get((labels.dataset, labels.episode), ())
@@ -85,7 +86,7 @@ class Mill:
         functions = {stage: run for stage, run in functions.items() if STAGES.index(stage) <= STAGES.index(until)}
         with LabelWriter(job.lake) as writer:
             step = writer.commit if commit_each else lambda: None
-            for planned in (each for each in job.plan if each.stage_keys):
+            for planned in (each for each in job.plan if each.stage_keys and not each.out_of_reach):
                 labels, keys = EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys
                 labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
                 (result,) = ReadingWorker(job.sources, job.settings.keyframes).run(Work(labels, keys)).results

@@ -17,13 +17,15 @@ def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
     from groundmill.tasks.planning import Job
     from groundmill.tasks.status import lake_status
 
-    job = Job(open_workspace(profile), download=False)
+    job = Job(open_workspace(profile), download=False, despite_absent=True)
     job.scan(hash_new=False)
-    found = lake_status(job.lake, job.plan)
+    found = lake_status(job.lake, job.plan) | {"absent": job.absent}
     if as_json:
         print_json(found)
         return
     print("Episodes:", ", ".join(f"{count:,} {state}" for state, count in found["episodes"].items()))
+    for name, reason in job.absent.items():
+        print(f"Dataset {name} cannot be read now, and is shown as the lake has it: {reason}")
     hidden = len(found["problems"]) - MAX_PRINTED_PROBLEMS
     for rows in (found["datasets"], found["stages"], found["releases"], found["problems"][:MAX_PRINTED_PROBLEMS]):
         if rows:

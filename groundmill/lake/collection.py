@@ -37,7 +37,9 @@ class Collected(BaseModel):
 
 def check_is_a_lake(lake: Lake) -> None:
     if not lake.marker():
-        raise BadInput(f"{lake.storage} has no {MARKER_FILE}: it is no lake yet, or is not all there. Nothing was done.")
+        raise BadInput(
+            f"{lake.storage} has no {MARKER_FILE}: it is no lake yet, or is not all there. Nothing was done."
+        )
 
 
 def collect(lake: Lake, keep_s: float, *, dry_run: bool = False) -> Collected:
@@ -122,6 +124,10 @@ def _remove_files(lake: Lake, before_s: float, done: Collected) -> None:
     going = {key for key in lake.covered if replaced_s.get(key, time_of(key)) < before_s}
     counting = (lake.commits | lake.covered).keys() - going
     commit_files, shard_files = lake.storage.files("commits"), lake.storage.files("tables")
+    if absent := {shard for commit in lake.commits.values() for shard in commit.shards.values()} - shard_files.keys():
+        raise DamagedLake(  # and what it replaced may be all that is left of its rows
+            f"The lake is damaged: {lake.storage}/{min(absent)} is missing. Restore it, or run `gc --verify`."
+        )
     # Shards before commits, and the oldest first, so that a kill here leaves no shard that nothing accounts for.
     left: set[str] = set()
     for path, file in (*shard_files.items(), *sorted(commit_files.items())):

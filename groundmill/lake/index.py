@@ -20,7 +20,7 @@ from groundmill.records import Turn, Unasked
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()
 _SHAPED_VIEWS = ("frames", "objects", "coverage")
 # An annotator's last word on each expression. A frame that was drawn at random stays in the random sample.
-REVIEWS_IN_FORCE = """
+_REVIEWS_IN_FORCE = """
     SELECT * EXCLUDE (commit_id) REPLACE (max(sample) OVER (PARTITION BY annotator, expression_id) AS sample)
     FROM (
         FROM {table} QUALIFY commit_id = max(commit_id) OVER (PARTITION BY project, annotator, expression_id)
@@ -29,6 +29,16 @@ REVIEWS_IN_FORCE = """
     QUALIFY row_number() OVER (
         PARTITION BY annotator, expression_id ORDER BY answered_at_s DESC, commit_id DESC, project
     ) = 1
+"""
+# Each under the frame that shows its picture today.
+REVIEWS_FOLLOWED = f"""
+    SELECT r.* REPLACE (
+        coalesce(p.dataset, r.dataset) AS dataset, coalesce(p.episode, r.episode) AS episode,
+        coalesce(p.frame_id, r.frame_id) AS frame_id
+    )
+    FROM ({_REVIEWS_IN_FORCE}) r LEFT JOIN (
+        FROM {{pictures}} QUALIFY row_number() OVER (PARTITION BY reviewed_frame_id ORDER BY commit_id DESC) = 1
+    ) p ON r.frame_id = p.reviewed_frame_id
 """
 
 
@@ -59,7 +69,9 @@ def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.
         shards = to_table(plan, PlannedEpisode) if table == "plan" and plan is not None else lake.dataset(table)
         _attach(database, table, shards)
     database.execute(_VIEWS_SQL)
-    database.execute("CREATE VIEW reviews AS " + REVIEWS_IN_FORCE.format(table="raw.reviews"))
+    database.execute(
+        "CREATE VIEW reviews AS " + REVIEWS_FOLLOWED.format(table="raw.reviews", pictures="raw.reviewed_pictures")
+    )
     for table in LABEL_RECORDS.keys() - _SHAPED_VIEWS:
         database.execute(
             f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (key, commit_id), models "

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.index import connect
 from groundmill.lake.lookup import Lookup
@@ -79,7 +80,8 @@ class Results:
 
     def rows(self, episodes: Sequence[PlannedEpisode], table: str, *, images: bool) -> pa.Table:
         keys = (_key_of(planned, table) for planned in episodes)
-        columns = [name for name in SCHEMAS[table].names if images or name not in ("image", "depth_png_mm")]
+        left_out = ("picture_sha256",) if images else ("picture_sha256", "image", "depth_png_mm")
+        columns = [name for name in SCHEMAS[table].names if table != "frames" or name not in left_out]
         return self._lookup.rows(table, {k: self._commit_of_key[k] for k in keys if k in self._commit_of_key}, columns)
 
 
@@ -119,6 +121,8 @@ class LabelWriter:
         owner = {"dataset": result.dataset, "episode": result.episode, "key": result.key}
         for table in STAGE_TABLES[result.stage] if labels else ():
             rows = [owner | row for row in to_rows(getattr(labels, table), LABEL_RECORDS[table])]
+            for row in rows if table == "frames" else ():
+                row["picture_sha256"] = sha256_bytes(row["image"])
             self._rows[table] += rows
             self._image_bytes += sum(len(row.get("image", b"")) + len(row.get("depth_png_mm") or b"") for row in rows)
         # Last, so that a commit on the way out of an interrupt never calls half a result done.

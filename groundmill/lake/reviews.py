@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from groundmill.lake.arrow import from_table, to_rows
-from groundmill.lake.index import REVIEWS_IN_FORCE, in_memory_database
+from groundmill.lake.index import REVIEWS_FOLLOWED, in_memory_database
 from groundmill.lake.store import Lake
 from groundmill.reviews import Review
 
@@ -26,7 +26,9 @@ def reviews_in_force(lake: Lake) -> list[Review]:
         return []
     with in_memory_database() as database:
         database.register("stored", shards)
-        query = REVIEWS_IN_FORCE.format(table="stored") + " ORDER BY frame_id, expression_id, annotator"
+        database.register("pictures", lake.dataset("reviewed_pictures"))
+        followed = REVIEWS_FOLLOWED.format(table="stored", pictures="pictures")
+        query = f"FROM ({followed}) ORDER BY frame_id, expression_id, annotator"
         return from_table(database.sql(query).to_arrow_table(), Review)
 
 

@@ -27,6 +27,19 @@ class PlannedEpisode:
     # Hashes of the settings behind the keys, which show a change without opening any dataset or model.
     dataset_settings: str | None = None
     annotator_settings: str | None = None
+    format: str | None = None
+    out_of_reach: str | None = None  # why it cannot be read now. All else is then as it was when it last could be.
+
+
+@dataclass(frozen=True)
+class ReviewedPicture:
+    """Which frame shows a picture that people reviewed. The newest row counts."""
+
+    reviewed_frame_id: str
+    picture_sha256: str | None
+    dataset: str
+    episode: str
+    frame_id: str
 
 
 @dataclass(frozen=True)
@@ -53,9 +66,11 @@ SCHEMAS: dict[str, pa.Schema] = {
     "plan": schema_of(PlannedEpisode),
     "results": schema_of(StageResult).append(_COMMIT),
     "reviews": schema_of(Review).append(_COMMIT),
+    "reviewed_pictures": schema_of(ReviewedPicture).append(_COMMIT),
     "replies": schema_of(StoredReply).append(_COMMIT),
     "marks": schema_of(MarkedReply).append(_COMMIT),
     "evaluations": schema_of(StoredEvaluation).append(_COMMIT),
     "trainings": schema_of(StoredTraining).append(_COMMIT),
     **{table: pa.schema([*_LABEL_COLUMNS, *schema_of(record), _COMMIT]) for table, record in LABEL_RECORDS.items()},
 }
+SCHEMAS["frames"] = SCHEMAS["frames"].append(pa.field("picture_sha256", pa.string()))  # for reviews to follow

@@ -37,8 +37,8 @@ WITH progress AS (
         string_agg(if(status = 'failed', stage || ': ', '') || reason, '; ' ORDER BY status DESC, stage) AS reason
     FROM raw.current GROUP BY ALL
 )
-SELECT dataset, episode, instruction, coalesce(status, 'unreadable') AS status, coalesce(unreadable, reason) AS reason,
-    length
+SELECT dataset, episode, instruction, coalesce(status, 'unreadable') AS status,
+    coalesce(unreadable, 'cannot be read now: ' || out_of_reach, reason) AS reason, length
 FROM raw.plan LEFT JOIN progress USING (dataset, episode);
 
 CREATE VIEW frames AS
@@ -55,6 +55,10 @@ FROM raw.objects o JOIN raw.current ON o.key || o.commit_id = written_as;
 CREATE VIEW coverage AS
 SELECT frame_id, unnest(names) AS name, state, confidence, origin
 FROM raw.coverage c JOIN raw.current ON c.key || c.commit_id = written_as;
+
+CREATE VIEW raw.reviewed_pictures_now AS
+SELECT * EXCLUDE (commit_id) FROM raw.reviewed_pictures
+QUALIFY row_number() OVER (PARTITION BY reviewed_frame_id ORDER BY commit_id DESC) = 1;
 
 CREATE VIEW replies AS
 SELECT * EXCLUDE (commit_id) FROM raw.replies
