@@ -30,13 +30,12 @@ def deployments_of(workspace: Workspace) -> list[Any]:
     # A module path works from any folder, and wherever the package is installed.
     common: dict[str, Any] = {"entrypoint_type": EntrypointType.MODULE_PATH, "tags": ["groundmill"]}
     where = {"workspace": str(workspace.folder)}
-    nightly: dict[str, Any] = {
-        "schedules": [schedule],
-        "parameters": where | {"backfill": True},
-        "concurrency_limit": 1,
-    }
-    deployments = [annotate.to_deployment("nightly-backfill", **nightly, **common)]
-    deployments.append(fine_tune.to_deployment("on-release", parameters=where, concurrency_limit=1, **common))
+    # Runs take turns by lock files, which end with their holders. A slot of Prefect's stays taken after a reboot, and
+    # its lease is lost when the server restarts. None also takes away a limit that was registered before.
+    common["concurrency_limit"] = None
+    nightly = where | {"backfill": True}
+    deployments = [annotate.to_deployment("nightly-backfill", schedules=[schedule], parameters=nightly, **common)]
+    deployments.append(fine_tune.to_deployment("on-release", parameters=where, **common))
     on_demand: list[Any] = [evaluate, scaling_study, learning_rate_sweep, reconcile]
     deployments += [flow.to_deployment("on-demand", parameters=where, **common) for flow in on_demand]
     for name in recipe_files(workspace):

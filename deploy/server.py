@@ -9,6 +9,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from groundmill.deploy.leash import end_with_this_process
+from groundmill.deploy.login import CLIENT_LOGIN, ENV_FILE, SERVER_LOGIN, URL, login_for, published
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.progress import say
 from groundmill.settings.workspace import Workspace
@@ -22,20 +24,23 @@ def serve_workspace(workspace: Workspace, port: int) -> None:
     """Runs until interrupted."""
     _require_free(port)
     # Prefect reads its settings when it is imported, and the flow runs' processes inherit them.
-    url = f"http://{HOST}:{port}"
-    os.environ |= {"PREFECT_API_URL": f"{url}/api", "PREFECT_SERVER_UI_API_URL": "/api"}
+    url, login = f"http://{HOST}:{port}", login_for(workspace.folder)
+    os.environ |= {URL: f"{url}/api", CLIENT_LOGIN: login, SERVER_LOGIN: login, "PREFECT_SERVER_UI_API_URL": "/api"}
     from prefect import serve
 
     from groundmill.deploy.deployments import deployments_of
+    from groundmill.tasks.run_records import mark_dead_runs
 
     deployments = deployments_of(workspace)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with _prefect_server(port):
+    with _prefect_server(port), published(workspace.folder, f"{url}/api", login):
+        mark_dead_runs(workspace.folder)
         for deployment in deployments:
             deployment.apply()
         commands = "".join(f"\n  prefect deployment run {each.flow_name}/{each.name}" for each in deployments)
-        say(f"Serving {workspace.folder}. The Prefect UI is at {url}. In another terminal:")
-        say(f"  export PREFECT_API_URL={url}/api{commands}")
+        say(f"Serving {workspace.folder}. The Prefect UI is at {url}.")
+        say(f"Its password is the whole of {CLIENT_LOGIN} in {workspace.folder / ENV_FILE}.")
+        say(f"In another terminal, in that folder:{commands}")
         serve(*deployments, print_starting_message=False, query_seconds=3)
 
 
@@ -66,6 +71,7 @@ def _prefect_server(port: int) -> Iterator[None]:
     ]
     # In its own session, so that Ctrl-C reaches the runner first, which needs the server to pause its schedules.
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True)
+    end_with_this_process(server)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         deadline = time.monotonic() + STARTUP_TIMEOUT_S

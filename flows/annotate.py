@@ -9,13 +9,18 @@ from pydantic import Field
 from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
+from groundmill.progress import say
 from groundmill.release.funnel import annotation_funnel
 from groundmill.release.report import sample_scenes, write_pilot_report
+from groundmill.settings.private import private_folder
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.backfill import hold_back_growing, list_new_datasets, worth_trying
 from groundmill.tasks.budget import Budget
+from groundmill.tasks.cluster import holding
+from groundmill.tasks.out_of_reach import summary_of
 from groundmill.tasks.planning import Job
+from groundmill.tasks.run_records import is_superseded, recorded_run
 from groundmill.tasks.steps import annotate_episodes, rebuilding_damage, scan_task
 from groundmill.tasks.waves import across_datasets
 
@@ -42,17 +47,33 @@ def annotate(
         max_hours: Stop cleanly after this long.
         gpus: The most GPUs to use.
     """
-    opened, faults = Workspace.open(workspace, profile), []
+    opened = Workspace.open(workspace, profile)
     if backfill:
+        if is_superseded():
+            say("A later night's backfill is due as well, and does this one's work.")
+            return None
         max_hours, gpus = max_hours or opened.settings.backfill.max_hours, gpus or opened.settings.backfill.gpus
-    budget, report = Budget(max_hours), None
+    with recorded_run(opened.folder):
+        return _annotate_all(opened, sample, backfill, Budget(max_hours), gpus)
+
+
+def _annotate_all(
+    opened: Workspace, sample: int | None, backfill: bool, budget: Budget, gpus: int | None
+) -> Path | None:
+    faults, report = [], None
     if backfill:
-        faults = list_new_datasets(opened)
-        opened = Workspace.open(workspace, profile)
+        with holding(private_folder(opened.folder) / "listing.lock", "Another backfill is adding datasets."):
+            faults = list_new_datasets(Workspace.open(opened.folder))
+        opened = Workspace.open(opened.folder, opened.settings.profile)
     if opened.datasets or not (backfill and opened.settings.backfill.watch):
         job = Job(opened, despite_absent=backfill)
         report = rebuilding_damage(job.lake, lambda: _annotate(job, sample, backfill, budget, gpus))
         faults += [f"Dataset {name} was left as it is: {reason}" for name, reason in job.absent.items()]
+        for sentence in summary_of([each for each in job.plan if each.dataset not in job.absent]):
+            if backfill:  # nobody reads a night's output unless it fails
+                faults.append(sentence)
+            else:
+                say(sentence)
     if faults:  # only now, so that one disk that is not mounted does not cost the night
         raise GroundmillError(" ".join(faults))
     return report
@@ -71,6 +92,7 @@ def _annotate(job: Job, sample: int | None, backfill: bool, budget: Budget, gpus
         return None
     pilot = across_datasets([planned for planned in episodes if not planned.unreadable])[:sample]
     annotate_episodes(job, pilot or episodes, budget, gpus)
+    pilot = list(job.follow_reviews(pilot))
     with connect(job.lake, pilot) as database:
         funnel = annotation_funnel(database)
     scenes = sample_scenes(Results(job.lake, pilot), pilot, MAX_EPISODES_IN_PILOT_REPORT)

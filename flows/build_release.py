@@ -16,7 +16,10 @@ from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.failed_share import check_failed_share
+from groundmill.tasks.out_of_reach import summary_of
 from groundmill.tasks.planning import Job, stored_plan
+from groundmill.tasks.run_records import recorded_run
 from groundmill.tasks.steps import annotate_episodes, publish_release, rebuilding_damage, redecide, scan_task
 from groundmill.tasks.trigger import training_deployment, trigger_training
 
@@ -57,13 +60,18 @@ def build_release(
         def annotate_and_publish() -> Path:
             scan_task(job)
             annotate_episodes(job, [planned for planned in job.plan if loaded.takes(planned.dataset)])
+            for sentence in summary_of(job.plan):
+                say(sentence)
             return publish_release(job.lake, job.plan, recipe, loaded, opened)
 
-        folder = rebuilding_damage(job.lake, annotate_and_publish)
+        with recorded_run(opened.folder):
+            folder = rebuilding_damage(job.lake, annotate_and_publish)
     else:
-        with (lake := Lake.of(opened)).in_use():
-            plan = stored_plan(lake, opened.settings)
-            redecide(lake, plan, opened.settings)
+        with recorded_run(opened.folder), (lake := Lake.of(opened)).in_use():
+            plan = redecide(lake, stored_plan(lake, opened.settings), opened.settings)
+            check_failed_share(
+                lake, [each for each in plan if loaded.takes(each.dataset)], opened.settings.max_failed_share
+            )
             folder = publish_release(lake, plan, recipe, loaded, opened)
     if training.on_release and read_manifest(folder).counts.by_split.get("train"):
         if deployment:

@@ -7,10 +7,12 @@ import os
 import secrets
 import shutil
 import site
+import socket
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Self
 from unittest import mock
@@ -34,20 +36,36 @@ _AUTH_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def holding(lock_path: Path, who_has_it: str, budget: Budget | None = None) -> Iterator[None]:
-    lock = FileLock(lock_path)
+def holding(lock_path: Path, who_has_it: str, budget: Budget | None = None, purpose: str = "") -> Iterator[None]:
+    """Leaves a note of who this is, and of its `purpose`, for any job that has to wait."""
+    lock, note = FileLock(lock_path), lock_path.with_suffix(".holder")
     try:
         lock.acquire(timeout=0)
     except Timeout:
+        with suppress(OSError):
+            who_has_it += f" It is {note.read_text('utf-8')}."
         say(f"{who_has_it} Waiting for it to finish.")
         try:
             lock.acquire(timeout=max(0, budget.left_s) if budget and math.isfinite(budget.left_s) else -1)
         except Timeout:
             raise OutOfTime(who_has_it) from None
     try:
+        with suppress(OSError):
+            note.unlink(missing_ok=True)
+            with note.open("x", encoding="utf-8", errors="backslashreplace") as file:  # never through another's link
+                file.write(", ".join(filter(None, [_this_job(), purpose])))
         yield
     finally:
+        with suppress(OSError):
+            note.unlink()
         lock.release()
+
+
+def _this_job() -> str:
+    context = sys.modules.get("prefect.context")  # not imported for this, since `audit` runs without Prefect
+    run = context and context.FlowRunContext.get()
+    name = f"the {run.flow.name} run {run.flow_run.name!r}, " if run and run.flow and run.flow_run else ""
+    return f"{name}process {os.getpid()} on {socket.gethostname()}, since {time.strftime('%Y-%m-%d %H:%M')}"
 
 
 class Cluster:
@@ -60,7 +78,9 @@ class Cluster:
         budget: Budget | None = None,
         *,
         runs_models: bool = True,
+        purpose: str = "",
     ) -> None:
+        self._purpose = purpose
         self._modules, self.max_gpus, self._budget, self._runs_models = modules, max_gpus, budget, runs_models
         self._cleanup = ExitStack()
         self._started = False
@@ -74,9 +94,12 @@ class Cluster:
         budget: Budget | None = None,
         *,
         runs_models: bool = True,
+        models: Iterable[str] = (),
     ) -> Self:
+        names = ", ".join(dict.fromkeys(models))
+        purpose = f"in the workspace {workspace.folder}" + (f", with {names}" if names else "")
         modules = [workspace.resolve(each) for each in workspace.settings.cluster.modules]
-        return cls(modules, max_gpus, budget, runs_models=runs_models)
+        return cls(modules, max_gpus, budget, runs_models=runs_models, purpose=purpose)
 
     def __enter__(self) -> Self:
         return self
@@ -103,7 +126,7 @@ class Cluster:
             if self._runs_models:
                 lock = Path(tempfile.gettempdir(), f"groundmill-ray-{getpass.getuser()}.lock")
                 self._cleanup.enter_context(
-                    holding(lock, "Another groundmill job is using this machine's models.", self._budget)
+                    holding(lock, "Another groundmill job is using this machine's models.", self._budget, self._purpose)
                 )
             with mock.patch.dict(os.environ, self._private_home()):
                 ray.init(

@@ -51,3 +51,5 @@ def trigger_training(deployment: str, release_folder: Path, workspace: Workspace
             f"{error.response.text[:300]}"
         ) from error
     say(f"Version {version} is trained by the run {run.name!r} of {deployment}, which is {run.state_name.lower()}.")
+    if run.state.is_crashed() or run.state.is_failed() or run.state.is_cancelled():
+        say(f"To go on from its last checkpoint: groundmill train {parameters['release']}")

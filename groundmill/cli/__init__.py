@@ -1,6 +1,10 @@
 """The `groundmill` command. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import os
 import sys
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
 
 import typer
 
@@ -20,6 +24,7 @@ from groundmill.cli import (
     training,
 )
 from groundmill.errors import GroundmillError
+from groundmill.lake.disks import naming_full_disk
 
 app = typer.Typer(
     help="Robot recordings in, audited pointing data out. The workspace is this folder, or GROUNDMILL_WORKSPACE.",
@@ -56,9 +61,30 @@ app.add_typer(review.app, name="review")
 app.add_typer(training.study_app, name="study")
 
 
+def _folders_written() -> list[Path]:
+    import platformdirs
+    from huggingface_hub import constants
+
+    from groundmill.settings.workspace import Workspace, workspace_folder
+
+    words = [word for argument in sys.argv for word in argument.split("=", 1)]
+    folders = [Path(value).absolute() for option, value in pairwise(words) if option == "--out"]
+    with suppress(GroundmillError):
+        folders.append(Workspace.open().lake_folder)
+    prefect_home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    return [
+        *folders,
+        workspace_folder(),
+        Path(constants.HF_HOME),
+        platformdirs.user_cache_path("groundmill"),
+        prefect_home,
+    ]
+
+
 def main() -> None:
     try:
-        app(prog_name="groundmill")
+        with naming_full_disk(_folders_written):
+            app(prog_name="groundmill")
     except (GroundmillError, OSError) as error:  # OSError: a full disk, a folder that is read-only
         print(f"groundmill: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", 1))

@@ -24,17 +24,23 @@ def send(
     ] = False,
     dataset: Annotated[str | None, typer.Option(metavar="D", help="Only this dataset's frames.")] = None,
     seed: Annotated[int, typer.Option(metavar="S", help="Another seed gives another random sample.")] = 0,
+    reviewer: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Make a login for NAME. Repeat it for each reviewer.")
+    ] = None,
 ) -> None:
     """Write a Potato project of frames to review."""
     from groundmill.lake.store import Lake
-    from groundmill.review.project import CONFIG_FILE, write_project
+    from groundmill.review.project import CONFIG_FILE, LOGINS_FILE, write_project
 
     lake = Lake.of(open_workspace())
-    items = write_project(lake, out, frames, "least_certain" if least_certain else "random", dataset, seed)
+    items = write_project(
+        lake, out, frames, "least_certain" if least_certain else "random", dataset, seed, reviewer or ()
+    )
     predictions = sum(each.kind == "label" for item in items for each in item.expressions)
     folder = shlex.quote(str(out))
     print(f"Wrote {len(items):,} frames with {predictions:,} predicted labels to {out}.")
     print(f"Review them at http://127.0.0.1:8000 with: (cd {folder} && potato start {CONFIG_FILE})")
+    print(f"Each reviewer's name and password are in {out / LOGINS_FILE}.")
     print(f"Then run: groundmill review take {folder}")
 
 

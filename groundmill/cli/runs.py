@@ -45,14 +45,32 @@ def start_prefect() -> None:
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
-    import groundmill.flows  # noqa: F401, I001  (before Prefect)
+    from groundmill.deploy.login import CLIENT_LOGIN, URL, served_from  # (its package turns telemetry off)
+    from groundmill.settings.workspace import workspace_folder
+
+    if (served := served_from(workspace_folder())) and os.environ.get(URL) == served[URL]:
+        os.environ.setdefault(CLIENT_LOGIN, served[CLIENT_LOGIN])
+    if served_from(
+        Path.cwd()
+    ):  # those lines are for Prefect's commands. Ours outlive the server unless told to use it.
+        os.environ.setdefault(URL, "")
     from prefect.client.orchestration import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
     from prefect.settings import get_current_settings
 
-    if url := get_current_settings().api.url:
-        with get_client(sync_client=True) as client:
-            if client.api_healthcheck() is not None:
-                raise BadInput(f"No Prefect server answers at {url}. Run `groundmill serve`, or unset PREFECT_API_URL.")
+    if not (url := get_current_settings().api.url):
+        from groundmill.deploy.temporary_server import prepare_temporary_server
+
+        prepare_temporary_server()
+        return
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            raise BadInput(f"No Prefect server answers at {url}. Run `groundmill serve`, or unset PREFECT_API_URL.")
+        try:
+            client.read_flows(limit=1)
+        except PrefectHTTPStatusError as error:
+            status = error.response.status_code
+            raise BadInput(f"The Prefect server at {url} answers HTTP {status}. Check {CLIENT_LOGIN}.") from None
 
 
 def annotate(
@@ -123,7 +141,7 @@ def release(
 
 
 def serve(port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 4200) -> None:
-    """Run the Prefect server, its UI and every deployment, on 127.0.0.1."""
+    """Run the Prefect server, its UI and every deployment, on 127.0.0.1 and behind a login."""
     from groundmill.deploy.server import serve_workspace
 
     serve_workspace(open_workspace(), port)

@@ -1,8 +1,12 @@
 """Writes a folder that Potato serves as it stands."""
 
+import getpass
 import json
+import re
+import secrets
 import shutil
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +17,16 @@ from groundmill.review.items import ITEMS_FILE, Item, choose_frames, items_of
 from groundmill.reviews import Sample
 
 CONFIG_FILE = "config.yaml"
+LOGINS_FILE = "logins.jsonl"
 ENLARGED_UP_TO_PX = 700  # Potato never enlarges a picture, and robots record some as small as 84 pixels
 _TEMPLATE = Path(__file__).with_name("potato")
 
 
-def write_project(lake: Lake, out: Path, count: int, sample: Sample, dataset: str | None, seed: int) -> list[Item]:
+def write_project(
+    lake: Lake, out: Path, count: int, sample: Sample, dataset: str | None, seed: int, reviewers: Sequence[str] = ()
+) -> list[Item]:
+    """With no `reviewers`, there is one login, under this user's name."""
+    logins = _logins(reviewers or [re.sub(r"[^\w.@-]", "_", getpass.getuser())])
     if not (nearest := next(path for path in (out, *out.parents) if path.exists())).is_dir():
         raise BadInput(f"{nearest} is a file. Give a new or empty folder as --out.")
     if out.exists() and any(path.name != ".DS_Store" for path in out.iterdir()):
@@ -37,8 +46,19 @@ def write_project(lake: Lake, out: Path, count: int, sample: Sample, dataset: st
     (out / ITEMS_FILE).write_text("".join(json.dumps(_for_potato(item)) + "\n" for item in items))
     for name in ("review.js", "review.css"):
         shutil.copyfile(_TEMPLATE / name, out / "media" / name)
+    (out / LOGINS_FILE).touch(mode=0o600)
+    (out / LOGINS_FILE).write_text("".join(json.dumps(login) + "\n" for login in logins))
     shutil.copyfile(_TEMPLATE / CONFIG_FILE, out / CONFIG_FILE)  # last: without it, half a project does not start
     return items
+
+
+def _logins(reviewers: Sequence[str]) -> list[dict[str, str]]:
+    """Potato keeps each reviewer's verdicts in a folder of that name, on file systems that may ignore case."""
+    if bad := [name for name in reviewers if not re.fullmatch(r"\w[\w.@ -]{0,63}(?<![. ])", name)]:
+        raise BadInput(f"--reviewer {bad[0]!r}: use up to 64 letters, digits, spaces and . @ - _")
+    if len({name.casefold() for name in reviewers}) < len(reviewers):
+        raise BadInput("Two reviewers have the same name.")
+    return [{"username": name, "password": secrets.token_urlsafe(12)} for name in reviewers]
 
 
 def _for_potato(item: Item) -> dict[str, Any]:

@@ -1,10 +1,12 @@
 # Start with `potato start config.yaml` in this folder. `groundmill review take` reads the verdicts back.
 annotation_task_name: groundmill review
-host: 127.0.0.1  # before you open it to others, set require_password
+host: 127.0.0.1
 port: 8000
-require_password: false
+require_password: true
 user_config:
-  allow_all_users: true
+  allow_all_users: false
+authentication:
+  user_config_path: logins.jsonl  # one reviewer a line
 
 task_dir: .
 data_files: [items.jsonl]
