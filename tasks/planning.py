@@ -34,7 +34,6 @@ _CHOOSING_SETTINGS = {
     "rename",
     "block",
 }
-_LAST_RESORT_FORMATS = ("videos", "images")  # what any dataset looks like without its metadata
 
 
 class Job:
@@ -59,6 +58,7 @@ class Job:
         if download:  # or the models are not pinned
             self.settings.decide.check_models([str(model) for spec in self.specs.values() for model in spec.models])
         self.plan: list[PlannedEpisode] = []
+        self._replanned: dict[tuple[str, str], PlannedEpisode] = {}
 
     def check_servers(self, stages: Sequence[str] = ANNOTATOR_STAGES) -> None:
         for stage in stages:
@@ -81,7 +81,7 @@ class Job:
         known: dict[str, dict[str, PlannedEpisode]] = defaultdict(dict)
         for planned in self.lake.plan():
             known[planned.dataset][planned.episode] = planned
-        listed, plan = {}, []
+        listed, plan, self._replanned = {}, [], {}
         for name, source in list(self.sources.items()):
             with self._costing_one_dataset(name):
                 _check_format(source, known[name])
@@ -133,8 +133,8 @@ class Job:
         """`episodes` as they are planned once reviews have moved to the frames that show their pictures."""
         if follow_pictures(self.lake, self.plan):
             self.plan = with_decide_keys(self.plan, self.lake, self.settings)
-        planned = {(each.dataset, each.episode): each for each in self.plan}
-        return [planned[each.dataset, each.episode] for each in episodes]
+            self._replanned = {(each.dataset, each.episode): each for each in self.plan}
+        return [self._replanned.get((each.dataset, each.episode), each) for each in episodes]
 
 
 def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
@@ -167,13 +167,19 @@ def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Setti
 
 
 def _check_format(source: Source, known: Mapping[str, PlannedEpisode]) -> None:
-    dataset = source.reader.settings
-    was = next((each.format for each in known.values() if each.format not in (None, *_LAST_RESORT_FORMATS)), None)
-    if was and source.format in _LAST_RESORT_FORMATS and not dataset.format:
-        raise BadInput(
-            f"Dataset {dataset.name} was {was}, and {source.location} now holds only {source.format}. Restore its "
-            f"other files, or set `format: {source.format}`."
-        )
+    """Without its metadata a dataset passes for plain files, in which none of its episodes would be found."""
+    dataset, before = source.reader.settings, next((each for each in known.values() if each.format), None)
+    if (
+        before
+        and before.format
+        and (before.location, before.dataset_settings) == (source.location, _dataset_hash(dataset))
+    ):
+        is_same = before.format.partition("-")[0] == source.format.partition("-")[0]  # whatever the version
+        if not (is_same or dataset.format):
+            raise BadInput(
+                f"Dataset {dataset.name} was read as {before.format}, and now looks like {source.format}. Restore its "
+                "missing files, or name its new `format` in its settings."
+            )
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:

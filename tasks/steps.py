@@ -45,9 +45,13 @@ from groundmill.tasks.waves import waves_of
 Result = TypeVar("Result")
 # The lake decides what is already done. Prefect's cache knows neither file contents nor model revisions.
 UNCACHED: dict[str, Any] = {"cache_policy": NO_CACHE, "persist_result": False}
-_READING_STAGES = ["keyframes", "import"]
+_READING_STAGES = ("keyframes", "import", "witness")
 _TROUBLED = """
-SELECT dataset, episode, stage FROM raw.current WHERE stage IN ? AND status != 'failed' AND reason IS NOT NULL
+SELECT dataset, episode FROM raw.current WHERE stage = ? AND status != 'failed' AND (
+    reason IS NOT NULL
+    OR stage = 'witness'
+    AND (dataset, episode) IN (SELECT (dataset, episode) FROM movements WHERE reason = 'unreadable')
+)
 """
 
 
@@ -116,7 +120,7 @@ def annotate_episodes(
                 run = stage_task.with_options(name=" + ".join(group))
                 run(job, cluster, quote(wave), group, budget, progress.advance)
                 if group[0] in _READING_STAGES:
-                    void_what_vanished(job, wave)
+                    void_what_vanished(job, wave, group[0])
             if "decide" in stages:
                 plan, wave = job.plan, job.follow_reviews(wave)  # only now are a renamed dataset's frames known
                 if job.plan is not plan:
@@ -131,15 +135,14 @@ def annotate_episodes(
     check_failed_share(job.lake, episodes, job.settings.max_failed_share, new)
 
 
-def void_what_vanished(job: Job, episodes: Sequence[PlannedEpisode]) -> None:
+def void_what_vanished(job: Job, episodes: Sequence[PlannedEpisode], stage: str) -> None:
     """A disk that went away after the scan must not leave "unreadable" under the key of files that are whole."""
     with connect(job.lake, episodes) as database:
-        troubled = {(row[0], row[1]): row[2] for row in database.execute(_TROUBLED, [_READING_STAGES]).fetchall()}
+        troubled = set(database.execute(_TROUBLED, [stage]).fetchall())
     voids = []
     for dataset in sorted({dataset for dataset, _ in troubled} & job.sources.keys()):
         own = [each for each in episodes if each.dataset == dataset and (dataset, each.episode) in troubled]
         for each in job.changed_since_scan(dataset, [each for each in own if not each.out_of_reach]):
-            stage = troubled[dataset, each.episode]
             voids.append(StageResult(dataset, each.episode, stage, each.stage_keys[stage], "void"))
     if voids:
         job.lake.commit({"results": to_rows(voids, StageResult)})

@@ -90,7 +90,7 @@ def test_bad_episodes_are_recorded_and_the_run_goes_on(tmp_path, prefect_url):
     (root / "data/chunk-000/episode_000001.parquet").write_bytes(b"PAR1 and no footer")
     for camera, episode in ((0, 2), (1, 2), (0, 3)):
         (root / f"videos/chunk-000/{CAMERAS[camera]}/episode_00000{episode}.mp4").write_bytes(b"\0" * 100)
-    mill = Mill(tmp_path / "workspace", root, prefect_url=prefect_url)
+    mill = Mill(tmp_path / "workspace", root, prefect_url=prefect_url, max_failed_share=0.7)
     mill.environment["STAND_IN_FAULT"] = "raise 4,crash 5"
     assert Path(mill.run("release", "1.5m").stdout.strip()).is_file()  # Ray's word on the crash is not on stdout
     expected = [

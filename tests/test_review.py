@@ -205,6 +205,9 @@ def test_bad_input_is_named_and_writes_nothing(annotated, lake, tmp_path):
     )
     with pytest.raises(BadInput, match="groundmill annotate"):
         send(Lake(tmp_path / "empty"), tmp_path / "p")
+    for reviewers in (["../ann"], ["ann", "Ann"]):
+        with pytest.raises(BadInput, match="reviewer"):
+            write_project(lake, tmp_path / "p", 1, "random", None, 0, reviewers)
     with pytest.raises(BadInput, match=r"has no items\.jsonl"):
         take_verdicts(lake, tmp_path / "p")
     assert not (tmp_path / "p").exists()

@@ -8,11 +8,13 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import httpx2
 import psutil
 import pytest
 
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
+from groundmill.review.project import write_project
 from tests import stand_ins
 from tests.conftest import answers, wait_until
 from tests.lerobot_writer import SIZE, write_lerobot
@@ -48,10 +50,11 @@ def serving(project, trace):
 class Reviewer:
     """Uses only the mouse and the keyboard."""
 
-    def __init__(self, page, url, name):
+    def __init__(self, page, url, login):
         self.page = page
         page.goto(url)
-        page.locator("input[name=email]").first.fill(name)
+        page.locator("input[name=email]").first.fill(login["username"])
+        page.locator("input[name=pass]").first.fill(login["password"])
         self.go("Enter")
 
     def go(self, key):
@@ -100,7 +103,9 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     )
     mill.annotate_in_process()
     project, trace = tmp_path / "it's a review", tmp_path / "trace"
-    assert "3 frames with 9 predicted labels" in mill.run("review", "send", "--out", project, "--frames", 3).stdout
+    sent = mill.run("review", "send", "--out", project, "--frames", 3, "--reviewer", "ann", "--reviewer", "bob")
+    assert "3 frames with 9 predicted labels" in sent.stdout
+    logins = [json.loads(line) for line in (project / "logins.jsonl").read_text().splitlines()]
     first, second, third = items = [json.loads(line) for line in (project / "items.jsonl").read_text().splitlines()]
     label = second["groundmill"]["expressions"][0]  # made to look as a label with markup would
     label["name"] = label["text"] = second["expressions"][label["id"]] = MARKUP
@@ -110,7 +115,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     page.on("pageerror", lambda error: errors.append(error))
 
     with serving(project, trace) as url:
-        ann = Reviewer(page, url, "ann")
+        ann = Reviewer(page, url, logins[0])
         assert page.inner_text(".review-instruction") == f"put the banana in the cup {MARKUP}"
         assert page.inner_text(".review-question") == "banana?"
         ann.point(36, 90)
@@ -132,7 +137,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
         ann.choose("cup?", nth=1)
         ann.go("ArrowRight")
 
-        bob = Reviewer(page.context.browser.new_page(), url, "bob")
+        bob = Reviewer(page.context.browser.new_page(), url, logins[1])
         bob.point(44, 90)
         bob.press("y")
         bob.go("ArrowRight")
@@ -173,6 +178,23 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     assert {name for name, _, _ in asked} & {"hammer", "sponge"}
     assert {answer for name, _, answer in asked if name == "cup"} <= {"no", "none", "0"}
     assert {answer for name, family, answer in asked if (name, family) == ("banana", "count")} <= {"2"}
+
+
+def test_only_a_reviewer_with_their_password_gets_in(tmp_path):
+    mill, project = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1)), tmp_path / "project"
+    (item,) = write_project(mill.annotate_in_process().lake, project, 1, "random", None, 0)
+    login = json.loads((project / "logins.jsonl").read_text())
+    assert (project / "logins.jsonl").stat().st_mode & 0o777 == 0o600
+
+    def sees_the_frame(form, name, password):
+        with httpx2.Client(base_url=url, follow_redirects=True, trust_env=False, timeout=60) as browser:
+            browser.post(form, data={"email": name, "pass": password})
+            return item.id in browser.get("annotate").text
+
+    with serving(project, tmp_path / "trace") as url:
+        assert not sees_the_frame("auth", login["username"], "")
+        assert not sees_the_frame("register", "stranger", "a password of their own")
+        assert sees_the_frame("auth", login["username"], login["password"])
 
 
 class OtherDetector(stand_ins.Detector):

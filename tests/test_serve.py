@@ -1,9 +1,11 @@
 """`groundmill serve`, driven as users drive it: by Prefect's own command and UI."""
 
+import base64
 import json
 import os
 import subprocess
 import sys
+import urllib.error
 import urllib.request
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import psutil
 import pytest
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
+from groundmill.deploy.login import CLIENT_LOGIN, served_from
 from tests.conftest import answers, wait_until
 from tests.lerobot_writer import write_lerobot
 from tests.ray_cluster import is_alive
@@ -27,6 +30,7 @@ def served(tmp_path_factory):
     mill = Mill(folder / "workspace", write_lerobot(folder / "discs"), backfill={"cron": "30 3 1 1 *", "settle_s": 0})
     mill.environment["PREFECT_HOME"] = str(folder / "prefect")
     (mill.folder / "1.5m").touch()  # Prefect cuts a deployment's name at the dot if a file has that name
+    (mill.folder / ".env").write_text("MINE=1")
     (mill.folder / "recipes").mkdir()
     (mill.folder / "recipes/counts.yaml").write_text("families: [count]")
     log = folder / "serve.log"
@@ -35,10 +39,19 @@ def served(tmp_path_factory):
             wait_until(lambda: "prefect deployment run" in log.read_text() or process.poll() is not None, "serve")
             assert process.poll() is None, log.read_text()
             mill.url, mill.port, mill.pid = f"http://127.0.0.1:{port}", port, process.pid
+            mill.basic_login = base64.b64encode(served_from(mill.folder)[CLIENT_LOGIN].encode()).decode()
             yield mill
         finally:
             process.terminate()
     assert not answers(f"{mill.url}/api/health")
+    assert (mill.folder / ".env").read_text() == "MINE=1"
+
+
+@pytest.fixture
+def page(page, served):
+    """Signed in, as Prefect's login form leaves it."""
+    page.add_init_script(f"localStorage.setItem('prefect-password', '{served.basic_login}')")
+    return page
 
 
 # Prefect answers 503 while its SQLite is busy, and its own client asks again.
@@ -50,6 +63,8 @@ def served(tmp_path_factory):
 )
 def api(mill, path, body=None, method="POST"):
     content, headers = json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
+    if login := getattr(mill, "basic_login", None):
+        headers["Authorization"] = f"Basic {login}"
     request = urllib.request.Request(f"{mill.url}/api/{path}", content, headers, method=method)
     return json.loads(urllib.request.urlopen(request).read() or "null")
 
@@ -62,11 +77,17 @@ def test_there_is_a_deployment_for_each_recipe_and_a_scheduled_backfill(served):
     found = deployments(served)
     recipes = {"0.26m", "0.52m-control", "0.52m", "0.8m", "1.1m", "1.5m", "counts"}
     assert set(found) == recipes | {"nightly-backfill", "on-release", "on-demand"}
-    assert found["on-release"]["global_concurrency_limit"]["limit"] == 1
+    assert not any(each["global_concurrency_limit"] for each in found.values())  # a reboot would leave its slot taken
     assert found["1.5m"]["entrypoint"] == "groundmill.flows.build_release.build_release"
     assert [(each["schedule"]["cron"], each["active"]) for each in found["nightly-backfill"]["schedules"]] == [
         ("30 3 1 1 *", True)
     ]
+
+
+def test_the_server_wants_a_login_that_only_its_user_can_read(served):
+    with pytest.raises(urllib.error.HTTPError, match="401"):
+        urllib.request.urlopen(f"{served.url}/api/admin/version")
+    assert (served.folder / ".env").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_port_in_use_is_named(served):
@@ -74,10 +95,11 @@ def test_a_port_in_use_is_named(served):
 
 
 def test_the_deployments_annotate_and_publish_and_leave_artifacts(served):
-    environment = os.environ | served.environment | {"PREFECT_API_URL": f"{served.url}/api"}
+    environment = os.environ | served.environment  # with nothing exported
+    environment["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # or it could get by with a server of its own
     for deployment in (["annotate/nightly-backfill"], ["build-release/1.5m", "-p", "target_samples=12"]):
         command = [sys.executable, "-m", "prefect", "deployment", "run", *deployment, "--watch"]
-        subprocess.run(command, env=environment, check=True, timeout=400, stdout=subprocess.DEVNULL)
+        subprocess.run(command, cwd=served.folder, env=environment, check=True, timeout=400, stdout=subprocess.DEVNULL)
         assert served.sql("SELECT DISTINCT status FROM episodes") == [("done",)]
     audit = served.json("audit", "1.5m")
     assert (audit["passed"], audit["samples"]) == (True, 12)

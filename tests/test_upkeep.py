@@ -155,15 +155,17 @@ def test_peoples_reviews_are_never_given_up(mill):
 
 def test_gc_merges_and_changes_no_row_and_no_release(mill):
     before, release, lake = rows_of(mill), build(mill), lake_of(mill)
-    litter = [mill.folder / "lake" / each for each in ("tables/frames/9-killed.parquet", "releases/.draft-x/release/a")]
+    killed = f"{9:020d}-0000dead"
+    left = (f"commits/{killed}.started", f"tables/frames/{killed}.parquet", "releases/.draft-x/release/a")
+    litter = [mill.folder / "lake" / each for each in left]
     for path in litter:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("half")
     files = sorted((mill.folder / "lake").rglob("[!.]*"))
     planned = collect(lake, 0, dry_run=True)
-    assert (planned.commits_rewritten, planned.commits_written, planned.files_removed) == (16, 8, 2)
+    assert (planned.commits_rewritten, planned.commits_written, planned.files_removed) == (16, 8, 3)
     assert sorted((mill.folder / "lake").rglob("[!.]*")) == files
-    assert json.loads((mill.folder / "lake/lake.json").read_text()) == {"format_version": 1}
+    assert json.loads((mill.folder / "lake/lake.json").read_text())["format_version"] == 1
     assert mill.json("gc")["commits_written"] == 8
     assert len(list((mill.folder / "lake/commits").iterdir())) == 9  # one for each stage, and the plan
     assert not any(path.exists() for path in litter)
@@ -192,7 +194,8 @@ def test_gc_beside_a_job_takes_nothing_that_the_job_holds(mill):
     job = mill.scanned_job()
     scenes = list(read_scenes(results := Results(job.lake, job.plan), job.plan, images=True))
     lake_of(mill).adopt_plan(job.plan[:1])  # as another job might
-    (in_flight := mill.folder / "lake/tables/frames/9-not-yet-committed.parquet").touch()
+    (mill.folder / f"lake/commits/{9:020d}-0000beef.started").touch()
+    (in_flight := mill.folder / f"lake/tables/frames/{9:020d}-0000beef.parquet").touch()
     with job.lake.in_use():
         done = collect(lake_of(mill), 0)
         assert (done.beside_a_job, done.commits_written, done.results_dropped, done.files_removed) == (True, 8, 0, 0)
