@@ -19,7 +19,8 @@ def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
 
     job = Job(open_workspace(profile), download=False, despite_absent=True)
     job.scan(hash_new=False)
-    found = lake_status(job.lake, job.plan) | {"absent": job.absent}
+    found = lake_status(job.lake, job.plan)
+    found["absent"] = job.absent
     if as_json:
         print_json(found)
         return

@@ -136,7 +136,8 @@ def _remove_files(lake: Lake, before_s: float, done: Collected) -> None:
         if commit_id in counting and id_in(path, SHARD, COMMIT):
             commit = lake.commits.get(commit_id)
             # One with no shards is there only to cover others, so it goes once they have gone.
-            is_needed = not commit or commit.shards or time_of(commit_id) >= before_s or left & set(commit.covers)
+            is_spent = commit and not commit.shards and time_of(commit_id) < before_s and left.isdisjoint(commit.covers)
+            is_needed = not is_spent
         else:
             is_needed = commit_id in left and commit_id not in counting
         if is_needed or file.mtime_ns / 1e9 >= before_s:

@@ -120,7 +120,7 @@ class LabelWriter:
         """`labels` holds what the stage wrote; None if it wrote nothing."""
         owner = {"dataset": result.dataset, "episode": result.episode, "key": result.key}
         for table in STAGE_TABLES[result.stage] if labels else ():
-            rows = [owner | row for row in to_rows(getattr(labels, table), LABEL_RECORDS[table])]
+            rows: list[dict[str, Any]] = [owner | row for row in to_rows(getattr(labels, table), LABEL_RECORDS[table])]
             for row in rows if table == "frames" else ():
                 row["picture_sha256"] = sha256_bytes(row["image"])
             self._rows[table] += rows

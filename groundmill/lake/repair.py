@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from groundmill.errors import DamagedLake, GroundmillError
 from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import to_rows
-from groundmill.lake.filenames import COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
+from groundmill.lake.filenames import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.store import Commit, Lake
@@ -73,7 +73,7 @@ def missing_commits(lake: Lake) -> dict[str, list[str]]:
     """The shards of each commit that was finished, and whose commit file is not there."""
     # Listed in this order, a commit that is being written is seen as started or as finished.
     shards = lake.storage.files("tables")
-    accounted_for = {id_in(path, STARTED) for path in lake.storage.entries("commits")}
+    accounted_for = {id_in(path, STARTED, COMMIT) for path in lake.storage.entries("commits")}
     lake.refresh()
     for commit_id, commit in (lake.commits | lake.covered).items():
         accounted_for |= {commit_id, *commit.covers}

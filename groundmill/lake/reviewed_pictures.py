@@ -95,7 +95,8 @@ def _located(
         same = [
             frame for frame in by_episode[each.episode] if frame.id_under(each.dataset, each.episode) == each.frame_id
         ]
-        if frame := next(iter(same or by_picture[each.picture_sha256]), None):
+        if matches := same or by_picture[each.picture_sha256]:
+            frame = matches[0]
             yield ReviewedPicture(each.frame_id, frame.picture_sha256, frame.dataset, frame.episode, frame.frame_id)
         elif each.picture_sha256:
             yield each
