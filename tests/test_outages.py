@@ -19,6 +19,7 @@ from prefect.states import Scheduled
 
 from groundmill import cli
 from groundmill.deploy.deployments import deployments_of
+from groundmill.deploy.login import published
 from groundmill.errors import OutOfTime
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks import artifacts, run_records
@@ -27,6 +28,7 @@ from groundmill.tasks.cluster import Cluster, holding
 from tests.coco_sets import write_coco
 from tests.conftest import wait_until
 from tests.ray_cluster import is_alive
+from tests.scripted_server import unused_port
 from tests.workspaces import Mill
 
 
@@ -51,8 +53,10 @@ def turn_of(mill):
 
 @pytest.mark.slow
 def test_the_temporary_server_has_a_login_and_ends_with_a_killed_run(mill, tmp_path):
-    with turn_of(mill), waiting_run(mill, tmp_path / "log") as process:
+    left_by_a_killed_serve = published(mill.folder, f"http://127.0.0.1:{unused_port()}/api", "a:b")
+    with left_by_a_killed_serve, turn_of(mill), waiting_run(mill, tmp_path / "log") as process:
         try:
+            assert "ERROR" not in (tmp_path / "log").read_text()
             children = psutil.Process(process.pid).children(recursive=True)
             (command,) = [each.cmdline() for each in children if "uvicorn" in each.cmdline()]
             with pytest.raises(urllib.error.HTTPError, match="401"):

@@ -50,14 +50,13 @@ def start_prefect() -> None:
 
     if (served := served_from(workspace_folder())) and os.environ.get(URL) == served[URL]:
         os.environ.setdefault(CLIENT_LOGIN, served[CLIENT_LOGIN])
-    if served_from(
-        Path.cwd()
-    ):  # those lines are for Prefect's commands. Ours outlive the server unless told to use it.
-        os.environ.setdefault(URL, "")
     from prefect.client.orchestration import get_client
     from prefect.exceptions import PrefectHTTPStatusError
     from prefect.settings import get_current_settings
 
+    # What `serve` puts in .env is for Prefect's own commands. Ours outlive that server unless they are told to use it.
+    if not os.environ.get(URL) and served_from(Path.cwd()):
+        get_current_settings().api.url = None
     if not (url := get_current_settings().api.url):
         from groundmill.deploy.temporary_server import prepare_temporary_server
 
