@@ -62,6 +62,7 @@ class Backend:
     model_is_file: ClassVar[bool] = False  # and not a transformers folder
     can_be_served: ClassVar[bool] = False  # it takes `urls`, and can run on vLLM replicas
     needs_actor: ClassVar[bool] = True
+    follows_precision: ClassVar[bool] = False  # the `precision` setting; otherwise its model computes in fp32
 
     def __init__(self, settings: Any, model: Any) -> None:
         self.settings: Any = settings

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from groundmill.annotators.backends import backend_class
 from groundmill.annotators.interfaces import Backend, Detector, Tracker
 from groundmill.errors import BadInput
-from groundmill.models import ModelRef, pin
+from groundmill.models import ModelRef, best_device, pin
 from groundmill.records import EpisodeLabels
 from groundmill.settings.operating import VllmSettings
 from groundmill.settings.profiles import PROFILE_BACKENDS
@@ -43,6 +43,14 @@ class StageSpec:
     @property
     def loads_weights(self) -> bool:
         return bool(self.models) and not self.settings.urls
+
+    def precision_here(self) -> str | None:
+        """What its model computes in on this machine. A server does not say."""
+        if not (self.loads_weights and self.backend.needs_model):
+            return None
+        from groundmill.precision import precision_on
+
+        return precision_on(best_device(), self.settings.precision) if self.backend.follows_precision else "fp32"
 
     @property
     def identity(self) -> list[object]:

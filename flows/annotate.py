@@ -20,6 +20,7 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import holding
 from groundmill.tasks.out_of_reach import summary_of
 from groundmill.tasks.planning import Job
+from groundmill.tasks.reannotation import hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
 from groundmill.tasks.steps import annotate_episodes, rebuilding_damage, scan_task
 from groundmill.tasks.waves import across_datasets
@@ -82,6 +83,7 @@ def _annotate_all(
 def _annotate(job: Job, sample: int | None, backfill: bool, budget: Budget, gpus: int | None) -> Path | None:
     scan_task(job)
     if backfill:
+        hold_an_upgrade(job, job.plan)
         hold_back_growing(job)
     episodes = worth_trying(job, job.plan) if backfill else job.plan
     if backfill and not episodes:

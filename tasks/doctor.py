@@ -9,7 +9,7 @@ from pathlib import Path
 
 from groundmill.annotators.stage_specs import StageSpec, stage_spec
 from groundmill.errors import BadInput, GroundmillError, brief
-from groundmill.lake.repair import find_damage
+from groundmill.lake.repair import check_commits, find_damage
 from groundmill.lake.store import Lake
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings
@@ -73,6 +73,8 @@ def _described(spec: StageSpec) -> str:
 def _lake_findings(workspace: Workspace) -> Iterator[Finding]:
     try:
         lake = Lake.of(workspace)
+        lake.check_writer()
+        check_commits(lake)
         lake.storage.write(probe := f"tables/.{uuid.uuid4().hex}", b"")
         lake.storage.delete(probe)
         damage, _ = find_damage(lake)

@@ -39,6 +39,7 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.asking import RayAsker
 from groundmill.tasks.cluster import Cluster, holding
 from groundmill.tasks.launch import train_on_ray
+from groundmill.tasks.run_records import recorded_run
 from groundmill.tasks.steps import UNCACHED
 from groundmill.training.job import TrainingJob, recipe_of
 from groundmill.training.report import write_training_report
@@ -118,8 +119,10 @@ def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Be
 
 @contextmanager
 def turn_to_train(workspace: Workspace) -> Iterator[Cluster]:
+    Lake.of(workspace).check_writer()
     (folder := workspace.lake_folder / "trainings").mkdir(parents=True, exist_ok=True)
-    with holding(folder / ".lock", "Another run is training from this lake."), Cluster.of(workspace) as cluster:
+    turn = holding(folder / ".lock", "Another run is training from this lake.")
+    with recorded_run(workspace.folder), turn, Cluster.of(workspace) as cluster:
         yield cluster
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from groundmill.annotators.decide import decide
 from groundmill.annotators.stage_specs import StageSpec
-from groundmill.errors import ServerDown
+from groundmill.errors import GroundmillError, ServerDown
 from groundmill.lake.labels import LabelWriter, Results
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.store import Lake
@@ -169,6 +169,8 @@ def _nodes_for(
     """None, where only the driver can read the recordings."""
     cluster.start()
     nodes = cluster.nodes_for({model for spec in specs if spec.loads_weights for model in spec.models})
+    if specs and not any(node.cpus for node in nodes):
+        raise GroundmillError(f"No node of the cluster can run {specs[0].stage}: none has its weights and a CPU.")
     if specs or not cluster_address():
         return nodes
     from groundmill.tasks.nodes import nodes_that_read
@@ -176,6 +178,8 @@ def _nodes_for(
     nodes = [node for node in nodes if node.cpus]
     for name, source in sources.items():
         nodes = nodes_that_read(source, [each.episode for each in pending if each.dataset == name], nodes)
+    if not nodes:
+        say("No node of the cluster can read these datasets, so the driver reads them.")
     return nodes
 
 

@@ -37,6 +37,7 @@ from groundmill.tasks.cluster import Cluster, holding
 from groundmill.tasks.failed_share import check_failed_share
 from groundmill.tasks.measuring import measurements_for
 from groundmill.tasks.planning import Job, with_decide_keys
+from groundmill.tasks.reannotation import what_runs_again
 from groundmill.tasks.spreading import OverRay
 from groundmill.tasks.stages import run_decide, run_group, stage_groups
 from groundmill.tasks.status import lake_status
@@ -97,13 +98,17 @@ def annotate_episodes(
     ]
     stages = frozenset().union(*map(results.stages_to_do, pending))
     job.check_servers([stage for stage in ANNOTATOR_STAGES if stage in stages])
+    if again := what_runs_again(job, job.plan):
+        say(again)
     job.lake.adopt_plan(job.plan)
     total = sum(len(results.stages_to_do(planned)) for planned in pending)
     progress = ProgressArtifact("annotation-progress", f"Annotating {len(pending):,} episodes", total)
     # One job at a time. The second then finds done whatever the first was doing.
     turn = holding(job.lake.folder / ".annotating.lock", "Another job is annotating into this lake.", budget)
     specs = [
-        spec for stage, spec in job.specs.items() if stage in stages and spec.needs_actor and not spec.settings.urls
+        spec
+        for stage, spec in job.specs.items()
+        if stage in stages and spec.backend.needs_actor and not spec.settings.urls
     ]
     models = [model.name for spec in specs for model in spec.models]
     with (

@@ -103,7 +103,8 @@ class AnnotatorWorker:
                 results.append(replace(result, status="failed", reason=brief(error)))
                 is_refused = isinstance(error, Refused)
                 break
-            results.append(replace(result, seconds=time.monotonic() - started))
+            precision = self._specs[stage].precision_here()
+            results.append(replace(result, seconds=time.monotonic() - started, precision=precision))
         labels.frames = []  # the lake has the pictures already
         return Outcome(labels, results, fatal, is_refused)
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from ruamel.yaml import YAML
@@ -15,7 +16,9 @@ from groundmill.models import ModelRef
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.budget import Budget
 from groundmill.tasks.reannotation import hold_an_upgrade, what_runs_again
+from groundmill.tasks.stages import run_group
 from tests import stand_ins
 from tests.conftest import REPOSITORY
 from tests.lerobot_writer import write_lerobot
@@ -38,7 +41,7 @@ def specs(tmp_path, monkeypatch):
 
 
 def test_checking_settings_against_every_backend_imports_no_torch():
-    script = "import sys; from groundmill.annotators.backends import registered; print(len(registered()), 'torch' in sys.modules)"
+    script = "import sys, groundmill.annotators.backends as b; print(len(b.registered()), 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{len(registered())} False\n"
 
 
@@ -66,6 +69,19 @@ def test_a_backends_version_is_in_its_own_key_alone(specs, monkeypatch):
 def test_keyframes_are_skipped_only_beside_a_tracker(specs):
     strides = [specs(stages={"segment": {"backend": name}})["detect"].keyframe_stride for name in ("sam2", "sam")]
     assert strides == [4, 1]
+
+
+def test_a_result_knows_its_precision(specs):
+    stages = {stage: {"precision": "bf16"} for stage in ("detect", "segment")} | {"verify": {"urls": "http://a/v1"}}
+    found = specs(stages=stages | {"recognise": {"precision": "fp32"}})
+    assert [each.precision_here() for each in found.values()] == [None, "fp32", "bf16", "fp32", None]
+
+
+def test_a_model_that_no_node_takes_is_not_run_in_the_driver(tmp_path):
+    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
+    job, cluster = mill.annotate_in_process(until="vocabulary"), SimpleNamespace(start=list, nodes_for=lambda _: [])
+    with pytest.raises(GroundmillError, match="No node of the cluster can run detect"):
+        run_group(job, cluster, job.plan, ("detect",), Budget(), lambda steps: None)
 
 
 def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, monkeypatch):

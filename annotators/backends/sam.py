@@ -136,6 +136,7 @@ _shared_sam = functools.cache(_Sam)
 
 class BoxSegmenter(Segmenter):
     needs_model = True
+    follows_precision = True
 
     class Settings(StageSettings):
         image_size_px: int | None = 512

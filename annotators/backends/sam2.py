@@ -23,6 +23,7 @@ class MemoryTracker(Tracker):
     """SAM 2's way of following an object, which SAM 3's tracker shares."""
 
     needs_model = True
+    follows_precision = True
 
     def __init__(self, settings: StageSettings, model: ModelRef, network: Any, session_class: Any) -> None:
         from transformers import AutoImageProcessor

@@ -53,6 +53,7 @@ class Sam3Recogniser(Recogniser):
     Settings = Sam3Settings
     needs_model = True
     reads_crops = False
+    follows_precision = True
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         from transformers import Sam3Model, Sam3Processor

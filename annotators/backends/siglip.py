@@ -25,6 +25,7 @@ class SiglipRecogniser(Recogniser):
     name = "siglip"
     needs_model = True
     ranks_names = True
+    follows_precision = True
 
     class Settings(StageSettings):
         model: Text | None = "google/siglip-base-patch16-224"

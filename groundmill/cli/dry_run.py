@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 def print_forecast(workspace: "Workspace", as_json: bool) -> None:
     from groundmill.tasks.forecast import forecast
     from groundmill.tasks.planning import Job
+    from groundmill.tasks.reannotation import what_runs_again
 
     job = Job(workspace, download=False)
     job.scan(hash_new=False)
@@ -22,6 +23,8 @@ def print_forecast(workspace: "Workspace", as_json: bool) -> None:
     print(f"Pending: {found.pending:,} of {found.episodes:,} episodes.")
     if not found.stages:
         return
+    if again := what_runs_again(job, job.plan):
+        print(again)
     rows = (
         (
             each.stage,

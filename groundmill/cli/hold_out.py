@@ -37,6 +37,7 @@ def hold_out(
 
     workspace = open_workspace()
     lake = Lake.of(workspace)
+    lake.check_writer()
     wanted = tuple(each for each in workspace.settings.datasets if each.name in datasets)
     plan = stored_plan(lake, workspace.settings.model_copy(update={"datasets": wanted}))
     folder = hold_out_episodes(

@@ -56,6 +56,7 @@ class StageResult:
     models: tuple[str, ...] = ()  # each as name@revision
     seconds: float = 0.0
     at_once: int = 1  # how many episodes its pool was working on
+    precision: str | None = None  # that its model computed in, where groundmill ran it
 
 
 LABEL_RECORDS = {

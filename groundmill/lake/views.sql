@@ -15,11 +15,11 @@ WITH planned AS (
         PARTITION BY key ORDER BY status = 'failed', if(status = 'failed', NULL, commit_id), commit_id DESC
     ) = 1
 )
-SELECT planned.*, coalesce(status, 'pending') AS status, reason, models, seconds, commit_id, written_as
+SELECT planned.*, coalesce(status, 'pending') AS status, reason, models, seconds, precision, commit_id, written_as
 FROM planned LEFT JOIN best USING (key);
 
 CREATE VIEW stages AS
-SELECT dataset, episode, stage, status, reason, models, seconds
+SELECT dataset, episode, stage, status, reason, models, seconds, precision
 FROM raw.current
 WHERE stage IN ('keyframes', 'import') OR (dataset, episode) NOT IN (
     SELECT (dataset, episode) FROM raw.current WHERE status = 'unreadable'

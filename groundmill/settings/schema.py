@@ -113,6 +113,7 @@ class Settings(StrictModel):
     keyframes: KeyframeSettings = KeyframeSettings()
     stages: StageOverrides = StageOverrides()
     decide: DecideSettings = DecideSettings()
+    max_failed_share: Probability | None = None  # of a run's episodes. None: a tenth, or a few of a small set
     backfill: BackfillSettings = BackfillSettings()
     cluster: ClusterSettings = ClusterSettings()
     vllm: VllmSettings | None = None  # VLM stages with no `urls` of their own then start their own replicas

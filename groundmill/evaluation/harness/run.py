@@ -36,6 +36,7 @@ class EvaluationRun:
 
     def __init__(self, request: EvaluationRequest, workspace: Workspace) -> None:
         self._request, self._workspace, self._lake = request, workspace, Lake.of(workspace)
+        self._lake.check_writer()
         named = benchmarks_named(request.benchmarks, workspace)
         self._names = [*named, *(f"{name} (judge)" for name in named)]
         if request.answers and (request.model or len(named) > 1):
