@@ -14,6 +14,7 @@ from groundmill.annotators.reviewed import apply_reviews
 from groundmill.annotators.tool_pieces import join_tool_pieces
 from groundmill.annotators.witness import agreement, apply_witness
 from groundmill.geometry import iou
+from groundmill.names.common import common_objects
 from groundmill.records import EpisodeLabels, SceneObject
 from groundmill.reviews import Review
 from groundmill.settings.schema import DecideSettings
@@ -140,6 +141,7 @@ def _judge(
         "background": kind == "ignore",
         # A small VLM also reads out brand names, and rambles.
         "unknown_name": not (is_vouched_for or is_a_usable_name(name or "", track.expected)),
+        "part_of_something": bool(track.ranked_by) and name in common_objects().parts - track.expected - track.listed,
         "verifier_rejects": name in cleared,
         "unlikely": confidence < weights.threshold and is_weak_box,
         "low_confidence": max(confidence, at_best) < weights.threshold,

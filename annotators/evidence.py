@@ -106,9 +106,9 @@ class Evidence:
         if self.regime == "paired":
             return [self.detection.name or ""]
         if self.regime == "ranked":
-            (first, share), *rest = self.shares.items()
+            (first, _), *rest = self.shares.items()
             broader = common_objects().broader.get(first)
-            if broader and share < CLOSE_SHARE and self.share_of(broader) >= BROADER_SHARE > self._alike_share(first):
+            if broader and self._alike_share(first) < CLOSE_SHARE and self.share_of(broader) >= BROADER_SHARE:
                 return [broader, first]
             return [first, *(name for name, share in rest[:1] if share >= MIN_RIVAL_SHARE)]
         votes: dict[str, float] = defaultdict(float)
@@ -162,6 +162,8 @@ class Evidence:
         features = {
             "support": logit(self.share_of(name) * detection.score**0.5),
             "detected": logit(detection.score),
+            # A blurred picture lowers all of its scores.
+            "standing": detection.score / max(each.score for each in (detection, *self.neighbours)),
             "detected_as": logit(max(own, default=min((named.score for named in detection.names), default=0.0))),
             "recognised": logit(recognised),
             "share": logit(self.share_of(name)),

@@ -60,7 +60,9 @@ def settle_overlaps(
                 best = current[object_id] = replace(best, other_names=tuple(sorted(seen_as)))
 
     for outer in kept():
-        if sum(_named_alike(inner, outer) and mask_share_inside(inner, outer) >= PART_SHARE for inner in kept()) >= 2:
+        inners = [e for e in kept() if _named_alike(e, outer) and mask_share_inside(e, outer) >= PART_SHARE]
+        is_the_whole = outer.object_id in ranked and all(outer.score > inner.score for inner in inners)
+        if len(inners) >= 2 and not is_the_whole:
             # Two oranges and the pair of them, or one pot and its two halves? Either way it stays as a rival.
             current[outer.object_id] = _dropped(outer, "group")
 

@@ -61,7 +61,14 @@ def _episode_of(planned: PlannedEpisode) -> list[str | None]:
 
 
 def decide_identity(settings: DecideSettings) -> str:
+    common = common_objects()
     shipped = [each.model_dump() for each in shipped_calibrations() if each]
     return digest(
-        "decide", STAGE_VERSIONS["decide"], LEXICON_HASH, common_objects().broader, shipped, settings.model_dump()
+        "decide",
+        STAGE_VERSIONS["decide"],
+        LEXICON_HASH,
+        common.broader,
+        sorted(common.parts),
+        shipped,
+        settings.model_dump(),
     )

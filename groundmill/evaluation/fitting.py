@@ -8,17 +8,20 @@ from pydantic import BaseModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
+from groundmill import names
 from groundmill.annotators.confidence import UNFITTED
 from groundmill.annotators.coverage import candidate_sets
 from groundmill.annotators.decide import candidates, renames_of
 from groundmill.annotators.evidence import Features, evidence_in
+from groundmill.annotators.overlaps import PART_SHARE, mask_share_inside
 from groundmill.errors import BadInput
 from groundmill.evaluation.answers import set_is_right
-from groundmill.evaluation.boxes import Predicted, kept_in, match
+from groundmill.evaluation.boxes import MATCH_IOU, Predicted, kept_in, match
 from groundmill.evaluation.scores import BoxScore, SettingsFor, decided, judge_answers, score_boxes
-from groundmill.evaluation.truth import Case
-from groundmill.geometry import suppress_duplicates
+from groundmill.evaluation.truth import Case, FrameTruth, goes_by
+from groundmill.geometry import iou, suppress_duplicates
 from groundmill.hashing import digest
+from groundmill.records import SceneObject
 from groundmill.release.error_rates import Judged
 from groundmill.settings.calibration import Calibration, Regime, Weights
 
@@ -96,14 +99,29 @@ def _label_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
         # `decide` drops a second box on one thing whatever its confidence, so it is neither right nor wrong.
         scores = [each.features["support"] for each in found]
         best = suppress_duplicates([each.judged.box for each in found], scores, SECOND_BOX_IOU)
+        best = [n for n in best if not any(_is_part_of(found[n].judged, found[other].judged) for other in best)]
         predictions = [Predicted(str(n), found[n].judged.label or "", found[n].judged.box, scores[n]) for n in best]
         verdicts = match(predictions, truth).verdicts
+        verdicts |= {e.object_id: _on_a_named_region(e, truth) for e in predictions if verdicts[e.object_id] is None}
         rows += [
             _Row(_fold_of(case), found[n].track.regime, found[n].features, is_right)
             for n in best
             if (is_right := verdicts[str(n)]) is not None
         ]
     return rows
+
+
+def _on_a_named_region(each: Predicted, truth: FrameTruth) -> bool | None:
+    """A score excuses any box on a region to ignore. The fit must still learn that the stove's knob is no ball."""
+    regions = [true for true in truth.objects if true.kind == "ignore" and iou(true.box, each.box) >= MATCH_IOU]
+    if not regions or not all(names.is_a_name(true.label or "") for true in regions):
+        return None
+    return any(goes_by(true, each.name) or names.may_be_called(true.label or "", each.name) for true in regions)
+
+
+def _is_part_of(inner: SceneObject, outer: SceneObject) -> bool:
+    """Nor is a part that is named like its whole."""
+    return inner.label == outer.label and mask_share_inside(inner, outer) >= PART_SHARE
 
 
 def _set_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:

@@ -15,6 +15,7 @@ class CommonObjects:
     name_of: dict[str, str]  # by phrase; every name is a phrase too
     broader: dict[str, str]  # by name
     edible: frozenset[str]  # phrases
+    parts: frozenset[str]  # names
 
     @functools.cached_property
     def hash(self) -> str:
@@ -30,4 +31,5 @@ def common_objects() -> CommonObjects:
         name_of={phrase: phrases[0] for _, phrases in entries for phrase in phrases},
         broader={phrases[0]: group for group, phrases in entries if group in content["broader"]},
         edible=frozenset(phrase for group, phrases in entries if group in _EDIBLE_GROUPS for phrase in phrases),
+        parts=frozenset(content["parts"]),
     )

@@ -112,6 +112,9 @@ things:
     bee, camel, chicken, dolphin, donkey, fox, goose, hamster, kangaroo, lobster, owl, panda, parrot, shark,
     squirrel, starfish]
 
+# Most pictures hold many more of these than any detector finds. They are kept only if the instruction or the user names them.
+parts: [handle, knob, push button, burner, hinge, hook, wheel, tire, zipper, shoelace, door, drawer, bottle cap, leaf]
+
 # These take their own boxes, so that no object's name is put on them.
 robot: [robot arm|black robot arm|white robot arm|robot joint|servo motor, gripper|robot gripper|robot claw|gripper finger,
   robot hand|humanoid robot hand]
