@@ -5,7 +5,7 @@ An object is a track. Without a tracker, each box is a track of one sighting.
 
 import functools
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,7 +55,6 @@ class Evidence:
     expected: set[str]  # the names that the instruction or the scene's listing gives
     listed: set[str]
     neighbours: Sequence[Detection]  # the other boxes in the anchor's frame
-    searched_frames: int  # of its camera
 
     @functools.cached_property
     def ranked_by(self) -> str | None:
@@ -162,8 +161,6 @@ class Evidence:
         features = {
             "support": logit(self.share_of(name) * detection.score**0.5),
             "detected": logit(detection.score),
-            # A blurred picture lowers all of its scores.
-            "standing": detection.score / max(each.score for each in (detection, *self.neighbours)),
             "detected_as": logit(max(own, default=min((named.score for named in detection.names), default=0.0))),
             "recognised": logit(recognised),
             "share": logit(self.share_of(name)),
@@ -171,7 +168,6 @@ class Evidence:
             "listed": float(name in self.listed) if self.listed else 0.5,
             "inside_better": max((share_inside(detection.box, box) for box in better), default=0.0),
             "around_better": max((share_inside(box, detection.box) for box in better), default=0.0),
-            "found_again": (len(self.detections) - 1) / (self.searched_frames - 1) if self.searched_frames > 1 else 0.5,
         }
         return features | ({} if detection.second_score is None else {"second_score": logit(detection.second_score)})
 
@@ -243,7 +239,6 @@ def evidence_in(labels: EpisodeLabels) -> list[Evidence]:
     for verdict in labels.verdicts:
         verdicts[verdict.object_id].append(verdict)
     detectors = {search.frame_id: search.backend for search in labels.searches}
-    searched = Counter(frame.camera for frame in labels.frames if frame.frame_id in detectors)
     found = []
     for track_id, sightings in tracks.items():
         anchor = next(each for each in sightings if each.segment.object_id == track_id)
@@ -259,7 +254,6 @@ def evidence_in(labels: EpisodeLabels) -> list[Evidence]:
                 {names.canonical(term.name) for term in terms if term.is_expected},
                 {term.name for term in terms if term.source == "list"},
                 [other for other in boxes[frame.frame_id] if other is not anchor.detection],
-                searched[frame.camera],
             )
         )
     return found

@@ -61,14 +61,6 @@ def _episode_of(planned: PlannedEpisode) -> list[str | None]:
 
 
 def decide_identity(settings: DecideSettings) -> str:
-    common = common_objects()
+    words = LEXICON_HASH, common_objects().broader, sorted(common_objects().parts)
     shipped = [each.model_dump() for each in shipped_calibrations() if each]
-    return digest(
-        "decide",
-        STAGE_VERSIONS["decide"],
-        LEXICON_HASH,
-        common.broader,
-        sorted(common.parts),
-        shipped,
-        settings.model_dump(),
-    )
+    return digest("decide", STAGE_VERSIONS["decide"], words, shipped, settings.model_dump())

@@ -102,7 +102,7 @@ def _stage_findings(spec: StageSpec, weights_bytes: int, gpus: list[int]) -> Ite
     if ":" in settings.backend:
         advice = "List its module under cluster.modules."
         yield attempt(f"{stage} backend", lambda: pkgutil.resolve_name(settings.backend).__name__, advice=advice)
-    if program := spec.vllm.command if spec.vllm else settings.python:
+    if program := spec.vllm.command if spec.vllm else getattr(settings, "python", None):
         missing: Status = "failed" if gpus else "warning"  # where other nodes have GPUs, it never runs on this one
         found = shutil.which(program)
         yield Finding(f"{stage} program", "ok" if found else missing, found or f"{program} is not here")

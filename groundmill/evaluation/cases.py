@@ -63,7 +63,10 @@ class LabelledSet:
         )
 
     def cases(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> list[Case]:
-        return [Case(labels, dict(self._truths(labels))) for labels in _annotated(lake, plan)]
+        return [self.case_of(labels) for labels in _annotated(lake, plan)]
+
+    def case_of(self, labels: EpisodeLabels) -> Case:
+        return Case(labels, dict(self._truths(labels)))
 
     def _truths(self, labels: EpisodeLabels) -> Iterator[tuple[str, FrameTruth]]:
         true = EpisodeLabels(labels.dataset, labels.episode)

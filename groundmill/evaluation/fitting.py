@@ -24,11 +24,14 @@ from groundmill.hashing import digest
 from groundmill.records import SceneObject
 from groundmill.release.error_rates import Judged
 from groundmill.settings.calibration import Calibration, Regime, Weights
+from groundmill.settings.schema import DecideSettings
 
 FOLDS = 5
 REGULARISATION = 0.3  # sklearn's C, on standardised features
 CURVE_TARGETS = (0.8, 0.9, 0.95, 0.98)
 SECOND_BOX_IOU = 0.7
+# A weak verifier is asked only near the threshold, where a few dozen verdicts can make a yes seem to count against.
+MIN_VERDICT_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,7 @@ class _Row:
 
 class Fit(BaseModel):
     calibration: Calibration  # fitted on every case
+    folds: list[Calibration]  # each without one fold's cases
     curve: dict[float, BoxScore]  # by target precision
     answers: list[Judged]
 
@@ -49,9 +53,7 @@ def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) ->
     """`blank` gives the target, and says what the weights are fitted on."""
 
     def under(by_fold: Sequence[Calibration]) -> SettingsFor:
-        return lambda case: settings_for(case).model_copy(
-            update={"calibration": by_fold[_fold_of(case)], "min_confidence": None}
-        )
+        return lambda case: fold_settings(settings_for(case), by_fold, case)
 
     def with_labels(rows: Sequence[_Row], target: float) -> Calibration:
         return blank.model_copy(update={"labels": _weights(rows, target)})
@@ -78,9 +80,15 @@ def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) ->
     ]
     return Fit(
         calibration=final.model_copy(update={"sets": unfitted | _weights(set_rows, blank.precision)}),
+        folds=by_fold,
         curve=dict(sorted(curve.items())),
         answers=judge_answers(cases, under(by_fold)),
     )
+
+
+def fold_settings(settings: DecideSettings, folds: Sequence[Calibration], case: Case) -> DecideSettings:
+    """With the weights that never saw that case."""
+    return settings.model_copy(update={"calibration": folds[_fold_of(case)], "min_confidence": None})
 
 
 def _fold_of(case: Case) -> int:
@@ -146,6 +154,8 @@ def _weights(rows: Sequence[_Row], target: float) -> dict[Regime, Weights]:
         scaler = StandardScaler().fit(values)
         model = LogisticRegression(C=REGULARISATION).fit(scaler.transform(values), is_right)
         slopes = model.coef_[0] / scaler.scale_
+        if "verdict" in feature_names and values[:, at := feature_names.index("verdict")].any():
+            slopes[at] = max(slopes[at], MIN_VERDICT_WEIGHT)
         weights = Weights(
             bias=round(float(model.intercept_[0] - slopes @ scaler.mean_), 3),
             by_feature={
