@@ -40,7 +40,9 @@ def episode_coverage(
         if (confidence := weights.probability(each.features)) >= weights.threshold:
             coverage.append(Coverage(each.frame_id, (each.name,), "complete", confidence))
     absent = _absent_names(labels, rename)
-    for frame in labels.frames if absent else ():
+    # Only where the detector looked: a drawer may be opened and shut again between those frames.
+    searched = {each.frame_id for each in labels.searches or labels.detections}
+    for frame in (frame for frame in labels.frames if absent and frame.frame_id in searched):
         objects = [each for each in labels.objects if each.frame_id == frame.frame_id]
         # Where nothing at all was recognised, finding no banana says little.
         if (scores := [each.score for each in objects if each.kept]) and not _unseen_areas_px(objects, frame):

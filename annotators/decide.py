@@ -17,6 +17,7 @@ from groundmill.geometry import iou
 from groundmill.names.common import common_objects
 from groundmill.records import EpisodeLabels, SceneObject
 from groundmill.reviews import Review
+from groundmill.scoring.rivals import NO_RIVAL_REASONS
 from groundmill.settings.schema import DecideSettings
 
 # Below this, the mask is of something else than the detector meant.
@@ -26,7 +27,8 @@ MIN_VISIBLE_SHARE = 0.4  # of its smallest boxed mask, for a sighting that the d
 MIN_FRAMES_TO_CONFIRM = 4
 MIN_YES = 0.5
 FIRM_NO = 0.2  # under this, a trusted verifier has cleared the region of that name
-MIN_WITNESS_SCORE = 0.6
+RECOGNISED_SHARE = 0.85
+MIN_WITNESS_SCORE = 0.6  # unless the user has set a threshold, or calibrated one
 _DOUBTS = ("low_confidence", "verifier_doubts", "unlikely")
 
 
@@ -68,14 +70,15 @@ def _hear_the_witness(
     before, tracks = set(labels.objects), {each.judged.object_id: each.track for each in found}
     apply_witness(labels)
     blocked = set(map(names.canonical, settings.block))
-    threshold = MIN_WITNESS_SCORE if settings.min_confidence is None else settings.min_confidence
+    has_own_threshold = settings.calibration or settings.min_confidence is not None
     was_kept = {(each.object_id, each.label) for each in before if each.kept}
     for index, each in enumerate(labels.objects):
         if each.kept and each.label and (each.object_id, each.label) not in was_kept:
-            label = rename.get(each.label, each.label)
+            label, track = rename.get(each.label, each.label), tracks[each.object_id]
+            threshold = weights_for("labels", track, settings).threshold if has_own_threshold else MIN_WITNESS_SCORE
             checks = {
                 "blocked": bool({each.label, label} & blocked),
-                "verifier_rejects": _trusted_yes(tracks[each.object_id], each.label, 1.0) < FIRM_NO,
+                "verifier_rejects": _trusted_yes(track, each.label, 1.0) < FIRM_NO,
                 "low_confidence": each.score < threshold,
             }
             reason = next((reason for reason, failed in checks.items() if failed), None)
@@ -126,13 +129,10 @@ def _judge(
     rename, weights = renames_of(settings), weights_for("labels", track, settings)
     label, verdict = rename.get(name, name) if name else None, track.verdicts.get(name or "")
     features = track.features(name, verdict.confidence if verdict else None, agreeing) if name else {}
-    confidence = weights.probability(features) if name else 0.0
+    confidence = weights.probability(features) if name and not track.was_passed_over else 0.0
     at_best = weights.probability(track.features(name, 1.0, agreeing)) if name and verdict else confidence
     kind = "thing" if name in track.listed else kind_of(label)
     is_vouched_for = name in {*rename, *track.listed} or track.ranked_by or _trusted_yes(track, name, 0.0) >= MIN_YES
-    is_weak_box = (
-        track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
-    )
     cleared = {each for each in track.verdicts if _trusted_yes(track, each, 1.0) < FIRM_NO}
     name_checks = {
         "no_name": name is None,
@@ -143,7 +143,7 @@ def _judge(
         "unknown_name": not (is_vouched_for or is_a_usable_name(name or "", track.expected)),
         "part_of_something": bool(track.ranked_by) and name in common_objects().parts - track.expected - track.listed,
         "verifier_rejects": name in cleared,
-        "unlikely": confidence < weights.threshold and is_weak_box,
+        "unlikely": confidence < weights.threshold and _is_unlikely(track, name),
         "low_confidence": max(confidence, at_best) < weights.threshold,
     }
     verdict_checks = {
@@ -155,6 +155,7 @@ def _judge(
     for each in track.sightings:
         checks = name_checks | _mask_checks(each, track, settings) | verdict_checks
         failures = [reason for reason, failed in checks.items() if failed]
+        is_hidden_rival = checks["hidden"] and failures[0] not in NO_RIVAL_REASONS
         judged = SceneObject(
             object_id=each.segment.object_id,
             frame_id=each.frame.frame_id,
@@ -163,19 +164,25 @@ def _judge(
             mask=each.segment.mask,
             score=confidence,
             kept=not failures,
-            drop_reason="hidden" if checks["hidden"] and failures[0] != "unlikely" else next(iter(failures), None),
+            drop_reason="hidden" if is_hidden_rival else next(iter(failures), None),
             kind=kind,
             other_names=() if failures[:1] == ["unlikely"] else tuple(sorted(other_names)),
         )
         yield Candidate(judged, track, features, all(reason in _DOUBTS for reason in failures))
 
 
+def _is_unlikely(track: Evidence, name: str | None) -> bool:
+    """A weak box for which no other model speaks."""
+    is_weak = track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
+    is_recognised = bool(track.ranked_by) and track.share_of(name or "") >= RECOGNISED_SHARE
+    return is_weak and not is_recognised and _trusted_yes(track, name, 0.0) < MIN_YES
+
+
 def _mask_checks(sighting: Sighting, track: Evidence, settings: DecideSettings) -> dict[str, bool]:
     segment = sighting.segment
     detection = track.detection if segment.sighting == "unchanged" else sighting.detection
-    boxed_px = [masks.area_px(each.segment.mask) for each in track.sightings if each.detection and each.segment.mask]
     visible_px = masks.area_px(segment.mask) if segment.mask else 0
-    is_mostly_hidden = segment.sighting == "followed" and visible_px < MIN_VISIBLE_SHARE * min(boxed_px)
+    is_mostly_hidden = segment.sighting == "followed" and visible_px < MIN_VISIBLE_SHARE * track.smallest_boxed_px
     return {
         "hidden": segment.sighting == "hidden" or is_mostly_hidden,
         "poor_mask": segment.mask is None

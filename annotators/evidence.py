@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from groundmill import masks, names
-from groundmill.annotators.naming import best_concept, overlapping_concepts
+from groundmill.annotators.naming import best_concept, could_be_a_thing, overlapping_concepts
 from groundmill.geometry import Box, area, edges_touched, iou, share_inside
 from groundmill.names.common import common_objects
 from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Segment, Verdict
@@ -55,10 +55,16 @@ class Evidence:
     expected: set[str]  # the names that the instruction or the scene's listing gives
     listed: set[str]
     neighbours: Sequence[Detection]  # the other boxes in the anchor's frame
+    others_were_ranked: bool
 
     @functools.cached_property
     def ranked_by(self) -> str | None:
         return next((concept.ranked_by for each in self.sightings for concept in each.concepts), None)
+
+    @property
+    def was_passed_over(self) -> bool:
+        """By the recogniser that its confidence rests on."""
+        return not self.ranked_by and (self.others_were_ranked or not could_be_a_thing(self.detection, self.listed))
 
     @property
     def regime(self) -> Regime:
@@ -71,6 +77,11 @@ class Evidence:
     @functools.cached_property
     def detections(self) -> list[Detection]:
         return [each.detection for each in self.sightings if each.detection]
+
+    @functools.cached_property
+    def smallest_boxed_px(self) -> int:
+        boxed = (each.segment.mask for each in self.sightings if each.detection)
+        return min((masks.area_px(mask) for mask in boxed if mask), default=0)
 
     def suggested_names(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(named.name for each in self.detections for named in each.names))
@@ -239,7 +250,7 @@ def evidence_in(labels: EpisodeLabels) -> list[Evidence]:
     for verdict in labels.verdicts:
         verdicts[verdict.object_id].append(verdict)
     detectors = {search.frame_id: search.backend for search in labels.searches}
-    found = []
+    found, is_ranked = [], any(each.ranked_by for each in labels.concepts)
     for track_id, sightings in tracks.items():
         anchor = next(each for each in sightings if each.segment.object_id == track_id)
         frame, terms = anchor.frame, labels.terms(anchor.frame.camera)
@@ -254,6 +265,7 @@ def evidence_in(labels: EpisodeLabels) -> list[Evidence]:
                 {names.canonical(term.name) for term in terms if term.is_expected},
                 {term.name for term in terms if term.source == "list"},
                 [other for other in boxes[frame.frame_id] if other is not anchor.detection],
+                is_ranked,
             )
         )
     return found

@@ -11,6 +11,7 @@ MIN_CONCEPT_IOU = 0.5
 # One object found under two concepts gets two boxes that differ by a pixel or so. Their scores settle that.
 TIED_IOU = 0.05
 MIN_SHARE_OF_BEST = 0.6
+MIN_SECOND_SCORE = 0.7  # a closed-set detector's weaker box is never kept, but stays as a rival
 
 
 def overlapping_concepts(box: Box, concepts: Sequence[Concept]) -> list[Concept]:
@@ -28,10 +29,12 @@ def best_concept(box: Box, concepts: Sequence[Concept]) -> Concept | None:
 
 
 def could_be_a_thing(detection: Detection, listed: Collection[str]) -> bool:
-    """Unless an open detector is sure that it is the robot, a person or the background."""
+    """Unless an open detector is sure that it is the robot, a person or the background, or the box is hopeless."""
     scores = [each.score for each in detection.names if each.name in listed or kind_of(each.name) == "thing"]
     best = max((each.score for each in detection.names), default=0.0)
-    return detection.second_score is not None or max(scores, default=0.0) >= MIN_SHARE_OF_BEST * best
+    if detection.second_score is not None:
+        return detection.second_score >= MIN_SECOND_SCORE
+    return max(scores, default=0.0) >= MIN_SHARE_OF_BEST * best
 
 
 def is_a_usable_name(name: str, expected: Collection[str]) -> bool:

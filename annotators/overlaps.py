@@ -8,7 +8,7 @@ from groundmill import masks, names
 from groundmill.annotators.crops import crop_window
 from groundmill.geometry import intersection, share_inside
 from groundmill.records import SceneObject, Segment
-from groundmill.scoring.rivals import NO_RIVAL_REASONS, is_piece_of_its_parent
+from groundmill.scoring.rivals import NO_RIVAL_REASONS, hints_of, is_piece_of_its_parent
 
 SAME_REGION_SHARE = 0.75  # of each inside the other
 PART_SHARE = 0.85
@@ -54,14 +54,17 @@ def settle_overlaps(
         best = current[object_id]
         for other in list(current.values()) if best.kept else ():
             if min(mask_share_inside(other, best), mask_share_inside(best, other)) >= SAME_REGION_SHARE:
-                also = () if other.object_id in ranked else (*other.other_names, other.label or "")
+                also = () if other.object_id in ranked else hints_of(other)
                 seen_as = {*best.other_names, *also} - {best.label or "", ""}
-                current[other.object_id] = _dropped(other, "duplicate", best)
+                if other.drop_reason not in NO_RIVAL_REASONS:
+                    current[other.object_id] = _dropped(other, "duplicate", best)
                 best = current[object_id] = replace(best, other_names=tuple(sorted(seen_as)))
 
     for outer in kept():
         inners = [e for e in kept() if _named_alike(e, outer) and mask_share_inside(e, outer) >= PART_SHARE]
-        is_the_whole = outer.object_id in ranked and all(outer.score > inner.score for inner in inners)
+        # A can is more than its lid and its label. Two oranges are all of the pair.
+        covered = sum(mask_share_inside(outer, inner) for inner in inners)
+        is_the_whole = outer.object_id in ranked and covered < SAME_REGION_SHARE
         if len(inners) >= 2 and not is_the_whole:
             # Two oranges and the pair of them, or one pot and its two halves? Either way it stays as a rival.
             current[outer.object_id] = _dropped(outer, "group")
@@ -73,12 +76,10 @@ def settle_overlaps(
             for outer in kept()
             if mask_share_inside(inner, outer) >= PART_SHARE and (not inner.kept or _named_alike(inner, outer))
         ]
-        if wholes and inner.kept and inner.object_id in ranked:
-            if all(inner.score > whole.score + SURER_PART for whole in wholes):
-                current |= {whole.object_id: _dropped(whole, "named_after_neighbour", inner) for whole in wholes}
-            elif any(whole.label == inner.label for whole in wholes):
-                current[inner.object_id] = _dropped(inner, "part_of_another", wholes[0])
-        elif wholes and inner.kept and _is_detected(inner, detected_as):
+        is_ranked = inner.kept and inner.object_id in ranked
+        if wholes and is_ranked and all(inner.score > whole.score + SURER_PART for whole in wholes):
+            current |= {whole.object_id: _dropped(whole, "named_after_neighbour") for whole in wholes}
+        elif wholes and inner.kept and (is_ranked or _is_detected(inner, detected_as)):
             # The detector took it for a thing of its own: a plate on a tray, or perhaps one cup in another.
             if any(whole.label == inner.label for whole in wholes):
                 current[inner.object_id] = _dropped(inner, "inside_another")

@@ -63,7 +63,7 @@ class StageSpec:
         optional = [
             "vllm" if self.vllm else None,
             settings.precision,
-            settings.model_dump(mode="json", exclude=ignored, exclude_none=True),
+            settings.model_dump(mode="json", exclude=ignored, exclude_defaults=True),
             backend.version > 1 and {"version": backend.version},
             backend.data_version(),
             self.keyframe_stride > 1 and {"stride": self.keyframe_stride},

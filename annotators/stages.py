@@ -1,5 +1,6 @@
 """The model stages but `segment`. Each runs its backend over one episode and fills in its own tables."""
 
+import functools
 import math
 import random
 from collections import defaultdict
@@ -15,7 +16,7 @@ from groundmill.annotators.confidence import verdict_matters
 from groundmill.annotators.crops import crop_of
 from groundmill.annotators.evidence import Evidence, Sighting, evidence_in
 from groundmill.annotators.instruction_nouns import instruction_nouns
-from groundmill.annotators.interfaces import Detector, Found, Lister, Recogniser, Region, Verifier
+from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, Found, Lister, Recogniser, Region, Verifier
 from groundmill.annotators.naming import could_be_a_thing, kind_of
 from groundmill.annotators.overlaps import PART_SHARE
 from groundmill.annotators.unchanged import FirstSightings
@@ -34,14 +35,14 @@ def list_vocabulary(labels: EpisodeLabels, lister: Lister) -> None:
     """A name stands once for each of its appearances."""
     nouns = [noun for frame in labels.frames for noun in instruction_nouns(frame.instruction)]
     probes = random.Random(labels.episode).sample(names.CAN_BE_ABSENT, lister.probes)
-    terms: dict[tuple[str, str, str], Term] = {}
+    terms: dict[tuple[str, str, str, bool], Term] = {}
     for camera, frames in labels.frames_by_camera().items():
         instructed = [Term(camera, name, appearance, "instruction") for name, appearance in nouns]
         wanted = [Term(camera, names.canonical(name), "", "list") for name in labels.listed_names]
         tried = [Term(camera, name, "", "probe") for name in probes]
         for term in (*instructed, *lister.list_objects(frames), *wanted, *tried):
             if term.name:
-                terms.setdefault((camera, term.name, term.appearance), term)
+                terms.setdefault((camera, term.name, term.appearance, term.source == "list"), term)
     labels.vocabulary = list(terms.values())
 
 
@@ -51,13 +52,16 @@ def detect(labels: EpisodeLabels, detector: Detector, proposer: SamProposer | No
     for camera, frames in labels.frames_by_camera().items():
         terms, frames = labels.terms(camera), _frames_to_search(frames, stride)
         deniable = tuple(sorted({*names.CAN_BE_ABSENT, *(term.name for term in terms)} & {*detector.looks_for(terms)}))
-        labels.searches += [Search(frame.frame_id, settings.backend, deniable) for frame in frames]
         for start in range(0, len(frames), settings.batch_size):
             batch = frames[start : start + settings.batch_size]
             pictures = [frame.picture() for frame in batch]
             for frame, picture, boxes in zip(batch, pictures, detector.detect(pictures, terms), strict=True):
                 proposals = proposer.propose(picture) if proposer and detector.wants_proposals(terms) else []
                 ranked = _merge([found for found in boxes if area(found.box) > 0], proposals, frame.size)
+                # A name cannot be denied where a box that counts did not fit under the cap.
+                floor = max(SCORE_FLOOR, detector.rival_floor)
+                is_cut = any(found.name and found.score >= floor for found in ranked[settings.max_boxes :])
+                labels.searches.append(Search(frame.frame_id, settings.backend, () if is_cut else deniable))
                 labels.detections += [
                     _detection(digest(key, frame.frame_id, rank), frame, found)
                     for rank, found in enumerate(ranked[: settings.max_boxes])
@@ -150,8 +154,9 @@ def verify(labels: EpisodeLabels, verifier: Verifier) -> None:
 def _claims(tracks: Sequence[Evidence], is_trusted: bool) -> Iterator[tuple[Sighting, str]]:
     """A trusted verifier is asked about every name that could win; another, only where it could change the decision."""
     for track in tracks:
+        is_open = track.anchor.segment.mask and not track.was_passed_over
         for position, name in enumerate(track.candidate_names()):
-            if track.anchor.segment.mask and (is_trusted or verdict_matters(track, name, is_first=position == 0)):
+            if is_open and (is_trusted or verdict_matters(track, name, is_first=position == 0)):
                 yield track.anchor, name
 
 
@@ -159,8 +164,9 @@ class _Crops:
     """Makes each once, and gives a thing that lies still the very crop of its first sighting."""
 
     def __init__(self, labels: EpisodeLabels) -> None:
-        self._labels, self._first_sightings = labels, FirstSightings()
+        self._first_sightings = FirstSightings()
         self._pictures: dict[str, Image.Image] = {}
+        self._segmented = functools.cache(labels.segmented)
         self._regions: dict[str, Region] = {}
 
     def picture(self, frame: Frame) -> Image.Image:
@@ -171,6 +177,6 @@ class _Crops:
     def of(self, view: Sighting) -> Region:
         frame, segment = view.frame, view.segment
         if segment.object_id not in self._regions:
-            crop = crop_of(self.picture(frame), segment, self._labels.segmented(frame))
+            crop = crop_of(self.picture(frame), segment, self._segmented(frame))
             self._regions[segment.object_id] = self._first_sightings.of(Region(segment.box, crop), frame.camera)
         return self._regions[segment.object_id]

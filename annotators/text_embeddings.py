@@ -38,13 +38,11 @@ class Phrases:
 
     @classmethod
     def of(cls, terms: Sequence[Term]) -> "Phrases":
-        common = common_objects().name_of
-        # The word of the instruction or the user's list is used, and takes over the phrases that mean the same.
-        own_word = {common.get(term.name): term.name for term in terms if common.get(term.name) != term.name}
-        own_word = {old: new for old, new in own_word.items() if all(term.name != old for term in terms)}
+        # A term takes only its own phrases from the list: not every bottle is the instruction's "ketchup bottle".
+        described = {f"{term.appearance} {term.name}".strip(): term.name for term in terms}
         by_name: dict[str, list[str]] = {}
-        for phrase, name in (common | {term.name: term.name for term in terms}).items():
-            by_name.setdefault(own_word.get(name) or names.canonical(name), []).append(phrase)
+        for phrase, name in (common_objects().name_of | described | {t.name: t.name for t in terms}).items():
+            by_name.setdefault(names.canonical(name), []).append(phrase)
         starts = np.cumsum([0, *map(len, by_name.values())])[:-1].tolist()
         return cls([phrase for each in by_name.values() for phrase in each], list(by_name), starts)
 

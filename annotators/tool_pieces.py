@@ -27,8 +27,7 @@ def join_tool_pieces(objects: Sequence[SceneObject]) -> list[SceneObject]:
     for first, second in itertools.permutations(sorted(current, key=lambda key: -current[key].score), 2):
         tool, piece = current[first], current[second]
         is_piece = (_is_tool(piece) or piece.label in _HANDLES) and piece.parent_id is None
-        # Two that are each sure to be a different tool are two tools.
-        is_another = piece.kept and _is_tool(piece) and piece.label != tool.label
+        is_another = piece.kept and piece.label != tool.label  # a pen that lies end to end with a spoon
         if tool.kept and _is_tool(tool) and is_piece and not is_another and (joined := _end_to_end(tool, piece)):
             current[first] = replace(tool, mask=joined, box=masks.bounding_box(joined))
             current[second] = replace(piece, kept=False, drop_reason="duplicate", parent_id=first, other_names=())

@@ -112,6 +112,8 @@ def _start_track(detection: Detection, shots: Sequence[_Shot], place: int, track
                 _join(seed, replace(seed, sighting="unchanged"), shot)
             elif is_worth_following:
                 to_follow.append(shot)
+            elif changes is not None and is_thing and not is_inside_another:
+                _join(seed, _hidden(seed), shot)  # it is still a rival there
         if to_follow:
             results = tracker.follow(start.picture, detection.box, [shot.picture for shot in to_follow])
             for shot, (mask, score) in zip(to_follow, results, strict=True):

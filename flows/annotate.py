@@ -20,7 +20,7 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import holding
 from groundmill.tasks.out_of_reach import summary_of
 from groundmill.tasks.planning import Job
-from groundmill.tasks.reannotation import hold_an_upgrade
+from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
 from groundmill.tasks.steps import annotate_episodes, rebuilding_damage, scan_task
 from groundmill.tasks.waves import across_datasets
@@ -83,13 +83,14 @@ def _annotate_all(
 def _annotate(job: Job, sample: int | None, backfill: bool, budget: Budget, gpus: int | None) -> Path | None:
     scan_task(job)
     if backfill:
-        hold_an_upgrade(job, job.plan)
+        hold_an_upgrade(job)
         hold_back_growing(job)
     episodes = worth_trying(job, job.plan) if backfill else job.plan
     if backfill and not episodes:
         job.lake.adopt_plan(job.plan)
         return None
     if sample is None:
+        accept_an_upgrade(job)
         annotate_episodes(job, episodes, budget, gpus)
         return None
     pilot = across_datasets([planned for planned in episodes if not planned.unreadable])[:sample]

@@ -69,7 +69,7 @@ def draw_answer(sketches: Sequence[Sketch], question: str, answer: str) -> Image
 
 
 def draw_labels(picture: Image.Image, objects: Sequence[SceneObject]) -> Image.Image:
-    """Kept objects in green with their masks, and rejected ones that had a name in red."""
+    """Kept objects in green with their masks, and in red the rejected ones that are there and had a likely name."""
     tinted = picture.copy()
     for each in objects:
         if each.kept and each.mask:
@@ -77,7 +77,7 @@ def draw_labels(picture: Image.Image, objects: Sequence[SceneObject]) -> Image.I
     canvas, scale = _resized(tinted)
     pen = ImageDraw.Draw(canvas)
     for each in sorted(objects, key=lambda each: each.kept):
-        if each.kept or (each.label and each.parent_id is None):
+        if each.kept or (each.label and each.parent_id is None and each.drop_reason not in ("hidden", "unlikely")):
             colour, box = _KEPT if each.kept else _REJECTED, [value * scale for value in each.box]
             pen.rectangle(box, outline=colour, width=2 if each.kept else 1)
             if each.point:

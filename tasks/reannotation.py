@@ -11,7 +11,13 @@ from groundmill.tasks.planning import Job
 
 _FINISHED = "SELECT dataset, episode, stage, key, models FROM raw.current WHERE status = 'done'"
 # A detector's result without its searches was made before objects were tracked.
-_IS_UNTRACKED = "SELECT EXISTS (FROM detections) AND NOT EXISTS (FROM searches)"
+_UNTRACKED = """
+SELECT count(*) FROM (
+    SELECT dataset, episode FROM raw.current WHERE stage = 'detect' AND status != 'done'
+    INTERSECT SELECT dataset, episode FROM raw.detections EXCEPT SELECT dataset, episode FROM raw.searches
+)
+"""
+_ACCEPTED_FILE = ".upgrade-accepted"
 
 
 def what_runs_again(job: Job, episodes: Sequence[PlannedEpisode]) -> str | None:
@@ -43,12 +49,22 @@ def what_runs_again(job: Job, episodes: Sequence[PlannedEpisode]) -> str | None:
     )
 
 
-def hold_an_upgrade(job: Job, episodes: Sequence[PlannedEpisode]) -> None:
+def hold_an_upgrade(job: Job) -> None:
     """For a run that nobody watches: a night of new default models is for the lake's owner to start."""
-    with connect(job.lake) as database:
-        ((is_untracked,),) = database.execute(_IS_UNTRACKED).fetchall()
-    if is_untracked and (again := what_runs_again(job, episodes)) and "  detect: " in again:
+    if not (job.lake.folder / _ACCEPTED_FILE).exists() and (count := _untracked_episodes(job)):
         raise GroundmillError(
-            f"This groundmill has other annotators than the lake was made with, so nothing was run. {again}\n"
-            "Run `groundmill annotate` once to go on with them, or see CHANGELOG.md for how to keep the old ones."
+            f"This groundmill has other annotators than {count:,} episodes were made with, so nothing was run. "
+            "`groundmill annotate --dry-run` says what would run, and `groundmill annotate` starts it; the backfill "
+            "then goes on. CHANGELOG.md says how to keep the earlier models."
         )
+
+
+def accept_an_upgrade(job: Job) -> None:
+    if _untracked_episodes(job):
+        job.lake.folder.mkdir(parents=True, exist_ok=True)
+        (job.lake.folder / _ACCEPTED_FILE).touch()
+
+
+def _untracked_episodes(job: Job) -> int:
+    with connect(job.lake, job.plan) as database:
+        return int(database.execute(_UNTRACKED).fetchall()[0][0])

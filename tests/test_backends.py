@@ -11,13 +11,12 @@ from ruamel.yaml import YAML
 from groundmill.annotators.backends import backend_class, registered
 from groundmill.annotators.stage_specs import stage_spec
 from groundmill.errors import GroundmillError
-from groundmill.lake.store import Lake
 from groundmill.models import ModelRef
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.reannotation import hold_an_upgrade, what_runs_again
+from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
 from groundmill.tasks.stages import run_group
 from tests import stand_ins
 from tests.conftest import REPOSITORY
@@ -99,7 +98,7 @@ def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, mon
         "Episodes to be annotated again, from these stages on: 2.",
         "  detect: red_things:RedThings",
     ]
-    hold_an_upgrade(job, job.plan)  # the user's own change goes ahead
+    hold_an_upgrade(job)  # the user's own change goes ahead
 
 
 def test_a_backfill_does_not_start_on_a_lake_of_the_earlier_annotators_by_itself(tmp_path, monkeypatch):
@@ -107,9 +106,11 @@ def test_a_backfill_does_not_start_on_a_lake_of_the_earlier_annotators_by_itself
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules["groundmill.records"].STAGE_TABLES, "detect", ("detections",))
         job = mill.annotate_in_process()
-    hold_an_upgrade(job, job.plan)
+    hold_an_upgrade(job)
     monkeypatch.setattr(stand_ins.Detector, "version", 2)
-    job, plan = mill.scanned_job(), job.plan
-    with pytest.raises(GroundmillError, match=r"(?s)annotated again, .*: 2.*Run `groundmill annotate` once"):
-        hold_an_upgrade(job, job.plan)
-    assert Lake(mill.folder / "lake").plan() == plan
+    job = mill.scanned_job()
+    job.lake.adopt_plan(job.plan)  # as a pilot does
+    with pytest.raises(GroundmillError, match="other annotators than 2 episodes were made with"):
+        hold_an_upgrade(job)
+    accept_an_upgrade(job)
+    hold_an_upgrade(job)

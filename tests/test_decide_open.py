@@ -82,8 +82,26 @@ def test_a_box_that_the_verifier_rejected_vetoes_no_question(rejected, score):
     assert all(episode.can_ask(ask, name) for name in FIVE for ask in ("point", "count"))
 
 
-def test_a_box_that_the_verifier_is_unsure_of_is_still_a_rival():
-    episode = table_of_five().box("cup", 0.5, yes=0.4)
+def test_a_rejected_name_on_a_kept_object_vetoes_no_question():
+    episode = table_of_five().box("bowl", 0.4, yes=0.001)
+    for rows in (episode.labels.detections, episode.labels.segments):
+        rows[-1] = replace(rows[-1], box=rows[0].box)
+    episode.labels.segments[-1] = replace(episode.labels.segments[0], object_id="o5")
+    episode.labels.concepts.pop(0)
+    assert episode.can_ask("count", "bowl")
+
+
+def test_a_box_around_two_oranges_makes_no_count_of_one():
+    episode = Episode(detector="owlvit").ranked({"orange": 0.999, "lemon": 0.001}, 0.9, (20, 90, 120, 140))
+    for box in ((20, 90, 70, 140), (70, 90, 120, 140)):
+        episode.ranked({"orange": 0.999, "lemon": 0.001}, 0.85, box)
+    assert episode.decided() == [("orange", "group"), ("orange", None), ("orange", None)]
+    assert not episode.can_ask("count", "orange")
+
+
+@pytest.mark.parametrize(("score", "yes"), [(0.5, 0.4), (0.3, 0.7)])
+def test_a_box_that_the_verifier_is_unsure_of_is_still_a_rival(score, yes):
+    episode = table_of_five().box("cup", score, yes=yes)
     assert (episode.can_ask("count", "cup"), episode.can_ask("count", "spoon")) == (False, True)
 
 

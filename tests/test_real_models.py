@@ -18,8 +18,7 @@ pytestmark = pytest.mark.slow
 def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, prefect_url):
     dataset = {"name": "sim", "path": str(DEMO_DATASET), "max_episodes": 1}
     mill = Mill(tmp_path, prefect_url=prefect_url, datasets=[dataset], keyframes={"budget": 1}, stages={})
-    progress = mill.run("release", "1.5m").stderr
-    assert "detect + segment" in progress and "recognise + verify" in progress
+    mill.run("release", "1.5m")
 
     truth = load_truth()[0]
     instance_ids = {camera: truth.read_masks(camera)[0] for camera in truth.cameras}
@@ -36,7 +35,7 @@ def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, 
     for camera, label, box, models in kept:
         real = [instance_ids[camera] == each.instance_id for each in truth.things if each.name == label]
         assert max(iou(box, masks.bounding_box(masks.encode(mask))) for mask in real) > 0.7, (camera, label)
-        assert len(models) == 3
+        assert len(models) == 5
 
     # What each kind of question must point at, in "put the banana on the plate".
     pointed = mill.sql("""

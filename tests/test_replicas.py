@@ -81,7 +81,7 @@ def test_a_stage_starts_its_replica_asks_it_and_stops_it(tmp_path, prefect_url):
         tmp_path / "workspace", write_lerobot(tmp_path / "discs"), prefect_url=prefect_url, keyframes={"budget": 1}
     )
     mill.annotate_in_process(until="segment")
-    recognise = {"model": save_tiny_vlm("idefics3", tmp_path / "model").name, "max_boxes": 2}
+    recognise = {"backend": "vlm", "model": save_tiny_vlm("idefics3", tmp_path / "model").name, "max_boxes": 2}
     mill.configure(stages=stand_ins.STAGES | {"recognise": recognise}, vllm={"command": command})
     mill.run("annotate")
     (started,) = [line.split()[1:] for line in mill.take_log() if line.startswith("vllm")]

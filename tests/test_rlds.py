@@ -272,8 +272,8 @@ def test_real_bridge(shared_data):
 
 
 class BlindDetector(stand_ins.Detector):
-    def detect(self, picture, terms):
-        return []
+    def detect(self, pictures, terms):
+        return [[] for _ in pictures]
 
 
 def test_real_bridge_reaches_the_lake(shared_data, tmp_path):

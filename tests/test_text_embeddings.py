@@ -13,17 +13,16 @@ from groundmill.names.common import common_objects
 from groundmill.records import Term
 
 
-def phrases_by_name(*names):
-    phrases = Phrases.of([Term("front", name, "", "instruction") for name in names])
+def phrases_by_name(*terms):
+    phrases = Phrases.of([Term("front", name, looks, "instruction") for name, looks in terms])
     return dict(zip(phrases.names, map(set, np.split(np.array(phrases.phrases), phrases.starts[1:])), strict=True))
 
 
-def test_synonyms_stand_under_the_usual_word_unless_the_instruction_has_its_own():
+def test_synonyms_stand_under_the_usual_word_and_a_term_takes_only_its_own_phrases():
     assert {"cloth", "rag", "towel"} <= phrases_by_name()["cloth"]
-    own = phrases_by_name("towel", "glimmerflask")
-    assert ("cloth" in own, {"cloth", "rag"} <= own["towel"], own["glimmerflask"]) == (False, True, {"glimmerflask"})
-    both = phrases_by_name("towel", "cloth")
-    assert (both["towel"], "rag" in both["cloth"]) == ({"towel"}, True)
+    found = phrases_by_name(("ketchup bottle", ""), ("glimmerflask", ""), ("block", "red"), ("block", "blue"))
+    assert (found["ketchup bottle"], found["glimmerflask"]) == ({"ketchup bottle"}, {"glimmerflask"})
+    assert "water bottle" in found["bottle"] and {"red block", "blue block", "toy block"} <= found["block"]
 
 
 def test_the_robot_hands_and_background_are_always_looked_for():

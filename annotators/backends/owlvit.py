@@ -26,7 +26,6 @@ PROMPTS = ("a photo of {article} {phrase}.", "{phrase}", "a photo of the small {
 SCORE_FLOOR = 0.12  # its scores are low: half of the real objects on a table score under 0.35
 DUPLICATE_IOU = 0.5
 NAMES_STORED = 8
-MIN_SECOND_SCORE = 0.7
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ class OwlVitDetector(Detector):
         if not is_closed_list(terms, self._closed_classes):
             return [best_boxes(each.boxes, each.logits(texts), phrases) for each in seen]
         return [
-            [_scored_again(found, each, texts, phrases) for found in boxes if found.score >= MIN_SECOND_SCORE]
+            [_scored_again(found, each, texts, phrases) for found in boxes]
             for each, boxes in zip(seen, self._closed_list_detector.boxes_in(pictures), strict=True)
         ]
 

@@ -32,13 +32,3 @@ labels:
     by_feature:
       second_score: 1
     threshold: 0.5
-sets:
-  ranked:
-    bias: 1.333
-    by_feature:
-      weakest: 0.096
-      instances: -2.066
-      smallest: -0.444
-      clutter: -0.445
-    threshold: 0.8692
-    is_fitted: true

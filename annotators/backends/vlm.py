@@ -31,8 +31,6 @@ RUNNER_UP_FLOOR = 0.05
 # For a server that reports no probabilities: too little to keep a name on, unless something else agrees.
 UNSCORED_NAME = 0.5
 MAX_LISTED, MAX_LISTING_TOKENS = 40, 2048
-# A model of 256M parameters says no to half of the right names. Two bytes a parameter.
-MIN_TRUSTED_BYTES = 3 * 10**9
 
 
 class _Listed(BaseModel):
@@ -58,17 +56,15 @@ class VlmBackend(Backend):
     needs_model = can_be_served = follows_precision = True
     profile_defaults: ClassVar[dict[Profile, dict[str, Any]]] = {
         "cpu": {"model": SMALL_VLM, "max_boxes": 8, "gpu_share": 0.25},
-        "gpu": {"model": "Qwen/Qwen3.5-9B", "urls": ["http://127.0.0.1:8000/v1"], "batch_size": 32},
+        "gpu": {"model": "Qwen/Qwen3.5-9B", "urls": ["http://127.0.0.1:8000/v1"], "batch_size": 32, "trusted": True},
     }
 
     class Settings(StageSettings):
-        trusted: bool | None = None  # None: if it is served, or large
+        trusted: bool = False  # a model of 256M parameters says no to half of the right names
 
     @property
     def is_trusted(self) -> bool:
-        if self.settings.trusted is not None:
-            return self.settings.trusted
-        return bool(self.settings.urls) or self.model.size_bytes() >= MIN_TRUSTED_BYTES
+        return self.settings.trusted
 
 
 class VlmLister(VlmBackend, Lister):

@@ -9,6 +9,7 @@ from groundmill import names
 from groundmill.annotators.overlaps import PART_SHARE, SAME_REGION_SHARE, mask_share_inside
 from groundmill.geometry import intersection
 from groundmill.records import SceneObject
+from groundmill.scoring.rivals import NO_RIVAL_REASONS
 
 MIN_VOTE_SHARE = 2 / 3
 MIN_VOTES = 2
@@ -73,6 +74,8 @@ class Objects(dict[str, SceneObject]):
         )
         for other in [each for each in self.values() if each.frame_id == this.frame_id and each.kind == "thing"]:
             if other.object_id in (object_id, *spared) or not intersection(this.box, other.box):
+                continue
+            if other.drop_reason in NO_RIVAL_REASONS:
                 continue
             inside, around = mask_share_inside(other, this), mask_share_inside(this, other)
             is_named_alike = names.interchangeable(other.label or "", name)

@@ -28,7 +28,7 @@ def demo() -> None:
         recordings = Path(groundmill.__file__).parent / "demo_data" / "tabletop"
         shutil.copytree(recordings, folder / "recordings" / "tabletop", dirs_exist_ok=True)
         (folder / SETTINGS_FILE).write_text(_SETTINGS)
-    say(f"The demo's workspace is {folder}. A first run downloads 1 GB of models and takes a few minutes.")
+    say(f"The demo's workspace is {folder}. A first run downloads 2.2 GB of models and takes a few minutes.")
     report = run_release(Workspace.open(folder, "cpu"), "1.5m", annotate_first=True, train=False)
     from groundmill.flows.fine_tune import fine_tune
 

@@ -34,7 +34,7 @@ class _Image(_Row):
         is_there = frame.source_path == self.recording or (
             episode == self.episode and self.camera in (None, frame.camera)
         )
-        return is_there and frame.frame_index == self.frame_index
+        return is_there and self.episode in (None, episode) and frame.frame_index == self.frame_index
 
 
 class _Annotation(_Row):
@@ -67,6 +67,7 @@ class LabelledFrames:
         self.images = [each for each in file.images if each.dataset in (None, folder_name)]
         if nameless := [each.id for each in self.images if each.episode is None and each.recording is None]:
             raise BadInput(f"{path}: image {nameless[0]} needs an `episode` and a `camera`, or a `recording`.")
+        self._episode_of: dict[str, str] = {}  # by image id
         self._covered = frozenset(plain(name) for each in file.categories for name in (each.name, *each.synonyms))
 
     def truths(self, labels: EpisodeLabels) -> Iterator[tuple[str, FrameTruth]]:
@@ -74,6 +75,8 @@ class LabelledFrames:
             frames = [frame for frame in labels.frames if image.is_of(frame, labels.episode)]
             if len(frames) > 1:
                 raise BadInput(f"Labelled image {image.id} needs a `camera`: episode {labels.episode} has several.")
+            if frames and self._episode_of.setdefault(image.id, labels.episode) != labels.episode:
+                raise BadInput(f"Labelled image {image.id} needs an `episode`: several share its video file.")
             for frame in frames:
                 objects = list(self._objects(image, frame))
                 ignored = {each.label for each in objects if not each.kept}

@@ -119,7 +119,7 @@ def _predictions(frame: Frame, labels: EpisodeLabels, reviews: Sequence[Review])
     near_misses = [
         each
         for each in objects
-        if not (each.kept or each.parent_id or each.drop_reason == "blocked")
+        if not (each.kept or each.parent_id or each.drop_reason in ("blocked", "hidden"))
         and each.score >= MIN_NEAR_MISS_SCORE
         and each.label in names.THINGS
     ]

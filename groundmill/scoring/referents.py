@@ -10,7 +10,7 @@ from groundmill.scoring import ordering
 from groundmill.scoring.attributes import has_attribute
 from groundmill.scoring.queries import Mark, Part, Referent, Relation
 from groundmill.scoring.relations import holds
-from groundmill.scoring.rivals import instances_of, named, rivals_of
+from groundmill.scoring.rivals import hints_of, instances_of, named, rivals_of
 from groundmill.scoring.robot import in_role, touched_by
 from groundmill.scoring.view import Matches, Unknown, View
 
@@ -115,13 +115,8 @@ def _serving(key: str, view: View) -> Matches:
         return Matches(doubt="no_evidence")
     sure = tuple(each for each in view.things if affordances.is_plainly_one_of(each.label, function["names"]))
     own_ids = {each.object_id for each in sure}
-    hints = {
-        hint
-        for each in view.objects
-        if own_ids.isdisjoint((each.object_id, each.parent_id))
-        for hint in (each.label, *each.other_names)
-        if hint
-    }
+    others = (each for each in view.objects if own_ids.isdisjoint((each.object_id, each.parent_id)))
+    hints = {hint for each in others if each.drop_reason != "unlikely" for hint in hints_of(each)}
     might = function["names"] + function.get("maybe", [])
     if any(affordances.is_one_of(hint, might) or any(names.may_be_called(hint, n) for n in might) for hint in hints):
         return Matches(sure, "possible_rival")
