@@ -96,10 +96,13 @@ def test_a_mask_that_fills_its_box_in_the_model_fills_it_in_the_picture(segmente
         assert (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) == box
 
 
-def test_a_followed_mask_is_the_stock_video_pipelines_and_no_picture_is_encoded_twice(model, segmenter, request):
+def test_followed_logits_are_the_stock_video_pipelines_and_no_picture_is_encoded_twice(model, segmenter, request):
     pictures = [PICTURE.rotate(angle) for angle in (3, 6, 9)]
     encodings = count_calls(segmenter._network.vision_encoder, request)
-    followed = [list(segmenter.follow(pictures[0], box, pictures[1:])) for box in BOXES]
+    logits = []
+    request.addfinalizer(segmenter._network.register_forward_hook(lambda *call: logits.append(call[2].pred_masks)).remove)
+    for box in BOXES[:2]:
+        assert [mask.shape for mask, _ in segmenter.follow(pictures[0], box, pictures[1:])] == [(100, 200)] * 2
     assert len(encodings) == 3
 
     processor = Sam3TrackerVideoProcessor.from_pretrained(model.folder())
@@ -107,10 +110,10 @@ def test_a_followed_mask_is_the_stock_video_pipelines_and_no_picture_is_encoded_
     session = processor.init_video_session()
     processor.add_inputs_to_inference_session(session, 0, 1, input_boxes=[[list(BOXES[1])]], original_size=(100, 200))
     with torch.inference_mode():
-        outputs = [segmenter._network(session, frame=frame).pred_masks for frame in pixels]
-    for (mask, _), logits in zip(followed[1], outputs[1:], strict=True):
-        stock = processor.post_process_masks([logits], [[100, 200]])[0][0, 0].numpy()
-        assert 0 < stock.mean() < 1 and (mask != stock).mean() < 0.005
+        for frame in pixels:
+            segmenter._network(session, frame=frame)
+    other_box, ours, stock = torch.stack(logits).chunk(3)
+    assert (ours - stock).abs().max() < 0.01 * (ours - other_box)[1:].abs().max()
 
 
 @pytest.mark.parametrize(("presence", "scores"), [(0.9, [0.81, 0.27]), (0.5, [0.45]), (0.1, [])])
