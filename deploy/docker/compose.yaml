@@ -124,6 +124,8 @@ services:
       DO_NOT_TRACK: "1"
       HF_HUB_DISABLE_TELEMETRY: "1"
       VLLM_NO_USAGE_STATS: "1"
+      FLASHINFER_CUBINS_REPOSITORY: file:///nonexistent/  # or vLLM asks NVIDIA's server for kernels
+      FLASHINFER_NO_DOWNLOAD: "1"
       VLLM_HOST_IP: 127.0.0.1
       GLOO_SOCKET_IFNAME: lo  # PyTorch listens for peers even with one GPU
       HF_TOKEN:

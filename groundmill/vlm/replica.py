@@ -28,6 +28,10 @@ _QUIET = {
     "VLLM_HOST_IP": HOST,
     "GLOO_SOCKET_IFNAME": "lo",
 }
+# vLLM asks NVIDIA's server whether it is there, and FlashInfer fetches kernels from it. A `file:` address fails that
+# check without a connection, and vLLM then does without those kernels.
+_KERNEL_SERVER = "FLASHINFER_CUBINS_REPOSITORY"
+NO_KERNEL_DOWNLOADS = {_KERNEL_SERVER: "file:///nonexistent/", "FLASHINFER_NO_DOWNLOAD": "1"}
 
 
 def vllm_command(settings: VllmSettings, model: ModelRef, port: int, gpu_share: float) -> list[str]:
@@ -54,6 +58,8 @@ class Replica:
         # Our packages must not shadow those of its own environment, it is no member of our Ray, and it needs no key.
         ours = ("PYTHONPATH", "PYTHONHOME", "RAY_", "VLLM_API_KEY")
         environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+        if not environment.get(_KERNEL_SERVER):  # naming a server is asking for its kernels
+            environment |= NO_KERNEL_DOWNLOADS
         if "/" in settings.command:  # it compiles kernels with its environment's own tools
             environment["PATH"] = f"{Path(settings.command).parent}:{os.environ.get('PATH', os.defpath)}"
         self._process = subprocess.Popen(
