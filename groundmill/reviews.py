@@ -43,7 +43,7 @@ class Review:
     sample: Sample
     project: str  # one for each `review send`
     annotator: str
-    answered_at_s: float  # since 1970
+    answered_at_s: float  # since 1970: when its project was sent, by which an annotator's verdicts are ordered
     expression_id: str
     name: str | None  # the predicted label or the name asked about; None for "anything else"
     predicted_box: Box | None

@@ -169,7 +169,7 @@ def test_taking_again_adds_only_changes_and_a_cleared_answer_is_withdrawn(lake, 
 
 def test_the_later_verdict_wins_in_whichever_order_projects_are_taken(lake, tmp_path):
     (item,), _ = send(lake, tmp_path / "old"), send(lake, tmp_path / "new")
-    save(tmp_path / "old", item, at_s=1000, regions=accepting(item, "banana?"))
+    save(tmp_path / "old", item, at_s=3000, regions=accepting(item, "banana?"))  # as after a copy
     save(tmp_path / "new", item, at_s=2000, absent=ids_of(item, "banana?"))
     for project in ("new", "old", "new", "old"):
         take_verdicts(lake, tmp_path / project)

@@ -112,7 +112,8 @@ def reviews_of(item: Item, annotator: Annotator) -> tuple[list[Review], int]:
             sample=item.sample,
             project=item.project,
             annotator=annotator.name,
-            answered_at_s=annotator.saved_at_s,
+            # Potato keeps no time for an answer, and its file's time changes with a copy or any other frame.
+            answered_at_s=item.sent_at_s or annotator.saved_at_s,
             expression_id=each.id,
             name=each.name,
             predicted_box=each.box,

@@ -51,6 +51,7 @@ class Item(BaseModel):
     height: int
     project: str
     sample: Sample
+    sent_at_s: float | None = None  # since 1970; None in a project from before this was recorded
     expressions: list[Expression]
 
 

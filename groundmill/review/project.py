@@ -5,6 +5,7 @@ import json
 import re
 import secrets
 import shutil
+import time
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -33,14 +34,14 @@ def write_project(
         raise BadInput(f"{out} is not empty, and may hold verdicts. Give a new or empty folder.")
     chosen = choose_frames(lake, count, sample, dataset, seed)
     (out / "media").mkdir(parents=True)
-    by_id = {}
+    by_id, sent_at_s = {}, time.time()
     with progress_bar("Writing", len(chosen), "frame") as bar:
         for item, frame in items_of(lake, chosen, uuid.uuid4().hex, sample):
             # The pixels as the models saw them: a browser would turn a JPEG by its EXIF tag.
             scale = max(1, ENLARGED_UP_TO_PX // max(frame.size))
             picture = frame.picture().resize((frame.width * scale, frame.height * scale))
             picture.save(out / _image_path(item).lstrip("/"), compress_level=1)
-            by_id[item.id] = item
+            by_id[item.id] = item.model_copy(update={"sent_at_s": sent_at_s})
             bar.update()
     items = [by_id[frame_id] for _, _, frame_id in chosen]
     (out / ITEMS_FILE).write_text("".join(json.dumps(_for_potato(item)) + "\n" for item in items))
