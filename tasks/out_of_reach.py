@@ -35,7 +35,9 @@ def with_those_out_of_reach(
         if not labels.frames:
             continue
         if before.episode in now:
-            reason = now[before.episode].unreadable or _why_unreadable(source, before.episode, labels.frames)
+            reason = now[before.episode].unreadable or _why_unreadable(
+                source, before.episode, labels.frames, before.dataset_settings == now[before.episode].dataset_settings
+            )
         elif before.episode in listed:  # newer episodes have pushed it past `max_episodes`
             reason = None
         else:
@@ -48,7 +50,7 @@ def with_those_out_of_reach(
     return [now[episode] for episode in dict.fromkeys([*known, *now]) if episode in now]
 
 
-def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame]) -> str | None:
+def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame], is_read_alike: bool) -> str | None:
     try:
         with costing_one_episode():
             if isinstance(source, LabelledSource):
@@ -59,6 +61,9 @@ def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame]) -> st
                 indices[frame.camera].append(min(frame.frame_index, recording.length - 1))
             if missing := indices.keys() & recording.missing_cameras.keys():
                 return recording.missing_cameras[min(missing)]
+            # Where cameras are found by listing files, no metadata says that one is missing.
+            if is_read_alike and recording.cameras and set(recording.cameras) < indices.keys():
+                return f"the camera {min(indices.keys() - set(recording.cameras))} is no longer there"
             for camera in sorted(indices.keys() & set(recording.cameras)):
                 for picture in source.pictures(episode, camera, [max(indices[camera])]).values():
                     if isinstance(picture, Unreadable):

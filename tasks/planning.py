@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, replace
+from typing import get_args, get_type_hints
 
 from groundmill.annotators.stage_specs import check_reachable, stage_spec
 from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
@@ -14,6 +15,7 @@ from groundmill.lake.storage import Storage
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.progress import progress_bar, say
+from groundmill.records import Guess
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings, Settings
 from groundmill.settings.workspace import Workspace
@@ -38,7 +40,7 @@ _CHOOSING_SETTINGS = {
 
 
 class Job:
-    """A workspace's datasets, models and lake. Making one checks them all, and writes nothing."""
+    """A workspace's datasets, models and lake. Making one checks them all, and writes only servers' probes."""
 
     def __init__(self, workspace: Workspace, *, download: bool = True, despite_absent: bool = False) -> None:
         """With `despite_absent`, a dataset that cannot be read goes in `absent` and keeps its place in the plan."""
@@ -46,6 +48,8 @@ class Job:
             raise BadInput(f"The workspace {workspace.folder} lists no dataset: run `groundmill add PATH`.")
         self.workspace, self.settings = workspace, workspace.settings
         self.lake = Lake.of(workspace)
+        if download:  # before a server's answers to the probes are stored
+            self.lake.check_writer()
         self.sources: dict[str, Source] = {}
         self.absent: dict[str, str] = {}  # each with its reason
         self._despite_absent = despite_absent
@@ -155,7 +159,19 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
     if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, annotator_hash(settings)}:
         say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    return with_decide_keys(plan, lake, settings)
+    return with_decide_keys(_doubting_old_recordings(plan), lake, settings)
+
+
+def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
+    """A plan that records no format is from before guesses were recorded, so any of them may have been made."""
+    if not (old := {each.dataset for each in plan if "keyframes" in each.stage_keys and not each.format}):
+        return list(plan)
+    say(
+        f"Until `groundmill annotate` has recorded what is guessed about {', '.join(sorted(old))}, "
+        "no question is asked that could rest on a guess."
+    )
+    guesses = tuple(map(Guess, get_args(get_type_hints(Guess)["about"])))
+    return [replace(each, guesses=guesses) if each.dataset in old else each for each in plan]
 
 
 def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Settings) -> list[PlannedEpisode]:

@@ -34,7 +34,7 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary, leave_release_summary
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, holding
-from groundmill.tasks.failed_share import check_failed_share
+from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
 from groundmill.tasks.measuring import measurements_for
 from groundmill.tasks.planning import Job, with_decide_keys
 from groundmill.tasks.reannotation import what_runs_again
@@ -179,8 +179,10 @@ def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> 
 def publish_release(
     lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
 ) -> Path:
+    taken = [each for each in plan if recipe.takes(each.dataset)]
+    check_pictures_present(taken, workspace.settings)
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
-    measured = error_rates_task(lake, quote([each for each in plan if recipe.takes(each.dataset)]), workspace.settings)
+    measured = error_rates_task(lake, quote(taken), workspace.settings)
     with naming_full_disk(lambda: [lake.folder]), Cluster.of(workspace, runs_models=False) as cluster:
         folder = release_task(lake, quote(plan), name, recipe, workspace, quote(measured), quote(OverRay(cluster)))
     progress.finish()

@@ -9,7 +9,7 @@ from groundmill.errors import GroundmillError
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.tasks.failed_share import check_failed_share
+from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
 from tests.coco_sets import write_coco
 from tests.workspaces import Mill
 
@@ -38,6 +38,24 @@ def test_the_share(tmp_path, counts, max_share, new, message):
                 writer.add(StageResult("d", key, "import", key, status, None if status == "done" else "why"), None)
     with pytest.raises(GroundmillError, match=message) if message else nullcontext():
         check_failed_share(lake, plan, max_share, {("d", each.episode) for each in plan[:new]})
+
+
+def test_absent_pictures_are_counted_aloud_and_stop_a_release_that_lacks_most(tmp_path, capsys):
+    mill = Mill(tmp_path / "workspace", write_coco(tmp_path / "set", 12))
+
+    def check_without(count):
+        for number in range(count):
+            (tmp_path / f"set/images/{number}.png").unlink(missing_ok=True)
+        job = mill.scanned_job()
+        check_failed_share(job.lake, job.plan, None)
+        check_pictures_present(job.plan, job.settings)
+
+    check_without(6)
+    assert "Dataset set: 6 of its 12 episodes are listed but absent" in capsys.readouterr().err
+    with pytest.raises(GroundmillError, match="7 of the release's 12 episodes lack their pictures"):
+        check_without(7)
+    mill.configure(max_failed_share=0.6)
+    check_without(7)
 
 
 @pytest.mark.slow

@@ -104,6 +104,24 @@ def test_a_deleted_or_skipped_episode_goes_and_a_changed_one_is_annotated_again(
     assert mill.sql("SELECT episode, status FROM episodes") == [("tuesday/2", "pending")]
 
 
+def test_a_camera_that_no_metadata_lists_keeps_its_labels_until_the_settings_drop_it(tmp_path):
+    def three_cameras(root):
+        (root / "run").mkdir(parents=True)
+        for number, camera in enumerate(("front", "side", "top")):
+            write_video(root / f"run/{camera}.mp4", [picture(0, number, frame) for frame in range(10)])
+        return root
+
+    mill = annotated(tmp_path, three_cameras)
+    before = mill.sql(OBJECTS)
+    (tmp_path / "set/run/top.mp4").unlink()
+    collect(night(mill).lake, 0)
+    assert before and mill.sql(OBJECTS) == before
+    mill.settings["datasets"][0]["cameras"] = ["front", "side"]
+    mill.configure()
+    night(mill)
+    assert mill.sql("SELECT status FROM episodes") == [("pending",)]
+
+
 def test_an_episode_that_is_being_written_again_keeps_its_labels_meanwhile(tmp_path, monkeypatch):
     mill, video = annotated(tmp_path, videos), tmp_path / "set/monday/0.mp4"
     before = mill.sql(OBJECTS)

@@ -17,6 +17,7 @@ from groundmill.release.audit import audit_release
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.fine_tuning import training_job
+from groundmill.tasks.planning import stored_plan
 from groundmill.training.loop import train
 from tests.evaluations import evaluate
 from tests.lerobot_writer import identify
@@ -77,6 +78,14 @@ def test_a_lake_with_reviews_and_no_recorded_writer_has_every_value_before_and_a
     assert find_damage(lake, read_all=True)[0] == []
     assert collect(lake, 0).files_removed and dict(views()) == written
     assert audit_release(find_release(lake.storage, "small")).faults == []
+
+
+def test_a_plan_from_before_guesses_were_recorded_confirms_none(tmp_path):
+    with tarfile.open(Path(__file__).parent / "stored/lake-with-reviews.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace.open(tmp_path)
+    plan = stored_plan(Lake.of(workspace), workspace.settings)
+    assert {len(each.guesses) for each in plan if "keyframes" in each.stage_keys} == {5}
 
 
 def test_a_training_checkpoint_is_found_and_goes_on_as_the_unbroken_run_did(tmp_path):

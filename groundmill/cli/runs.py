@@ -35,7 +35,6 @@ def _check_inputs(workspace: "Workspace") -> None:
     from groundmill.tasks.planning import Job
 
     job = Job(workspace)
-    job.lake.check_writer()
     if not job.lake.commits:  # a first run is sure to need every server
         job.check_servers()
 
