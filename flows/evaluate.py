@@ -14,7 +14,8 @@ from groundmill.tasks.steps import UNCACHED
 @task(name="ask and score", **UNCACHED)
 def _ask_and_score(run: EvaluationRun, cluster: Cluster) -> Outcome:
     with cluster:
-        return run.run(RayAsker(cluster))
+        asker = RayAsker(cluster)
+        return run.run(asker, asker.default_precision)
 
 
 @flow(name="evaluate", persist_result=False)

@@ -22,6 +22,7 @@ from groundmill.tasks.artifacts import leave_reconciliation
 from groundmill.tasks.fine_tuning import (
     base_model,
     benchmarks_for,
+    check_free_of_benchmarks,
     check_not_trained_on,
     trainable_manifest,
     turn_to_train,
@@ -129,4 +130,5 @@ def _published(workspace: Workspace, names: Sequence[str]) -> dict[str, Path]:
     }
     for folder in folders.values():
         trainable_manifest(folder)
+    check_free_of_benchmarks(workspace, list(folders.values()))
     return {name: folders[name] for name in names}

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -56,6 +57,16 @@ class ModelRef:
 
 def model_files(path: Path) -> list[Path]:
     return [path] if path.is_file() else sorted(each for pattern in _MODEL_FILES for each in path.glob(pattern))
+
+
+def releases_behind(config: Any) -> list[str]:
+    """From a model's config.json: each release that groundmill trained it or its ancestors on, as NAME@VERSION."""
+    ours = config.get("groundmill") if isinstance(config, dict) else None
+    if not isinstance(ours, dict):
+        return []
+    names, versions = (str(ours.get(key) or "").split("+") for key in ("release", "version"))
+    own = [f"{name}@{version}" for name, version in zip(names, versions, strict=False) if name]
+    return list(dict.fromkeys([*ours.get("earlier_releases", ()), *own]))
 
 
 def pin(name: str, revision: str | None, *, download: bool, is_file: bool = False) -> ModelRef:

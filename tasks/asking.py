@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput, GroundmillError, brief
-from groundmill.evaluation.harness.asking import Batch
+from groundmill.evaluation.harness.asking import Batch, precision_here
 from groundmill.evaluation.harness.subjects import Subject
 from groundmill.progress import say
 from groundmill.settings.schema import StageSettings
+from groundmill.settings.training import Precision
 from groundmill.tasks.cluster import Cluster
+from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.sizing import PoolSize, size_pool
 from groundmill.vlm.chat import Response
 
@@ -40,10 +42,28 @@ class ChatWorker:
             return dict.fromkeys(batch, Response(None, failure=brief(error)))
 
 
+def _precision_of_node() -> Precision:
+    if not os.environ.get("CUDA_VISIBLE_DEVICES", "any"):  # Ray may hide them from a task that asks for none
+        del os.environ["CUDA_VISIBLE_DEVICES"]
+    return precision_here()
+
+
 @dataclass(frozen=True)
 class RayAsker:
     cluster: Cluster
     max_gpus: int | None = None
+
+    def default_precision(self) -> Precision:
+        """One for all the actors: bf16 only if every GPU has it."""
+        if self.max_gpus == 0:
+            return "fp32"
+        if not cluster_address():  # Ray is not started for this, since every reply may be stored
+            return precision_here()
+        self.cluster.start()
+        from groundmill.tasks.nodes import cluster_nodes, on_each
+
+        found = on_each([node for node in cluster_nodes() if node.gpus], _precision_of_node, max_calls=1)
+        return "bf16" if found and all(each == "bf16" for each in found) else "fp32"
 
     def __call__(
         self, subject: Subject, batches: Iterable[Batch], count: int

@@ -30,8 +30,9 @@ from groundmill.hashing import digest
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.evaluations import StoredTraining
 from groundmill.lake.store import Lake
-from groundmill.models import ModelRef, pin
+from groundmill.models import ModelRef, pin, releases_behind
 from groundmill.progress import say
+from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.integrity import read_intact_manifest
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.settings.training import TrainingSettings
@@ -41,6 +42,7 @@ from groundmill.tasks.cluster import Cluster, holding
 from groundmill.tasks.launch import train_on_ray
 from groundmill.tasks.run_records import recorded_run
 from groundmill.tasks.steps import UNCACHED
+from groundmill.text_files import parse_json, read_text
 from groundmill.training.job import TrainingJob, recipe_of
 from groundmill.training.report import write_training_report
 from groundmill.training.samples import frames_in_split
@@ -67,6 +69,8 @@ def training_job(
     name = "+".join(folder.parent.name for folder in folders)
     version = "+".join(trainable_manifest(folder).version for folder in folders)
     base = base or base_model(workspace, settings)
+    earlier = releases_behind(parse_json(read_text(Path(base.folder(), "config.json")), base.name))
+    check_free_of_benchmarks(workspace, [*folders, *releases_at_hand(workspace, earlier).values()])
     run_id = digest(base.revision, recipe_of(settings, is_grpo))[:8]
     # The names of many releases would be too long for a folder's.
     relative = f"{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
@@ -87,6 +91,11 @@ def trainable_manifest(release_folder: Path) -> Manifest:
     if not manifest.counts.by_split.get("train"):
         raise BadInput(f"Release {manifest.name} has no training samples.")
     return manifest
+
+
+def check_free_of_benchmarks(workspace: Workspace, release_folders: Sequence[Path]) -> None:
+    if seen := benchmarks_trained_on(workspace, release_folders):
+        raise BadInput(f"{' '.join(seen)} Build it again with `groundmill release`, which leaves those out.")
 
 
 def check_not_trained_on(held_out_of: Sequence[Path], trained_on: Sequence[Path]) -> None:
@@ -166,7 +175,8 @@ class FineTuner:
         return trained
 
     def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
-        interviewer = Interviewer(self._lake, RayAsker(self._cluster, gpus), self._settings.batch_size)
+        asker = RayAsker(self._cluster, gpus)
+        interviewer = Interviewer(self._lake, asker, self._settings.batch_size, asker.default_precision)
         return evaluate_task(interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol)
 
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:

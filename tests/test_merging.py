@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from groundmill.errors import BadInput
-from groundmill.models import pin
+from groundmill.models import pin, releases_behind
 from groundmill.settings.training import MergeSettings
 from groundmill.training.merging import merge as merging
 from groundmill.training.merging import weights
@@ -117,6 +117,16 @@ def test_a_mismatch_is_refused_by_name_and_leaves_nothing(tmp_path, tensors, con
     with pytest.raises(BadInput, match=message):
         run_merge(Merge(base, experts, "wudi", MergeSettings(), tmp_path / "out"), "cpu")
     assert {each.name for each in tmp_path.iterdir()} == {"base", "fine", "odd"}
+
+
+def test_a_merge_names_every_release_that_its_experts_saw(tmp_path):
+    lineages = ({}, {"release": "a", "version": "1"}, {"release": "b", "version": "2", "earlier_releases": ["c@3"]})
+    base, *experts = (
+        checkpoint(tmp_path / f"m{number}", {MATRIX: number * torch.eye(2)}, groundmill=each)
+        for number, each in enumerate(lineages)
+    )
+    run_merge(Merge(base, experts, "average", MergeSettings(), tmp_path / "out"), "cpu")
+    assert releases_behind(json.loads((tmp_path / "out/config.json").read_text())) == ["a@1", "b@2", "c@3"]
 
 
 def sharded_experts(kind, folder):

@@ -138,6 +138,26 @@ def test_rescoring_takes_the_replies_of_the_url_that_is_given(score):
         score(model={"name": "openai:m", "url": f"{good.url}/other"}, rescore=True)
 
 
+def test_replies_in_one_devices_precision_do_not_stand_in_for_anothers(score, mill):
+    (folder := mill.folder / "checkpoint").mkdir()
+    (folder / "config.json").write_text(json.dumps({}))
+    (folder / "model.safetensors").write_text("first")
+    asked_in = []
+
+    def ask(subject, batches, count):
+        asked_in.append(subject.precision)
+        reply = "[(0.05, 0.1)]" if subject.precision == "fp32" else "no"
+        yield from (dict.fromkeys(batch, Response(reply)) for batch in batches)
+
+    def on_a_device_of(precision):
+        request = EvaluationRequest(benchmarks={"roboafford": "data"}, model={"name": str(folder)})
+        (result,) = EvaluationRun(request, Workspace.open(mill.folder)).run(ask, lambda: precision).results
+        return result.precision, result.score
+
+    assert list(map(on_a_device_of, ("fp32", "bf16", "fp32"))) == [("fp32", 25), ("bf16", 0), ("fp32", 25)]
+    assert asked_in == ["fp32", "bf16"]
+
+
 def test_rescoring_takes_the_replies_of_the_precision_that_is_given_and_of_the_folders_weights(score, mill):
     (folder := mill.folder / "checkpoint").mkdir()
     (folder / "config.json").write_text(json.dumps({}))

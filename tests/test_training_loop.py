@@ -1,6 +1,7 @@
 """Whole runs of the real architectures, with tiny weights."""
 
 import functools
+import json
 import os
 import pickle
 import signal
@@ -15,6 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from groundmill.errors import BadInput, GroundmillError
+from groundmill.models import pin, releases_behind
 from groundmill.training import loop, supervised
 from groundmill.training.conversation import NO_LABEL, ConversationEncoder
 from groundmill.training.job import Position
@@ -44,6 +46,12 @@ def trained(release, base, tmp_path_factory):
         return job
 
     return run
+
+
+def test_a_model_names_the_releases_that_its_base_was_trained_on(trained, release, tmp_path):
+    first = pin(str(trained("idefics3").model_folder), None, download=False)
+    train(job := replace(job_for(release, first, tmp_path, max_steps=1), release="next"), CPU)
+    assert releases_behind(json.loads((job.model_folder / "config.json").read_text())) == ["mine@v1", "next@v1"]
 
 
 def assert_same_run(job, other, tolerance):

@@ -8,6 +8,7 @@ import torch
 from huggingface_hub import ModelCardData
 from torch.distributed.tensor import DTensor
 
+from groundmill.models import releases_behind
 from groundmill.precision import compute_dtype
 from groundmill.training.job import Progress, TrainingJob
 from groundmill.training.network import add_lora, load_base, ranks, trained_weights
@@ -48,8 +49,10 @@ def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progres
         return
     if adapters:
         fresh = adapters.merge_and_unload()
-    # `groundmill eval` reads the convention here.
+    # `groundmill eval` reads here how to ask it, and what it has seen.
+    earlier = releases_behind(fresh.config.to_dict())
     fresh.config.groundmill = {"convention": "xy_1000", "release": job.release, "version": job.version}
+    fresh.config.groundmill |= {"earlier_releases": earlier} if earlier else {}
     draft = job.folder / ".model-draft"
     shutil.rmtree(draft, ignore_errors=True)
     fresh.save_pretrained(draft, max_shard_size="5GB")

@@ -42,6 +42,9 @@ def evaluate(
         bool, typer.Option("--wrong-images", help="A control: show other questions' pictures.")
     ] = False,
     rescore: Annotated[bool, typer.Option("--rescore", help="Score the replies in the lake; open no model.")] = False,
+    allow_seen: Annotated[
+        bool, typer.Option("--allow-seen", help="Score a model even on pictures that it was trained on.")
+    ] = False,
     limit: Annotated[int | None, _option("N", "Ask only N questions, the same ones each time.", min=1)] = None,
     temperature: Annotated[float, _option("T", "", min=0, max=2)] = 0.2,
     max_tokens: Annotated[int | None, _option("N", "In place of the benchmark's own budget.", min=1)] = None,
@@ -81,6 +84,7 @@ def evaluate(
         "protocol": {"convention": convention, "rule": rule, "limit": limit, "wrong_images": wrong_images} | sampling,
         "against": from_here(against),
         "rescore": rescore,
+        "allow_seen": allow_seen,
         "batch_size": batch_size,
     }
     request, workspace = validate(EvaluationRequest, values, "The options"), Workspace.open_or_default()

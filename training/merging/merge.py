@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.models import releases_behind
 from groundmill.progress import progress_bar
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
@@ -144,7 +145,8 @@ def _copy_description(experts: Sequence[Checkpoint], folder: Path) -> None:
     for path in (path for pattern in _BESIDE_THE_WEIGHTS for path in first.folder.glob(pattern)):
         if not path.name.endswith(".index.json") and path.name not in ("training.json", "trainer_state.json"):
             shutil.copyfile(path, folder / path.name)
-    # It answers as its experts do, and is of no one release.
-    if ours := first.config.get("groundmill"):
-        config = first.config | {"groundmill": {"convention": ours.get("convention")}}
+    # It answers as its first expert does, and has seen all that any of them has.
+    seen = sorted({title for each in experts for title in releases_behind(each.config)})
+    if (ours := first.config.get("groundmill") or {}) or seen:
+        config = first.config | {"groundmill": {"convention": ours.get("convention"), "earlier_releases": seen}}
         (folder / "config.json").write_text(json.dumps(config, indent=2), encoding="utf-8")

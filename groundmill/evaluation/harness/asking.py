@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from groundmill.errors import GroundmillError, ServerDown, brief
 from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.harness.store import storable, stored_replies
-from groundmill.evaluation.harness.subjects import Subject
+from groundmill.evaluation.harness.subjects import Subject, in_precision
 from groundmill.hashing import digest
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.evaluations import StoredReply
 from groundmill.lake.store import Lake
+from groundmill.models import best_device
 from groundmill.progress import progress_bar, say
+from groundmill.settings.training import Precision
 from groundmill.vlm.chat import Request, Response
 
 COMMIT_EVERY_S = 5.0
@@ -48,11 +50,22 @@ def ask_in_process(
         yield dict(zip(batch, model.respond(list(batch.values())), strict=True))
 
 
+def precision_here() -> Precision:
+    from groundmill.precision import precision_on
+
+    return precision_on(best_device())
+
+
 @dataclass(frozen=True)
 class Interviewer:
     lake: Lake
     ask: Asker
     batch_size: int
+    default_precision: Callable[[], Precision] = precision_here  # of the devices that `ask` runs a model on
+
+    def settled(self, subject: Subject) -> Subject:
+        """With the precision that it will compute in, so that a CPU's replies never stand in for a GPU's."""
+        return in_precision(subject, self.default_precision()) if subject.local and not subject.precision else subject
 
     def responses(
         self, subject: Subject, benchmark: str, questions: Sequence[Question], sampling: Sampling

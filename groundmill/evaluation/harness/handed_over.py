@@ -1,5 +1,7 @@
 """Benchmarks that lmms-eval runs. Its results are kept like our own."""
 
+from collections.abc import Sequence
+
 from groundmill.errors import BadInput
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
@@ -25,7 +27,7 @@ def check_handover(name: str, subject: Subject, protocol: Protocol, workspace: W
 
 
 def evaluate_in_lmms_eval(
-    lake: Lake, subject: Subject, name: str, limit: int | None, workspace: Workspace
+    lake: Lake, subject: Subject, name: str, limit: int | None, workspace: Workspace, other_notes: Sequence[str] = ()
 ) -> Evaluated:
     api, python = subject.api, workspace.settings.evaluation.lmms_eval_python or ""
     found = run_lmms_eval(
@@ -68,7 +70,7 @@ def evaluate_in_lmms_eval(
         metrics={}
         if found.unanswered
         else {k: Estimate(value=v, questions=len(rows)) for k, v in found.metrics.items()},
-        notes=notes,
+        notes=[*other_notes, *notes],
     )
     record(lake, evaluated := Evaluated(result, rows))
     return evaluated

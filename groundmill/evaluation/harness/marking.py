@@ -34,6 +34,7 @@ def evaluate_on(
     interviewer: Interviewer, subject: Subject, whole: Benchmark, protocol: Protocol, judge: Subject | None = None
 ) -> Evaluated:
     benchmark = _limited(whole, protocol)
+    subject, judge = interviewer.settled(subject), judge and interviewer.settled(judge)
     sampling = Sampling(protocol.temperature, protocol.max_tokens or benchmark.max_tokens, protocol.seed)
     is_asked = not subject.answers and subject.name not in BASELINES
     if is_asked:

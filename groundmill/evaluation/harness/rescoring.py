@@ -50,12 +50,16 @@ def _loaded(stored: Sequence[Subject], precision: Precision | None, image_splitt
         for each, splits, computed_in in itertools.product(stored, (False, True), (None, *get_args(Precision)))
         if each.key == local_key(each.revision, splits, computed_in)
     ]
+    # Replies from before precisions were recorded count only until newer ones are stored.
+    set_ups = [each for each in set_ups if each.precision or not set_ups[0].precision]
     by_options = {(each.precision, each.image_splitting): each for each in reversed(set_ups)}
     if wanted := by_options.get((precision, image_splitting)):
         return wanted
     if len(by_options) == 1 and not (precision or image_splitting):
         return set_ups[0]
-    held = sorted(f"{each or 'the default precision'}{' with image splitting' * splits}" for each, splits in by_options)
+    held = sorted(
+        f"{each or 'an unrecorded precision'}{' with image splitting' * splits}" for each, splits in by_options
+    )
     raise BadInput(
         f"The lake has replies of {stored[0].name} only in {', and in '.join(held)}: "
         "choose with --precision and --image-splitting."

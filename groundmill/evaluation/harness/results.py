@@ -40,7 +40,7 @@ class Result(BaseModel):
     temperature: float | None = None  # these three are None where groundmill did not choose them
     max_tokens: int | None = None
     seed: int | None = None
-    precision: str | None = None  # None: the device's own
+    precision: str | None = None  # None where groundmill did not load the model, or did not yet record it
     image_splitting: bool = False
     wrong_images: bool = False
     judge: str | None = None

@@ -1,13 +1,15 @@
 """A whole request: everything is checked first, then each benchmark is run, compared and reported."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.harness import store
-from groundmill.evaluation.harness.asking import Asker, Interviewer, ask_in_process
+from groundmill.evaluation.harness.asking import Asker, Interviewer, ask_in_process, precision_here
 from groundmill.evaluation.harness.catalogue import benchmarks_named, load_benchmark
+from groundmill.evaluation.harness.contamination import check_unseen
 from groundmill.evaluation.harness.handed_over import check_handover, evaluate_in_lmms_eval
 from groundmill.evaluation.harness.marking import check_judge, evaluate_on
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
@@ -21,6 +23,7 @@ from groundmill.evaluation.suite import SUITE, ByLmmsEval
 from groundmill.hashing import digest
 from groundmill.lake.store import Lake
 from groundmill.release.benchmark_names import AVG_7
+from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
 
 
@@ -49,21 +52,28 @@ class EvaluationRun:
             raise BadInput("Give --model, or --answers with a file of saved replies.")
         self._judge = self._subject_of(request.judge) if request.judge else None
         self._benchmarks = {name: self._load(name, data) for name, data in named.items()}
+        self._notes = {
+            name: check_unseen(self._subject, name, data, workspace, allow_seen=request.allow_seen)
+            for name, data in named.items()
+        }
         self._rivals = {name: self._rival(name, request.against) for name in named if request.against}
 
     @property
     def asks_a_model(self) -> bool:
         return any(each.local or each.api for each in (self._subject, self._judge) if each)
 
-    def run(self, ask: Asker = ask_in_process) -> Outcome:
+    def run(self, ask: Asker = ask_in_process, default_precision: Callable[[], Precision] = precision_here) -> Outcome:
         request, evaluations = self._request, []
-        interviewer = Interviewer(self._lake, ask, request.batch_size or self._workspace.settings.evaluation.batch_size)
+        batch_size = request.batch_size or self._workspace.settings.evaluation.batch_size
+        interviewer = Interviewer(self._lake, ask, batch_size, default_precision)
         subject, judge = identified(self._subject, self._lake), self._judge and identified(self._judge, self._lake)
         for name, benchmark in self._benchmarks.items():
+            notes, limit = self._notes[name], request.protocol.limit
             if benchmark:
-                evaluated = evaluate_on(interviewer, subject, benchmark, request.protocol, judge)
+                noted = replace(benchmark, notes=benchmark.notes + notes)
+                evaluated = evaluate_on(interviewer, subject, noted, request.protocol, judge)
             else:
-                evaluated = evaluate_in_lmms_eval(self._lake, subject, name, request.protocol.limit, self._workspace)
+                evaluated = evaluate_in_lmms_eval(self._lake, subject, name, limit, self._workspace, notes)
             if (rival := self._rivals.get(name)) and evaluated.result.score is not None:
                 evaluated.result.comparison = compare(evaluated, rival)
                 if evaluated.result.comparison is None:
@@ -120,7 +130,8 @@ class EvaluationRun:
 
 
 def _protocol_differences(one: Result, other: Result) -> list[str]:
-    pairs = {name: (getattr(one, name), getattr(other, name)) for name in ("temperature", "max_tokens", "judge")}
+    compared = ("temperature", "max_tokens", "precision", "judge")
+    pairs = {name: (getattr(one, name), getattr(other, name)) for name in compared}
     return [name for name, (ours, theirs) in pairs.items() if None not in (ours, theirs) and ours != theirs]
 
 

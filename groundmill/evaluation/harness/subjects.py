@@ -65,6 +65,10 @@ def local_key(revision: str, image_splitting: bool, precision: Precision | None)
     return digest(revision, image_splitting, precision)
 
 
+def in_precision(subject: Subject, precision: Precision) -> Subject:
+    return replace(subject, precision=precision, key=local_key(subject.revision, subject.image_splitting, precision))
+
+
 def identified(subject: Subject, lake: Lake) -> Subject:
     """With the weights that its server runs now. Strictly: asking again costs less than another checkpoint's score."""
     if not subject.api:

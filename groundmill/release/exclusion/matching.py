@@ -1,7 +1,7 @@
 """Whether a frame or an episode is a benchmark's."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from groundmill.frames import shared_picture
-from groundmill.hashing import sha256_bytes
+from groundmill.hashing import digest, sha256_bytes
 from groundmill.lake.arrow import from_table, to_table
 from groundmill.records import Frame
 from groundmill.release.exclusion.ids import name_id
@@ -69,6 +69,15 @@ class Benchmarks:
     def match_episode(self, location: str, episode: str, fingerprint: str | None) -> str | None:
         """`location` is the source's, as the lake's plan has it."""
         return self._episodes.get((location, episode)) or self._by_fingerprint.get(fingerprint or "")
+
+    def without(self, others: "Benchmarks") -> "Benchmarks":
+        """Those whose hashes `others` lack, whatever they are called."""
+        known = {replace(each, name="", known_as=()) for each in others._hashed}
+        return Benchmarks([each for each in self._hashed if replace(each, name="", known_as=()) not in known])
+
+    def digest(self) -> str:
+        fields = (field for each in self._hashed for field in astuple(each))
+        return digest([sha256_bytes(each) if isinstance(each, bytes) else each for each in fields])
 
     def checked(self) -> list[CheckedBenchmark]:
         return [
