@@ -28,6 +28,7 @@ MIN_FRAMES_TO_CONFIRM = 4
 MIN_YES = 0.5
 FIRM_NO = 0.2  # under this, a trusted verifier has cleared the region of that name
 RECOGNISED_SHARE = 0.85
+UNLIKELY_CONFIDENCE = 0.15
 MIN_WITNESS_SCORE = 0.6  # unless the user has set a threshold, or calibrated one
 _DOUBTS = ("low_confidence", "verifier_doubts", "unlikely")
 
@@ -48,7 +49,7 @@ def decide(labels: EpisodeLabels, settings: DecideSettings, reviews: Sequence[Re
     for frame in labels.frames:
         own = [each for each in found if each.judged.frame_id == frame.frame_id]
         # Where the whole vocabulary was ranked for a region, its name is its own and no look-alike needs guessing.
-        ranked = {each.judged.object_id for each in own if each.track.ranked_by}
+        ranked = {each.judged.object_id: each.track.detection.score for each in own if each.track.ranked_by}
         detected_as = {each.judged.object_id: names.canonical(each.track.detection.name or "") for each in own}
         objects = settle_overlaps(join_tool_pieces([each.judged for each in own]), detected_as, ranked)
         objects = drop_borrowed_names(objects, detected_as, ranked)
@@ -141,9 +142,9 @@ def _judge(
         "background": kind == "ignore",
         # A small VLM also reads out brand names, and rambles.
         "unknown_name": not (is_vouched_for or is_a_usable_name(name or "", track.expected)),
-        "part_of_something": bool(track.ranked_by) and name in common_objects().parts - track.expected - track.listed,
         "verifier_rejects": name in cleared,
-        "unlikely": confidence < weights.threshold and _is_unlikely(track, name),
+        "unlikely": confidence < weights.threshold and _is_unlikely(track, name, confidence),
+        "part_of_something": bool(track.ranked_by) and name in common_objects().parts - track.expected - track.listed,
         "low_confidence": max(confidence, at_best) < weights.threshold,
     }
     verdict_checks = {
@@ -154,6 +155,7 @@ def _judge(
     other_names = {rename.get(each, each) for each in track.other_names() - cleared} - {label or ""}
     for each in track.sightings:
         checks = name_checks | _mask_checks(each, track, settings) | verdict_checks
+        checks["names_disagree"] = _is_another_object(each, track, name)
         failures = [reason for reason, failed in checks.items() if failed]
         is_hidden_rival = checks["hidden"] and failures[0] not in NO_RIVAL_REASONS
         judged = SceneObject(
@@ -171,11 +173,23 @@ def _judge(
         yield Candidate(judged, track, features, all(reason in _DOUBTS for reason in failures))
 
 
-def _is_unlikely(track: Evidence, name: str | None) -> bool:
-    """A weak box for which no other model speaks."""
+def _is_unlikely(track: Evidence, name: str | None, confidence: float) -> bool:
+    """A weak box for which no other model speaks, or one that both have looked at and next to ruled out."""
+    if track.regime == "ranked" and confidence < UNLIKELY_CONFIDENCE:
+        return True
     is_weak = track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
     is_recognised = bool(track.ranked_by) and track.share_of(name or "") >= RECOGNISED_SHARE
     return is_weak and not is_recognised and _trusted_yes(track, name, 0.0) < MIN_YES
+
+
+def _is_another_object(sighting: Sighting, track: Evidence, name: str | None) -> bool:
+    """The tracker went to a box somewhere else, which the detector takes for nothing of the kind."""
+    if (
+        not (sighting.detection and sighting.detection.names)
+        or iou(sighting.segment.box, track.anchor.segment.box) > 0.5
+    ):
+        return False
+    return not {name, track.detection.name} & {each.name for each in sighting.detection.names}
 
 
 def _mask_checks(sighting: Sighting, track: Evidence, settings: DecideSettings) -> dict[str, bool]:

@@ -12,6 +12,7 @@ from groundmill.scoring.rivals import NO_RIVAL_REASONS, hints_of, is_piece_of_it
 
 SAME_REGION_SHARE = 0.75  # of each inside the other
 PART_SHARE = 0.85
+PART_SCORE = 0.65  # of its whole's: a can's label scores far less than the can, and a bowl in a bowl does not
 SURER_PART = 0.05  # a banana is so much surer than the banana with the plate under it
 NEIGHBOUR_SHARE = 0.3  # of the region inside its neighbour, or of the neighbour inside the region's crop
 LOOK_ALIKE_RGB_DISTANCE = 35
@@ -39,11 +40,11 @@ def _is_detected(each: SceneObject, detected_as: Mapping[str, str]) -> bool:
 
 
 def settle_overlaps(
-    objects: Sequence[SceneObject], detected_as: Mapping[str, str], ranked: Collection[str]
+    objects: Sequence[SceneObject], detected_as: Mapping[str, str], ranked: Mapping[str, float]
 ) -> list[SceneObject]:
     """Leaves one kept region for each physical thing, so that counting them is counting things.
 
-    `ranked` holds the ids of regions from an open detector, which boxes an object's parts and surroundings as well.
+    `ranked` has the detector's score for each region of an open detector, which boxes an object's parts as well.
     """
     current = {each.object_id: each for each in objects}
 
@@ -79,6 +80,8 @@ def settle_overlaps(
         is_ranked = inner.kept and inner.object_id in ranked
         if wholes and is_ranked and all(inner.score > whole.score + SURER_PART for whole in wholes):
             current |= {whole.object_id: _dropped(whole, "named_after_neighbour") for whole in wholes}
+        elif wholes and is_ranked and ranked[inner.object_id] < PART_SCORE * ranked.get(wholes[0].object_id, 0.0):
+            current[inner.object_id] = _dropped(inner, "part_of_another", wholes[0])
         elif wholes and inner.kept and (is_ranked or _is_detected(inner, detected_as)):
             # The detector took it for a thing of its own: a plate on a tray, or perhaps one cup in another.
             if any(whole.label == inner.label for whole in wholes):

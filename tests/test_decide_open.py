@@ -91,6 +91,24 @@ def test_a_rejected_name_on_a_kept_object_vetoes_no_question():
     assert episode.can_ask("count", "bowl")
 
 
+@pytest.mark.parametrize(("inner_score", "can_count"), [(0.5, True), (0.85, False)])
+def test_a_cans_label_is_no_second_can_but_a_bowl_in_a_bowl_may_be(inner_score, can_count):
+    episode = Episode(detector="owlvit").ranked({"can": 0.999, "jar": 0.001}, 0.9, (20, 90, 120, 190))
+    assert (
+        episode.ranked({"can": 0.999, "jar": 0.001}, inner_score, (40, 110, 90, 150)).can_ask("count", "can")
+        == can_count
+    )
+
+
+def test_a_sighting_elsewhere_that_the_detector_takes_for_something_else_is_dropped():
+    episode = Episode(detector="owlvit").ranked({"carton": 0.999, "box": 0.001}, 0.8).ranked({"can": 1.0}, 0.4)
+    labels = episode.labels
+    labels.frames.append(frame("g"))
+    labels.detections[1] = replace(labels.detections[1], frame_id="g")
+    labels.segments = [replace(each, track_id="o0") for each in labels.segments]
+    assert episode.decided() == [("carton", None), ("carton", "names_disagree")]
+
+
 def test_a_box_around_two_oranges_makes_no_count_of_one():
     episode = Episode(detector="owlvit").ranked({"orange": 0.999, "lemon": 0.001}, 0.9, (20, 90, 120, 140))
     for box in ((20, 90, 70, 140), (70, 90, 120, 140)):

@@ -100,7 +100,9 @@ def test_followed_logits_are_the_stock_video_pipelines_and_no_picture_is_encoded
     pictures = [PICTURE.rotate(angle) for angle in (3, 6, 9)]
     encodings = count_calls(segmenter._network.vision_encoder, request)
     logits = []
-    request.addfinalizer(segmenter._network.register_forward_hook(lambda *call: logits.append(call[2].pred_masks)).remove)
+    request.addfinalizer(
+        segmenter._network.register_forward_hook(lambda *call: logits.append(call[2].pred_masks)).remove
+    )
     for box in BOXES[:2]:
         assert [mask.shape for mask, _ in segmenter.follow(pictures[0], box, pictures[1:])] == [(100, 200)] * 2
     assert len(encodings) == 3

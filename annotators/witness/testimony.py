@@ -97,6 +97,7 @@ class Testimony:
         named = [each.object_id for each in best.values() if each.drop_reason not in ("blocked", "too_small", "hidden")]
         for each in named:
             self._objects.keep(each, mention.name, score, self._tracks.of(spared_id) if spared_id else ())
+            self._objects.change(each, other_names=())  # a carried thing's crops show what it passed
         return named
 
     def _support(self, movement: Movement, receiver: _Mention) -> str | None:
