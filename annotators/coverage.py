@@ -18,6 +18,8 @@ from groundmill.settings.schema import DecideSettings
 SURE = 0.85
 SIMILAR_AREA_RATIO = 2.0
 MIN_OBJECT_SHARE = 0.003  # of the picture
+HAND_HELD_SHARES = (0.002, 0.05)
+MAX_UNIDENTIFIED = 7  # a bare table has a few, in its fittings and the robot's joints
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,10 @@ def episode_coverage(
     searched = {each.frame_id for each in labels.searches or labels.detections}
     for frame in (frame for frame in labels.frames if absent and frame.frame_id in searched):
         objects = [each for each in labels.objects if each.frame_id == frame.frame_id]
-        # Where nothing at all was recognised, finding no banana says little.
-        if (scores := [each.score for each in objects if each.kept]) and not _unseen_areas_px(objects, frame):
+        # Where nothing at all was recognised, or much was not, finding no banana says little.
+        scores = [each.score for each in objects if each.kept]
+        is_cluttered = sum(_is_unidentified(each, tracks[each.object_id], frame) for each in objects) > MAX_UNIDENTIFIED
+        if scores and not is_cluttered and not _unseen_areas_px(objects, frame):
             coverage.append(Coverage(frame.frame_id, absent, "absent", min(scores)))
     return coverage
 
@@ -70,6 +74,13 @@ def candidate_sets(
                 yield CandidateSet(
                     frame.frame_id, name, tracks[instances[0].object_id], set_features(instances, objects, frame)
                 )
+
+
+def _is_unidentified(each: SceneObject, track: Evidence, frame: Frame) -> bool:
+    """A region of a hand-held object's size, for which ranking the vocabulary settled nothing."""
+    is_open = each.kind == "thing" and each.drop_reason in ("unlikely", "low_confidence", "verifier_doubts")
+    share = area(each.box) / (frame.width * frame.height)
+    return is_open and track.regime == "ranked" and HAND_HELD_SHARES[0] < share < HAND_HELD_SHARES[1]
 
 
 def _unseen_areas_px(objects: list[SceneObject], frame: Frame) -> list[float]:

@@ -9,7 +9,7 @@ from groundmill.annotators.confidence import detector_class, min_mask_score, wei
 from groundmill.annotators.coverage import episode_coverage
 from groundmill.annotators.evidence import Evidence, Features, Sighting, evidence_in
 from groundmill.annotators.naming import is_a_usable_name, kind_of
-from groundmill.annotators.overlaps import drop_borrowed_names, mark_look_alikes, settle_overlaps
+from groundmill.annotators.overlaps import PART_SHARE, drop_borrowed_names, mark_look_alikes, settle_overlaps
 from groundmill.annotators.reviewed import apply_reviews
 from groundmill.annotators.tool_pieces import join_tool_pieces
 from groundmill.annotators.witness import agreement, apply_witness
@@ -144,7 +144,7 @@ def _judge(
         "unknown_name": not (is_vouched_for or is_a_usable_name(name or "", track.expected)),
         "verifier_rejects": name in cleared,
         "unlikely": confidence < weights.threshold and _is_unlikely(track, name, confidence),
-        "part_of_something": bool(track.ranked_by) and name in common_objects().parts - track.expected - track.listed,
+        "part_of_something": track.regime == "ranked" and _is_a_part(track, name, features),
         "low_confidence": max(confidence, at_best) < weights.threshold,
     }
     verdict_checks = {
@@ -180,6 +180,14 @@ def _is_unlikely(track: Evidence, name: str | None, confidence: float) -> bool:
     is_weak = track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
     is_recognised = bool(track.ranked_by) and track.share_of(name or "") >= RECOGNISED_SHARE
     return is_weak and not is_recognised and _trusted_yes(track, name, 0.0) < MIN_YES
+
+
+def _is_a_part(track: Evidence, name: str | None, features: Features) -> bool:
+    """By its name, or as a weak box within a better one: a stove's knob looks just like a ball."""
+    if name in track.expected | track.listed:
+        return False
+    is_weak = track.detection.score < detector_class(track.detector).rival_floor
+    return name in common_objects().parts or (is_weak and features["inside_better"] >= PART_SHARE)
 
 
 def _is_another_object(sighting: Sighting, track: Evidence, name: str | None) -> bool:

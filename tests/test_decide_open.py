@@ -109,6 +109,22 @@ def test_a_sighting_elsewhere_that_the_detector_takes_for_something_else_is_drop
     assert episode.decided() == [("carton", None), ("carton", "names_disagree")]
 
 
+@pytest.mark.parametrize(("unidentified", "can_deny"), [(7, True), (8, False)])
+def test_nothing_is_absent_among_many_unidentified_things(unidentified, can_deny):
+    episode = Episode(tried=["banana"], detector="owlvit").ranked({"can": 0.999, "jar": 0.001})
+    for number in range(unidentified):
+        episode.ranked({"peg": 0.4, "magnet": 0.3, "stone": 0.3}, 0.13, (10 + 45 * number, 120, 40 + 45 * number, 150))
+    assert episode.can_ask("exists", "banana") == can_deny
+
+
+@pytest.mark.parametrize(("expected", "reason"), [([], "part_of_something"), (["ball"], None)])
+def test_a_weak_box_within_a_better_one_is_a_part_unless_the_instruction_names_it(expected, reason):
+    episode = Episode(*expected, detector="owlvit").ranked({"stove": 0.4, "tray": 0.3}, 0.3, (20, 90, 220, 190))
+    episode.ranked({"ball": 0.999, "knob": 0.001}, 0.18, (40, 110, 70, 140))
+    episode.labels.segments[0] = replace(episode.labels.segments[0], mask=masks.encode(box_mask((90, 90, 220, 190))))
+    assert episode.decided(min_confidence=0.5)[1] == ("ball", reason)
+
+
 def test_a_box_around_two_oranges_makes_no_count_of_one():
     episode = Episode(detector="owlvit").ranked({"orange": 0.999, "lemon": 0.001}, 0.9, (20, 90, 120, 140))
     for box in ((20, 90, 70, 140), (70, 90, 120, 140)):
