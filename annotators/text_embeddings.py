@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
@@ -90,7 +91,8 @@ if __name__ == "__main__":
     from groundmill.annotators.backends.owlvit import OwlVitDetector
     from groundmill.annotators.backends.siglip import SiglipRecogniser
 
-    for backend in (OwlVitDetector, SiglipRecogniser):
+    backends: list[Any] = [OwlVitDetector, SiglipRecogniser]
+    for backend in backends:
         settings, listed = backend.Settings(), list(common_objects().name_of)
         texts = backend(settings, pin(settings.model or "", None, download=True)).texts
         save(dict(zip(listed, texts.of(listed), strict=True)), texts.shipped)

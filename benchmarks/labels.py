@@ -20,9 +20,10 @@ from groundmill.errors import Unreadable
 from groundmill.evaluation.cases import LabelledSet
 from groundmill.evaluation.fitting import fit, fold_settings
 from groundmill.evaluation.labelled_frames import LabelledFrames, episode_cases
-from groundmill.evaluation.scores import SettingsFor, decided, score_boxes
+from groundmill.evaluation.scores import SettingsFor, decided, judge_answers, score_boxes
 from groundmill.evaluation.truth import Case
 from groundmill.records import EpisodeLabels
+from groundmill.release.error_rates import accuracy_of
 from groundmill.settings.calibration import Calibration
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings, DecideSettings, KeyframeSettings, Settings
@@ -96,10 +97,12 @@ def stills(data: Path, name: str, folder: Path) -> list[Case]:
 def report(name: str, cases: list[Case], settings_for: SettingsFor) -> None:
     score = score_boxes(cases, settings_for)["decide"]
     kept = sum(each.kept for case in cases for each in decided(case, settings_for(case)).objects)
+    answers = accuracy_of(judge_answers(cases, settings_for))
     print(
         f"{name}: {sum(len(case.truths) for case in cases)} frames, {score.recall.judged} objects; "
         f"precision {score.precision}, {score.precision.unjudged} unjudged; recall {score.recall}; "
-        f"{kept / sum(len(case.labels.frames) for case in cases):.1f} kept a keyframe",
+        f"{kept / sum(len(case.labels.frames) for case in cases):.1f} kept a keyframe; "
+        f"answers {answers}, {answers.unjudged} unjudged",
         flush=True,
     )
 
@@ -118,7 +121,8 @@ def main(data: Path, folder: Path, *, write_fit: bool) -> None:
             fitted_on=(*FITTED_EPISODES, "lvis-val", "coco-val"),
             recogniser="siglip",
             labels={regime: each.calibration.labels[regime] for regime, each in fits.items()},
-            sets={regime: each.calibration.sets[regime] for regime, each in fits.items()},
+            # The `ranked` sets are mostly LVIS's, whose crowds of specks would forbid counting two cans on a table.
+            sets={"paired": fits["paired"].calibration.sets["paired"]},
             pictures=" ".join(
                 sorted({key for cases in seen.values() for case in cases for key in case.picture_hashes})
             ),
@@ -126,10 +130,15 @@ def main(data: Path, folder: Path, *, write_fit: bool) -> None:
         write_yaml(OwlVitDetector.calibration, shipped.model_dump(mode="json", exclude_defaults=True))
         return
 
+    folds = {
+        "paired": fits["paired"].folds,
+        "ranked": [e.model_copy(update={"sets": {}}) for e in fits["ranked"].folds],
+    }
+
     def unseen(case: Case) -> DecideSettings:
         """The shipped weights or, for a case that they were fitted on, those of the fold that left it out."""
         regime = next((regime for regime, cases in seen.items() if any(case is each for each in cases)), None)
-        return fold_settings(DecideSettings(), fits[regime].folds, case) if regime else DecideSettings()
+        return fold_settings(DecideSettings(), folds[regime], case) if regime else DecideSettings()
 
     bridge, others = (
         episodes(data, BRIDGE, folder),

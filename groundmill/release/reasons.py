@@ -9,7 +9,7 @@ EXPLANATIONS = {
     "robot_or_hand": "the robot, or a person",
     "background": "table, wall or other surroundings",
     "unknown_name": "a vague name, or one that is in no word list",
-    "part_of_something": "a handle, a knob or a weak box within a better one, which neither the instruction nor the vocabulary names",
+    "part_of_something": "a handle, a knob or a weak box within a better one, that nobody asked for by name",
     "verifier_rejects": "a trusted verifier said firmly that it is not that",
     "unlikely": "a weak box that is probably no such object, and casts no doubt on others",
     "hidden": "a tracked object that is wholly or mostly out of sight in this frame",
