@@ -68,8 +68,11 @@ def test_the_gpu_profile_runs_on_tiny_random_weights(tmp_path, prefect_url):
             tmp_path / "w", root, prefect_url=prefect_url, profile="gpu", keyframes={"budget": 1}, stages=stages
         )
         assert "segment + recognise" in mill.run("release", "1.5m").stderr
-    assert mill.sql("SELECT list(name ORDER BY name) FROM vocabulary") == [(["banana", "bowl", "cup"],)]
+    assert mill.sql("SELECT list(name ORDER BY name) FROM vocabulary WHERE source != 'probe'") == [
+        (["banana", "bowl", "cup"],)
+    ]
     boxes = mill.sql("SELECT object_id FROM detections ORDER BY 1")
     assert boxes and mill.sql("SELECT object_id FROM objects ORDER BY 1") == boxes
-    assert mill.sql("SELECT DISTINCT object_id FROM verdicts ORDER BY 1") == boxes
+    outlined = mill.sql("SELECT object_id FROM segments WHERE mask IS NOT NULL ORDER BY 1")
+    assert outlined and mill.sql("SELECT DISTINCT object_id FROM verdicts WHERE is_trusted ORDER BY 1") == outlined
     assert mill.json("audit", "1.5m")["passed"]
