@@ -40,7 +40,8 @@ OTHER_EPISODES = (
     "lerobot-v30-droid",
     "dualarm-3view-table-cleanup",
 )
-PRECISION = {"ranked": 0.9, "paired": 0.93}
+PRECISION = {"ranked": 0.9, "paired": 0.94}
+MAX_STILLS = 129  # of a set
 
 
 @functools.cache
@@ -90,7 +91,7 @@ def episodes(data: Path, name: str, folder: Path, *, listed: bool = False) -> li
 
 
 def stills(data: Path, name: str, folder: Path) -> list[Case]:
-    labelled = LabelledSet(DatasetSettings(name=name, path=str(data / "labelled" / name)))
+    labelled = LabelledSet(DatasetSettings(name=name, path=str(data / "labelled" / name), max_episodes=MAX_STILLS))
     return [labelled.case_of(labels) for labels in annotated(labelled.blind, folder / "stills")]
 
 

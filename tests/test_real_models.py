@@ -23,6 +23,9 @@ def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, 
     truth = load_truth()[0]
     instance_ids = {camera: truth.read_masks(camera)[0] for camera in truth.cameras}
 
+    def as_simulated(label):
+        return {"mug": "cup"}.get(label, label)  # its cup has a handle
+
     def name_at(camera, x, y):
         return truth.instances[instance_ids[camera][int(y), int(x)]].name
 
@@ -33,7 +36,7 @@ def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, 
         (c, n) for c in truth.cameras for n in ("banana", "plate")
     }
     for camera, label, box, models in kept:
-        real = [instance_ids[camera] == each.instance_id for each in truth.things if each.name == label]
+        real = [instance_ids[camera] == each.instance_id for each in truth.things if each.name == as_simulated(label)]
         assert max(iou(box, masks.bounding_box(masks.encode(mask))) for mask in real) > 0.7, (camera, label)
         assert len(models) == 5
 
@@ -49,7 +52,9 @@ def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, 
     """)
     assert len(pointed) >= 6
     for camera, answer, name in pointed:
-        assert {name_at(camera, *from_answer_scale(point, (640, 480))) for point in json.loads(answer)} == {name}
+        assert {name_at(camera, *from_answer_scale(point, (640, 480))) for point in json.loads(answer)} == {
+            as_simulated(name)
+        }
 
 
 def test_the_gpu_profile_runs_on_tiny_random_weights(tmp_path, prefect_url):
