@@ -30,7 +30,7 @@ FIRM_NO = 0.2  # under this, a trusted verifier has cleared the region of that n
 RECOGNISED_SHARE = 0.85
 UNLIKELY_CONFIDENCE = 0.15
 MIN_WITNESS_SCORE = 0.6  # unless the user has set a threshold, or calibrated one
-_DOUBTS = ("low_confidence", "verifier_doubts", "unlikely")
+_DOUBTS = ("low_confidence", "verifier_doubts", "unlikely", "within_a_better_box")
 
 
 @dataclass(frozen=True)
@@ -135,6 +135,7 @@ def _judge(
     kind = "thing" if name in track.listed else kind_of(label)
     is_vouched_for = name in {*rename, *track.listed} or track.ranked_by or _trusted_yes(track, name, 0.0) >= MIN_YES
     cleared = {each for each in track.verdicts if _trusted_yes(track, each, 1.0) < FIRM_NO}
+    is_unasked_for = track.regime == "ranked" and name not in track.expected | track.listed
     name_checks = {
         "no_name": name is None,
         "blocked": bool({name, label} & set(map(names.canonical, settings.block))),
@@ -144,7 +145,9 @@ def _judge(
         "unknown_name": not (is_vouched_for or is_a_usable_name(name or "", track.expected)),
         "verifier_rejects": name in cleared,
         "unlikely": confidence < weights.threshold and _is_unlikely(track, name, confidence),
-        "part_of_something": track.regime == "ranked" and _is_a_part(track, name, features),
+        "part_of_something": is_unasked_for and name in common_objects().parts,
+        # A stove's knob looks just like a ball.
+        "within_a_better_box": is_unasked_for and _is_weak(track) and features["inside_better"] >= PART_SHARE,
         "low_confidence": max(confidence, at_best) < weights.threshold,
     }
     verdict_checks = {
@@ -177,17 +180,12 @@ def _is_unlikely(track: Evidence, name: str | None, confidence: float) -> bool:
     """A weak box for which no other model speaks, or one that both have looked at and next to ruled out."""
     if track.regime == "ranked" and confidence < UNLIKELY_CONFIDENCE:
         return True
-    is_weak = track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
     is_recognised = bool(track.ranked_by) and track.share_of(name or "") >= RECOGNISED_SHARE
-    return is_weak and not is_recognised and _trusted_yes(track, name, 0.0) < MIN_YES
+    return _is_weak(track) and not is_recognised and _trusted_yes(track, name, 0.0) < MIN_YES
 
 
-def _is_a_part(track: Evidence, name: str | None, features: Features) -> bool:
-    """By its name, or as a weak box within a better one: a stove's knob looks just like a ball."""
-    if name in track.expected | track.listed:
-        return False
-    is_weak = track.detection.score < detector_class(track.detector).rival_floor
-    return name in common_objects().parts or (is_weak and features["inside_better"] >= PART_SHARE)
+def _is_weak(track: Evidence) -> bool:
+    return track.detection.score < detector_class(track.detector).rival_floor and not track.detection.second_score
 
 
 def _is_another_object(sighting: Sighting, track: Evidence, name: str | None) -> bool:

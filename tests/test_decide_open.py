@@ -117,7 +117,7 @@ def test_nothing_is_absent_among_many_unidentified_things(unidentified, can_deny
     assert episode.can_ask("exists", "banana") == can_deny
 
 
-@pytest.mark.parametrize(("expected", "reason"), [([], "part_of_something"), (["ball"], None)])
+@pytest.mark.parametrize(("expected", "reason"), [([], "within_a_better_box"), (["ball"], None)])
 def test_a_weak_box_within_a_better_one_is_a_part_unless_the_instruction_names_it(expected, reason):
     episode = Episode(*expected, detector="owlvit").ranked({"stove": 0.4, "tray": 0.3}, 0.3, (20, 90, 220, 190))
     episode.ranked({"ball": 0.999, "knob": 0.001}, 0.18, (40, 110, 70, 140))
