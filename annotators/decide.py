@@ -1,7 +1,7 @@
 """From the models' raw scores to labels. It runs no model, so a changed threshold takes seconds."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from groundmill import masks, names
@@ -54,9 +54,10 @@ def decide(labels: EpisodeLabels, settings: DecideSettings, reviews: Sequence[Re
         objects = settle_overlaps(join_tool_pieces([each.judged for each in own]), detected_as, ranked)
         objects = drop_borrowed_names(objects, detected_as, ranked)
         labels.objects += mark_look_alikes(objects, [each for _, each in labels.segmented(frame)], ranked)
-    labels.objects = _without_one_offs(labels, found, rename)
-    _hear_the_witness(labels, found, settings, rename)
-    labels.coverage = episode_coverage(labels, {each.judged.object_id: each.track for each in found}, rename, settings)
+    tracks = {each.judged.object_id: each.track for each in found}
+    labels.objects = _without_one_offs(labels, tracks, rename)
+    _hear_the_witness(labels, tracks, settings, rename)
+    labels.coverage = episode_coverage(labels, tracks, rename, settings)
     apply_reviews(labels, reviews)
 
 
@@ -65,14 +66,13 @@ def renames_of(settings: DecideSettings) -> dict[str, str]:
 
 
 def _hear_the_witness(
-    labels: EpisodeLabels, found: Sequence[Candidate], settings: DecideSettings, rename: dict[str, str]
+    labels: EpisodeLabels, tracks: Mapping[str, Evidence], settings: DecideSettings, rename: dict[str, str]
 ) -> None:
     """The user's lists and threshold hold for the labels that it makes, too, and so does a trusted verifier's no."""
-    before, tracks = set(labels.objects), {each.judged.object_id: each.track for each in found}
+    was_kept = {(each.object_id, each.label) for each in labels.objects if each.kept}
     apply_witness(labels)
     blocked = set(map(names.canonical, settings.block))
     has_own_threshold = settings.calibration or settings.min_confidence is not None
-    was_kept = {(each.object_id, each.label) for each in before if each.kept}
     for index, each in enumerate(labels.objects):
         if each.kept and each.label and (each.object_id, each.label) not in was_kept:
             label, track = rename.get(each.label, each.label), tracks[each.object_id]
@@ -86,10 +86,11 @@ def _hear_the_witness(
             labels.objects[index] = replace(each, label=label, kept=reason is None, drop_reason=reason)
 
 
-def _without_one_offs(labels: EpisodeLabels, found: Sequence[Candidate], rename: dict[str, str]) -> list[SceneObject]:
+def _without_one_offs(
+    labels: EpisodeLabels, tracks: Mapping[str, Evidence], rename: dict[str, str]
+) -> list[SceneObject]:
     """A real thing is seen again. A name that only one crop of an episode suggests is usually the robot's forearm."""
     expected = {rename.get(name, name) for term in labels.vocabulary for name in [names.canonical(term.name)]}
-    tracks = {each.judged.object_id: each.track for each in found}
     frames_showing = Counter(
         label for label, _ in {(each.label, each.frame_id) for each in labels.objects if each.kept}
     )

@@ -1,10 +1,14 @@
 """Loading and running the transformers networks of backends."""
 
 import functools
+from collections import OrderedDict
 from collections.abc import Callable, Collection
 from typing import Any, ParamSpec, TypeVar
 
+from PIL import Image
+
 from groundmill.errors import BadInput
+from groundmill.hashing import sha256_bytes
 from groundmill.models import ModelRef, best_device
 
 Arguments = ParamSpec("Arguments")
@@ -30,6 +34,18 @@ def load_network(network_class: Any, model: ModelRef, **options: Any) -> Any:
             f"{model.name} lacks {len(missing):,} weights of {network_class.__name__}, such as {missing[0]}."
         )
     return network.to(best_device()).eval()
+
+
+def encoded_once(
+    picture: Image.Image, encode: Callable[[Image.Image], Result], recent: OrderedDict[str, Result], max_pictures: int
+) -> Result:
+    """By its pixels, since each stage decodes a frame for itself. The oldest in `recent` makes room."""
+    key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
+    if key not in recent:
+        recent[key] = encode(picture)
+        if len(recent) > max_pictures:
+            recent.popitem(last=False)
+    return recent[key]
 
 
 def inference(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

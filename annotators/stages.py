@@ -116,8 +116,8 @@ def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
             for view in track.best_views():
                 views[view.frame.frame_id].append((view, track.suggested_names()))
     ranked_by = recogniser.settings.backend if recogniser.ranks_names else None
-    searched = {each.frame_id for each in labels.searches}
-    for frame in (frame for frame in labels.frames if frame.frame_id in {*views, *searched}):
+    wanted = {*views, *(each.frame_id for each in labels.searches)}
+    for frame in (frame for frame in labels.frames if frame.frame_id in wanted):
         suggested = dict(views[frame.frame_id]) if recogniser.reads_crops else {}
         regions = [replace(crops.of(view), suggested=suggested[view]) for view in _worth_naming_first(list(suggested))]
         labels.concepts += [
@@ -154,9 +154,10 @@ def verify(labels: EpisodeLabels, verifier: Verifier) -> None:
 def _claims(tracks: Sequence[Evidence], is_trusted: bool) -> Iterator[tuple[Sighting, str]]:
     """A trusted verifier is asked about every name that could win; another, only where it could change the decision."""
     for track in tracks:
-        is_open = track.anchor.segment.mask and not track.was_passed_over
+        if not track.anchor.segment.mask or track.was_passed_over:
+            continue
         for position, name in enumerate(track.candidate_names()):
-            if is_open and (is_trusted or verdict_matters(track, name, is_first=position == 0)):
+            if is_trusted or verdict_matters(track, name, is_first=position == 0):
                 yield track.anchor, name
 
 

@@ -51,8 +51,10 @@ class Phrases:
         """From a logit for each phrase to one for each name, along the last axis: synonyms add their odds."""
         return np.logaddexp.reduceat(logits, self.starts, axis=-1)
 
-    def best(self, logits: NDArray[np.float32]) -> NDArray[np.float32]:
-        return np.maximum.reduceat(logits, self.starts, axis=-1)
+
+def prompt_for(phrase: str, template: str) -> str:
+    """By its first letter, and not by `names.with_article`: the shipped embeddings were made so."""
+    return template.format(article="an" if phrase[0] in "aeiou" else "a", phrase=phrase)
 
 
 class TextEmbeddings:

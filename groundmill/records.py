@@ -136,7 +136,7 @@ class Segment:
     mask: Rle | None
     score: float  # the segmenter's estimate of the mask's IoU
     median_rgb: tuple[int, int, int] | None = None
-    # The rest is a tracker's. A hidden object has no mask, and the box where it was seen nearest in time.
+    # The rest is a tracker's. A hidden object has no mask, and the box that its track started from.
     frame_id: str | None = None
     track_id: str | None = None
     sighting: Literal["detected", "unchanged", "followed", "hidden"] = "detected"

@@ -15,7 +15,7 @@ from groundmill import names
 from groundmill.annotators.backends.detr import DetrDetector, class_names_of, is_closed_list
 from groundmill.annotators.interfaces import Detector, DetectorSettings, Found
 from groundmill.annotators.networks import check_type, inference, load_network
-from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors
+from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
 from groundmill.geometry import Box, area, iou, suppress_duplicates, unit_cxcywh_to_box
 from groundmill.models import ModelRef
 from groundmill.names.common import common_objects
@@ -37,8 +37,8 @@ class Patches:
     shifts: NDArray[np.float32]
     scales: NDArray[np.float32]
 
-    def logits(self, texts: Vectors) -> NDArray[np.float32]:
-        return (self.embeddings @ texts.T + self.shifts) * self.scales
+    def logits(self, texts: Vectors, chosen: NDArray[np.bool_] | slice = slice(None)) -> NDArray[np.float32]:
+        return (self.embeddings[chosen] @ texts.T + self.shifts[chosen]) * self.scales[chosen]
 
 
 class OwlVitDetector(Detector):
@@ -94,11 +94,7 @@ class OwlVitDetector(Detector):
     def _embed_phrases(self, phrases: Sequence[str]) -> Vectors:
         from torch.nn.functional import normalize
 
-        prompts = [
-            prompt.format(article="an" if phrase[0] in "aeiou" else "a", phrase=phrase)
-            for phrase in phrases
-            for prompt in PROMPTS
-        ]
+        prompts = [prompt_for(phrase, prompt) for phrase in phrases for prompt in PROMPTS]
         max_tokens = self._network.config.text_config.max_position_embeddings
         tokens = self._tokenizer(prompts, padding=True, truncation=True, max_length=max_tokens, return_tensors="pt")
         vectors = self._network.owlvit.get_text_features(**tokens.to(self._network.device)).pooler_output
@@ -145,6 +141,6 @@ def _scored_again(found: Found, patches: Patches, texts: Vectors, phrases: Phras
     """Another detector's box, with what OWL-ViT makes of the same place."""
     overlaps = np.array([iou(found.box, box) for box in patches.boxes])
     there = overlaps >= min(DUPLICATE_IOU, overlaps.max())
-    logits = ((patches.embeddings[there] @ texts.T + patches.shifts[there]) * patches.scales[there]).max(axis=0)
+    logits = patches.logits(texts, there).max(axis=0)
     name = names.canonical(found.name or "")
     return Found(found.box, name, float(expit(logits.max())), _ranked(logits, phrases, name), second_score=found.score)

@@ -12,9 +12,8 @@ from PIL import Image
 
 from groundmill import masks
 from groundmill.annotators.interfaces import Found, Segmenter
-from groundmill.annotators.networks import check_type, inference, load_network
+from groundmill.annotators.networks import check_type, encoded_once, inference, load_network
 from groundmill.geometry import Box, Point, as_box, clip, suppress_duplicates
-from groundmill.hashing import sha256_bytes
 from groundmill.masks import Mask
 from groundmill.models import ModelRef, best_device
 from groundmill.settings.base import Text
@@ -99,16 +98,14 @@ class _Sam:
 
     @inference
     def embed(self, picture: Image.Image) -> torch.Tensor:
+        return encoded_once(picture, self._encode, self._embeddings, CACHED_PICTURES)
+
+    def _encode(self, picture: Image.Image) -> torch.Tensor:
         from groundmill.precision import autocast
 
-        key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
-        if key not in self._embeddings:
-            pixels = padded_pixels(self._images, picture, self._size_px)
-            with autocast(self._network.device, self._precision):
-                self._embeddings[key] = self._network.get_image_embeddings(pixels.to(self._network.device)).float()
-            if len(self._embeddings) > CACHED_PICTURES:
-                self._embeddings.popitem(last=False)
-        return self._embeddings[key]
+        pixels = padded_pixels(self._images, picture, self._size_px)
+        with autocast(self._network.device, self._precision):
+            return self._network.get_image_embeddings(pixels.to(self._network.device)).float()
 
     @inference
     def decode(

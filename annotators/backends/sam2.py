@@ -7,9 +7,8 @@ from typing import Any
 from PIL import Image
 
 from groundmill.annotators.interfaces import Tracker
-from groundmill.annotators.networks import check_type, inference, load_network
+from groundmill.annotators.networks import check_type, encoded_once, inference, load_network
 from groundmill.geometry import Box
-from groundmill.hashing import sha256_bytes
 from groundmill.masks import Mask
 from groundmill.models import ModelRef
 from groundmill.settings.base import Text
@@ -91,12 +90,7 @@ class MemoryTracker(Tracker):
         return _mask_of(logits, picture), (stability * output.object_score_logits.sigmoid()).item()
 
     def _encoded(self, picture: Image.Image) -> dict[str, Any]:
-        key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
-        if key not in self._features:
-            self._features[key] = self._encode(picture)
-            if len(self._features) > CACHED_PICTURES:
-                self._features.popitem(last=False)
-        return self._features[key]
+        return encoded_once(picture, self._encode, self._features, CACHED_PICTURES)
 
     def _encode(self, picture: Image.Image) -> dict[str, Any]:
         from groundmill.precision import autocast

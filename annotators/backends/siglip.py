@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 from groundmill.annotators.interfaces import Found, Recogniser, Region
 from groundmill.annotators.networks import check_type, inference, load_network
-from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors
+from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
 from groundmill.models import ModelRef
 from groundmill.names.common import common_objects
 from groundmill.records import Term
@@ -68,7 +68,7 @@ class SiglipRecogniser(Recogniser):
         from torch.nn.functional import normalize
 
         prompts = [
-            (number, prompt.format(article="an" if phrase[0] in "aeiou" else "a", phrase=phrase))
+            (number, prompt_for(phrase, prompt))
             for number, phrase in enumerate(phrases)
             for prompt in ([PROMPT, TOY_PROMPT] if phrase in common_objects().edible else [PROMPT])
         ]

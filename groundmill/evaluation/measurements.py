@@ -29,7 +29,8 @@ def fitted_pictures(cases: Sequence[Case], settings: DecideSettings) -> int:
     seen = 0
     for case in cases:
         in_force = (calibration_for("labels", track, settings) for track in evidence_in(case.labels))
-        seen += len(case.picture_hashes & {each for fitted in in_force if fitted for each in fitted.pictures.split()})
+        lists = {fitted.pictures for fitted in in_force if fitted}  # most tracks share one
+        seen += len(case.picture_hashes & {each for listed in lists for each in listed.split()})
     return seen
 
 
