@@ -8,10 +8,10 @@ from PIL import Image, ImageDraw, ImageStat
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from groundmill import masks
-from groundmill.geometry import Box, centre, clip, share_inside
-from groundmill.masks import Mask
-from groundmill.records import Detection, Segment
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.records.geometry import Box, centre, clip, share_inside
+from groundmill.records.labels import Detection, Segment
 
 # A little context helps a small VLM. Fading the background out made it worse.
 CONTEXT = 1.25

@@ -11,10 +11,10 @@ from typing import Any, ClassVar
 
 from PIL import Image
 
-from groundmill.geometry import Box
-from groundmill.masks import Mask
-from groundmill.models import ModelRef
-from groundmill.records import Frame, NameScore, Term
+from groundmill.imaging.masks import Mask
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import Box
+from groundmill.records.labels import Frame, NameScore, Term
 from groundmill.settings.base import Text
 from groundmill.settings.schema import Profile, StageSettings
 

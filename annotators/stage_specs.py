@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from groundmill.annotators.backends import backend_class
 from groundmill.annotators.interfaces import Backend, Detector, Tracker
 from groundmill.errors import BadInput
-from groundmill.models import ModelRef, best_device, pin
-from groundmill.records import EpisodeLabels
+from groundmill.models.refs import ModelRef, best_device, pin
+from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.operating import VllmSettings
 from groundmill.settings.profiles import PROFILE_BACKENDS
 from groundmill.settings.schema import Settings, StageSettings
@@ -16,7 +16,7 @@ from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import validate
 
 if TYPE_CHECKING:
-    from groundmill.vlm.identity import Files
+    from groundmill.models.vlm.identity import Files
 
 StageFunction = Callable[[EpisodeLabels, str], None]  # fills in the labels; the string is the stage's key
 
@@ -48,7 +48,7 @@ class StageSpec:
         """What its model computes in on this machine. A server does not say."""
         if not (self.loads_weights and self.backend.needs_model):
             return None
-        from groundmill.precision import precision_on
+        from groundmill.models.precision import precision_on
 
         return precision_on(best_device(), self.settings.precision) if self.backend.follows_precision else "fp32"
 
@@ -121,9 +121,9 @@ def stage_spec(workspace: Workspace, stage: str, *, download: bool, lake: "Files
 
 def _served_revision(stage: str, settings: StageSettings, name: str, first: str, lake: "Files", may_ask: bool) -> str:
     """A server that is down is taken to be unchanged: `check_reachable` stops a run that needs it."""
-    from groundmill.vlm.apis import ApiModel
-    from groundmill.vlm.identity import served_revision
-    from groundmill.vlm.served import is_serving
+    from groundmill.models.vlm.identity import served_revision
+    from groundmill.models.vlm.providers import ApiModel
+    from groundmill.models.vlm.served import is_serving
 
     urls = [url for url in settings.urls if may_ask and is_serving(name, url, settings.api_key_env)]
     servers = [ApiModel("openai", name, url, settings.api_key_env) for url in urls]
@@ -132,7 +132,7 @@ def _served_revision(stage: str, settings: StageSettings, name: str, first: str,
 
 def check_reachable(spec: StageSpec) -> None:
     if spec.model and spec.settings.urls:
-        from groundmill.vlm.served import check_server
+        from groundmill.models.vlm.served import check_server
 
         try:
             check_server(spec.model.name, spec.settings.urls, spec.settings.api_key_env)
@@ -141,8 +141,9 @@ def check_reachable(spec: StageSpec) -> None:
 
 
 def load_stage(spec: StageSpec) -> StageFunction:
-    from groundmill.annotators import stages, tracking
+    from groundmill.annotators import stages
     from groundmill.annotators.backends.sam import SamProposer
+    from groundmill.annotators.segment import stage
 
     others = dict(spec.other_models or {})
     proposals_model = others.pop("proposals_model", None)  # the stage's, whatever the detector
@@ -151,7 +152,7 @@ def load_stage(spec: StageSpec) -> StageFunction:
     functions: dict[str, StageFunction] = {
         "vocabulary": lambda labels, key: stages.list_vocabulary(labels, backend),
         "detect": lambda labels, key: stages.detect(labels, backend, proposer, spec.keyframe_stride, key),
-        "segment": lambda labels, key: tracking.segment(labels, backend),
+        "segment": lambda labels, key: stage.segment(labels, backend),
         "recognise": lambda labels, key: stages.recognise(labels, backend),
         "verify": lambda labels, key: stages.verify(labels, backend),
     }

@@ -10,20 +10,21 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from groundmill import masks, names
+from groundmill import names
 from groundmill.annotators.backends.sam import SamProposer
-from groundmill.annotators.confidence import verdict_matters
 from groundmill.annotators.crops import crop_of
-from groundmill.annotators.evidence import Evidence, Sighting, evidence_in
-from groundmill.annotators.instruction_nouns import instruction_nouns
+from groundmill.annotators.decide.confidence import verdict_matters
+from groundmill.annotators.decide.evidence import Evidence, Sighting, evidence_in
+from groundmill.annotators.decide.naming import could_be_a_thing, kind_of
+from groundmill.annotators.decide.overlaps import PART_SHARE
 from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, Found, Lister, Recogniser, Region, Verifier
-from groundmill.annotators.naming import could_be_a_thing, kind_of
-from groundmill.annotators.overlaps import PART_SHARE
+from groundmill.annotators.motion.thumbnails import Viewpoint, shrink, small_size
 from groundmill.annotators.unchanged import FirstSightings
-from groundmill.annotators.witness.pictures import Viewpoint, shrink, small_size
-from groundmill.geometry import Size, area, edges_touched, iou
-from groundmill.hashing import digest
-from groundmill.records import Concept, Detection, EpisodeLabels, Frame, Search, Term, Verdict
+from groundmill.annotators.vocabulary import instruction_nouns
+from groundmill.imaging import masks
+from groundmill.records.geometry import Size, area, edges_touched, iou
+from groundmill.records.labels import Concept, Detection, EpisodeLabels, Frame, Search, Term, Verdict
+from groundmill.util.hashing import digest
 
 SAME_THING_IOU = 0.7
 # Proposals that touch the picture's edge are mostly scraps of wall, table and robot.

@@ -15,10 +15,10 @@ import platformdirs
 from numpy.typing import NDArray
 
 from groundmill import names
-from groundmill.hashing import digest
-from groundmill.models import ModelRef, pin
+from groundmill.models.refs import ModelRef, pin
 from groundmill.names.common import common_objects
-from groundmill.records import Term
+from groundmill.records.labels import Term
+from groundmill.util.hashing import digest
 
 Vectors = NDArray[np.float32]  # one of unit length in each row
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.annotators.interfaces import Region
-from groundmill.geometry import iou
-from groundmill.vlm import Prompt, Reply
+from groundmill.models.vlm import Prompt, Reply
+from groundmill.records.geometry import iou
 
 SAME_PLACE_IOU = 0.9
 THUMBNAIL_SIDE_PX = 24

@@ -16,12 +16,12 @@ from timing import run_groundmill
 
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import StageResult
-from groundmill.records import EpisodeLabels
+from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.workspace import Workspace
-from groundmill.sources.recording_source import RecordingSource
+from groundmill.sources.recordings.source import RecordingSource
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.planning import Job
-from groundmill.tasks.waves import waves_of
+from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.waves import waves_of
 from groundmill.tasks.worker import ReadingWorker, Work
 
 EPISODES_PER_COMMIT = 250

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import av
 
-from groundmill.annotators.keyframes import keyframes_of
+from groundmill.annotators.keyframes.from_actions import keyframes_of
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
-from groundmill.sources import open_source, video
-from groundmill.sources.lerobot import dataset
+from groundmill.sources import open_source
+from groundmill.sources.files import video
+from groundmill.sources.recordings.lerobot import dataset
 
 REPEATS = 3
 # What LeRobotDataset calls for each camera of an item. It refuses datasets of v2, so the call is made directly.

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.conftest import prefect_server
-from tests.kills import arena
+from tests.support.kill_harness import arena
 
 
 def main() -> None:

@@ -13,16 +13,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from groundmill.annotators.backends.owlvit import OwlVitDetector
-from groundmill.annotators.frames import extract_frames
+from groundmill.annotators.keyframes.stage import extract_frames
+from groundmill.annotators.motion.stage import witness
 from groundmill.annotators.stage_specs import load_stage, stage_spec
-from groundmill.annotators.witness.stage import witness
 from groundmill.errors import Unreadable
-from groundmill.evaluation.cases import LabelledSet
-from groundmill.evaluation.fitting import fit, fold_settings
-from groundmill.evaluation.labelled_frames import LabelledFrames, episode_cases
-from groundmill.evaluation.scores import SettingsFor, decided, judge_answers, score_boxes
-from groundmill.evaluation.truth import Case
-from groundmill.records import EpisodeLabels
+from groundmill.quality.calibration import fit, fold_settings
+from groundmill.quality.labelled_frames import LabelledFrames, episode_cases
+from groundmill.quality.labelled_set import LabelledSet
+from groundmill.quality.metrics import SettingsFor, decided, judge_answers, score_boxes
+from groundmill.quality.truth import Case
+from groundmill.records.labels import EpisodeLabels
 from groundmill.release.error_rates import accuracy_of
 from groundmill.settings.calibration import Calibration
 from groundmill.settings.profiles import ANNOTATOR_STAGES

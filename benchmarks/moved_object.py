@@ -11,15 +11,15 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from groundmill.annotators.decide import decide
-from groundmill.annotators.witness.stage import witness
-from groundmill.geometry import Box, iou
+from groundmill.annotators.decide.stage import decide
+from groundmill.annotators.motion.stage import witness
+from groundmill.lake.commits import Lake
 from groundmill.lake.labels import Results
-from groundmill.lake.store import Lake
-from groundmill.records import STAGE_TABLES, STAGES, EpisodeLabels
+from groundmill.records.geometry import Box, iou
+from groundmill.records.labels import STAGE_TABLES, STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source
-from groundmill.sources.recording_source import RecordingSource
+from groundmill.sources.recordings.source import RecordingSource
 
 RIGHT_IOU = 0.5
 

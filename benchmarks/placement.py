@@ -13,15 +13,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import cKDTree
 
-from groundmill import geometry
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records import Scene, Turn
-from groundmill.release.generate import questions_about
+from groundmill.records import geometry
+from groundmill.records.labels import Scene, Turn
+from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.answers import parse_coordinates
-from groundmill.scoring.measurements import with_measurements
 from groundmill.scoring.places import zones
 from groundmill.scoring.queries import Query
+from groundmill.scoring.scene_features import with_measurements
 from groundmill.simulator.clutter import TABLE_END_X_M, Clutter, cluttered_table
 
 TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 3, "fits: yes": 1, "fits: no": 3}

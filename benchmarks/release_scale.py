@@ -6,8 +6,8 @@ from pathlib import Path
 from synthetic_lake import write_workspace
 from timing import Taken, run_groundmill
 
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
-from groundmill.lake.storage import Storage
 from groundmill.qa_templates.registry import FAMILIES
 from groundmill.release.manifest import read_manifest
 

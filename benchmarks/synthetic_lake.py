@@ -15,12 +15,11 @@ import cv2
 import numpy as np
 from pycocotools import mask as coco_mask
 
-from groundmill import masks
-from groundmill.hashing import digest, frame_id_of
+from groundmill.imaging import masks
+from groundmill.lake.commits import Lake
 from groundmill.lake.labels import LabelWriter
-from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.records import (
+from groundmill.records.labels import (
     ArmPath,
     Contact,
     ConversationTurn,
@@ -36,7 +35,8 @@ from groundmill.records import (
 )
 from groundmill.simulator.clutter import cluttered_table
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.waves import waves_of
+from groundmill.tasks.planning.waves import waves_of
+from groundmill.util.hashing import digest, frame_id_of
 
 WIDTH, HEIGHT = 640, 480
 CAMERAS, KEYFRAMES = ("front", "side"), 3

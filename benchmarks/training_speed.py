@@ -17,14 +17,14 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForImageTextToText, Trainer, TrainerCallback, TrainingArguments
 
-from groundmill.models import pin
+from groundmill.models.refs import pin
+from groundmill.models.vlm.prompting import load_processor
 from groundmill.settings.profiles import SMALL_VLM, training_settings
 from groundmill.settings.schema import Settings
 from groundmill.training import loop
-from groundmill.training.conversation import NO_LABEL, ConversationEncoder
+from groundmill.training.data.samples import stream_samples
+from groundmill.training.data.tokenise import NO_LABEL, ConversationEncoder
 from groundmill.training.job import Position, TrainingJob
-from groundmill.training.samples import stream_samples
-from groundmill.vlm.prompting import load_processor
 
 
 class Clock(TrainerCallback):

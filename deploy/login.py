@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from groundmill.progress import say
 from groundmill.settings.private import lasting_token
+from groundmill.util.progress import say
 
 ENV_FILE = ".env"
 URL, CLIENT_LOGIN, SERVER_LOGIN = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_AUTH_STRING"

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from groundmill.deploy.leash import end_with_this_process
 from groundmill.deploy.login import CLIENT_LOGIN, ENV_FILE, SERVER_LOGIN, URL, login_for, published
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.progress import say
 from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import say
 
 HOST = "127.0.0.1"
 STARTUP_TIMEOUT_S = 180

@@ -9,21 +9,21 @@ from pydantic import Field
 from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
-from groundmill.progress import say
-from groundmill.release.funnel import annotation_funnel
-from groundmill.release.report import sample_scenes, write_pilot_report
+from groundmill.release.report.funnel import annotation_funnel
+from groundmill.release.report.page import sample_scenes, write_pilot_report
 from groundmill.settings.private import private_folder
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.backfill import hold_back_growing, list_new_datasets, worth_trying
+from groundmill.tasks.annotate import annotate_episodes, rebuilding_damage, scan_task
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import holding
-from groundmill.tasks.out_of_reach import summary_of
-from groundmill.tasks.planning import Job
+from groundmill.tasks.planning.backfill import hold_back_growing, list_new_datasets, worth_trying
+from groundmill.tasks.planning.out_of_reach import summary_of
+from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.waves import across_datasets
 from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
-from groundmill.tasks.steps import annotate_episodes, rebuilding_damage, scan_task
-from groundmill.tasks.waves import across_datasets
+from groundmill.util.progress import say
 
 PILOT_REPORT = "reports/pilot.html"
 MAX_EPISODES_IN_PILOT_REPORT = 50

@@ -8,20 +8,20 @@ from pydantic import Field
 
 from groundmill.errors import GroundmillError
 from groundmill.flows.fine_tune import fine_tune
-from groundmill.lake.store import Lake
-from groundmill.progress import say
+from groundmill.lake.commits import Lake
 from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.annotate import annotate_episodes, publish_release, rebuilding_damage, redecide, scan_task
 from groundmill.tasks.failed_share import check_failed_share
-from groundmill.tasks.out_of_reach import summary_of
-from groundmill.tasks.planning import Job, stored_plan
+from groundmill.tasks.planning.out_of_reach import summary_of
+from groundmill.tasks.planning.plan import Job, stored_plan
+from groundmill.tasks.release import training_deployment, trigger_training
 from groundmill.tasks.run_records import recorded_run
-from groundmill.tasks.steps import annotate_episodes, publish_release, rebuilding_damage, redecide, scan_task
-from groundmill.tasks.trigger import training_deployment, trigger_training
+from groundmill.util.progress import say
 
 
 @flow(name="build-release", persist_result=False)

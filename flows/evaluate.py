@@ -5,10 +5,10 @@ from prefect import flow, task
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun, Outcome
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.artifacts import leave_scores
-from groundmill.tasks.asking import RayAsker
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.steps import UNCACHED
+from groundmill.tasks.evaluate import RayAsker
 
 
 @task(name="ask and score", **UNCACHED)

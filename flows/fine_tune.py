@@ -6,14 +6,13 @@ from typing import Annotated
 from prefect import flow
 from pydantic import Field
 
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
-from groundmill.lake.storage import Storage
-from groundmill.progress import say
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_training_summary
-from groundmill.tasks.fine_tuning import (
+from groundmill.tasks.train import (
     FineTuner,
     benchmarks_for,
     check_destination,
@@ -22,6 +21,7 @@ from groundmill.tasks.fine_tuning import (
     turn_to_train,
 )
 from groundmill.training.studies import TrainedModel
+from groundmill.util.progress import say
 
 
 @flow(name="fine-tune", persist_result=False)

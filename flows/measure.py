@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from prefect import flow
 
-from groundmill.evaluation.scores import BoxScore, score_boxes
-from groundmill.evaluation.smoke import demo_frames
 from groundmill.lake.tables import PlannedEpisode
+from groundmill.quality.metrics import BoxScore, score_boxes
+from groundmill.quality.smoke import demo_frames
 from groundmill.settings.schema import DatasetSettings, DecideSettings, Profile
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.planning import Job
-from groundmill.tasks.steps import annotate_episodes, scan_task
+from groundmill.tasks.annotate import annotate_episodes, scan_task
+from groundmill.tasks.planning.plan import Job
 
 
 def blind_workspace(workspace: Workspace, dataset: DatasetSettings) -> Workspace:

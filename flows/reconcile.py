@@ -6,20 +6,19 @@ from pathlib import Path
 from prefect import flow
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.held_out import can_be_marked
+from groundmill.evaluation.benchmarks.held_out import can_be_marked
 from groundmill.flows.build_release import build_release
 from groundmill.flows.studies import Gpus
-from groundmill.hashing import digest
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release, latest_releases
-from groundmill.lake.storage import Storage
-from groundmill.progress import say
 from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.training import MergeMethod
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_reconciliation
-from groundmill.tasks.fine_tuning import (
+from groundmill.tasks.reconciling import Stages, held_out_of_all
+from groundmill.tasks.train import (
     base_model,
     benchmarks_for,
     check_free_of_benchmarks,
@@ -27,10 +26,11 @@ from groundmill.tasks.fine_tuning import (
     trainable_manifest,
     turn_to_train,
 )
-from groundmill.tasks.reconciling import Stages, held_out_of_all
+from groundmill.training.data.samples import CAN_BE_MARKED, count_training_samples
 from groundmill.training.report import write_reconciliation_report
-from groundmill.training.samples import CAN_BE_MARKED, count_training_samples
 from groundmill.training.studies import Reconciliation
+from groundmill.util.hashing import digest
+from groundmill.util.progress import say
 
 
 @flow(name="scaffold-specialise-reconcile", persist_result=False)

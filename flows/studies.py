@@ -8,18 +8,18 @@ from prefect import flow
 from pydantic import Field
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.harness.catalogue import HELD_OUT
-from groundmill.hashing import digest
+from groundmill.evaluation.harness.registry import HELD_OUT
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
-from groundmill.lake.storage import Storage
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_scores
-from groundmill.tasks.fine_tuning import FineTuner, benchmarks_for, check_not_trained_on, training_job, turn_to_train
+from groundmill.tasks.train import FineTuner, benchmarks_for, check_not_trained_on, training_job, turn_to_train
 from groundmill.training.job import TrainingJob
 from groundmill.training.report import write_study_report
 from groundmill.training.studies import Study
+from groundmill.util.hashing import digest
 
 SWEEP_FACTORS = (0.25, 0.5, 1, 2)  # of the recipe's own rate
 Gpus = Annotated[int, Field(ge=0)]

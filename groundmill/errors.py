@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from groundmill.printable import printable
+from groundmill.util.printable import printable
 
 
 class GroundmillError(Exception):

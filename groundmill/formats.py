@@ -1,11 +1,9 @@
 """The public interface for reading a format of your own. docs/own-format.md has an example."""
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.hashing import digest
-from groundmill.recordings import CameraGeometry
-from groundmill.records import ArmPath, GripperEvent
-from groundmill.sources.pictures import decode_picture
-from groundmill.sources.readers import (
+from groundmill.records.labels import ArmPath, GripperEvent
+from groundmill.records.recording import CameraGeometry
+from groundmill.sources.base import (
     Label,
     LabelledExample,
     LabelledPicture,
@@ -13,6 +11,8 @@ from groundmill.sources.readers import (
     RawEpisode,
     RecordingReader,
 )
+from groundmill.sources.files.images import decode_picture
+from groundmill.util.hashing import digest
 
 __all__ = [
     "ArmPath",

@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from groundmill import masks, names
-from groundmill.geometry import area, edges_touched
+from groundmill import names
+from groundmill.imaging import masks
 from groundmill.names import affordances
-from groundmill.records import SceneObject
+from groundmill.records.geometry import area, edges_touched
+from groundmill.records.labels import SceneObject
+from groundmill.scoring.ambiguity import named
+from groundmill.scoring.context import View
 from groundmill.scoring.queries import Query
-from groundmill.scoring.rivals import named
-from groundmill.scoring.view import View
 
 Item = TypeVar("Item")
 

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 
-from groundmill.hashing import digest
 from groundmill.names import affordances
 from groundmill.qa_templates.base import Proposal, Subject
 from groundmill.scoring.queries import Query, Referent, Relation, RelationKind
+from groundmill.util.hashing import digest
 
 NAMES_PER_FRAME = 6
 _AXES: tuple[tuple[RelationKind, RelationKind], ...] = (

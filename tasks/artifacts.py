@@ -11,7 +11,7 @@ from groundmill.evaluation.harness.results import Result
 from groundmill.lake.releases import REPORT_FILE
 from groundmill.release.manifest import Manifest
 from groundmill.release.markdown import table, text
-from groundmill.tasks.status import EPISODE_STATES
+from groundmill.tasks.planning.status import EPISODE_STATES
 from groundmill.training.studies import Reconciliation, TrainedModel
 
 UPDATE_EVERY_S = 5.0

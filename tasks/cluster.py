@@ -22,12 +22,12 @@ from filelock import FileLock, Timeout
 
 import groundmill
 from groundmill.errors import BadInput, OutOfTime, brief
-from groundmill.models import ModelRef
-from groundmill.progress import say
+from groundmill.models.refs import ModelRef
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.environment import cluster_address
-from groundmill.tasks.sizing import Node
+from groundmill.tasks.executors.sizing import Node
+from groundmill.util.progress import say
 
 STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
 MAX_STORE_BYTES = 2 * 2**30  # the most that Ray takes on macOS
@@ -145,7 +145,7 @@ class Cluster:
 
     def nodes_for(self, models: Iterable[ModelRef]) -> list[Node]:
         """Those that have the models' weights, once they have been sent."""
-        from groundmill.tasks.nodes import cluster_nodes, send_model
+        from groundmill.tasks.executors.nodes import cluster_nodes, send_model
 
         nodes = cluster_nodes()
         for model in models if cluster_address() else ():

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from groundmill.annotators.stage_specs import StageSpec, stage_spec
 from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.lake.commits import Lake
 from groundmill.lake.repair import check_commits, find_damage
-from groundmill.lake.store import Lake
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source, why_no_pictures
-from groundmill.sources.labelled_source import LabelledSource
-from groundmill.sources.locations import open_files
+from groundmill.sources.files.locations import open_files
+from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
+from groundmill.tasks.executors.nodes import cluster_nodes, on_each, sample_file
 from groundmill.tasks.node_checks import Expectations, Finding, attempt, check_node, versions
-from groundmill.tasks.nodes import cluster_nodes, on_each, sample_file
 
 LOW_DISK_BYTES = 10 * 10**9
 

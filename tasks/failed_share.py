@@ -5,11 +5,11 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from groundmill.errors import GroundmillError
+from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect, rows
-from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.progress import say
 from groundmill.settings.schema import Settings
+from groundmill.util.progress import say
 
 DEFAULT_SHARE = 0.1
 # So few say nothing of a share: one bad episode of five must not stop a pilot.

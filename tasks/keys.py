@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from groundmill.annotators.confidence import shipped_calibrations
+from groundmill.annotators.decide.confidence import shipped_calibrations
 from groundmill.annotators.stage_specs import StageSpec, stage_settings
-from groundmill.hashing import digest
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import LEXICON_HASH
 from groundmill.names.common import common_objects
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DecideSettings, Settings
 from groundmill.sources import Source
-from groundmill.sources.labelled_source import LabelledSource
+from groundmill.sources.labelled.source import LabelledSource
+from groundmill.util.hashing import digest
 
 # Raise a stage's number when a change to its code changes its output. That stage and the later ones then run again.
 # A backend has a version of its own.

@@ -13,9 +13,9 @@ from typing import Literal
 
 from groundmill.annotators.stage_specs import StageSpec, check_reachable
 from groundmill.errors import BadInput, brief
-from groundmill.models import ModelRef
-from groundmill.sources.files import DatasetFiles
-from groundmill.tasks.nodes import read_a_byte
+from groundmill.models.refs import ModelRef
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.tasks.executors.nodes import read_a_byte
 
 Status = Literal["ok", "warning", "failed"]
 # Another version of these could give other labels for the same key.

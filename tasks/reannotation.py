@@ -7,7 +7,7 @@ from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.tasks.planning import Job
+from groundmill.tasks.planning.plan import Job
 
 _FINISHED = "SELECT dataset, episode, stage, key, models FROM raw.current WHERE status = 'done'"
 # A detector's result without its searches was made before objects were tracked.

@@ -7,23 +7,23 @@ from pathlib import Path
 from prefect import task
 
 from groundmill.evaluation.benchmark import Benchmark
-from groundmill.evaluation.harness.catalogue import HELD_OUT
+from groundmill.evaluation.benchmarks.held_out import load_held_out
 from groundmill.evaluation.harness.options import Protocol
+from groundmill.evaluation.harness.registry import HELD_OUT
 from groundmill.evaluation.harness.results import Estimate, Evaluated
 from groundmill.evaluation.harness.statistics import compare
-from groundmill.evaluation.held_out import load_held_out
-from groundmill.evaluation.own_questions import OWN_CONVENTION, weakest
-from groundmill.hashing import digest
-from groundmill.lake.storage import Storage
-from groundmill.models import ModelRef, pin
+from groundmill.evaluation.prompts import OWN_CONVENTION, weakest
+from groundmill.lake.files import Storage
+from groundmill.models.refs import ModelRef, pin
 from groundmill.settings.training import MergeMethod, TrainingSettings
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.fine_tuning import FineTuner, training_job
-from groundmill.tasks.launch import merge_on_ray
-from groundmill.tasks.steps import UNCACHED
+from groundmill.tasks.executors.ray_train import merge_on_ray
+from groundmill.tasks.train import FineTuner, training_job
 from groundmill.training.merging.job import RECORD_FILE, Merge
 from groundmill.training.studies import ScoredStage
+from groundmill.util.hashing import digest
 
 merge_task = task(name="merge", **UNCACHED)(merge_on_ray)
 

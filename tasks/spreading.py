@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from groundmill.errors import GroundmillError, brief
-from groundmill.progress import say
 from groundmill.release.spreading import Item, Result
 from groundmill.tasks.cluster import Cluster
+from groundmill.util.progress import say
 
 MAX_FRAMES_IN_DRIVER = 1000  # starting Ray would take as long as it saved
 SPARE_SHARE = 0.5  # of the cores: work that waits its turn, so that none is idle while the driver reads or writes

@@ -6,18 +6,18 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from groundmill.annotators.frames import extract_frames, picture_problems
+from groundmill.annotators.keyframes.stage import extract_frames, picture_problems
+from groundmill.annotators.motion.stage import witness
 from groundmill.annotators.stage_specs import StageFunction, StageSpec, load_stage
-from groundmill.annotators.witness.stage import witness
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown, Unreadable, brief, may_pass
 from groundmill.lake.tables import StageResult
-from groundmill.models import ModelRef
-from groundmill.records import EpisodeLabels
+from groundmill.models.refs import ModelRef
+from groundmill.models.vlm.vllm_server import Replica
+from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import KeyframeSettings
 from groundmill.sources import Source
-from groundmill.sources.labelled_source import LabelledSource
-from groundmill.sources.recording_source import RecordingSource
-from groundmill.vlm.replica import Replica
+from groundmill.sources.labelled.source import LabelledSource
+from groundmill.sources.recordings.source import RecordingSource
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import pytest
 from huggingface_hub import constants
 
 import groundmill.tasks  # noqa: F401  (telemetry off, before anything imports Ray or Prefect)
-from tests.real_server import real_server  # noqa: F401  (a fixture)
-from tests.scripted_server import unused_port
+from tests.support.real_server import real_server  # noqa: F401  (a fixture)
+from tests.support.scripted_server import unused_port
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
@@ -87,7 +87,7 @@ def prefect_url(tmp_path_factory):
 @pytest.fixture
 def s3_lake(tmp_path_factory, monkeypatch):
     """The URL of a new lake on a real S3 server, at which the AWS variables point."""
-    from tests.object_stores import BUCKET, KEY, REGION, SECRET, seaweed_serving
+    from tests.support.object_stores import BUCKET, KEY, REGION, SECRET, seaweed_serving
 
     if not (weed := shutil.which("weed")):
         pytest.skip("no `weed` on PATH: install seaweedfs from conda-forge to test against S3")

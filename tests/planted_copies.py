@@ -10,16 +10,16 @@ from pathlib import Path
 import av
 from PIL import ExifTags, Image, ImageOps
 
-from groundmill.frames import make_frame, shared_picture
-from groundmill.recordings import CameraGeometry
-from groundmill.records import EpisodeLabels, Keyframe
+from groundmill.imaging.frame_encoding import make_frame, shared_picture
+from groundmill.imaging.perceptual_hashes import perceptual_hash
+from groundmill.records.labels import EpisodeLabels, Keyframe
+from groundmill.records.recording import CameraGeometry
 from groundmill.release.exclusion import Benchmarks, hash_benchmark
 from groundmill.release.exclusion.findings import Findings
 from groundmill.release.exclusion.matching import BenchmarkHashes
-from groundmill.release.held_out_pictures import HeldOutPicture, HeldOutPictures
-from groundmill.release.picture_hashes import perceptual_hash
+from groundmill.release.select.validation_images import HeldOutPicture, HeldOutPictures
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.pictures import decode_picture, is_plain_rgb
+from groundmill.sources.files.images import decode_picture, is_plain_rgb
 
 
 def encoded(picture, image_format="JPEG", **options):

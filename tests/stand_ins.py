@@ -13,7 +13,7 @@ from scipy import ndimage
 from groundmill import names
 from groundmill.annotators import interfaces
 from groundmill.annotators.interfaces import Found
-from tests.lerobot_writer import COLOURS, identify
+from tests.support.lerobot_writer import COLOURS, identify
 
 STAGES = {
     "detect": {"backend": "tests.stand_ins:Detector"},

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.evaluation import lmms
-from groundmill.evaluation.lmms import run_lmms_eval
-from tests.scripted_server import completion, scripted_server
+from groundmill.evaluation.benchmarks import lmms
+from groundmill.evaluation.benchmarks.lmms import run_lmms_eval
+from tests.support.scripted_server import completion, scripted_server
 
 KEY = "sk-made-up-0123456789abcdef"
 FAILED = "[LMMS_EVAL_REQUEST_FAILED after 5 retries] Error code: 401 - Incorrect key: Bearer "
@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch):
     site = tmp_path / "site"
     (site / "lmms_eval-0.7.3.dist-info").mkdir(parents=True)
     (site / "lmms_eval-0.7.3.dist-info" / "METADATA").write_text("Name: lmms_eval\nVersion: 0.7.3\n")
-    shutil.copy(Path(__file__).with_name("lmms_eval_stand_in.py"), site / "lmms_eval.py")
+    shutil.copy(Path(__file__).parent / "support/lmms_eval_stand_in.py", site / "lmms_eval.py")
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("STAND_IN", str(tmp_path / "script.json"))
 

@@ -13,14 +13,14 @@ import pytest
 import torch
 from PIL import Image
 
-from groundmill.annotators.backends import _grounding_dino_child
-from groundmill.annotators.backends._grounding_dino_child import Refused, check_weights, read_checkpoint
-from groundmill.annotators.backends.original_grounding_dino import BERT_TOKENS, OriginalGroundingDinoDetector
+from groundmill.annotators.backends import _grounding_dino_server
+from groundmill.annotators.backends._grounding_dino_server import Refused, check_weights, read_checkpoint
+from groundmill.annotators.backends.grounding_dino_pth import BERT_TOKENS, OriginalGroundingDinoDetector
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.geometry import unit_cxcywh_to_box
-from groundmill.models import ModelRef
-from groundmill.records import Term
-from tests.tiny_models import noise_picture, tiny_bert_tokenizer
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import unit_cxcywh_to_box
+from groundmill.records.labels import Term
+from tests.support.tiny_models import noise_picture, tiny_bert_tokenizer
 
 VOCABULARY = tiny_bert_tokenizer().get_vocab()
 FIRST_LAYER = "backbone.0.patch_embed.proj.weight"
@@ -213,7 +213,7 @@ with open("reference.json", "w") as file:
 
 @pytest.mark.slow
 @pytest.mark.skipif(not os.environ.get("GROUNDINGDINO_PYTHON"), reason="GROUNDINGDINO_PYTHON is not set")
-@pytest.mark.parametrize("config_name", _grounding_dino_child.CONFIGS.values())
+@pytest.mark.parametrize("config_name", _grounding_dino_server.CONFIGS.values())
 def test_the_real_package_gives_what_it_gives_alone(tmp_path, checkpoint, config_name):
     python = Path(os.environ["GROUNDINGDINO_PYTHON"]).absolute()
     picture = noise_picture(640, 48)  # a strip, since a square would take a CPU ten times as long

@@ -11,12 +11,12 @@ from PIL import Image
 from safetensors.torch import load_file
 from transformers import SamConfig, SamImageProcessor, SamModel, SamProcessor
 
-from groundmill.annotators.backends.original_sam import OriginalSamSegmenter, network_for
 from groundmill.annotators.backends.sam import SamSegmenter
+from groundmill.annotators.backends.sam_pth import OriginalSamSegmenter, network_for
 from groundmill.errors import BadInput
-from groundmill.models import ModelRef, pin
+from groundmill.models.refs import ModelRef, pin
 from groundmill.settings.schema import StageSettings
-from tests.tiny_models import noise_picture
+from tests.support.tiny_models import noise_picture
 
 segment_anything = pytest.importorskip("segment_anything")
 

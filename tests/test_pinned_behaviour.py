@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 from huggingface_hub import constants
 
-from groundmill.hashing import digest
 from groundmill.release.manifest import read_manifest
 from groundmill.settings.workspace import Workspace
 from groundmill.simulator.truth import DEMO_DATASET
-from groundmill.tasks.planning import Job
-from tests.releases import build
-from tests.workspaces import Mill
+from groundmill.tasks.planning.plan import Job
+from groundmill.util.hashing import digest
+from tests.support.releases import build
+from tests.support.workspaces import Mill
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 RECORDING = {"name": "tabletop", "path": str(DEMO_DATASET), "max_episodes": 1}

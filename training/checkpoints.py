@@ -10,7 +10,7 @@ import torch.distributed.checkpoint as dcp
 from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, set_optimizer_state_dict
 
 from groundmill.training.job import Progress
-from groundmill.training.network import ranks, trained_weights
+from groundmill.training.model import ranks, trained_weights
 
 _PROGRESS = "progress.json"  # written last: a checkpoint without it does not count
 

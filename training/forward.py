@@ -5,11 +5,11 @@ from typing import Any
 
 import torch
 
-from groundmill.training.conversation import ConversationEncoder
-from groundmill.training.network import language_model_of, ranks
-from groundmill.training.packing import Row, answer_logits, pack
-from groundmill.training.samples import Sample
-from groundmill.vlm.features import VisionFeatures
+from groundmill.models.vlm.features import VisionFeatures
+from groundmill.training.data.packing import Row, answer_logits, pack
+from groundmill.training.data.samples import Sample
+from groundmill.training.data.tokenise import ConversationEncoder
+from groundmill.training.model import language_model_of, ranks
 
 FILLER = Sample("filler", (), (("a", "a"),))  # for a rank with nothing to do in a pass; its loss counts for nothing
 

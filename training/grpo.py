@@ -8,18 +8,18 @@ from dataclasses import dataclass
 import torch
 import torch.distributed as dist
 
-from groundmill.hashing import digest
+from groundmill.models.vlm.prompting import stop_ids_of, text_before_stop
 from groundmill.settings.training import TrainingSettings
-from groundmill.training.conversation import continued
+from groundmill.training.data.packing import Row, pack
+from groundmill.training.data.samples import CAN_BE_MARKED, Sample, count_training_samples, stream_samples
+from groundmill.training.data.tokenise import continued
 from groundmill.training.forward import FILLER, Forward
 from groundmill.training.job import Position, Progress, StepLog, TrainingJob
-from groundmill.training.network import ranks
-from groundmill.training.packing import Row, pack
+from groundmill.training.model import ranks
+from groundmill.training.optimiser import Updater
 from groundmill.training.rewards import task_from
-from groundmill.training.samples import CAN_BE_MARKED, Sample, count_training_samples, stream_samples
 from groundmill.training.schedule import learning_rate
-from groundmill.training.updates import Updater
-from groundmill.vlm.prompting import stop_ids_of, text_before_stop
+from groundmill.util.hashing import digest
 
 # In a reply, one of these would be taken for the place of a picture.
 _PICTURE_TOKENS = ("image_token_id", "video_token_id", "vision_start_token_id")

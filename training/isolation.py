@@ -5,10 +5,10 @@ import io
 import torch
 from PIL import Image
 
+from groundmill.training.data.packing import has_recurrent_layers
+from groundmill.training.data.samples import Sample
 from groundmill.training.forward import Forward
-from groundmill.training.network import imports
-from groundmill.training.packing import has_recurrent_layers
-from groundmill.training.samples import Sample
+from groundmill.training.model import imports
 
 # As shares of the logits' size. A leak is looked for between rows of one shape, which round alike even in bf16.
 MAX_LEAK = 1e-4

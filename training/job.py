@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from groundmill.models import ModelRef
+from groundmill.models.refs import ModelRef
 from groundmill.settings.training import TrainingSettings
 
 

@@ -11,13 +11,14 @@ import torch.distributed as dist
 from tensorboardX import SummaryWriter
 
 from groundmill.errors import BadInput
-from groundmill.precision import compute_dtype
+from groundmill.models.precision import compute_dtype
+from groundmill.models.vlm.prompting import load_processor
 from groundmill.training.checkpoints import resume, save_checkpoint
 from groundmill.training.forward import Forward
 from groundmill.training.grpo import grpo_steps
 from groundmill.training.isolation import why_not_to_pack
 from groundmill.training.job import Progress, StepLog, TrainingJob
-from groundmill.training.network import (
+from groundmill.training.model import (
     check_fits,
     check_trainable,
     load_base,
@@ -25,10 +26,9 @@ from groundmill.training.network import (
     prepare_for_training,
     ranks,
 )
-from groundmill.training.result import save_model
-from groundmill.training.supervised import supervised_steps
-from groundmill.training.updates import Updater
-from groundmill.vlm.prompting import load_processor
+from groundmill.training.optimiser import Updater
+from groundmill.training.save import save_model
+from groundmill.training.sft import supervised_steps
 
 _CHARTED = ("loss", "learning_rate", "gradient_norm", "reward", "flat_share", "clipped_share")
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from groundmill.pages import data_url, write_page
 from groundmill.training.job import StepLog
 from groundmill.training.studies import Reconciliation, Study, TrainedModel
+from groundmill.util.html import data_url, write_page
 
 _TEMPLATE = "training/report.html.jinja"
 

@@ -14,9 +14,9 @@ from groundmill.evaluation.answer_key import AnswerKey, answer_key, judge, truth
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
-from groundmill.records import Scene, Turn
-from groundmill.scoring.view import View
-from groundmill.training.samples import Sample
+from groundmill.records.labels import Scene, Turn
+from groundmill.scoring.context import View
+from groundmill.training.data.samples import Sample
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from groundmill import names
+from groundmill.annotators.backends._networks import inference, load_network
 from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found
-from groundmill.annotators.networks import inference, load_network
-from groundmill.geometry import iou, suppress_duplicates, unit_cxcywh_to_box
-from groundmill.models import ModelRef
-from groundmill.records import Term
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import iou, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 
 DUPLICATE_IOU = 0.7

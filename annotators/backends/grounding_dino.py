@@ -8,11 +8,11 @@ from typing import Any
 
 from PIL import Image
 
+from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found, with_absorbers
-from groundmill.annotators.networks import check_type, inference, load_network
-from groundmill.geometry import Size, area, suppress_duplicates, unit_cxcywh_to_box
-from groundmill.models import ModelRef
-from groundmill.records import Term
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import Size, area, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 
 DUPLICATE_IOU = 0.7

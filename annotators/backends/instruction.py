@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from groundmill.annotators.interfaces import Lister
-from groundmill.records import Frame, Term
+from groundmill.records.labels import Frame, Term
 
 
 class InstructionOnly(Lister):

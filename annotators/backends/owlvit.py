@@ -12,14 +12,14 @@ from PIL import Image
 from scipy.special import expit
 
 from groundmill import names
+from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.backends.detr import DetrDetector, class_names_of, is_closed_list
 from groundmill.annotators.interfaces import Detector, DetectorSettings, Found
-from groundmill.annotators.networks import check_type, inference, load_network
 from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
-from groundmill.geometry import Box, area, iou, suppress_duplicates, unit_cxcywh_to_box
-from groundmill.models import ModelRef
+from groundmill.models.refs import ModelRef
 from groundmill.names.common import common_objects
-from groundmill.records import NameScore, Term
+from groundmill.records.geometry import Box, area, iou, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.records.labels import NameScore, Term
 from groundmill.settings.base import Text
 
 PROMPTS = ("a photo of {article} {phrase}.", "{phrase}", "a photo of the small {phrase}.", "a photo of a toy {phrase}.")

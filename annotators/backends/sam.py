@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from PIL import Image
 
-from groundmill import masks
+from groundmill.annotators.backends._networks import check_type, encoded_once, inference, load_network
 from groundmill.annotators.interfaces import Found, Segmenter
-from groundmill.annotators.networks import check_type, encoded_once, inference, load_network
-from groundmill.geometry import Box, Point, as_box, clip, suppress_duplicates
-from groundmill.masks import Mask
-from groundmill.models import ModelRef, best_device
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.models.refs import ModelRef, best_device
+from groundmill.records.geometry import Box, Point, as_box, clip, suppress_duplicates
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
@@ -101,7 +101,7 @@ class _Sam:
         return encoded_once(picture, self._encode, self._embeddings, CACHED_PICTURES)
 
     def _encode(self, picture: Image.Image) -> torch.Tensor:
-        from groundmill.precision import autocast
+        from groundmill.models.precision import autocast
 
         pixels = padded_pixels(self._images, picture, self._size_px)
         with autocast(self._network.device, self._precision):
@@ -114,7 +114,7 @@ class _Sam:
         """Mask logits over the padded square, and predicted IoUs: one for each box, or three for each point."""
         import torch
 
-        from groundmill.precision import autocast
+        from groundmill.models.precision import autocast
 
         scaled = torch.tensor([prompts], dtype=torch.float32, device=embedding.device) * (self._size_px / long_side_px)
         if scaled.shape[-1] == 4:

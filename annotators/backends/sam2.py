@@ -6,11 +6,11 @@ from typing import Any
 
 from PIL import Image
 
+from groundmill.annotators.backends._networks import check_type, encoded_once, inference, load_network
 from groundmill.annotators.interfaces import Tracker
-from groundmill.annotators.networks import check_type, encoded_once, inference, load_network
-from groundmill.geometry import Box
-from groundmill.masks import Mask
-from groundmill.models import ModelRef
+from groundmill.imaging.masks import Mask
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import Box
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 
@@ -93,7 +93,7 @@ class MemoryTracker(Tracker):
         return encoded_once(picture, self._encode, self._features, CACHED_PICTURES)
 
     def _encode(self, picture: Image.Image) -> dict[str, Any]:
-        from groundmill.precision import autocast
+        from groundmill.models.precision import autocast
 
         side_px, device = self._network.config.image_size, self._network.device
         pixels = self._images(picture, size={"height": side_px, "width": side_px}, return_tensors="pt").pixel_values

@@ -5,12 +5,12 @@ from typing import Any
 
 from PIL import Image
 
+from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.backends.sam2 import MemoryTracker
 from groundmill.annotators.interfaces import SCORE_FLOOR, Found, Recogniser, Region, with_absorbers
-from groundmill.annotators.networks import check_type, inference, load_network
-from groundmill.geometry import Size, area, as_box, clip
-from groundmill.models import ModelRef
-from groundmill.records import Term
+from groundmill.models.refs import ModelRef
+from groundmill.records.geometry import Size, area, as_box, clip
+from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 
@@ -66,7 +66,7 @@ class Sam3Recogniser(Recogniser):
 
     @inference
     def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
-        from groundmill.precision import autocast
+        from groundmill.models.precision import autocast
 
         names = list(dict.fromkeys(term.name for term in with_absorbers(terms) if term.name.strip()))
         device = self._network.device

@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 from scipy.special import softmax
 
+from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.interfaces import Found, Recogniser, Region
-from groundmill.annotators.networks import check_type, inference, load_network
 from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
-from groundmill.models import ModelRef
+from groundmill.models.refs import ModelRef
 from groundmill.names.common import common_objects
-from groundmill.records import Term
+from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 
@@ -85,7 +85,7 @@ class SiglipRecogniser(Recogniser):
     def _embed_crops(self, crops: Sequence[Image.Image]) -> Vectors:
         from torch.nn.functional import normalize
 
-        from groundmill.precision import autocast
+        from groundmill.models.precision import autocast
 
         side_px, device = self.settings.image_size_px or self._images.size["height"], self._network.device
         pixels = self._images(images=list(crops), size={"height": side_px, "width": side_px}, return_tensors="pt")

@@ -12,12 +12,12 @@ from groundmill import names
 from groundmill.annotators.interfaces import Backend, Found, Lister, Recogniser, Region, Verifier
 from groundmill.annotators.unchanged import AskingOnce
 from groundmill.errors import GroundmillError
-from groundmill.models import ModelRef
+from groundmill.models.refs import ModelRef
+from groundmill.models.vlm import Prompt, Reply, Vlm, open_vlm
 from groundmill.names.grammar import with_article
-from groundmill.records import Frame, Term
+from groundmill.records.labels import Frame, Term
 from groundmill.settings.profiles import SMALL_VLM
 from groundmill.settings.schema import Profile, StageSettings
-from groundmill.vlm import Prompt, Reply, Vlm, open_vlm
 
 LIST_PROMPT = (
     "List each kind of distinct physical object that is visible in this picture from a robot's camera, including "

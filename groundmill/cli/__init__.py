@@ -9,23 +9,23 @@ from pathlib import Path
 import typer
 
 from groundmill.cli import (
-    datasets,
+    add,
     demo,
-    evaluating,
+    eval,
     hold_out,
-    inspection,
-    measuring,
-    merging,
+    inspect,
+    measure,
+    merge,
     operating,
     queries,
     releases,
     review,
     runs,
-    training,
+    train,
 )
 from groundmill.errors import GroundmillError
 from groundmill.lake.disks import naming_full_disk
-from groundmill.printable import PrintableStream
+from groundmill.util.printable import PrintableStream
 
 app = typer.Typer(
     help="Robot recordings in, audited pointing data out. The workspace is this folder, or GROUNDMILL_WORKSPACE.",
@@ -36,8 +36,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
-    inspection.inspect,
-    datasets.add,
+    inspect.inspect,
+    add.add,
     runs.annotate,
     queries.status,
     runs.release,
@@ -45,10 +45,10 @@ for command in (
     releases.export,
     releases.diff,
     queries.sql,
-    measuring.measure,
-    measuring.calibrate,
-    training.train,
-    merging.merge,
+    measure.measure,
+    measure.calibrate,
+    train.train,
+    merge.merge,
     hold_out.hold_out,
     runs.serve,
     operating.deploy,
@@ -57,9 +57,9 @@ for command in (
     operating.take_over,
 ):
     app.command()(command)
-app.command("eval")(evaluating.evaluate)
+app.command("eval")(eval.evaluate)
 app.add_typer(review.app, name="review")
-app.add_typer(training.study_app, name="study")
+app.add_typer(train.study_app, name="study")
 
 
 def _folders_written() -> list[Path]:

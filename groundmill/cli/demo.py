@@ -20,8 +20,8 @@ keyframes:
 
 def demo() -> None:
     """Run the whole job on the bundled sample, in ./groundmill-demo. Prints the path of the report."""
-    from groundmill.progress import say
     from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
+    from groundmill.util.progress import say
 
     folder = workspace_folder() / DEMO_FOLDER
     if not (folder / SETTINGS_FILE).exists():

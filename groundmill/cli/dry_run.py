@@ -10,8 +10,8 @@ if TYPE_CHECKING:
 
 
 def print_forecast(workspace: "Workspace", as_json: bool) -> None:
-    from groundmill.tasks.forecast import forecast
-    from groundmill.tasks.planning import Job
+    from groundmill.tasks.planning.dry_run import forecast
+    from groundmill.tasks.planning.plan import Job
     from groundmill.tasks.reannotation import what_runs_again
 
     job = Job(workspace, download=False)

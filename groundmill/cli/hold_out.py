@@ -30,10 +30,10 @@ def hold_out(
         raise BadInput("Give either --episodes or --share.")
     if share is not None and not 0 < share <= 1:
         raise BadInput(f"--share is {share:g}, and must be over 0 and at most 1: 0.05 holds out one episode in 20.")
-    from groundmill.evaluation.robot.build import hold_out_episodes
-    from groundmill.evaluation.robot.folder import read_robot_manifest
-    from groundmill.lake.store import Lake
-    from groundmill.tasks.planning import stored_plan
+    from groundmill.evaluation.benchmarks.robot.build import hold_out_episodes
+    from groundmill.evaluation.benchmarks.robot.folder import read_robot_manifest
+    from groundmill.lake.commits import Lake
+    from groundmill.tasks.planning.plan import stored_plan
 
     workspace = open_workspace()
     lake = Lake.of(workspace)

@@ -10,7 +10,7 @@ from groundmill.cli.runs import ProfileOption, open_workspace, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 
 if TYPE_CHECKING:
-    from groundmill.evaluation.scores import BoxScore
+    from groundmill.quality.metrics import BoxScore
     from groundmill.settings.workspace import Workspace
 
 
@@ -30,7 +30,7 @@ def doctor(
     workspace = Workspace.open_or_default(profile=profile_name)
     findings, scores = list(examine(workspace)), {}
     if smoke and all(each.status != "failed" for each in findings):
-        from groundmill.evaluation.smoke import shortfall
+        from groundmill.quality.smoke import shortfall
 
         problem = shortfall(scores := _smoke_scores(workspace))
         findings.append(
@@ -71,9 +71,9 @@ def gc(
     as_json: JsonFlag = False,
 ) -> None:
     """Merge the lake's small shards, and remove what nothing refers to. It is safe beside a running job."""
-    from groundmill.lake.collection import DAY_S, check_is_a_lake, collect
+    from groundmill.lake.commits import Lake
+    from groundmill.lake.gc import DAY_S, check_is_a_lake, collect
     from groundmill.lake.repair import find_damage, give_up_missing, set_damage_aside
-    from groundmill.lake.store import Lake
 
     if give_up and dry_run:
         raise BadInput("--give-up-missing does not go with --dry-run. Without either, `gc` says what is missing.")
@@ -105,8 +105,8 @@ def take_over(
     ] = False,
 ) -> None:
     """Make this workspace the one that writes to its lake. The former one can then only read it."""
-    from groundmill.lake.collection import check_is_a_lake
-    from groundmill.lake.store import Lake
+    from groundmill.lake.commits import Lake
+    from groundmill.lake.gc import check_is_a_lake
 
     check_is_a_lake(lake := Lake.of(workspace := open_workspace()))
     if not drop_unlisted and (unlisted := lake.unlisted_datasets(workspace)):

@@ -14,8 +14,8 @@ MAX_PRINTED_ROWS = 200
 
 def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
     """Show what is done, pending and failed, and why."""
-    from groundmill.tasks.planning import Job
-    from groundmill.tasks.status import lake_status
+    from groundmill.tasks.planning.plan import Job
+    from groundmill.tasks.planning.status import lake_status
 
     job = Job(open_workspace(profile), download=False, despite_absent=True)
     job.scan(hash_new=False)
@@ -42,8 +42,8 @@ def sql(
     """Query the lake: episodes, frames, objects, qa and more."""
     import duckdb
 
+    from groundmill.lake.commits import Lake
     from groundmill.lake.index import connect
-    from groundmill.lake.store import Lake
 
     with connect(Lake.of(open_workspace())) as database:
         try:

@@ -23,8 +23,8 @@ class ExportFormat(StrEnum):
 
 
 def release_folder(name: str) -> Path:
+    from groundmill.lake.files import Storage
     from groundmill.lake.releases import MANIFEST_FILE, find_release
-    from groundmill.lake.storage import Storage
 
     if (Path(name) / MANIFEST_FILE).is_file():
         return Path(name)

@@ -29,7 +29,7 @@ def send(
     ] = None,
 ) -> None:
     """Write a Potato project of frames to review."""
-    from groundmill.lake.store import Lake
+    from groundmill.lake.commits import Lake
     from groundmill.review.project import CONFIG_FILE, LOGINS_FILE, write_project
 
     lake = Lake.of(open_workspace())
@@ -50,7 +50,7 @@ def take(
     as_json: JsonFlag = False,
 ) -> None:
     """Store a project's verdicts in the lake. Taking them again changes nothing."""
-    from groundmill.lake.store import Lake
+    from groundmill.lake.commits import Lake
     from groundmill.review.take import take_verdicts
 
     taken = take_verdicts(Lake.of(open_workspace()), folder)
@@ -72,8 +72,8 @@ def take(
 @app.command()
 def agreement(as_json: JsonFlag = False) -> None:
     """Show how well annotators agree, over every project taken so far."""
+    from groundmill.lake.commits import Lake
     from groundmill.lake.reviews import reviews_in_force
-    from groundmill.lake.store import Lake
     from groundmill.review.agreement import agreement_of
 
     found = agreement_of(reviews_in_force(Lake.of(open_workspace())))

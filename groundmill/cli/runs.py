@@ -32,7 +32,7 @@ def open_workspace(profile: ProfileName | None = None) -> "Workspace":
 
 def _check_inputs(workspace: "Workspace") -> None:
     """The flow checks all this too, but only after Prefect has taken seconds to start."""
-    from groundmill.tasks.planning import Job
+    from groundmill.tasks.planning.plan import Job
 
     job = Job(workspace)
     if not job.lake.commits:  # a first run is sure to need every server

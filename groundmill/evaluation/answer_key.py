@@ -10,16 +10,16 @@ from typing import Literal
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from groundmill import masks
 from groundmill.errors import GroundmillError
 from groundmill.evaluation.benchmark import Illustration, Mark
 from groundmill.evaluation.conventions import read_boxes, read_points
-from groundmill.evaluation.grounding import box_measures, point_measures, presence_measures
-from groundmill.geometry import Box, Point, Size, area, as_box, from_answer_scale, grow
-from groundmill.records import Rle, SceneObject, Turn
+from groundmill.evaluation.metrics import box_measures, point_measures, presence_measures
+from groundmill.imaging import masks
+from groundmill.records.geometry import Box, Point, Size, area, as_box, from_answer_scale, grow
+from groundmill.records.labels import Rle, SceneObject, Turn
+from groundmill.scoring.context import Truth, Unknown, View
 from groundmill.scoring.queries import Query, Referent
 from groundmill.scoring.resolve import resolve
-from groundmill.scoring.view import Truth, Unknown, View
 
 MIN_BOX_IOU = 0.5
 BARE_POINT_REACH = 0.025  # of the picture's longer side, around a dataset's point that has no outline

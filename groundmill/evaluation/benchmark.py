@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from groundmill.geometry import Box, Point
-from groundmill.hashing import sha256_bytes
-from groundmill.masks import Mask
+from groundmill.imaging.masks import Mask
+from groundmill.records.geometry import Box, Point
+from groundmill.util.hashing import sha256_bytes
 
 DEFAULT_MAX_TOKENS = 128
 TruthOrigin = Literal["published", "dataset", "reviewed", "simulated", "model-labelled"]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from groundmill.errors import BadInput
-from groundmill.geometry import Box, Point, Size
+from groundmill.records.geometry import Box, Point, Size
 
 CONVENTIONS = ("xy_unit", "xy_pixel", "xy_percent", "xy_1000", "yx_1000", "xy_pixel_28")
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 
 from groundmill.lake.arrow import schema_of, to_table
+from groundmill.lake.commits import Lake
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import latest_releases, stored_shards
-from groundmill.lake.storage import Storage
-from groundmill.lake.store import Lake
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode
-from groundmill.records import Turn, Unasked
+from groundmill.records.labels import Turn, Unasked
 
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()
 _SHAPED_VIEWS = ("frames", "objects", "coverage")

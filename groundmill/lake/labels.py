@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import from_table, to_rows
+from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
-from groundmill.lake.lookup import Lookup
-from groundmill.lake.store import Lake
+from groundmill.lake.row_lookup import Lookup
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode, StageResult
-from groundmill.records import STAGE_TABLES, STAGES, EpisodeLabels
+from groundmill.records.labels import STAGE_TABLES, STAGES, EpisodeLabels
+from groundmill.util.hashing import sha256_bytes
 
 COMMIT_EVERY_S = 20.0
 MAX_BUFFERED_IMAGE_BYTES = 256 * 2**20

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from groundmill.errors import BadInput, DamagedLake
-from groundmill.lake.storage import Storage
+from groundmill.lake.files import Storage
 from groundmill.settings.private import PRIVATE_FOLDER, lasting_token
 from groundmill.settings.workspace import Workspace
 

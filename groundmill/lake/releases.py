@@ -3,7 +3,7 @@
 from pathlib import Path, PurePosixPath
 
 from groundmill.errors import BadInput
-from groundmill.lake.storage import Storage
+from groundmill.lake.files import Storage
 
 MANIFEST_FILE = "manifest.json"
 REPORT_FILE = "report.html"

@@ -11,15 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundmill.errors import DamagedLake, GroundmillError
-from groundmill.hashing import sha256_bytes
 from groundmill.lake.arrow import to_rows
+from groundmill.lake.commits import Commit, Lake
 from groundmill.lake.filenames import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
-from groundmill.lake.store import Commit, Lake
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.progress import say
-from groundmill.records import STAGES
+from groundmill.records.labels import STAGES
+from groundmill.util.hashing import sha256_bytes
+from groundmill.util.progress import say
 
 # More than this looks like a lake that is half copied or half mounted, and doing its work again could take weeks.
 MAX_COMMITS_REBUILT_UNASKED = 10

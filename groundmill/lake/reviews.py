@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import pyarrow.compute as pc
 
 from groundmill.lake.arrow import from_table, to_rows
+from groundmill.lake.commits import Lake
 from groundmill.lake.index import REVIEWS_FOLLOWED, in_memory_database
-from groundmill.lake.store import Lake
-from groundmill.reviews import Review
+from groundmill.records.review import Review
 
 
 def reviews_by_episode(lake: Lake) -> dict[tuple[str, str], list[Review]]:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from groundmill.hashing import digest
 from groundmill.lake.labels import Results
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records import STAGE_TABLES, EpisodeLabels, Scene
+from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Scene
 from groundmill.scoring.guesses import guesses_at
 from groundmill.scoring.paths import projected_paths
+from groundmill.util.hashing import digest
 
 SCENE_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
 

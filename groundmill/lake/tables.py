@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.evaluations import MarkedReply, StoredEvaluation, StoredReply, StoredTraining
-from groundmill.records import STAGE_TABLES, EpisodeLabels, Guess
-from groundmill.reviews import Review
+from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Guess
+from groundmill.records.review import Review
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from groundmill.hashing import digest
 from groundmill.names import grammar
 from groundmill.names.lexicon import Lexicon
 from groundmill.names.lexicon import words_of as words_of
 from groundmill.names.wordnet_meanings import Meanings
 from groundmill.settings.yaml_files import read_yaml
+from groundmill.util.hashing import digest
 
 SHIPPED = Lexicon(read_yaml(Path(__file__).with_name("lexicon.yaml")))
 LEXICON_HASH = digest(SHIPPED.content)

@@ -4,8 +4,8 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from groundmill.hashing import digest
 from groundmill.settings.yaml_files import read_yaml
+from groundmill.util.hashing import digest
 
 _EDIBLE_GROUPS = ("fruit", "vegetable", "food")
 

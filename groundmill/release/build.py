@@ -9,34 +9,34 @@ import pyarrow as pa
 
 from groundmill import names
 from groundmill.errors import GroundmillError
-from groundmill.hashing import sha256_file
+from groundmill.lake.commits import Lake
+from groundmill.lake.files import Storage
 from groundmill.lake.index import connect, keep_small
 from groundmill.lake.labels import Results
 from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, publish, releases_folder
-from groundmill.lake.storage import Storage
-from groundmill.lake.store import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
-from groundmill.progress import say
 from groundmill.qa_templates.registry import families_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
-from groundmill.release.admission import Admission
-from groundmill.release.asking import Asker
 from groundmill.release.audit import audit_release
-from groundmill.release.card import licence_warnings, write_card
-from groundmill.release.drafting import Drafting, name_counts_in, pixels_in
 from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
-from groundmill.release.funnel import annotation_funnel
-from groundmill.release.held_out_pictures import validation_pictures
-from groundmill.release.inputs import InputTally
+from groundmill.release.generate.batch import Asker
+from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
 from groundmill.release.integrity import data_files
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
+from groundmill.release.manifest_inputs import InputTally
 from groundmill.release.recipe import Recipe
-from groundmill.release.report import Gallery, sample_scenes, write_release_report
+from groundmill.release.report.card import licence_warnings, write_card
+from groundmill.release.report.funnel import annotation_funnel
+from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
+from groundmill.release.select.episodes import Admission
+from groundmill.release.select.validation_images import validation_pictures
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
+from groundmill.util.hashing import sha256_file
+from groundmill.util.progress import say
 
 _MODELS_BY_STAGE = """
 SELECT stage, list(DISTINCT model ORDER BY model)

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.index import in_memory_database, rows
 from groundmill.lake.releases import shard_paths
-from groundmill.records import Turn
+from groundmill.records.labels import Turn
 from groundmill.release.integrity import read_intact_manifest
 from groundmill.release.manifest import Manifest
 

@@ -8,7 +8,7 @@ from operator import attrgetter
 from pydantic import BaseModel
 
 from groundmill.errors import GroundmillError
-from groundmill.rates import Rate, rate_of
+from groundmill.util.proportions import Rate, rate_of
 
 MIN_JUDGED = 30  # answers, for a rate to pass or stop a release
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from groundmill.errors import GroundmillError
-from groundmill.hashing import sha256_file
 from groundmill.release.manifest import Manifest, read_manifest
+from groundmill.util.hashing import sha256_file
 
 
 def data_files(folder: Path, pattern: str = "*.parquet") -> list[Path]:

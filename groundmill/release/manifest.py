@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.hashing import digest
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.release.error_rates import ErrorRate
-from groundmill.release.funnel import Funnel
-from groundmill.text_files import parse_json, read_text
+from groundmill.release.report.funnel import Funnel
+from groundmill.util.hashing import digest
+from groundmill.util.text_files import parse_json, read_text
 
 FORMAT_VERSION = 2
 

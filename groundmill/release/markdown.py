@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from groundmill.printable import printable
+from groundmill.util.printable import printable
 
 
 def text(value: object) -> str:

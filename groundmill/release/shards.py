@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import shard_paths
-from groundmill.records import Scene, Turn
+from groundmill.records.labels import Scene, Turn
 
 SCENES_PER_SHARD = 2000
 IMAGE_BYTES_PER_SHARD = 256 * 2**20

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.optimize import linear_sum_assignment
 
-from groundmill.annotators.consensus import SAME_THING_IOU
+from groundmill.annotators.decide.consensus import SAME_THING_IOU
 from groundmill.errors import BadInput
-from groundmill.geometry import Box, iou
-from groundmill.progress import say
+from groundmill.records.geometry import Box, iou
+from groundmill.records.review import Review
 from groundmill.review.embeddings import embed
-from groundmill.reviews import Review
+from groundmill.util.progress import say
 
 
 class LabelAgreement(BaseModel):

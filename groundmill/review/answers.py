@@ -8,10 +8,10 @@ from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from groundmill import names
 from groundmill.errors import BadInput
-from groundmill.geometry import Box, Point, area, clip, iou
+from groundmill.records.geometry import Box, Point, area, clip, iou
+from groundmill.records.review import Mark, Review, ReviewVerdict
 from groundmill.review.items import Expression, Item
-from groundmill.reviews import Mark, Review, ReviewVerdict
-from groundmill.text_files import read_text
+from groundmill.util.text_files import read_text
 
 # These three are set in potato/config.yaml.
 _OUTPUT_FOLDER = "verdicts"

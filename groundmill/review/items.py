@@ -6,16 +6,16 @@ from typing import Literal
 from pydantic import BaseModel
 
 from groundmill import names
-from groundmill.annotators.consensus import SAME_BOX_IOU, SAME_THING_IOU
+from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_THING_IOU
 from groundmill.errors import BadInput
-from groundmill.geometry import Box, iou
-from groundmill.hashing import digest
+from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.labels import Results
 from groundmill.lake.reviews import reviews_by_episode
-from groundmill.lake.store import Lake
-from groundmill.records import EpisodeLabels, Frame
-from groundmill.reviews import Review, Sample
+from groundmill.records.geometry import Box, iou
+from groundmill.records.labels import EpisodeLabels, Frame
+from groundmill.records.review import Review, Sample
+from groundmill.util.hashing import digest
 
 ITEMS_FILE = "items.jsonl"
 # Labels that were nearly kept show what a threshold costs, and a person can rescue them.

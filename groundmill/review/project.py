@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from groundmill.errors import BadInput
-from groundmill.lake.store import Lake
-from groundmill.progress import progress_bar
+from groundmill.lake.commits import Lake
+from groundmill.records.review import Sample
 from groundmill.review.items import ITEMS_FILE, Item, choose_frames, items_of
-from groundmill.reviews import Sample
+from groundmill.util.progress import progress_bar
 
 CONFIG_FILE = "config.yaml"
 LOGINS_FILE = "logins.jsonl"

@@ -9,14 +9,14 @@ from typing import get_args
 from pydantic import BaseModel, ValidationError
 
 from groundmill.errors import BadInput
-from groundmill.lake.reviewed_pictures import has_any_picture
+from groundmill.lake.commits import Lake
+from groundmill.lake.reviewed_images import has_any_picture
 from groundmill.lake.reviews import append_reviews, history_of
-from groundmill.lake.store import Lake
+from groundmill.records.review import Review, ReviewVerdict
 from groundmill.review.agreement import Agreement, agreement_of
 from groundmill.review.answers import FrameAnswers, first_problem, read_annotators, reviews_of
 from groundmill.review.items import ITEMS_FILE, Item
-from groundmill.reviews import Review, ReviewVerdict
-from groundmill.text_files import read_text
+from groundmill.util.text_files import read_text
 
 _VERDICTS = [verdict for verdict in get_args(ReviewVerdict) if verdict != "withdrawn"]
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from groundmill import masks
-from groundmill.geometry import ANSWER_SCALE, Point, area, as_box, from_answer_scale, iou, to_answer_scale
+from groundmill.imaging import masks
 from groundmill.names import affordances
-from groundmill.records import AnswerForm, SceneObject
+from groundmill.records.geometry import ANSWER_SCALE, Point, area, as_box, from_answer_scale, iou, to_answer_scale
+from groundmill.records.labels import AnswerForm, SceneObject
+from groundmill.scoring.context import Truth, Unknown, View
 from groundmill.scoring.pixels import point_in, point_on, visible_patch
 from groundmill.scoring.queries import Query
-from groundmill.scoring.view import Truth, Unknown, View
 
 AUDIT_BOX_IOU = 0.95
 AUDIT_MARGIN_PX = 1

@@ -2,9 +2,9 @@
 
 from groundmill import names
 from groundmill.names import affordances
-from groundmill.records import Looks, SceneObject
+from groundmill.records.labels import Looks, SceneObject
 from groundmill.scoring.colours import MEASURED_COLOURS
-from groundmill.scoring.view import View, once_a_view
+from groundmill.scoring.context import View, once_a_view
 
 
 def colour_words(text: str) -> set[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundmill.masks import Patch
+from groundmill.imaging.masks import Patch
 
 MIN_PIXELS = 150
 MIN_PIXELS_TO_BE_SURE = 300

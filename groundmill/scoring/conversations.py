@@ -2,8 +2,8 @@
 
 import re
 
+from groundmill.scoring.context import View
 from groundmill.scoring.queries import Query
-from groundmill.scoring.view import View
 
 _NUMBER = r"\s*-?(?:\d+(?:\.\d*)?|\.\d+)%?\s*"
 # LLaVA's [0.12, 0.31, 0.45, 0.77], Qwen's (12,310), MiniGPT's <12><31>, Molmo's x="12.5" and PaliGemma's <loc0123>.

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from groundmill import names
 from groundmill.names.instructions import read_task
-from groundmill.records import EpisodeLabels, Guess, SceneObject
+from groundmill.records.labels import EpisodeLabels, Guess, SceneObject
+from groundmill.scoring.ambiguity import instances_of, rivals_of
 from groundmill.scoring.attributes import colour_words
+from groundmill.scoring.context import Truth, View, once_a_view
 from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
-from groundmill.scoring.rivals import instances_of, rivals_of
-from groundmill.scoring.view import Truth, View, once_a_view
 
 _UNCHANGED_BY_A_SWAP = frozenset({"black", "white", "grey"})
 # With red and blue swapped, each of these would be measured as a colour of the other side.

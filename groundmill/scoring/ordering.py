@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from groundmill import masks
-from groundmill.geometry import area, centre, edges_touched, gap
-from groundmill.records import SceneObject
+from groundmill.imaging import masks
+from groundmill.records.geometry import area, centre, edges_touched, gap
+from groundmill.records.labels import SceneObject
+from groundmill.scoring.context import Matches, View
 from groundmill.scoring.queries import Position
-from groundmill.scoring.view import Matches, View
 
 POSITION_MARGIN = 0.05  # of the picture
 DEPTH_MARGIN = 0.1  # of the nearer distance

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.geometry import Point
-from groundmill.records import ArmPath, EpisodeLabels, Frame, GripperEvent, ImagePath
+from groundmill.records.geometry import Point
+from groundmill.records.labels import ArmPath, EpisodeLabels, Frame, GripperEvent, ImagePath
 
 POINTS_PER_PATH = 8
 MIN_TRAVEL_SHARE = 0.08  # of the picture's longer side, from the start to the furthest point

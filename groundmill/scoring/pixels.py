@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from groundmill import masks
-from groundmill.geometry import ANSWER_SCALE, Point, area, intersection
-from groundmill.masks import Mask, Patch
-from groundmill.records import Rle, SceneObject
-from groundmill.scoring.view import View, once_a_view
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask, Patch
+from groundmill.records.geometry import ANSWER_SCALE, Point, area, intersection
+from groundmill.records.labels import Rle, SceneObject
+from groundmill.scoring.context import View, once_a_view
 
 MIN_POINT_DEPTH_PX = 2.5  # from the mask's edge, after rounding
 

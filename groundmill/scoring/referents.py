@@ -3,16 +3,16 @@
 from dataclasses import replace
 
 from groundmill import names
-from groundmill.geometry import as_box, iou, to_answer_scale
 from groundmill.names import affordances
-from groundmill.records import SceneObject
+from groundmill.records.geometry import as_box, iou, to_answer_scale
+from groundmill.records.labels import SceneObject
 from groundmill.scoring import ordering
+from groundmill.scoring.ambiguity import hints_of, instances_of, named, rivals_of
 from groundmill.scoring.attributes import has_attribute
+from groundmill.scoring.context import Matches, Unknown, View
 from groundmill.scoring.queries import Mark, Part, Referent, Relation
 from groundmill.scoring.relations import holds
-from groundmill.scoring.rivals import hints_of, instances_of, named, rivals_of
 from groundmill.scoring.robot import in_role, touched_by
-from groundmill.scoring.view import Matches, Unknown, View
 
 MARK_IOU = 0.9
 MAX_OTHER_MARK_IOU = 0.5

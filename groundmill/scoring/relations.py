@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from groundmill import masks
-from groundmill.geometry import area, centre, gap, share_inside
+from groundmill.imaging import masks
 from groundmill.names import affordances
-from groundmill.records import SceneObject
+from groundmill.records.geometry import area, centre, gap, share_inside
+from groundmill.records.labels import SceneObject
+from groundmill.scoring.context import View
 from groundmill.scoring.ordering import POSITION_MARGIN, is_nearer
-from groundmill.scoring.view import View
 
 MAX_OVERLAP = 0.1  # of the smaller extent, along the axis compared
 MAX_SLANT = 2.0  # something far above and a little to the left is not "to the left"

@@ -2,14 +2,14 @@
 
 from typing import Any, get_args
 
-from groundmill.geometry import centre
+from groundmill.records.geometry import centre
 from groundmill.scoring import places, robot
+from groundmill.scoring.context import Matches, Truth, Unknown, View
 from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.paths import POINTS_PER_PATH
 from groundmill.scoring.queries import Query, Relation
 from groundmill.scoring.referents import matches, references_of
 from groundmill.scoring.relations import holds
-from groundmill.scoring.view import Matches, Truth, Unknown, View
 
 
 def resolve(query: Query, view: View) -> Truth | Unknown:

@@ -1,13 +1,14 @@
 """Truths that come from a task and the robot's motion: roles, destinations, contacts and paths."""
 
-from groundmill import masks, names
-from groundmill.geometry import share_inside
+from groundmill import names
+from groundmill.imaging import masks
 from groundmill.names.instructions import read_task
-from groundmill.records import SceneObject
+from groundmill.records.geometry import share_inside
+from groundmill.records.labels import SceneObject
+from groundmill.scoring.ambiguity import instances_of, named, rivals_of
 from groundmill.scoring.attributes import colour_words, has_attribute
+from groundmill.scoring.context import Matches, Truth, Unknown, View
 from groundmill.scoring.pixels import visible_pixels
-from groundmill.scoring.rivals import instances_of, named, rivals_of
-from groundmill.scoring.view import Matches, Truth, Unknown, View
 
 ALREADY_THERE_SHARE = 0.2  # of the moved thing's box
 MIN_FREE_SHARE = 0.4

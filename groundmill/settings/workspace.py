@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from groundmill.errors import BadInput
-from groundmill.hashing import digest
 from groundmill.settings.calibration import Calibration
 from groundmill.settings.profiles import profile_for_this_machine
 from groundmill.settings.schema import DatasetSettings, Profile, Settings
 from groundmill.settings.yaml_files import read_yaml, validate, write_yaml
+from groundmill.util.hashing import digest
 
 SETTINGS_FILE = "groundmill.yaml"
 Section = Literal["datasets", "benchmarks"]

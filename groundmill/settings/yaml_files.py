@@ -14,7 +14,7 @@ from ruamel.yaml.representer import RoundTripRepresenter
 
 from groundmill.errors import BadInput
 from groundmill.settings.base import FROM_A_FILE, WrittenNumber
-from groundmill.text_files import MAX_NESTING, BadText, too_deep, too_large
+from groundmill.util.text_files import MAX_NESTING, BadText, too_deep, too_large
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -9,11 +9,11 @@ from PIL import Image
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 
-from groundmill import masks
-from groundmill.frames import make_frame
-from groundmill.geometry import Point
-from groundmill.recordings import CameraGeometry
-from groundmill.records import Coverage, EpisodeLabels, Keyframe, ObjectKind, Scene, SceneObject
+from groundmill.imaging import masks
+from groundmill.imaging.frame_encoding import make_frame
+from groundmill.records.geometry import Point
+from groundmill.records.labels import Coverage, EpisodeLabels, Keyframe, ObjectKind, Scene, SceneObject
+from groundmill.records.recording import CameraGeometry
 from groundmill.simulator.arm import OPEN_M
 from groundmill.simulator.cameras import Camera, look_at
 from groundmill.simulator.layout import Placement

@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
-from groundmill.frames import JPEG_QUALITY
-from groundmill.hashing import digest
-from groundmill.recordings import CameraGeometry
-from groundmill.records import ArmPath, GripperEvent, KeyframeReason, Rle
+from groundmill.imaging import masks
+from groundmill.imaging.frame_encoding import JPEG_QUALITY
+from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, Rle
+from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.simulator import surfaces
 from groundmill.simulator.cameras import Camera
 from groundmill.simulator.objects import THING_COLOURS
 from groundmill.simulator.truth import EpisodeTruth, Instance, episode_folder, parse_episode, read_view
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.lerobot.dataset import LeRobotDataset
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.recordings.lerobot.dataset import LeRobotDataset
+from groundmill.util.hashing import digest
 
 ARM = "arm"
 MIN_VISIBLE_SHARE = 0.25  # of a thing's convex outline; a banana in full view fills about 0.7

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from groundmill import masks
+from groundmill.imaging import masks
 from groundmill.simulator import surfaces
 from groundmill.simulator.clutter import Clutter, cluttered_table
 from groundmill.simulator.objects import THING_COLOURS

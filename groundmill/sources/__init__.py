@@ -8,20 +8,20 @@ from pathlib import PurePosixPath
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled_source import LabelledSource, WithoutLabels
-from groundmill.sources.locations import open_files
-from groundmill.sources.readers import LabelledReader, RecordingReader
-from groundmill.sources.recording_source import RecordingSource
+from groundmill.sources.base import LabelledReader, RecordingReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.locations import open_files
+from groundmill.sources.labelled.source import LabelledSource, WithoutLabels
+from groundmill.sources.recordings.source import RecordingSource
 
 Source = RecordingSource | LabelledSource
 
 ENTRY_POINT_GROUP = "groundmill.formats"
 # In the order that they are tried: from those with a marker file down to any folder of pictures.
 _READERS = {
-    "described-layout": "layouts.reader:DescribedLayout",
-    "lerobot": "lerobot.dataset:LeRobotDataset",
-    "rlds": "rlds.dataset:RldsDataset",
+    "described-layout": "recordings.layouts.reader:DescribedLayout",
+    "lerobot": "recordings.lerobot.dataset:LeRobotDataset",
+    "rlds": "recordings.rlds.dataset:RldsDataset",
     "bop": "labelled.bop:BopDataset",
     "ycb-video": "labelled.ycb_video:YcbVideoDataset",
     "apc": "labelled.apc:ApcDataset",
@@ -32,10 +32,10 @@ _READERS = {
     "coco": "labelled.coco:CocoDataset",
     "pixmo": "labelled.pixmo:PixMoDataset",
     "llava": "labelled.llava:LlavaDataset",
-    "rosbag": "rosbag.dataset:BagDataset",
-    "layout": "layouts.reader:FoundLayout",
-    "videos": "footage.videos:VideoFolder",
-    "images": "footage.images:ImageFolder",
+    "rosbag": "recordings.rosbag.dataset:BagDataset",
+    "layout": "recordings.layouts.reader:FoundLayout",
+    "videos": "recordings.footage.videos:VideoFolder",
+    "images": "recordings.footage.images:ImageFolder",
 }
 # Never detected. The simulator is built on this package, so its reader is not in it.
 _READERS_BY_NAME = {"simulator": "groundmill.simulator.reader:SimulatedDataset"}

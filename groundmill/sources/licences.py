@@ -4,7 +4,7 @@ import re
 
 from ruamel.yaml import YAML, YAMLError
 
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.files.base import DatasetFiles
 
 _HEAD_BYTES = 2**16
 _CREATIVE_COMMONS_URL = r"creativecommons\.org/(?:licenses/(by(?:-nc)?(?:-sa|-nd)?)|publicdomain/zero)/(\d\.\d)(/\w+)?"

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from groundmill.errors import BadInput
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.readers import Reader
+from groundmill.sources.base import Reader
 
 
 def chosen_episodes(reader: Reader) -> list[str]:

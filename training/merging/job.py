@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from groundmill.errors import BadInput
-from groundmill.models import ModelRef
+from groundmill.models.refs import ModelRef
 from groundmill.settings.training import MergeMethod, MergeSettings
 
 RECORD_FILE, DRAFT = "merge.json", ".merge-draft"

@@ -11,12 +11,12 @@ from pathlib import Path
 import torch
 
 from groundmill.errors import BadInput, GroundmillError, brief
-from groundmill.models import releases_behind
-from groundmill.progress import progress_bar
+from groundmill.models.refs import releases_behind
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
 from groundmill.training.merging.weights import Checkpoint, ShardWriter
 from groundmill.training.permissions import give_weights_the_usual_mode
+from groundmill.util.progress import progress_bar
 
 VALUES_PER_BLOCK = 2**22  # an embedding has a billion, and is averaged in blocks of rows
 _IN_A_LAYER = re.compile(r"(?:^|\.)\d+\..*weight$")

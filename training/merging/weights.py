@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from groundmill.errors import BadInput, brief
-from groundmill.models import ModelRef
-from groundmill.text_files import parse_json, read_text
+from groundmill.models.refs import ModelRef
+from groundmill.util.text_files import parse_json, read_text
 
 INDEX_FILE, SINGLE_FILE = "model.safetensors.index.json", "model.safetensors"
 BYTES_PER_SHARD = 256 * 2**20  # a shard is held in memory until it is written

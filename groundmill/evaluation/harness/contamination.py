@@ -4,13 +4,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.harness.subjects import Subject
-from groundmill.evaluation.suite import SUITE, ByLmmsEval
-from groundmill.models import releases_behind
+from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
+from groundmill.evaluation.harness.models import Subject
+from groundmill.models.refs import releases_behind
 from groundmill.release.benchmark_names import spelt_as_one_of
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.settings.workspace import Workspace
-from groundmill.text_files import parse_json, read_text
+from groundmill.util.text_files import parse_json, read_text
 
 
 def check_unseen(subject: Subject, name: str, data: str | None, workspace: Workspace, *, allow_seen: bool) -> list[str]:

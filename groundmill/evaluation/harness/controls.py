@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Question
-from groundmill.hashing import digest
+from groundmill.util.hashing import digest
 
 
 def with_wrong_images(questions: Sequence[Question], seed: int) -> list[Question]:

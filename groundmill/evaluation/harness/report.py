@@ -7,14 +7,14 @@ from pathlib import Path
 
 from PIL import Image
 
-from groundmill.drawing import WIDTH_PX, Sketch, draw_sketch
 from groundmill.evaluation.benchmark import Illustration, Mark, Question
 from groundmill.evaluation.harness.results import Estimate, Evaluated
 from groundmill.evaluation.harness.statistics import scored
-from groundmill.geometry import clip
-from groundmill.hashing import digest
+from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
 from groundmill.lake.evaluations import MarkedReply
-from groundmill.pages import data_url, write_page
+from groundmill.records.geometry import clip
+from groundmill.util.hashing import digest
+from groundmill.util.html import data_url, write_page
 
 FAILURES_SHOWN = 24
 MAX_PICTURES_SHOWN = 4

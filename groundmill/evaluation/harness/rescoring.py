@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import get_args
 
 from groundmill.errors import BadInput
+from groundmill.evaluation.harness.models import Subject, full_name, local_key, served_key
 from groundmill.evaluation.harness.options import ModelOptions
 from groundmill.evaluation.harness.store import repliers
-from groundmill.evaluation.harness.subjects import Subject, full_name, local_key, served_key
-from groundmill.lake.store import Lake
-from groundmill.models import pin
+from groundmill.lake.commits import Lake
+from groundmill.models.refs import pin
+from groundmill.models.vlm.providers import PROVIDERS
 from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
-from groundmill.vlm.apis import PROVIDERS
 
 
 def stored_subject(options: ModelOptions, workspace: Workspace, lake: Lake, benchmarks: list[str]) -> Subject:

@@ -6,25 +6,25 @@ from pathlib import Path
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
+from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.evaluation.harness import store
-from groundmill.evaluation.harness.asking import Asker, Interviewer, ask_in_process, precision_here
-from groundmill.evaluation.harness.catalogue import benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.contamination import check_unseen
-from groundmill.evaluation.harness.handed_over import check_handover, evaluate_in_lmms_eval
-from groundmill.evaluation.harness.marking import check_judge, evaluate_on
+from groundmill.evaluation.harness.inference import Asker, Interviewer, ask_in_process, precision_here
+from groundmill.evaluation.harness.lmms_results import check_handover, evaluate_in_lmms_eval
+from groundmill.evaluation.harness.models import Subject, full_name, identified, saved_subject, subject_of
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
+from groundmill.evaluation.harness.registry import benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.rescoring import stored_subject
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
-from groundmill.evaluation.harness.saved import read_saved_replies
+from groundmill.evaluation.harness.saved_replies import read_saved_replies
+from groundmill.evaluation.harness.scoring import check_judge, evaluate_on
 from groundmill.evaluation.harness.statistics import compare, mean_of_benchmarks
-from groundmill.evaluation.harness.subjects import Subject, full_name, identified, saved_subject, subject_of
-from groundmill.evaluation.suite import SUITE, ByLmmsEval
-from groundmill.hashing import digest
-from groundmill.lake.store import Lake
+from groundmill.lake.commits import Lake
 from groundmill.release.benchmark_names import AVG_7
 from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
+from groundmill.util.hashing import digest
 
 
 @dataclass(frozen=True)

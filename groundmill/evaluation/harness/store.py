@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 import pyarrow.compute as pc
 
 from groundmill.evaluation.harness.results import Evaluated, Result
-from groundmill.hashing import digest
 from groundmill.lake.arrow import from_table, to_rows
+from groundmill.lake.commits import Lake
 from groundmill.lake.evaluations import MarkedReply, StoredEvaluation, StoredReply
-from groundmill.lake.store import Lake
+from groundmill.util.hashing import digest
 
 
 def stored_replies(lake: Lake, model_key: str) -> dict[str, StoredReply]:

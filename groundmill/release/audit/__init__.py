@@ -5,20 +5,20 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from groundmill.hashing import sha256_file
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
-from groundmill.progress import progress_bar
 from groundmill.release.audit.findings import Audit
+from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
 from groundmill.release.audit.one_shard import UNREADABLE, ShardCheck, record_unreadable
-from groundmill.release.audit.pictures import RepeatCheck
 from groundmill.release.exclusion import Benchmarks
-from groundmill.release.held_out_pictures import HeldOutPictures, validation_pictures
 from groundmill.release.integrity import data_files
 from groundmill.release.manifest import Counts, Manifest, read_manifest
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.validation_images import HeldOutPictures, validation_pictures
 from groundmill.release.shards import shard_files, shard_numbers
 from groundmill.release.spreading import Spread, in_this_process
+from groundmill.util.hashing import sha256_file
+from groundmill.util.progress import progress_bar
 
 _COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 

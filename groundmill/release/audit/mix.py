@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Self
 
-from groundmill.release import balance
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.text_only import MAX_ADVANTAGE, Guesser
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
+from groundmill.release.select import balance
 from groundmill.release.shards import Shard
 
 

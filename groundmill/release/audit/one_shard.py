@@ -8,13 +8,13 @@ from groundmill import names
 from groundmill.errors import GroundmillError
 from groundmill.names import affordances
 from groundmill.release.audit.findings import Audit
+from groundmill.release.audit.images import PictureCheck, Sighting
 from groundmill.release.audit.mix import ShardMix
-from groundmill.release.audit.pictures import PictureCheck, Sighting
 from groundmill.release.audit.turns import check_turns
 from groundmill.release.exclusion import Benchmarks
-from groundmill.release.held_out_pictures import HeldOutPictures
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.validation_images import HeldOutPictures
 from groundmill.release.shards import shard_from
 
 UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from groundmill.hashing import digest
 from groundmill.release.audit.findings import Guessability
+from groundmill.util.hashing import digest
 
 MAX_ADVANTAGE = 0.05  # of the lower bound over the majority rate
 MAX_QUESTIONS = 100_000  # a sample this large gives the accuracy to within half a point

@@ -5,16 +5,16 @@ from collections import defaultdict
 from pydantic import ValidationError
 
 from groundmill.qa_templates.wording import VARIANTS, Wording
-from groundmill.records import Turn
+from groundmill.records.labels import Turn
 from groundmill.release.audit.findings import Audit
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.splits import split_of
 from groundmill.release.shards import Shard
-from groundmill.release.splits import split_of
 from groundmill.scoring.answers import answer_form, fault_in_answer
+from groundmill.scoring.context import Unknown, View
 from groundmill.scoring.queries import Query, query_from
 from groundmill.scoring.resolve import resolve
-from groundmill.scoring.view import Unknown, View
 
 
 def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) -> None:

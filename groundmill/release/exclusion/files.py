@@ -16,10 +16,10 @@ import pyarrow as pa
 from groundmill.errors import Unreadable, costing_one_episode
 from groundmill.release.exclusion.findings import Findings, has_label_word
 from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, ids_in
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.parquet_file import ParquetFile
-from groundmill.sources.video import VIDEO_SUFFIXES
-from groundmill.text_files import BadText, decode_text, is_too_deep, too_deep, too_large
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.video import VIDEO_SUFFIXES
+from groundmill.util.text_files import BadText, decode_text, is_too_deep, too_deep, too_large
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")

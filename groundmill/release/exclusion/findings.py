@@ -12,11 +12,11 @@ import platformdirs
 from PIL import ExifTags, Image, ImageOps
 
 from groundmill.errors import GroundmillError, Unreadable
-from groundmill.hashing import digest, sha256_bytes
+from groundmill.imaging.perceptual_hashes import perceptual_hash, thumbnail
 from groundmill.release.exclusion.ids import name_id
 from groundmill.release.exclusion.window_hashes import window_hashes
-from groundmill.release.picture_hashes import perceptual_hash, thumbnail
-from groundmill.sources.pictures import decode_picture, open_image
+from groundmill.sources.files.images import decode_picture, open_image
+from groundmill.util.hashing import digest, sha256_bytes
 
 _CACHE_VERSION = 2  # raise it when the same files would give other findings
 _BLANK_SPREAD = 4  # grey levels, in the thumbnail

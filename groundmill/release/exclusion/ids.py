@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Set
 from urllib.parse import unquote
 
-from groundmill.hashing import sha256_bytes
-from groundmill.sources.pictures import PICTURE_SUFFIXES
+from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.util.hashing import sha256_bytes
 
 ANY_PICTURE_SUFFIXES = (*PICTURE_SUFFIXES, ".gif", ".jfif", ".ppm", ".avif", ".heic")
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
-from groundmill.progress import progress_bar, say
 from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_file
 from groundmill.release.exclusion.findings import Cache, Findings, open_cache
 from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, without_frame_numbers
@@ -20,11 +19,12 @@ from groundmill.release.exclusion.window_hashes import without_repeats
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.sources import open_source
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled_source import WithoutLabels
-from groundmill.sources.locations import open_files
-from groundmill.sources.recording_source import RecordingSource
-from groundmill.sources.video import VIDEO_SUFFIXES
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.locations import open_files
+from groundmill.sources.files.video import VIDEO_SUFFIXES
+from groundmill.sources.labelled.source import WithoutLabels
+from groundmill.sources.recordings.source import RecordingSource
+from groundmill.util.progress import progress_bar, say
 
 _PROBLEMS_SHOWN = 5
 

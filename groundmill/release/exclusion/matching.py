@@ -8,15 +8,15 @@ from typing import Self
 import numpy as np
 import pyarrow.parquet as pq
 
-from groundmill.frames import shared_picture
-from groundmill.hashing import digest, sha256_bytes
+from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.perceptual_hashes import HASH_BYTES, HashIndex, as_array
 from groundmill.lake.arrow import from_table, to_table
-from groundmill.records import Frame
+from groundmill.records.labels import Frame
 from groundmill.release.exclusion.ids import name_id
 from groundmill.release.exclusion.well_known import WELL_KNOWN
 from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex
 from groundmill.release.manifest import CheckedBenchmark
-from groundmill.release.picture_hashes import HASH_BYTES, HashIndex, as_array
+from groundmill.util.hashing import digest, sha256_bytes
 
 BENCHMARKS_FILE = "benchmarks-00000.parquet"
 

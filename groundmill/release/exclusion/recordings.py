@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from groundmill.errors import Unreadable, costing_one_episode
-from groundmill.recordings import Pictures
+from groundmill.records.recording import Pictures
 from groundmill.release.exclusion.findings import Findings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.recording_source import RecordingSource
-from groundmill.sources.video import VideoStretch
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.video import VideoStretch
+from groundmill.sources.recordings.source import RecordingSource
 
 _FRAMES_AT_ONCE = 64  # 400 MB at 1080p
 _USUAL_FPS = 30.0

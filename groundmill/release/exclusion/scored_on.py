@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from groundmill.errors import BadInput
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import MANIFEST_FILE, find_release, latest_releases
-from groundmill.lake.storage import Storage
 from groundmill.release.benchmark_names import (
     ALL_SEVEN,
     AVG_7,

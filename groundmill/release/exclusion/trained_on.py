@@ -6,21 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from groundmill.errors import BadInput
-from groundmill.frames import shared_picture
+from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.perceptual_hashes import perceptual_hash
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
-from groundmill.lake.storage import Storage
-from groundmill.progress import progress_bar
-from groundmill.records import Frame, Scene
+from groundmill.records.labels import Frame, Scene
 from groundmill.release.benchmark_names import HELD_OUT
 from groundmill.release.exclusion.findings import Findings, open_cache
 from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
-from groundmill.release.held_out_pictures import HeldOutPictures, validation_pictures
 from groundmill.release.manifest import read_manifest
-from groundmill.release.picture_hashes import perceptual_hash
+from groundmill.release.select.validation_images import HeldOutPictures, validation_pictures
 from groundmill.release.shards import read_shard, shard_numbers
 from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import progress_bar
 
 
 def releases_at_hand(workspace: Workspace, titles: Iterable[str]) -> dict[str, Path]:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundmill.release.picture_hashes import HASH_BYTES, as_array
+from groundmill.imaging.perceptual_hashes import HASH_BYTES, as_array
 
 MAX_WINDOW_DISTANCE = 14  # of 256 bits
 PAIR_BYTES = 2 * HASH_BYTES

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from groundmill.errors import GroundmillError
-from groundmill.records import Scene, Turn
+from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import Manifest
 from groundmill.release.shards import Shard
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groundmill.records import Turn
+from groundmill.records.labels import Turn
 from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
 

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TextIO
 
-from groundmill import masks
-from groundmill.geometry import area
-from groundmill.progress import say
-from groundmill.records import Frame, Scene, SceneObject
+from groundmill.imaging import masks
+from groundmill.records.geometry import area
+from groundmill.records.labels import Frame, Scene, SceneObject
 from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
-from groundmill.scoring.rivals import named
-from groundmill.scoring.view import View
+from groundmill.scoring.ambiguity import named
+from groundmill.scoring.context import View
+from groundmill.util.progress import say
 
 _QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
 _COVERAGE_KEYS = ("not_exhaustive_category_ids", "neg_category_ids")

@@ -11,8 +11,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from groundmill.errors import BadInput
-from groundmill.hashing import digest
-from groundmill.text_files import parse_json, read_text
+from groundmill.util.hashing import digest
+from groundmill.util.text_files import parse_json, read_text
 
 # Hidden, so that no loader takes them for data.
 MARKER_FILE = ".groundmill-export.json"

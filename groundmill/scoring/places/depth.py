@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from groundmill import masks
-from groundmill.records import Frame, SceneObject
+from groundmill.imaging import masks
+from groundmill.records.labels import Frame, SceneObject
 from groundmill.scoring.places.regions import shrunk
 
 MIN_POINTS = 30

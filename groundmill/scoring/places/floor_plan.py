@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage, signal
 
-from groundmill import masks
-from groundmill.masks import Mask
-from groundmill.records import SceneObject, Surface
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.records.labels import SceneObject, Surface
 from groundmill.scoring.places import depth, regions
 from groundmill.scoring.places.supports import HEADINGS, Footprint, Support
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from groundmill import masks
-from groundmill.masks import Mask
-from groundmill.records import Frame, SceneObject, Surface
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.records.labels import Frame, SceneObject, Surface
+from groundmill.scoring.context import Truth, Unknown, View
 from groundmill.scoring.places import depth, regions, zones
 from groundmill.scoring.places.floor_plan import FloorPlan, plan_of
 from groundmill.scoring.places.supports import Footprint, supports_of
 from groundmill.scoring.places.zones import Direction
-from groundmill.scoring.view import Truth, Unknown, View
 
 CLEARANCE_SHARE = 0.015  # of the picture's longer side: a crack between two things is not free space
 CONTACT_SHADOW_PX = 8

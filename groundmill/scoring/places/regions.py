@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from groundmill import geometry, masks
-from groundmill.masks import Mask
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
 from groundmill.names import head, words_of
-from groundmill.records import Frame, SceneObject
+from groundmill.records import geometry
+from groundmill.records.labels import Frame, SceneObject
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
 MAX_PICTURE_SHARE = 0.15  # in a close-up, the plate under a thing passes for the table

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from groundmill import masks
-from groundmill.masks import Mask
-from groundmill.records import Frame, SceneObject
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.records.labels import Frame, SceneObject
 from groundmill.scoring.places import depth, regions
 from groundmill.scoring.places.depth import Plane
 

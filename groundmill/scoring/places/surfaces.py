@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from groundmill import masks
-from groundmill.frames import shared_picture
-from groundmill.masks import Mask
-from groundmill.records import Frame, SceneObject, Surface
+from groundmill.imaging import masks
+from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.masks import Mask
+from groundmill.records.labels import Frame, SceneObject, Surface
 from groundmill.scoring.places import depth, regions
 from groundmill.scoring.places.supports import supports_of
 

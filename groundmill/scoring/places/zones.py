@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from groundmill import masks
-from groundmill.masks import Mask
-from groundmill.records import Frame, SceneObject
+from groundmill.imaging import masks
+from groundmill.imaging.masks import Mask
+from groundmill.records.labels import Frame, SceneObject
 from groundmill.scoring.places.floor_plan import FloorPlan
 from groundmill.scoring.places.supports import Footprint
 

@@ -6,15 +6,15 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill import masks
 from groundmill.errors import BadInput, costing_one_episode
-from groundmill.hashing import digest
-from groundmill.recordings import CameraGeometry
+from groundmill.imaging import masks
+from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import stored_values
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
-from groundmill.text_files import parse_json
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.labelled.label_images import stored_values
+from groundmill.util.hashing import digest
+from groundmill.util.text_files import parse_json
 
 _INFO = "cam.info.txt"
 _DEPTH_UNITS_PER_M = 10_000

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
-from groundmill.geometry import as_box
-from groundmill.hashing import digest
-from groundmill.recordings import CameraGeometry
+from groundmill.imaging import masks
+from groundmill.records.geometry import as_box
+from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import picture_named, stored_values
-from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES, open_image
+from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.util.hashing import digest
 
 _TABLES = _CAMERAS, _OBJECTS, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
 _SCENE_DEPTHS = range(4)  # a scene, a split, a dataset, or a folder of datasets

@@ -4,7 +4,8 @@ import posixpath
 from collections.abc import Sequence
 
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import LabelledExample
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
@@ -19,7 +20,6 @@ from groundmill.sources.labelled.label_files import (
 )
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row
-from groundmill.sources.readers import LabelledExample
 
 # COCO's other files start just as its instances do, with the list of pictures.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")

@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass, field
 
 from groundmill.errors import BadInput
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
 from groundmill.sources.labelled.label_files import member, members
 from groundmill.sources.labelled.row_index import Rows

@@ -5,15 +5,15 @@ import re
 from typing import Literal
 
 from groundmill.errors import Unreadable
-from groundmill.geometry import Size
-from groundmill.records import ObjectKind
-from groundmill.sources.files import DatasetFiles
+from groundmill.records.geometry import Size
+from groundmill.records.labels import ObjectKind
+from groundmill.sources.base import Label, LabelledPicture
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, is_ignored, url_path
 from groundmill.sources.labelled.coco_shapes import box_and_mask
-from groundmill.sources.labelled.picture_search import upright_size
+from groundmill.sources.labelled.image_search import upright_size
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_id, as_ids, as_text, declared_size
-from groundmill.sources.readers import Label, LabelledPicture
 
 # A region under one of these names could be an instance of any other.
 _VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())

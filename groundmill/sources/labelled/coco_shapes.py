@@ -2,10 +2,10 @@
 
 from pycocotools import mask as coco_mask
 
-from groundmill import masks
-from groundmill.geometry import Box, Size, grow, iou
-from groundmill.recordings import MAX_PICTURE_PIXELS
-from groundmill.records import Rle
+from groundmill.imaging import masks
+from groundmill.records.geometry import Box, Size, grow, iou
+from groundmill.records.labels import Rle
+from groundmill.records.recording import MAX_PICTURE_PIXELS
 from groundmill.sources.labelled.values import Row, as_numbers
 
 _MIN_AGREEMENT_IOU = 0.5

@@ -5,14 +5,14 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable
-from groundmill.hashing import digest
+from groundmill.imaging import masks
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import picture_named, stored_values
-from groundmill.sources.pictures import PICTURE_SUFFIXES
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.util.hashing import digest
 
 # By value in the label image.
 _HANDS = {1: "left hand", 2: "right hand"}

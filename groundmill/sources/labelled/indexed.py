@@ -8,13 +8,13 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from groundmill.errors import Unreadable
-from groundmill.hashing import digest
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import LabelledExample, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.labelled.image_search import PictureSearch, name_key, tidy_path
 from groundmill.sources.labelled.label_files import some_of
-from groundmill.sources.labelled.picture_search import PictureSearch, name_key, tidy_path
 from groundmill.sources.labelled.row_index import RowIndex, Rows
-from groundmill.sources.readers import LabelledExample, LabelledReader
+from groundmill.util.hashing import digest
 
 Tally = Counter[str]  # for the notes: how many there were of each thing, which is worded in the plural
 

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import ijson
 import numpy as np
 
-from groundmill.text_files import MAX_NESTING, MAX_TEXT_BYTES, BadText, too_deep, too_large
+from groundmill.util.text_files import MAX_NESTING, MAX_TEXT_BYTES, BadText, too_deep, too_large
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1

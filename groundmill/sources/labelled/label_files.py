@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 import ijson
 
 from groundmill.errors import BadInput
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled import json_stream
 from groundmill.sources.labelled.values import Row
-from groundmill.text_files import BadText
+from groundmill.util.text_files import BadText
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 HEAD_BYTES = 2**20  # LVIS's table of categories, which can come first, takes a third of it
@@ -91,7 +91,7 @@ def rows(files: DatasetFiles, path: str) -> Iterator[Row]:
     """The records of a JSON list, JSON lines, CSV or Parquet. What is not a record comes as an empty one."""
     with _naming(path), files.open(path) as file:
         if path.lower().endswith(".parquet"):
-            from groundmill.sources.parquet_file import ParquetFile
+            from groundmill.sources.files.parquet_file import ParquetFile
 
             for batch in ParquetFile(file).iter_batches(batch_size=256):
                 yield from batch.to_pylist()

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.frames import JPEG_QUALITY
+from groundmill.imaging.frame_encoding import JPEG_QUALITY
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import LabelledExample, LabelledPicture
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
 from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_text
-from groundmill.sources.readers import LabelledExample, LabelledPicture
-from groundmill.sources.video import VIDEO_SUFFIXES, VideoStretch
 
 Conversation = list[tuple[str, str]]
 

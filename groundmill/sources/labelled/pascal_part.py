@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from scipy.io import loadmat
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
-from groundmill.hashing import digest
-from groundmill.records import ObjectKind, Rle
+from groundmill.imaging import masks
+from groundmill.records.labels import ObjectKind, Rle
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import picture_named
-from groundmill.sources.pictures import PICTURE_SUFFIXES
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.labelled.label_images import picture_named
+from groundmill.util.hashing import digest
 
 _FILES_TRIED = 3  # so that one damaged file does not hide the format
 _MAX_TRIED_BYTES = 2**23  # an annotation is under a megabyte

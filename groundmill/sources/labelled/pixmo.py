@@ -10,18 +10,18 @@ from typing import TypedDict
 from urllib.parse import unquote
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.geometry import Size
-from groundmill.hashing import sha256_bytes
+from groundmill.records.geometry import Size
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled import label_files
+from groundmill.sources.labelled.image_search import upright_size
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
 from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows, some_of
-from groundmill.sources.labelled.picture_search import upright_size
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_id, as_numbers, as_text
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture
-from groundmill.text_files import parse_json
+from groundmill.util.hashing import sha256_bytes
+from groundmill.util.text_files import parse_json
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_SUFFIXES)
 _MAX_PERCENT = 105  # a click can land a little outside

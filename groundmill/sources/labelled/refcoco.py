@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.geometry import as_box
+from groundmill.records.geometry import as_box
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture
+from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.coco_index import index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
@@ -16,7 +17,6 @@ from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
 from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows, the_only
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_flag, as_id, as_ids, as_numbers, as_text, declared_size
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture
 
 _REF_KEYS = {"image_id", "ann_id", "sentences"}
 # Only shapes whose boxes are known to be corners in pixels: `bbox` alone is as often x, y, width and height.

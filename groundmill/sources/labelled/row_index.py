@@ -12,7 +12,7 @@ import platformdirs
 from filelock import FileLock
 
 from groundmill.errors import GroundmillError
-from groundmill.hashing import digest
+from groundmill.util.hashing import digest
 
 _VERSION = 4  # raise it when any reader changes what it stores
 

@@ -14,16 +14,16 @@ import ijson
 import numpy as np
 from PIL import Image, ImageDraw
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
-from groundmill.geometry import Size
-from groundmill.hashing import digest
+from groundmill.imaging import masks
+from groundmill.records.geometry import Size
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES, open_image
 from groundmill.sources.labelled import json_stream
-from groundmill.sources.labelled.label_pictures import picture_named
-from groundmill.sources.pictures import PICTURE_SUFFIXES, open_image
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.labelled.label_images import picture_named
+from groundmill.util.hashing import digest
 
 # What the polygons were drawn on, whatever size the frames were extracted at. The files do not say.
 _SPARSE_SIZE, _DENSE_SIZE = (1920, 1080), (854, 480)

@@ -8,16 +8,16 @@ from pathlib import PurePosixPath
 import numpy as np
 from scipy.io import loadmat
 
-from groundmill import masks
 from groundmill.errors import BadInput, Unreadable, costing_one_episode
-from groundmill.geometry import Box, as_box, grow, share_inside
-from groundmill.hashing import digest
-from groundmill.recordings import CameraGeometry
-from groundmill.records import Rle
+from groundmill.imaging import masks
+from groundmill.records.geometry import Box, as_box, grow, share_inside
+from groundmill.records.labels import Rle
+from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.files import DatasetFiles
-from groundmill.sources.labelled.label_pictures import picture_named, stored_values
-from groundmill.sources.readers import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.util.hashing import digest
 
 _FRAME_FILE = re.compile(r"(.*)-(?:meta\.mat|(?:color|label)\.(?:png|jpe?g))", re.IGNORECASE)
 _VARIABLES = ("cls_indexes", "factor_depth", "intrinsic_matrix", "rotation_translation_matrix")

@@ -1,0 +1,129 @@
+"""Grounding DINO from an original `.pth` checkpoint. `groundingdino-py` needs transformers 4, so a child runs it."""
+
+import base64
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+import weakref
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from PIL import Image
+
+from groundmill.annotators.backends import _grounding_dino_server
+from groundmill.annotators.backends.grounding_dino import PhraseDetector, captions_for, named_boxes, without_duplicates
+from groundmill.annotators.interfaces import DetectorSettings, Found, with_absorbers
+from groundmill.errors import BadInput, GroundmillError
+from groundmill.models.refs import ModelRef, best_device
+from groundmill.records.labels import Term
+from groundmill.settings.base import Text
+
+MAX_TOKENS = 256
+BERT = ModelRef("google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594")
+BERT_TOKENS = 30522
+
+
+def _tokenizer(checkpoint: Path) -> Any:
+    """A checkpoint holds BERT's weights but not its vocabulary."""
+    from huggingface_hub import hf_hub_download
+    from transformers import BertTokenizer
+
+    path = checkpoint.with_name("vocab.txt")
+    if not path.is_file():
+        try:  # given a commit, the client asks the hub only for what it has not cached
+            path = Path(hf_hub_download(BERT.name, path.name, revision=BERT.revision))
+        except Exception as error:  # the hub client lets its HTTP library's errors through, besides its own
+            raise BadInput(f"The vocab.txt of {BERT.name} could not be downloaded: put a copy at {path}.") from error
+    tokens = path.read_text(encoding="utf-8").splitlines()
+    ids = {token: index for index, token in enumerate(tokens)}
+    if len(tokens) != BERT_TOKENS or not _grounding_dino_server.DELIMITER_IDS.items() <= ids.items():
+        raise BadInput(f"{path} is not the vocabulary of {BERT.name}.")
+    return BertTokenizer(vocab=ids)
+
+
+class _Child:
+    """One run of `_grounding_dino_child`, which describes the messages."""
+
+    def __init__(self, python: str, checkpoint: str) -> None:
+        import torch
+
+        # -I keeps PYTHONPATH, which may lead to transformers 5, and the script's neighbours out of its imports.
+        command = [python, "-I", _grounding_dino_server.__file__, checkpoint, best_device()]
+        environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(torch.get_num_threads())}
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (a pipe that nobody reads would fill up and block)
+        try:
+            self._process: Any = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment
+            )
+        except OSError as error:
+            self._log.close()
+            raise BadInput(f"`python` is {python}, which cannot be run ({error.strerror}).") from error
+        self._stop = weakref.finalize(self, _stop, self._process, self._log)
+        try:
+            self._reply()
+        except GroundmillError as error:
+            self._stop()
+            raise BadInput(str(error)) from error
+
+    @property
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        with contextlib.suppress(BrokenPipeError):  # the missing reply will tell
+            self._process.stdin.write(json.dumps(request).encode() + b"\n")
+            self._process.stdin.flush()
+        return self._reply()
+
+    def _reply(self) -> dict[str, Any]:
+        # The interpreter's start-up, or a wrapper around it, may print before the script takes over its output.
+        line = next((line for line in self._process.stdout if line.startswith(b"{") and line.endswith(b"}\n")), None)
+        if line is None:
+            status = self._process.wait()
+            self._log.seek(0)
+            last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+            raise GroundmillError(f"{self._process.args[0]} ended with status {status}. {last_line}".strip())
+        reply = json.loads(line)
+        if "error" in reply:
+            raise GroundmillError(reply["error"])
+        return reply
+
+
+def _stop(process: Any, log: IO[bytes]) -> None:
+    with contextlib.suppress(BrokenPipeError), log, process:  # closes the pipes, and waits
+        process.kill()
+
+
+class OriginalGroundingDinoDetector(PhraseDetector):
+    name = "groundingdino-py"
+    model_is_file = True
+    operating_settings = ("python",)
+
+    class Settings(DetectorSettings):
+        python: Text  # the interpreter of an environment with groundingdino-py
+        gpu_share: float = 0.5
+
+    def __init__(self, settings: Settings, model: ModelRef) -> None:
+        super().__init__(settings, model)
+        self._python, self._checkpoint = settings.python, model.folder()
+        self._tokenizer = _tokenizer(Path(self._checkpoint))
+        self._child = _Child(self._python, self._checkpoint)
+
+    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        return [self._boxes(picture, with_absorbers(terms)) for picture in pictures]
+
+    def _boxes(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+        import torch
+
+        if not self._child.is_running:  # killed for memory, say: that costs one episode and not the rest
+            self._child = _Child(self._python, self._checkpoint)
+        pixels = {"size": picture.size, "rgb_base64": base64.b64encode(picture.tobytes()).decode()}
+        found = []
+        for caption in captions_for(terms, self._tokenizer, MAX_TOKENS):
+            reply = self._child.ask(pixels | {"token_ids": caption.token_ids})
+            logits, boxes = torch.tensor(reply["token_logits"]), torch.tensor(reply["unit_cxcywh"])
+            found += named_boxes(logits, boxes, caption, picture.size)
+        return without_duplicates(found)

@@ -1,0 +1,1 @@
+"""The `decide` stage: from raw scores to labels."""

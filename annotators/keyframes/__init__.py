@@ -1,0 +1,1 @@
+"""The `keyframes` stage: which frames of an episode the models see."""

@@ -1,0 +1,82 @@
+"""The keyframes stage: decodes the chosen instants, and drops pictures that no model should see."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from groundmill.annotators.keyframes.from_actions import keyframes_of
+from groundmill.annotators.keyframes.gripper_events import gripper_events
+from groundmill.errors import Unreadable, may_pass
+from groundmill.imaging.frame_encoding import make_frame
+from groundmill.records.labels import ArmPath, DroppedFrame, EpisodeLabels
+from groundmill.records.recording import Recordings
+from groundmill.settings.schema import KeyframeSettings
+
+THUMBNAIL_SIZE = (128, 96)
+# In grey levels of 255. Compression leaves noise even in a black frame, so nothing is compared with zero.
+BLANK_SPREAD = 10
+CHANGED_LEVELS = 20
+# About 25 x 25 pixels of a 640 x 480 picture: moving one small object makes a different frame.
+MIN_CHANGED_SHARE = 0.002
+# Of two near-identical frames, the one that comes first here stays.
+_PRIORITY = ("grasp", "release", "start", "end", "middle", "motion")
+
+
+def extract_frames(source: Recordings, labels: EpisodeLabels, settings: KeyframeSettings) -> None:
+    recording = source.read(labels.episode)
+    keyframes = keyframes_of(source, labels.episode, recording, settings)
+    indices = [keyframe.frame_index for keyframe in keyframes]
+    labels.gripper_events = gripper_events(recording)
+    times_s = tuple(recording.timestamps_s.tolist())
+    labels.arm_paths = [
+        ArmPath(arm, times_s, tuple(map(tuple, poses.tolist()))) for arm, poses in recording.poses.items()
+    ]
+    for camera in (*recording.cameras, *recording.missing_cameras):
+        try:
+            if camera in recording.missing_cameras:
+                raise Unreadable(recording.missing_cameras[camera])
+            pictures = source.pictures(labels.episode, camera, indices)
+        except Unreadable as error:
+            if may_pass(error):
+                raise
+            pictures = dict.fromkeys(indices, error)
+        thumbnails: dict[int, NDArray[np.int16]] = {}
+        for keyframe in sorted(keyframes, key=lambda each: _PRIORITY.index(each.reason)):
+            index = keyframe.frame_index
+            picture = pictures[index]
+            if isinstance(picture, Unreadable):
+                labels.dropped_frames.append(DroppedFrame(camera, index, "unreadable", str(picture)))
+                continue
+            thumbnail = np.asarray(picture.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), dtype=np.int16)
+            if _is_blank(thumbnail):
+                labels.dropped_frames.append(DroppedFrame(camera, index, "blank", "black or one flat colour"))
+            elif twins := [other for other, seen in thumbnails.items() if _near_identical(thumbnail, seen)]:
+                labels.dropped_frames.append(DroppedFrame(camera, index, "near_identical", f"like frame {twins[0]}"))
+            else:
+                thumbnails[index] = thumbnail
+                where, moves = (labels.episode, camera, index), camera in recording.moving_cameras
+                path, geometry = source.picture_path(*where), source.geometry(*where)
+                licence = source.licence(labels.episode, camera)
+                labels.frames.append(
+                    make_frame(labels, camera, keyframe, picture, path, geometry, camera_moves=moves, licence=licence)
+                )
+    labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
+
+
+def picture_problems(labels: EpisodeLabels) -> list[str]:
+    """One line for each camera that could not be read in full, or that showed nothing at all."""
+    seen = {frame.camera for frame in labels.frames}
+    blank = {
+        drop.camera: f"{drop.camera} is {drop.detail}" for drop in labels.dropped_frames if drop.camera not in seen
+    }
+    unreadable = {drop.camera: drop.detail for drop in labels.dropped_frames if drop.reason == "unreadable"}
+    return list((blank | unreadable).values())
+
+
+def _is_blank(thumbnail: NDArray[np.int16]) -> bool:
+    low, high = np.percentile(thumbnail, [0.1, 99.9], axis=(0, 1))
+    return bool((high - low).max() < BLANK_SPREAD)
+
+
+def _near_identical(a: NDArray[np.int16], b: NDArray[np.int16]) -> bool:
+    return bool((np.abs(a - b).max(axis=2) > CHANGED_LEVELS).mean() < MIN_CHANGED_SHARE)

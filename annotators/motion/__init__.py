@@ -1,0 +1,9 @@
+"""The robot as a witness: what an episode's motion says about its objects.
+
+`stage.py` looks at pictures and knows no names. `decide` calls the two functions here, which see no pictures.
+"""
+
+from groundmill.annotators.motion.to_labels import apply_witness
+from groundmill.annotators.motion.tracks import agreement
+
+__all__ = ["agreement", "apply_witness"]

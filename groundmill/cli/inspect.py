@@ -1,0 +1,148 @@
+"""`inspect`."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from groundmill.cli import add
+from groundmill.cli.output import JsonFlag, print_json, print_table, print_yaml
+from groundmill.errors import GroundmillError, Unreadable
+
+if TYPE_CHECKING:
+    from groundmill.settings.schema import KeyframeSettings
+    from groundmill.sources import Source
+    from groundmill.sources.labelled.source import LabelledSource
+    from groundmill.sources.recordings.source import RecordingSource
+
+MAX_PRINTED_EPISODES = 30
+MAX_PRINTED_PROBLEMS = 3
+MAX_PRINTED_NAMES = 6
+
+
+def inspect(
+    path: add.PathArgument,
+    max_episodes: add.MaxEpisodesOption = None,
+    ignore_labels: add.IgnoreLabelsFlag = False,
+    format_name: add.FormatOption = None,
+    preset: add.PresetOption = None,
+    gripper: add.GripperOption = None,
+    high_means: add.HighMeansOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show what a dataset holds and which keyframes would be taken. Runs no model."""
+    from groundmill.settings.schema import KeyframeSettings
+    from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
+    from groundmill.sources import open_source
+    from groundmill.sources.labelled.source import LabelledSource
+    from groundmill.util.progress import progress_bar
+
+    options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
+    # Inside a workspace, show what `annotate` would really do.
+    source = open_source(add.as_listed(add.dataset_from_options(path, gripper, high_means, **options)))
+    in_workspace = (workspace_folder() / SETTINGS_FILE).is_file()
+    keyframes = Workspace.open().settings.keyframes if in_workspace else KeyframeSettings()
+    episodes, unreadable, listed = [], [], source.episodes()
+    with progress_bar("inspect", len(listed), "episode") as bar:
+        for episode in listed:
+            try:
+                if isinstance(source, LabelledSource):
+                    episodes.append(_describe_labelled(source, episode))
+                else:
+                    episodes.append(_describe_recording(source, episode, keyframes))
+            except Unreadable as error:
+                unreadable.append({"episode": episode, "reason": str(error)})
+            bar.update()
+    draft = dict(getattr(source.reader, "drafted_settings", {}))
+    if as_json:
+        found = getattr(source, "preset", None)
+        grippers = [
+            {k: v for k, v in asdict(each).items() if k not in ("min_travel", "is_guessed")}
+            for each in getattr(source, "grippers", ())
+        ]
+        understood = {
+            "preset": found and found.name,
+            "grippers": grippers,
+            "guesses": [asdict(each) for each in source.guesses],
+            "notes": source.reader.notes,
+            "draft": draft or None,
+        }
+        print_json({"format": source.format, **understood, "episodes": episodes, "unreadable": unreadable})
+    else:
+        _print_summary(source, episodes, unreadable)
+        if draft:
+            print("The layout below was worked out from the files. `add` saves it, and you can then correct it:\n")
+            print_yaml(draft)
+    if not episodes:
+        cause = unreadable[0]["reason"] if unreadable else "it lists none"
+        raise GroundmillError(f"No episode of {source.location} could be read ({cause}).")
+
+
+def _describe_recording(source: "RecordingSource", episode: str, settings: "KeyframeSettings") -> dict[str, Any]:
+    from groundmill.annotators.keyframes.from_actions import keyframes_of
+
+    recording = source.read(episode)
+    return {
+        "episode": episode,
+        "length": recording.length,
+        "fps": recording.fps,
+        "instruction": recording.instruction,
+        "cameras": recording.cameras,
+        "missing_cameras": recording.missing_cameras,
+        "moving_cameras": sorted(recording.moving_cameras),
+        "poses": list(recording.poses),
+        "keyframes": [asdict(each) for each in keyframes_of(source, episode, recording, settings)],
+    }
+
+
+def _describe_labelled(source: "LabelledSource", episode: str) -> dict[str, Any]:
+    length, example = source.length(episode), source.reader.read(episode)
+    pictures = example.pictures
+    return {
+        "episode": episode,
+        "length": length,
+        "instruction": "",
+        "cameras": list(dict.fromkeys(each.camera for each in pictures)),
+        "keyframes": [{"frame_index": index, "reason": "start"} for index in sorted({p.frame_index for p in pictures})],
+        "labels": dict(Counter(label.name or "(unnamed)" for each in pictures for label in each.labels).most_common()),
+        "expressions": sum(len(each.expressions) for each in pictures),
+        "contacts": sum(len(each.contacts) for each in pictures),
+        "conversations": len(example.conversations),
+        "depth": any(each.geometry.depth_m is not None for each in pictures),
+    }
+
+
+def _row(episode: dict[str, Any]) -> dict[str, object]:
+    if "labels" in episode:
+        names = [f"{name} {count}" for name, count in episode["labels"].items()]
+        shown = ", ".join(names[:MAX_PRINTED_NAMES]) + (", ..." if len(names) > MAX_PRINTED_NAMES else "")
+        extras = [f"{episode[key]} {key}" for key in ("expressions", "contacts", "conversations") if episode[key]]
+        return {
+            "episode": episode["episode"],
+            "labels": shown,
+            "also": ", ".join(extras + ["depth"] * episode["depth"]),
+        }
+    return {
+        "episode": episode["episode"],
+        "frames": episode["length"],
+        "instruction": episode["instruction"] or "(none)",
+        "keyframes": ", ".join(f"{each['reason']} {each['frame_index']}" for each in episode["keyframes"]),
+    }
+
+
+def _print_summary(source: "Source", episodes: list[dict[str, Any]], unreadable: list[dict[str, str]]) -> None:
+    print(f"{source.reader.settings.path}: {source.format}. Readable episodes: {len(episodes):,}.")
+    present = Counter(camera for each in episodes for camera in each["cameras"])
+    missing = Counter(camera for each in episodes for camera in each.get("missing_cameras", ()))
+    moving = {camera for each in episodes for camera in each.get("moving_cameras", ())}
+    for camera in dict.fromkeys([*present, *missing]):
+        absent = f": missing in {missing[camera]:,} of {len(episodes):,}" if missing[camera] else ""
+        print(f"Camera {camera}{' (moves)' * (camera in moving)}{absent}")
+    for line in add.describe(source):
+        print(line)
+    if rows := [_row(each) for each in episodes[:MAX_PRINTED_EPISODES]]:
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    if len(episodes) > MAX_PRINTED_EPISODES:
+        print(f"... and {len(episodes) - MAX_PRINTED_EPISODES:,} more; --json has them all.")
+    if unreadable:
+        print(f"Episodes that cannot be read: {len(unreadable):,}, such as")
+        print(*(f"  {each['episode']}: {each['reason']}" for each in unreadable[:MAX_PRINTED_PROBLEMS]), sep="\n")

@@ -1,0 +1,120 @@
+"""A release's validation split as a benchmark: each turn is a question, marked against the release's own evidence."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from groundmill import names
+from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.evaluation.answer_key import answer_key, illustration_of, judge, truth_of
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin
+from groundmill.evaluation.benchmarks.stored_images import stored_pictures
+from groundmill.evaluation.conventions import check_convention
+from groundmill.evaluation.prompts import OWN_CONVENTION, origin_of, prompt_for, weakest
+from groundmill.lake.arrow import from_table
+from groundmill.names import affordances
+from groundmill.records.labels import Scene, Turn
+from groundmill.release.manifest import Manifest, read_manifest
+from groundmill.release.shards import shard_numbers
+from groundmill.scoring.context import View
+from groundmill.util.hashing import digest
+from groundmill.util.progress import progress_bar
+
+RULE = "held-out 1: points on the mask, one to one for every instance; IoU 0.5; paths within 5%; exact counts and words"
+
+
+@dataclass(kw_only=True)
+class HeldOut(Benchmark):
+    def mark(self, question: Question, reply: str) -> Mark:
+        return judge(question.truth, reply, self.convention)
+
+    def illustrate(self, question: Question) -> Illustration:
+        return illustration_of(question.truth)
+
+
+def load_held_out(release_folder: Path, convention: str | None, max_questions: int | None = None) -> Benchmark:
+    check_convention(convention := convention or OWN_CONVENTION)
+    manifest = read_manifest(release_folder)
+    title = f"{manifest.name}@{manifest.version}"
+    try:
+        turns = list(_validation_turns(release_folder))
+        if not turns:
+            raise BadInput(
+                f"Release {title} has no validation question that a rule can mark. "
+                "Raise `validation_share` in its recipe, or set `validation_datasets`, and release it again."
+            )
+        chosen = _sample(turns, max_questions)
+        with names.using(manifest.lexicon), affordances.using(manifest.affordances):
+            asked = list(_questions(release_folder, chosen, manifest, convention))
+    except (OSError, ValueError, KeyError, pa.ArrowException) as error:
+        raise GroundmillError(f"Release {title} is damaged ({brief(error)}): run `groundmill audit`.") from error
+    origins = Counter(origin for _, origin in asked)
+    notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {title}."]
+    if guessed := origins["model-labelled"]:
+        notes.append(f"The truth of {guessed:,} of them is model-labelled, so a right reply may be marked wrong.")
+    return HeldOut(
+        name="held-out",
+        rule=RULE,
+        questions=[question for question, _ in asked],
+        convention=convention,
+        truth_origin=weakest(origins),
+        notes=notes,
+    )
+
+
+def can_be_marked(release_folder: Path) -> bool:
+    return any(_validation_turns(release_folder))
+
+
+def _validation_turns(folder: Path) -> Iterator[tuple[int, Turn]]:
+    """Each with its shard's number."""
+    wanted = (pc.field("split") == "validation") & (pc.field("answer_form") != "text")
+    for number in shard_numbers(folder):
+        table = pq.read_table(folder / f"samples-{number:05d}.parquet", filters=wanted, partitioning=None)
+        yield from ((number, turn) for turn in from_table(table, Turn))
+
+
+def _sample(turns: list[tuple[int, Turn]], size: int | None) -> list[tuple[int, Turn]]:
+    """By what each asks, and not by where it lies. They keep their order, which is that of their pictures."""
+    if size is None:
+        return turns
+    lots = [digest("held-out", turn.frame_ids, turn.template, turn.query) for _, turn in turns]
+    return [turns[index] for index in sorted(heapq.nsmallest(size, range(len(turns)), key=lots.__getitem__))]
+
+
+def _questions(
+    folder: Path, turns: Sequence[tuple[int, Turn]], manifest: Manifest, convention: str
+) -> Iterator[tuple[Question, TruthOrigin]]:
+    by_shard = defaultdict(list)
+    for number, turn in turns:
+        by_shard[number].append(turn)
+    with progress_bar("held-out", len(turns), "question") as bar:
+        for number, own in by_shard.items():
+            wanted = pc.field("scene_id").isin({turn.scene_id for turn in own})
+            table = pq.read_table(folder / f"scenes-{number:05d}.parquet", filters=wanted, partitioning=None)
+            scenes = {scene.scene_id: scene for scene in from_table(table, Scene)}
+            pictures = stored_pictures(folder / f"images-{number:05d}.parquet")
+            for turn in own:
+                scene = scenes[turn.scene_id]
+                frames = {frame.frame_id: frame for frame in scene.frames}
+                shown = tuple(frames[each] for each in turn.frame_ids)
+                view = View(scene, shown, vets_names=manifest.format_version > 1)
+                query, truth = truth_of(turn, view)
+                key = answer_key(turn, query, truth, view)
+                question = Question(
+                    question_id=f"{turn.sample_id}-{turn.turn}",
+                    subset=turn.template,
+                    group=f"{scene.dataset}/{scene.episode}",
+                    prompt=prompt_for(turn.question, key, convention),
+                    media=tuple(pictures[each] for each in turn.frame_ids),
+                    truth=key,
+                    asks=turn.question,
+                )
+                yield question, origin_of(query, truth, view)
+                bar.update()

@@ -1,0 +1,155 @@
+"""From a benchmark's name and place to its questions, asked and marked in one convention."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from groundmill.errors import BadInput, Unreadable
+from groundmill.evaluation.benchmark import DEFAULT_MAX_TOKENS, Benchmark, Illustration, Mark, Question
+from groundmill.evaluation.benchmarks.public import layouts
+from groundmill.evaluation.benchmarks.public.item import Item
+from groundmill.evaluation.benchmarks.public.parsers import normalised_path
+from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, Reply, to_pixels
+from groundmill.evaluation.conventions import format_instruction, write_point
+from groundmill.evaluation.metrics import box_measures, point_measures, presence_measures
+from groundmill.imaging.masks import Mask
+from groundmill.records.geometry import grow
+from groundmill.release.benchmark_names import public_location
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.locations import open_files
+from groundmill.sources.labelled.label_files import some_of
+
+_GIVEN_MARGIN_PX = 4
+
+
+@dataclass(frozen=True)
+class _Published:
+    size: int  # questions
+    read: Callable[[DatasetFiles, list[str]], Iterator[Item]]
+    max_tokens: int = DEFAULT_MAX_TOKENS
+
+
+_BY_RULE = {
+    "where2place": _Published(100, layouts.where2place),
+    "pixmo_count": _Published(540, layouts.pixmo_count, max_tokens=1024),
+    "robospatial": _Published(350, partial(layouts.robospatial, with_masks=False)),
+    "robospatial_mask": _Published(350, partial(layouts.robospatial, with_masks=True)),
+    "refspatial": _Published(277, layouts.refspatial),
+    "pointarena": _Published(982, layouts.pointarena),
+    "roboafford": _Published(338, layouts.roboafford),
+    "sharerobot_affordance": _Published(200, partial(layouts.sharerobot, task="affordance")),
+    "sharerobot_trajectory": _Published(200, partial(layouts.sharerobot, task="trajectory")),
+}
+
+
+@dataclass(kw_only=True)
+class PublicBenchmark(Benchmark):
+    rule_name: str
+    official: bool
+
+    def mark(self, question: Question, reply: str) -> Mark:
+        item: Item = question.truth
+        credit, truth = self._credit(item), replace(item.truth, image_size=item.picture.size)
+        mark = RULES[self.rule_name].mark(Reply(reply, self.convention, self.official), truth, credit)
+        return replace(mark, metrics=mark.metrics | _measures(item, mark, credit))
+
+    def illustrate(self, question: Question) -> Illustration:
+        item: Item = question.truth
+        truth, size = item.truth, item.picture.size
+        if item.form == "box":
+            return Illustration(boxes=[truth.box])
+        if item.form == "path":
+            return Illustration(path=to_pixels(normalised_path(list(truth.trajectory), size), size))
+        if not item.form:
+            return Illustration(truth.truth or str(truth.count))
+        return Illustration(
+            f"{truth.count} in all" if truth.category == "counting" else "",
+            _region(item, self._credit(item)),
+            given=[grow((*point, *point), _GIVEN_MARGIN_PX) for point in item.given],
+        )
+
+    def _credit(self, item: Item) -> NDArray:
+        credit = RULES[self.rule_name].credit
+        return credit(item.mask.as_mask(item.picture.size)) if item.mask and credit else NO_MASK
+
+
+def load(name: str, rule_name: str, location: str | None, declared: str | None) -> Benchmark:
+    published, rule = _BY_RULE[rule_name], RULES[rule_name]
+    items, notes = _read(published, public_location(name, location))
+    own = rule.parsers[0]
+    convention = own if own == "none" else declared or own
+    official = convention == own
+    reading = (
+        "official prompt and parser" if official else f"asked and read in {convention}, not by the official parser"
+    )
+    is_error = rule_name == "sharerobot_trajectory"
+    return PublicBenchmark(
+        name=name,
+        rule=f"{rule.description}; {reading}",
+        questions=[_question(item, None if official else convention) for item in items],
+        convention=convention,
+        max_tokens=published.max_tokens,
+        headline=("dfd",) if is_error else ("score",),
+        is_error=is_error,
+        notes=notes,
+        rule_name=rule_name,
+        official=official,
+    )
+
+
+def _read(published: _Published, location: str) -> tuple[list[Item], list[str]]:
+    files, notes = open_files(location), list[str]()
+    if files.chosen:
+        raise BadInput(f"{location} is a file. Give the benchmark's folder, such as {files.location}.")
+    try:
+        items = list(published.read(files, notes))
+    except Unreadable as error:
+        raise BadInput(f"{files.location}: {error}.") from error
+    if not items:
+        raise BadInput(f"{files.location} holds no question.")
+    if repeated := [key for key, times in Counter(item.question_id for item in items).items() if times > 1]:
+        raise BadInput(f"{files.location}: several questions have the id {some_of(repeated)}.")
+    if len(items) != published.size:
+        notes.append(f"n = {len(items):,}, where the published benchmark has {published.size:,} questions.")
+    if odd := [item.mask.name for item in items if item.mask and item.mask.stored_size != item.picture.size]:
+        notes.append(f"Masks of another size than their picture are stretched to fit it: {some_of(odd)}.")
+    return items, notes
+
+
+def _question(item: Item, convention: str | None) -> Question:
+    prompt, size = item.official_prompt, item.picture.size
+    if convention and item.form:
+        given = ", ".join(write_point(point, convention, size) for point in item.given)
+        steering = layouts.existing_point(given) if given else ""
+        prompt = f"{item.bare_prompt}{steering} {format_instruction(item.form, convention, size)}"
+    return Question(item.question_id, item.subset, item.picture.sha256[:16], prompt, (item.picture,), item)
+
+
+def _region(item: Item, credit: NDArray) -> Mask:
+    if item.mask:
+        return credit if credit.dtype == bool else credit > 0.5
+    drawn = Image.new("1", item.picture.size)
+    if len(item.truth.polygon) >= 3:
+        ImageDraw.Draw(drawn).polygon(to_pixels(item.truth.polygon, item.picture.size), fill=1)
+    return np.asarray(drawn.convert("L")) > 0
+
+
+def _measures(item: Item, mark: Mark, credit: NDArray) -> dict[str, float]:
+    if not item.form:
+        return {}
+    measures = presence_measures(is_present=True, gave_location=mark.parsed)
+    if item.form == "box":
+        return measures | box_measures(mark.boxes[0] if mark.boxes else None, item.truth.box)
+    if item.form == "path" or (mark.boxes and not mark.points):
+        return measures
+    if item.mask:
+        return measures | point_measures(mark.points, _region(item, credit), item.picture.size)
+    # A drawn polygon is only good to a pixel, so the rule says whether the point hit.
+    if mark.metrics["score"]:
+        return measures | {"hit_rate": 1.0}
+    return measures | point_measures(mark.points, _region(item, credit), item.picture.size) | {"hit_rate": 0.0}

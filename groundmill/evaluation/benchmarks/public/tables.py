@@ -1,0 +1,146 @@
+"""A benchmark's rows, from JSON, CSV or Parquet, and the files or cells that hold their pictures."""
+
+import functools
+import posixpath
+import re
+import unicodedata
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.evaluation.benchmarks.public.images import Picture
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.labelled import label_files
+from groundmill.sources.labelled.image_search import tidy_path
+from groundmill.sources.labelled.values import as_id, as_text
+
+Read = Callable[[], bytes]
+_UTF8_NAMES = 0x800
+
+
+@dataclass(frozen=True)
+class Row:
+    files: DatasetFiles
+    table: str
+    number: int  # in its table, from 0
+    cells: dict[str, Any]
+
+    def fault(self, what: str) -> Unreadable:
+        return Unreadable(f"row {self.number} of {self.table} {what}")
+
+    def text(self, key: str, default: str | None = None) -> str:
+        if (text := as_text(self.cells.get(key)) or default) is None:
+            raise self.fault(f"has no {key}")
+        return text
+
+    def count(self, key: str) -> int:
+        if not re.fullmatch("[0-9]{1,9}", text := as_id(self.text(key))):
+            raise self.fault(f"has a {key} that is not a whole number")
+        return int(text)
+
+    def picture(self, key: str, folder: str = "") -> Picture:
+        """Held in the cell, or named by it: from the table's folder, or from `folder` in that."""
+        cell = self.cells.get(key)
+        if callable(cell):
+            return Picture.checked(f"{key} in row {self.number} of {self.table}", cell)
+        if not (written := tidy_path(as_text(cell[0] if isinstance(cell, list) and cell else cell))):
+            raise self.fault(f"has no {key}")
+        beside = posixpath.dirname(self.table)
+        paths = [posixpath.join(beside, folder, written), posixpath.join(beside, written), written]
+        return picture_at(self.files, next(filter(self.files.exists, paths), paths[-2 if "/" in written else 0]))
+
+
+def picture_at(files: DatasetFiles, path: str) -> Picture:
+    return Picture.checked(path, functools.partial(files.read, path))
+
+
+def rows_of(files: DatasetFiles, tables: Sequence[str]) -> Iterator[Row]:
+    for table in tables:
+        cells = _parquet_rows(files, table) if table.endswith(".parquet") else label_files.rows(files, table)
+        yield from (Row(files, table, number, row) for number, row in enumerate(cells))
+
+
+def split_tables(files: DatasetFiles, split: str) -> list[str]:
+    """As the hub lays out a split: `data/test-00000-of-00002.parquet`, `test.parquet` or `test/0000.parquet`."""
+    pattern = re.compile(rf"(?:[^/]+/)?{split}(?:-[^/]*|/[^/]+)?\.parquet", re.IGNORECASE)
+    tables = list(filter(pattern.fullmatch, files.find(".parquet")))
+    for table in tables:
+        if (total := re.search(r"-\d+-of-(\d+)", table)) and int(total[1]) != len(tables):
+            raise BadInput(f"{files.location}: {table} is one of {int(total[1])} files, but there are {len(tables)}.")
+    return tables
+
+
+class PicturesByName:
+    """The files in some folders, or in zips of the same names."""
+
+    def __init__(self, files: DatasetFiles, *folders: str) -> None:
+        self._where = " or ".join([f"{folders[0]}.zip", *(f"{folder}/" for folder in folders)])
+        self._found: dict[str, dict[str, Read]] = {}
+        for path in files.find():
+            if path.partition("/")[0] in folders:
+                self._add(path, functools.partial(files.read, path))
+        if not self._found and files.exists(archive := f"{folders[0]}.zip"):
+            for entry in _opened_zip(files, archive).infolist():
+                if "__MACOSX/" not in entry.filename:
+                    read = functools.partial(_zip_member, files, archive, entry.filename)
+                    self._add(f"{archive}/{_real_name(entry)}", read)
+
+    def _add(self, path: str, read: Read) -> None:
+        self._found.setdefault(unicodedata.normalize("NFC", posixpath.basename(path)), {})[path] = read
+
+    def get(self, name: str, preferred_folder: str) -> Picture:
+        if not (found := self._found.get(unicodedata.normalize("NFC", name))):
+            raise Unreadable(f"{name} is not in {self._where}")
+        paths = [path for path in found if f"/{preferred_folder}/" in path] or list(found)
+        if len(paths) > 1:
+            raise Unreadable(f"{name} could be {paths[0]} or {paths[1]}")
+        return Picture.checked(paths[0], found[paths[0]])
+
+
+def _real_name(entry: zipfile.ZipInfo) -> str:
+    """macOS writes names in UTF-8 and does not say so."""
+    with suppress(UnicodeError):
+        return entry.filename if entry.flag_bits & _UTF8_NAMES else entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
+@functools.lru_cache(maxsize=2)  # pictures and masks
+def _opened_zip(files: DatasetFiles, path: str) -> zipfile.ZipFile:
+    with costing_one_episode(path):
+        return zipfile.ZipFile(files.local(path))
+
+
+def _zip_member(files: DatasetFiles, path: str, member: str) -> bytes:
+    with costing_one_episode(f"{path}/{member}"):
+        return _opened_zip(files, path).read(member)
+
+
+def _parquet_rows(files: DatasetFiles, path: str) -> Iterator[dict[str, Any]]:
+    """A cell that holds a picture comes as a function that reads it."""
+    with costing_one_episode(path), files.open(path) as file:
+        table = ParquetFile(file)
+        pictures = [each.name for each in table.schema_arrow if "binary" in str(each.type)]
+        others = [name for name in table.schema_arrow.names if name not in pictures]
+        groups = [table.read_row_group(group, columns=others).to_pylist() for group in range(table.num_row_groups)]
+    for group, rows in enumerate(groups):
+        for index, row in enumerate(rows):
+            yield row | {name: functools.partial(_cell, files, path, group, name, index) for name in pictures}
+
+
+@functools.lru_cache(maxsize=2)  # pictures and masks
+def _column(files: DatasetFiles, path: str, group: int, name: str) -> pa.ChunkedArray:
+    with costing_one_episode(path), files.open(path) as file:
+        return ParquetFile(file).read_row_group(group, columns=[name]).column(0)
+
+
+def _cell(files: DatasetFiles, path: str, group: int, name: str, index: int) -> bytes:
+    cell = _column(files, path, group, name)[index].as_py()
+    if isinstance(cell, dict):
+        cell = cell.get("bytes") or (cell.get("path") and files.read(cell["path"]))
+    return cell if isinstance(cell, bytes) else b""

@@ -1,0 +1,151 @@
+"""Making a RobotGrounding benchmark from the lake's finished episodes. No model runs."""
+
+import itertools
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from groundmill.errors import BadInput
+from groundmill.evaluation.benchmarks.robot import episodes as held
+from groundmill.evaluation.benchmarks.robot.folder import (
+    FORMAT_VERSION,
+    IMAGES_FILE,
+    MANIFEST_FILE,
+    QUESTIONS_FILE,
+    RobotManifest,
+    StoredQuestion,
+    read_robot_manifest,
+    version_of,
+)
+from groundmill.evaluation.benchmarks.robot.groups import GROUPS, groups_of
+from groundmill.evaluation.benchmarks.robot.questions import candidates_in, select
+from groundmill.lake.arrow import schema_of, to_table
+from groundmill.lake.commits import Lake
+from groundmill.lake.index import connect
+from groundmill.lake.labels import Results
+from groundmill.lake.reviews import reviews_by_episode
+from groundmill.lake.scenes import scenes_by_episode
+from groundmill.lake.tables import PlannedEpisode
+from groundmill.qa_templates.base import NameCounts
+from groundmill.release.generate.draft import name_counts_in
+from groundmill.release.shards import StoredImage
+from groundmill.settings.workspace import Workspace
+from groundmill.util.hashing import sha256_file
+from groundmill.util.progress import progress_bar
+
+_IMAGES_PER_ROW_GROUP = 64
+
+
+def hold_out_episodes(
+    workspace: Workspace,
+    lake: Lake,
+    plan: Sequence[PlannedEpisode],
+    name: str,
+    datasets: Sequence[str],
+    *,
+    episodes: str | None = None,
+    share: float | None = None,
+    reviewed_only: bool = False,
+) -> Path:
+    """Writes the benchmark's folder and lists its episodes under `benchmarks`. On bad input it does neither."""
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise BadInput(f"{name!r} cannot name a benchmark: use only letters, digits, dots, dashes and underscores.")
+    plan = [planned for planned in plan if planned.dataset in datasets]
+    results = Results(lake, plan)
+    chosen = [
+        planned
+        for dataset in sorted(set(datasets))
+        for planned in _choose(workspace, lake, plan, results, dataset, episodes, share, reviewed_only)
+    ]
+    with connect(lake, plan) as database:
+        name_counts = name_counts_in(database)
+    candidates = _candidates(workspace, results, chosen, name_counts)
+    questions = select(each for each in candidates if each.origin == "reviewed" or not reviewed_only)
+    if not questions:
+        raise BadInput(
+            f"No question {'that rests on reviews alone ' * reviewed_only}can be asked about those episodes: "
+            f"{'review more of their frames' if reviewed_only else 'hold out others'}."
+        )
+    ids = {key: [each.episode for each in own] for key, own in itertools.groupby(chosen, lambda each: each.dataset)}
+    folder, version = lake.storage.download(f"benchmarks/{name}"), version_of(ids, questions)
+    if folder.exists() and read_robot_manifest(folder).version != version:
+        raise BadInput(f"The benchmark {name} exists with other questions, and never changes: choose another name.")
+    entries = held.exclusions(workspace, name, ids)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
+        (draft := Path(scratch, name)).mkdir()
+        pq.write_table(to_table(questions, StoredQuestion), draft / QUESTIONS_FILE, compression="zstd")
+        _write_images(draft / IMAGES_FILE, results, chosen, questions)
+        by_group = Counter(group for each in questions for group in groups_of(each.kind))
+        manifest = RobotManifest(
+            format_version=FORMAT_VERSION,
+            name=name,
+            version=version,
+            episodes=ids,
+            questions=len(questions),
+            questions_by_group={group: by_group[group] for group in GROUPS},
+            questions_by_origin=dict(Counter(each.origin for each in questions).most_common()),
+            trained_on_by=held.releases_trained_on(lake.storage, chosen),
+            checksums={file: sha256_file(draft / file) for file in (QUESTIONS_FILE, IMAGES_FILE)},
+        )
+        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        # First, so that no benchmark ever exists whose episodes a release could still take.
+        held.list_as_benchmarks(workspace, entries)
+        if not folder.exists():
+            draft.rename(folder)
+    lake.storage.upload_folder(folder, last=QUESTIONS_FILE)
+    return folder
+
+
+def _choose(
+    workspace: Workspace,
+    lake: Lake,
+    plan: Sequence[PlannedEpisode],
+    results: Results,
+    name: str,
+    episodes: str | None,
+    share: float | None,
+    reviewed_only: bool,
+) -> list[PlannedEpisode]:
+    listed = {each.name: each for each in workspace.settings.datasets}
+    if name not in listed:
+        raise BadInput(f"The workspace has no dataset {name!r}. It has: {', '.join(listed) or 'none'}.")
+    own = [planned for planned in plan if planned.dataset == name]
+    if not (finished := [planned for planned in own if results.is_finished(planned)]):
+        raise BadInput(f"No episode of dataset {name} is finished: run `groundmill annotate`.")
+    if share is not None:
+        if reviewed_only:
+            reviews = reviews_by_episode(lake)
+            finished = [planned for planned in finished if (name, planned.episode) in reviews]
+        return held.drawn_episodes(finished, share)
+    named = held.named_episodes(listed[name], own, episodes or "")
+    if unfinished := [planned.episode for planned in named if not results.is_finished(planned)]:
+        raise BadInput(f"Episode {unfinished[0]} of dataset {name} is not finished: see `groundmill status`.")
+    return named
+
+
+def _candidates(
+    workspace: Workspace, results: Results, chosen: Sequence[PlannedEpisode], name_counts: NameCounts
+) -> Iterator[StoredQuestion]:
+    simulated = {each.name for each in workspace.settings.datasets if each.format == "simulator"}
+    with progress_bar("questions", len(chosen), "episode") as bar:
+        for planned, scenes in scenes_by_episode(results, chosen, images=True):
+            is_simulated = planned.dataset in simulated and "import" in planned.stage_keys
+            for scene in scenes:
+                yield from candidates_in(scene, name_counts, is_simulated=is_simulated)
+            bar.update()
+
+
+def _write_images(
+    path: Path, results: Results, chosen: Sequence[PlannedEpisode], questions: Sequence[StoredQuestion]
+) -> None:
+    shown = {frame_id for each in questions for frame_id in each.frame_ids}
+    frames = (frame for labels in results.read(chosen, ["frames"], images=True) for frame in labels.frames)
+    images = (StoredImage(frame.frame_id, frame.image) for frame in frames if frame.frame_id in shown)
+    with pq.ParquetWriter(path, schema_of(StoredImage), compression="zstd") as writer:
+        while batch := list(itertools.islice(images, _IMAGES_PER_ROW_GROUP)):
+            writer.write_table(to_table(batch, StoredImage))

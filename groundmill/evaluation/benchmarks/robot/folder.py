@@ -1,0 +1,106 @@
+"""A RobotGrounding benchmark's files, in the lake's `benchmarks/NAME/`. It needs nothing outside that folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from groundmill.errors import BadInput, GroundmillError
+from groundmill.evaluation.answer_key import AnswerKey
+from groundmill.evaluation.benchmark import TruthOrigin
+from groundmill.evaluation.benchmarks.robot.groups import GROUPS
+from groundmill.util.hashing import digest, sha256_file
+from groundmill.util.text_files import parse_json, read_text
+
+FORMAT_VERSION = 1
+MANIFEST_FILE, QUESTIONS_FILE, IMAGES_FILE = "manifest.json", "questions.parquet", "images.parquet"
+
+
+@dataclass(frozen=True, slots=True)
+class StoredQuestion:
+    """Stored column for column, so a new field needs a default."""
+
+    question_id: str
+    kind: str
+    dataset: str
+    episode: str
+    frame_ids: tuple[str, ...]
+    template: str
+    query: str  # JSON
+    question: str
+    answer: str
+    key: AnswerKey
+    origin: TruthOrigin
+
+
+class RobotManifest(BaseModel):
+    format_version: int
+    name: str
+    version: str  # a hash of the episodes, questions and pictures
+    episodes: dict[str, list[str]]  # by dataset
+    questions: int
+    questions_by_group: dict[str, int]  # all 14
+    questions_by_origin: dict[TruthOrigin, int]
+    trained_on_by: dict[str, int]  # how many of the episodes each earlier release, as NAME@VERSION, trains on
+    checksums: dict[str, str]
+
+    @property
+    def empty_groups(self) -> list[str]:
+        return [group for group in GROUPS if not self.questions_by_group[group]]
+
+    def notes(self) -> list[str]:
+        origins = ", ".join(
+            f"{count:,} {'as their dataset labels them' if origin == 'dataset' else origin}"
+            for origin, count in self.questions_by_origin.items()
+        )
+        notes = [f"{self.name}, version {self.version}, has {self.questions:,} questions. Their truth: {origins}."]
+        if "model-labelled" in self.questions_by_origin:
+            notes.append("A model-labelled truth may be wrong, and favours models that trained on the same annotators.")
+        if empty := self.empty_groups:
+            notes.append(
+                f"The score is a mean over {len(GROUPS) - len(empty)} of the {len(GROUPS)} groups, and is not the "
+                f"full score. No question is in: {', '.join(empty)}."
+            )
+        notes += [
+            f"Release {release} trains on {count:,} of these episodes: a model trained on it scores too well."
+            for release, count in self.trained_on_by.items()
+        ]
+        return notes
+
+
+def version_of(episodes: dict[str, list[str]], questions: list[StoredQuestion]) -> str:
+    return digest(episodes, [repr(each) for each in questions])[:12]  # a frame's id hashes its picture
+
+
+def benchmarks_folder(lake_folder: Path) -> Path:
+    return lake_folder / "benchmarks"
+
+
+def find_robot_grounding(lake_folder: Path, name_or_path: str | None) -> Path:
+    """None finds the only one that there is."""
+    held = {path.parent.name: path.parent for path in benchmarks_folder(lake_folder).glob(f"[!.]*/{QUESTIONS_FILE}")}
+    if name_or_path is None and len(held) == 1:
+        return next(iter(held.values()))
+    if name_or_path in held:
+        return held[name_or_path]
+    if name_or_path and (Path(name_or_path).expanduser() / QUESTIONS_FILE).is_file():
+        return Path(name_or_path).expanduser()
+    wanted = f"{name_or_path!r} is not a RobotGrounding benchmark or the folder of one. " if name_or_path else ""
+    if not held:
+        raise BadInput(f"{wanted}The lake holds no RobotGrounding benchmark: make one with `groundmill hold-out`.")
+    raise BadInput(f"{wanted}Choose one with --data: {', '.join(sorted(held))}.")
+
+
+def read_robot_manifest(folder: Path) -> RobotManifest:
+    """It checks the other files against their checksums too."""
+    try:
+        content = parse_json(read_text(folder / MANIFEST_FILE), MANIFEST_FILE)
+        if (found := content["format_version"]) > FORMAT_VERSION:
+            raise BadInput(f"The benchmark {folder} has format {found}; this groundmill reads up to {FORMAT_VERSION}.")
+        manifest = RobotManifest.model_validate(content)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise GroundmillError(f"{folder / MANIFEST_FILE} is missing or damaged.") from error
+    for name in (QUESTIONS_FILE, IMAGES_FILE):
+        if not (folder / name).is_file() or sha256_file(folder / name) != manifest.checksums.get(name):
+            raise GroundmillError(f"{folder / name} is missing, or has changed since the benchmark was made.")
+    return manifest

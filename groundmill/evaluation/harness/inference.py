@@ -1,0 +1,141 @@
+"""Getting a model's replies, and asking only for those that the lake does not have."""
+
+import itertools
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from groundmill.errors import GroundmillError, ServerDown, brief
+from groundmill.evaluation.benchmark import Question
+from groundmill.evaluation.harness.models import Subject, in_precision
+from groundmill.evaluation.harness.store import storable, stored_replies
+from groundmill.lake.arrow import to_rows
+from groundmill.lake.commits import Lake
+from groundmill.lake.evaluations import StoredReply
+from groundmill.models.refs import best_device
+from groundmill.models.vlm.chat import Request, Response
+from groundmill.settings.training import Precision
+from groundmill.util.hashing import digest
+from groundmill.util.progress import progress_bar, say
+
+COMMIT_EVERY_S = 5.0
+MAX_FAILURES_IN_A_ROW = 32
+
+Batch = dict[str, Request]  # by request key
+# Takes the number of batches too. It gives responses as they come, and None now and then while waiting.
+Asker = Callable[[Subject, Iterable[Batch], int], Generator[dict[str, Response] | None, None, None]]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    temperature: float
+    max_tokens: int
+    seed: int
+
+    def key_of(self, question: Question) -> str:
+        shown = [each.digest() for each in question.media]
+        return digest(question.prompt, shown, float(self.temperature), self.max_tokens, self.seed)
+
+    def request(self, question: Question, key: str) -> Request:
+        images = tuple(image for each in question.media for image in each.images())
+        return Request(images, question.prompt, self.max_tokens, self.temperature, int(key[:7], 16))
+
+
+def ask_in_process(
+    subject: Subject, batches: Iterable[Batch], count: int
+) -> Generator[dict[str, Response], None, None]:
+    model = subject.open()
+    for batch in batches:
+        yield dict(zip(batch, model.respond(list(batch.values())), strict=True))
+
+
+def precision_here() -> Precision:
+    from groundmill.models.precision import precision_on
+
+    return precision_on(best_device())
+
+
+@dataclass(frozen=True)
+class Interviewer:
+    lake: Lake
+    ask: Asker
+    batch_size: int
+    default_precision: Callable[[], Precision] = precision_here  # of the devices that `ask` runs a model on
+
+    def settled(self, subject: Subject) -> Subject:
+        """With the precision that it will compute in, so that a CPU's replies never stand in for a GPU's."""
+        return in_precision(subject, self.default_precision()) if subject.local and not subject.precision else subject
+
+    def responses(
+        self, subject: Subject, benchmark: str, questions: Sequence[Question], sampling: Sampling
+    ) -> dict[str, Response]:
+        """By question id, for every question."""
+        keys = [sampling.key_of(each) for each in questions]
+        stored = stored_replies(self.lake, subject.key)
+        pending = {
+            key: question
+            # Those that failed before go last, so that they cannot stop every run in the same place.
+            for key, question in sorted(zip(keys, questions, strict=True), key=lambda pair: pair[0] in stored)
+            if key not in stored or stored[key].reply is None
+        }
+        can_ask = bool(subject.local or subject.api)
+        if reused := sum(key not in pending for key in keys):
+            say(f"{benchmark}: {reused:,} of {len(keys):,} replies of {subject.name} are in the lake already.")
+        if pending and can_ask:
+            self._ask_and_store(subject, benchmark, pending, sampling)
+            stored = stored_replies(self.lake, subject.key)
+        found = {key: Response(row.reply, row.finished, row.failure) for key, row in stored.items()}
+        missing = Response(None, failure="the worker died" if can_ask else "no reply is stored")
+        return {each.question_id: found.get(key, missing) for each, key in zip(questions, keys, strict=True)}
+
+    def _ask_and_store(
+        self, subject: Subject, benchmark: str, pending: dict[str, Question], sampling: Sampling
+    ) -> None:
+        unsaved: list[StoredReply] = []
+
+        def keep(key: str, response: Response) -> None:
+            asked = (
+                subject.name,
+                subject.revision,
+                subject.convention,
+                benchmark,
+                pending[key].question_id,
+                pending[key].prompt,
+            )
+            text, failure = storable(response.text), storable(response.failure)
+            unsaved.append(StoredReply(subject.key, key, *asked, text, response.finished, failure))
+            bar.update()
+
+        def commit() -> None:
+            rows, unsaved[:] = to_rows(unsaved, StoredReply), []
+            if rows:
+                self.lake.commit({"replies": rows})
+
+        def requests() -> Iterator[tuple[str, Request]]:
+            for key, question in pending.items():
+                try:
+                    yield key, sampling.request(question, key)
+                except GroundmillError as error:  # a damaged picture or video
+                    keep(key, Response(None, failure=brief(error)))
+
+        size, remaining = 1 if subject.api else self.batch_size, requests()
+        batches = iter(lambda: dict(itertools.islice(remaining, size)), {})
+        committed_at_s, failures = time.monotonic(), 0
+        bar = progress_bar(benchmark, len(pending), "question")
+        try:
+            with bar, closing(self.ask(subject, batches, -(-len(pending) // size))) as answered:
+                for responses in answered:
+                    for key, response in (responses or {}).items():
+                        keep(key, response)
+                        failures = failures + 1 if response.text is None else 0
+                        if failures == MAX_FAILURES_IN_A_ROW:
+                            raise ServerDown(
+                                f"{subject.name} failed {failures} requests in a row ({response.failure}). "
+                                "Its replies so far are kept, and the same command goes on from there."
+                            )
+                    if time.monotonic() - committed_at_s >= COMMIT_EVERY_S:
+                        commit()
+                        committed_at_s = time.monotonic()
+        finally:
+            commit()

@@ -1,0 +1,118 @@
+"""Who replies: a model that is loaded, a model behind an API, a baseline or a file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from groundmill.errors import BadInput
+from groundmill.evaluation.harness.options import ModelOptions
+from groundmill.lake.commits import Lake
+from groundmill.models.refs import ModelRef, pin
+from groundmill.models.vlm.chat import ChatModel
+from groundmill.models.vlm.providers import PROVIDERS, ApiModel, check_api
+from groundmill.settings.training import Precision
+from groundmill.settings.workspace import Workspace
+from groundmill.util.hashing import digest, sha256_file
+from groundmill.util.text_files import parse_json, read_text
+
+BASELINES = ("baseline:centre", "baseline:random")
+# What each family's makers document.
+_CONVENTIONS = {
+    "qwen2_5_vl": "xy_pixel_28",
+    "qwen3_vl": "xy_1000",
+    "qwen3_vl_moe": "xy_1000",
+    "qwen3_5": "xy_1000",
+    "qwen3_5_moe": "xy_1000",
+    "gemini": "yx_1000",
+}
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    revision: str
+    key: str  # its stored replies go by this, so that a checkpoint keeps them when its folder moves
+    convention: str | None = None
+    # One of these, unless it is a baseline or only its stored replies are wanted.
+    local: ModelRef | None = None
+    api: ApiModel | None = None
+    answers: Path | None = None
+    image_splitting: bool = False
+    precision: Precision | None = None
+    concurrency: int = 1
+
+    def open(self) -> ChatModel:
+        if self.api:
+            from groundmill.models.vlm.providers import open_api
+
+            return open_api(self.api)
+        from groundmill.models.vlm.local import LocalChat
+
+        assert self.local
+        return LocalChat(self.local, image_splitting=self.image_splitting, precision=self.precision)
+
+
+def full_name(name: str, workspace: Workspace) -> str:
+    """As the lake has it."""
+    return name if name.partition(":")[0] in (*PROVIDERS, "baseline") else workspace.resolve_model(name)
+
+
+def served_key(name: str, url: str | None, label: str | None) -> str:
+    """`identified` adds the weights to it."""
+    return digest(name, url, label)
+
+
+def local_key(revision: str, image_splitting: bool, precision: Precision | None) -> str:
+    return digest(revision, image_splitting, precision)
+
+
+def in_precision(subject: Subject, precision: Precision) -> Subject:
+    return replace(subject, precision=precision, key=local_key(subject.revision, subject.image_splitting, precision))
+
+
+def identified(subject: Subject, lake: Lake) -> Subject:
+    """With the weights that its server runs now. Strictly: asking again costs less than another checkpoint's score."""
+    if not subject.api:
+        return subject
+    from groundmill.models.vlm.identity import served_revision
+
+    with lake.in_use():
+        weights = served_revision([subject.api], lake.storage, ["eval", subject.key], strict=True)
+    return replace(subject, revision=subject.revision or weights, key=f"{subject.key}-{weights}")
+
+
+def subject_of(options: ModelOptions, workspace: Workspace) -> Subject:
+    name = full_name(options.name, workspace)
+    provider, _, served_name = name.partition(":")
+    if provider in PROVIDERS and served_name:
+        api = ApiModel(provider, served_name, options.url, options.api_key_env, options.requests_per_minute)
+        check_api(api)
+        key, convention = served_key(name, options.url, options.revision), _CONVENTIONS.get(provider)
+        return Subject(name, options.revision or "", key, convention, api=api, concurrency=options.concurrency)
+    if options.url or "://" in name:
+        raise BadInput("A model on a server is given as `--model openai:NAME --url URL`.")
+    if provider == "baseline":
+        if name not in BASELINES:
+            raise BadInput(f"{name} is not one of {', '.join(BASELINES)}.")
+        return Subject(name, "", digest(name), "xy_1000")
+    model, precision = pin(name, options.revision, download=True), options.precision
+    precision = precision or workspace.settings.evaluation.precision
+    return local_subject(model, precision, image_splitting=options.image_splitting)
+
+
+def local_subject(model: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> Subject:
+    try:
+        config = parse_json(read_text(Path(model.folder(), "config.json")), model.name)
+        convention = config.get("groundmill", {}).get("convention") or _CONVENTIONS.get(config.get("model_type"))
+    except (ValueError, AttributeError) as error:
+        raise BadInput(f"The config.json of {model.name} is damaged.") from error
+    key = local_key(model.revision, image_splitting, precision)
+    return Subject(
+        model.name, model.revision, key, convention, local=model, image_splitting=image_splitting, precision=precision
+    )
+
+
+def saved_subject(path: Path) -> Subject:
+    if not path.is_file():
+        raise BadInput(f"There is no file of replies at {path}.")
+    revision = sha256_file(path)[:24]
+    return Subject(str(path), revision, digest(revision), answers=path)

@@ -1,0 +1,115 @@
+"""One model on one benchmark: from its questions to a result in the lake."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+from groundmill.errors import BadInput
+from groundmill.evaluation.benchmark import Benchmark, Mark, Question
+from groundmill.evaluation.harness.controls import with_wrong_images
+from groundmill.evaluation.harness.inference import Interviewer, Sampling
+from groundmill.evaluation.harness.models import BASELINES, Subject
+from groundmill.evaluation.harness.options import Protocol
+from groundmill.evaluation.harness.results import Evaluated, Result
+from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
+from groundmill.evaluation.harness.statistics import fill_in_scores
+from groundmill.evaluation.harness.store import record, storable
+from groundmill.lake.evaluations import MarkedReply
+from groundmill.models.vlm.chat import Response
+from groundmill.util.hashing import digest
+
+_JUDGING = Sampling(temperature=0, max_tokens=32, seed=0)
+
+
+def needs_judge(benchmark: Benchmark) -> bool:
+    return bool(benchmark.questions_for_judge({each.question_id: "a reply" for each in benchmark.questions}))
+
+
+def check_judge(benchmark: Benchmark, judge: Subject | None) -> None:
+    if judge is None and needs_judge(benchmark):
+        raise BadInput(f"{benchmark.name} is scored by a judge model: give one with --judge.")
+
+
+def evaluate_on(
+    interviewer: Interviewer, subject: Subject, whole: Benchmark, protocol: Protocol, judge: Subject | None = None
+) -> Evaluated:
+    benchmark = _limited(whole, protocol)
+    subject, judge = interviewer.settled(subject), judge and interviewer.settled(judge)
+    sampling = Sampling(protocol.temperature, protocol.max_tokens or benchmark.max_tokens, protocol.seed)
+    is_asked = not subject.answers and subject.name not in BASELINES
+    if is_asked:
+        asked = with_wrong_images(benchmark.questions, protocol.seed) if protocol.wrong_images else benchmark.questions
+        responses = interviewer.responses(subject, benchmark.name, asked, sampling)
+    else:
+        responses = _responses_at_hand(subject, whole, protocol.seed)
+    responses = {each.question_id: responses[each.question_id] for each in benchmark.questions}
+    replies = {question_id: each.text for question_id, each in responses.items() if each.text is not None}
+    to_judge = benchmark.questions_for_judge(replies) if judge else []
+    judged = interviewer.responses(judge, f"{benchmark.name} (judge)", to_judge, _JUDGING) if judge else {}
+    marks = benchmark.mark_all(replies, {key: each.text for key, each in judged.items() if each.text is not None})
+    rows = [_row(each, responses[each.question_id], marks, benchmark) for each in benchmark.questions]
+    failures = Counter(row.failure for row in rows if row.failure)
+    result = Result(
+        model=subject.name,
+        revision=subject.revision,
+        benchmark=benchmark.name,
+        rule=benchmark.rule,
+        convention=benchmark.convention,
+        truth=benchmark.truth_origin,
+        **(vars(sampling) if is_asked else {}),
+        precision=subject.precision,
+        image_splitting=subject.image_splitting,
+        wrong_images=protocol.wrong_images and is_asked,
+        judge=judge.name if judge and to_judge else None,
+        score=None,
+        lower_is_better=benchmark.is_error,
+        headline=benchmark.headline,
+        questions=len(rows),
+        left_out=len(whole.questions) - len(rows),
+        unanswered=failures.total(),
+        unparsable=sum(mark.answered and not mark.parsed for mark in marks.values()),
+        cut_off=sum(not each.finished for each in responses.values() if each.text is not None),
+        notes=benchmark.notes + [f"{count:,} unanswered: {why}" for why, count in failures.most_common(5)],
+    )
+    if result.unanswered < result.questions:
+        fill_in_scores(result, rows)
+    evaluated = Evaluated(result, rows, benchmark, marks)
+    record(interviewer.lake, evaluated)
+    return evaluated
+
+
+def _limited(benchmark: Benchmark, protocol: Protocol) -> Benchmark:
+    """A draw, since a benchmark's first questions are usually all of one subset."""
+    if protocol.limit is None:
+        return benchmark
+    drawn = sorted((each.question_id for each in benchmark.questions), key=lambda each: digest("limit", each))
+    kept = set(drawn[: protocol.limit])
+    return replace(benchmark, questions=[each for each in benchmark.questions if each.question_id in kept])
+
+
+def _responses_at_hand(subject: Subject, benchmark: Benchmark, seed: int) -> dict[str, Response]:
+    if subject.answers:
+        replies = read_saved_replies(subject.answers, benchmark.questions)
+    else:
+        replies = {each.question_id: baseline_reply(subject.name, each, seed) for each in benchmark.questions}
+    missing = Response(None, failure="the file has no reply")
+    return {
+        each.question_id: Response(replies[each.question_id]) if each.question_id in replies else missing
+        for each in benchmark.questions
+    }
+
+
+def _row(question: Question, response: Response, marks: Mapping[str, Mark], benchmark: Benchmark) -> MarkedReply:
+    asks = question.prompt if benchmark.convention == "none" else question.asks
+    mark = marks[question.question_id]
+    return MarkedReply(
+        evaluation_id="",
+        question_id=question.question_id,
+        item=digest(question.question_id, [each.digest() for each in question.media], asks),
+        subset=question.subset,
+        scene=question.group,
+        reply=storable(response.text),
+        failure=None if mark.answered else response.failure or "the judge gave no verdict that could be read",
+        parsed=mark.parsed,
+        metrics={name: float(value) for name, value in mark.metrics.items()},
+    )

@@ -1,0 +1,1 @@
+"""Working on pixels: masks, frame encoding, perceptual hashes and drawing."""

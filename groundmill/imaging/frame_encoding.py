@@ -1,0 +1,78 @@
+"""From a decoded picture to the frame that the lake stores."""
+
+import functools
+import io
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from groundmill.errors import Unreadable
+from groundmill.records.labels import EpisodeLabels, Frame, Keyframe
+from groundmill.records.recording import CameraGeometry
+from groundmill.util.hashing import frame_id_of
+
+JPEG_QUALITY = 92
+MAX_DEPTH_MM = 65535
+
+
+def make_frame(
+    labels: EpisodeLabels,
+    camera: str,
+    keyframe: Keyframe,
+    picture: Image.Image,
+    source_path: str,
+    geometry: CameraGeometry,
+    *,
+    encoded: bytes | None = None,
+    camera_moves: bool = False,
+    licence: str | None = None,
+) -> Frame:
+    """`encoded` is the picture's own file, where that can be stored as it is."""
+    image = encoded or _encode(picture, "JPEG", quality=JPEG_QUALITY)
+    return Frame(
+        frame_id=frame_id_of(labels.dataset, labels.episode, camera, keyframe.frame_index, image),
+        camera=camera,
+        frame_index=keyframe.frame_index,
+        timestamp_s=keyframe.timestamp_s,
+        reason=keyframe.reason,
+        instruction=keyframe.instruction,
+        width=picture.width,
+        height=picture.height,
+        source_path=source_path,
+        image=image,
+        depth_png_mm=_depth_png(geometry, picture),
+        intrinsics=_flat(geometry.intrinsics, (3, 3)),
+        world_to_camera=_flat(geometry.world_to_camera, (4, 4)),
+        camera_moves=camera_moves,
+        licence=licence,
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def shared_picture(image: bytes) -> Image.Image:
+    """Decoded once for all that measure a frame, none of which may change it."""
+    picture = Image.open(io.BytesIO(image))
+    picture.load()
+    return picture if picture.mode == "RGB" else picture.convert("RGB")
+
+
+def _encode(picture: Image.Image, image_format: str, **options: Any) -> bytes:
+    encoded = io.BytesIO()
+    picture.save(encoded, image_format, **options)
+    return encoded.getvalue()
+
+
+def _depth_png(geometry: CameraGeometry, picture: Image.Image) -> bytes | None:
+    # Depth of another size is from another sensor, and would put wrong distances on these pixels.
+    if geometry.depth_m is None or geometry.depth_m.shape != (picture.height, picture.width):
+        return None
+    depth_mm = np.nan_to_num(geometry.depth_m * 1000.0, posinf=0, neginf=0).round()
+    depth_mm[(depth_mm < 0) | (depth_mm > MAX_DEPTH_MM)] = 0
+    return _encode(Image.fromarray(depth_mm.astype(np.uint16)), "PNG", compress_level=3)
+
+
+def _flat(matrix: Any, shape: tuple[int, int]) -> tuple[float, ...] | None:
+    if matrix is not None and np.shape(matrix) != shape:
+        raise Unreadable(f"a calibration matrix is {np.shape(matrix)}, not {shape}")
+    return None if matrix is None else tuple(np.ravel(matrix).astype(float).tolist())

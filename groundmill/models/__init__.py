@@ -1,0 +1,1 @@
+"""Pinning and loading model weights, and asking vision-language models."""

@@ -1,0 +1,54 @@
+"""Anthropic's Messages API."""
+
+import re
+from typing import Any
+
+import anthropic
+
+from groundmill.models.vlm.chat import Request, Response
+from groundmill.models.vlm.providers import wire
+from groundmill.models.vlm.providers.endpoint import Endpoint
+
+OWN_URL = "https://api.anthropic.com"
+_ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[5-9])")
+_FINISHED = {"end_turn": True, "stop_sequence": True, "max_tokens": False, "model_context_window_exceeded": False}
+
+
+class Api:
+    def __init__(self, name: str, endpoint: Endpoint) -> None:
+        self._name = name
+        http = wire.http_client(endpoint)
+        self.client = anthropic.Anthropic(
+            base_url=endpoint.url.rstrip("/").removesuffix("/v1"),  # the SDK adds it
+            api_key=endpoint.key_for_sdk,
+            max_retries=0,
+            timeout=http.timeout,
+            http_client=http,
+            open_telemetry=False,
+        )
+        self.client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS, which no argument or copy leaves out
+
+    def send(self, request: Request) -> bytes:
+        sources = [{"media_type": wire.media_type(image), "data": wire.in_base64(image)} for image in request.images]
+        pictures: list[Any] = [{"type": "image", "source": {"type": "base64", **source}} for source in sources]
+        try:
+            return self.client.messages.with_raw_response.create(
+                model=self._name,
+                messages=[{"role": "user", "content": [*pictures, {"type": "text", "text": request.text}]}],
+                max_tokens=request.max_tokens,
+                thinking=anthropic.omit if _ALWAYS_THINKS.match(self._name) else {"type": "disabled"},
+                # The SDK has dropped the argument, since newer models take only the default of 1. There is no seed.
+                extra_body={} if request.temperature == 1 else {"temperature": request.temperature},
+            ).http_response.content
+        except anthropic.APIStatusError as error:
+            raise wire.HttpError(error.response) from None
+        except anthropic.APITimeoutError:
+            raise TimeoutError from None
+        except anthropic.APIConnectionError:
+            raise ConnectionError from None
+
+    def read(self, body: Any) -> Response:
+        if body["stop_reason"] == "refusal":
+            raise wire.Blocked("refusal")
+        text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
+        return wire.reply(text, _FINISHED[body["stop_reason"]])

@@ -1,0 +1,134 @@
+"""A generated answer against a truth that its labels never saw."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from groundmill.imaging import masks
+from groundmill.qa_templates.base import is_surroundings
+from groundmill.quality.match_boxes import MATCH_IOU, Matching
+from groundmill.quality.truth import FrameTruth, goes_by
+from groundmill.records.geometry import Point, as_box, from_answer_scale, iou
+from groundmill.records.labels import Coverage, SceneObject, Turn
+from groundmill.scoring.answers import answer_form, fault_in_answer, parse_coordinates
+from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
+from groundmill.scoring.resolve import resolve
+from groundmill.scoring.scene_features import with_measurements
+
+# The truth says that the question has no one answer. Asking it was an error, whatever was answered.
+_ILL_POSED = {"several_match", "none_match", "too_few_instances", "reference_not_unique"}
+# The truth is too close to call. That is an error too, unless the labels were right and only the margin differs.
+_TOO_CLOSE = {"order_too_close", "sizes_too_close", "relation_unclear", "attribute_unclear"}
+
+
+def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool | None:
+    """None where the truth does not say. `view` holds the predictions, with the pictures."""
+    query = Query.model_validate_json(turn.query)
+    cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
+    asked_names = sorted(set(_names_in(query)))
+    if len(view.frames) > 1 or query.ask in ("path", "contact_point", "placement", "fits"):
+        return None
+    if query.ask in PLACE_ASKS or query.ask == "destination":
+        return _judge_place(
+            turn, query, view, truth, [matching.matched.get(each.object_id) for each in cited], matching
+        )
+    found = resolve(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
+    if isinstance(found, Truth):
+        return _agrees(turn, query, found, view)
+    if _is_refuted(turn, query, truth):
+        return False
+    if all(truth.state_of(name) for name in asked_names) and found.reason in _ILL_POSED | _TOO_CLOSE:
+        if found.reason in _ILL_POSED or not all(set_is_right(n, view.things, truth, matching) for n in asked_names):
+            return False
+        if query.attribute:  # only the prediction's own pixels speak for it
+            return None
+        own = resolve(query, view)
+        assert isinstance(own, Truth)
+        return _agrees(
+            turn, query, replace(own, objects=tuple(matching.matched[o.object_id] for o in own.objects)), view
+        )
+    return False if any(matching.verdicts.get(each.object_id) is False for each in cited) else None
+
+
+def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
+    """By the instances that the truth does have, even if it may lack others."""
+    if not query.name or query.model_dump(exclude_none=True).keys() != {"ask", "name"}:
+        return False
+    if turn.answer in ("no", "none"):
+        return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)
+    claimed = int(turn.answer) if query.ask == "count" else turn.answer.count("[") - 1 if query.ask == "points" else 1
+    return query.ask != "exists" and sum(goes_by(each, query.name) for each in truth.required) > claimed
+
+
+def _names_in(referent: Referent) -> Iterator[str]:
+    yield from [referent.name] if referent.name else []
+    for relation in (referent.relation, getattr(referent, "where", None)):
+        for other in relation.referents if relation else ():
+            yield from _names_in(other)
+
+
+def _true_view(view: View, truth: FrameTruth, asked_names: Sequence[str], *, measured: bool) -> View:
+    """The truth in the question's own names. It knows its cups from its glasses, so other names are no rivals."""
+    frame_id = view.frame.frame_id
+    objects = [each for each in truth.objects if each.origin != "review" or each.kept]
+    coverage = truth.coverage
+    if asked_names:
+        objects = [replace(o, label=name, other_names=()) for name in asked_names for o in objects if goes_by(o, name)]
+        states = {name: state for name in asked_names if (state := truth.state_of(name))}
+        coverage = [Coverage(frame_id, (name,), state, 1.0, "dataset") for name, state in states.items()]
+    scene = replace(
+        view.scene,
+        frames=(view.frame,),
+        objects=tuple(replace(each, frame_id=frame_id) for each in objects),
+        coverage=tuple(replace(row, frame_id=frame_id) for row in coverage),
+        roles=tuple(replace(row, frame_id=frame_id) for row in truth.roles),
+        contacts=(),
+        vocabulary=(),
+        looks=(),
+    )
+    return View(with_measurements(scene) if measured else scene, (view.frame,), vets_names=False)
+
+
+def set_is_right(name: str, objects: Sequence[SceneObject], truth: FrameTruth, matching: Matching) -> bool:
+    predicted = [each for each in objects if each.kept and each.label == name]
+    true = [each for each in truth.required if goes_by(each, name)]
+    return len(predicted) == len(true) and all(each.object_id in matching.matched for each in predicted)
+
+
+def _agrees(turn: Turn, query: Query, truth: Truth, view: View) -> bool:
+    if answer_form(query, truth) != turn.answer_form:
+        return False
+    if turn.answer_form in ("count", "categorical"):
+        return fault_in_answer(turn.answer, query, truth, view) is None
+    rows = [from_answer_scale(row, view.frame.size) for row in parse_coordinates(turn.answer, turn.answer_form) or []]
+    if turn.answer_form == "box":
+        return iou(as_box(rows[0]), truth.objects[0].box) >= MATCH_IOU
+    hits = np.array([[_is_on(each, (x, y)) for x, y in rows] for each in truth.objects])
+    return len(rows) == len(truth.objects) == int(hits[linear_sum_assignment(hits, maximize=True)].sum())
+
+
+def _is_on(each: SceneObject, point: Point) -> bool:
+    if each.mask:
+        return masks.contains(masks.decode(each.mask), point)
+    return each.box[0] <= point[0] <= each.box[2] and each.box[1] <= point[1] <= each.box[3]
+
+
+def _judge_place(
+    turn: Turn, query: Query, view: View, truth: FrameTruth, cited: Sequence[SceneObject | None], matching: Matching
+) -> bool | None:
+    """The truth outlines no empty places, so this checks the objects that describe the place, and what is there."""
+    if any(matching.verdicts.get(object_id) is False for object_id in turn.object_ids):
+        return False
+    ((x, y),) = (from_answer_scale(row, view.frame.size) for row in parse_coordinates(turn.answer, "point") or [])
+    if query.ask == "destination":
+        asked = Query(ask="box", role="receiver", task=query.task)
+        receiver = resolve(asked, _true_view(view, truth, [], measured=False))
+        return None if isinstance(receiver, Unknown) else _is_on(receiver.objects[0], (x, y))
+    if under := [each for each in truth.required if _is_on(each, (x, y)) and not is_surroundings(each.label or "")]:
+        return False if any(each.mask for each in under) else None  # a box's corner may be bare
+    if None in cited or not all(truth.state_of(name) for name in _names_in(query)):
+        return None
+    return all(set_is_right(name, view.things, truth, matching) for name in _names_in(query))

@@ -1,0 +1,101 @@
+"""Scoring some cases: their boxes after each stage, and the answers that a release of them would hold."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from groundmill.annotators.decide.evidence import evidence_in
+from groundmill.annotators.decide.stage import decide
+from groundmill.lake.scenes import scenes_of
+from groundmill.qa_templates.base import NameCounts
+from groundmill.quality.judge_answers import judge
+from groundmill.quality.match_boxes import MATCH_IOU, Matching, after_each_stage, kept_in, match
+from groundmill.quality.truth import Case, FrameTruth
+from groundmill.records.geometry import iou
+from groundmill.records.labels import EpisodeLabels, Scene, Turn
+from groundmill.release.error_rates import Judged
+from groundmill.release.generate.questions import questions_about
+from groundmill.release.recipe import Recipe
+from groundmill.release.select.questions import select_turns
+from groundmill.scoring.context import View
+from groundmill.scoring.scene_features import with_measurements
+from groundmill.settings.schema import DecideSettings
+from groundmill.util.progress import progress_bar
+from groundmill.util.proportions import Rate, rate_of
+
+SettingsFor = Callable[[Case], DecideSettings]
+
+
+class BoxScore(BaseModel):
+    precision: Rate
+    recall: Rate
+
+
+def decided(case: Case, settings: DecideSettings) -> EpisodeLabels:
+    """Without people's corrections: they would make the very frames that are scored right."""
+    labels = replace(case.labels)
+    decide(labels, settings)
+    return labels
+
+
+def score_boxes(cases: Sequence[Case], settings_for: SettingsFor) -> dict[str, BoxScore]:
+    """By stage. `proposed` is the recall of every box, whatever its name and score: no later stage can pass it."""
+    precision: dict[str, list[tuple[str, bool | None]]] = defaultdict(list)
+    recall: dict[str, list[tuple[str, bool | None]]] = defaultdict(list)
+    for case in cases:
+        labels, tracks = decided(case, settings := settings_for(case)), evidence_in(case.labels)
+        for frame in (frame for frame in labels.frames if frame.frame_id in case.truths):
+            truth = case.truths[frame.frame_id]
+            boxes = [(found or each).box for found, each in labels.segmented(frame) if each.sighting != "hidden"]
+            found = (any(iou(true.box, box) >= MATCH_IOU for box in boxes) for true in truth.required)
+            recall["proposed"] += [(case.name, is_found) for is_found in found]
+            for stage, predictions in after_each_stage(labels, tracks, frame, settings):
+                matching = match(predictions, truth)
+                precision[stage] += [(case.name, verdict) for verdict in matching.verdicts.values()]
+                recall[stage] += [(case.name, true in matching.matched.values()) for true in truth.required]
+    stages = dict.fromkeys([*recall, "decide"])
+    return {stage: BoxScore(precision=rate_of(precision[stage]), recall=rate_of(recall[stage])) for stage in stages}
+
+
+def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judged]:
+    """Generated, balanced and capped as a release's are, so that the mix of questions is a release's too."""
+    scenes: dict[str, Scene] = {}
+    known: dict[str, tuple[FrameTruth, Matching]] = {}
+    for case in cases:
+        labels = decided(case, settings_for(case))
+        known |= {key: (truth, match(kept_in(labels, key), truth)) for key, truth in case.truths.items()}
+        for scene in scenes_of(labels):
+            if any(frame.frame_id in case.truths for frame in scene.frames):
+                scenes[scene.scene_id] = with_measurements(scene)
+    asked = _questions(list(scenes.values()))
+    turns, _ = select_turns([each for each in asked if each[1].frame_ids[-1] in known], Recipe())
+    judged = []
+    for turn in turns:
+        scene = scenes[turn.scene_id]
+        view = View(scene, tuple(frame for key in turn.frame_ids for frame in scene.frames if frame.frame_id == key))
+        frame = view.frame
+        is_right = judge(turn, view, *known[frame.frame_id])
+        about = (scene.dataset, scene.episode, frame.camera, frame.reason)
+        judged.append(Judged(*about, turn.family, turn.question, turn.answer, is_right))
+    return judged
+
+
+def _questions(scenes: Sequence[Scene]) -> Iterator[tuple[str, Turn]]:
+    name_counts = _name_counts(scenes)
+    with progress_bar("questions", len(scenes), "scene") as bar:
+        for scene in scenes:
+            yield from (
+                (scene.episode, q) for q in questions_about(scene, Recipe(), name_counts) if isinstance(q, Turn)
+            )
+            bar.update()
+
+
+def _name_counts(scenes: Iterable[Scene]) -> NameCounts:
+    together: Counter[tuple[str, str]] = Counter()
+    for scene in scenes:
+        for frame in scene.frames:
+            shown = {each.label for each in View(scene, (frame,)).things if each.label}
+            together.update((a, b) for a in shown for b in shown)
+    return NameCounts.of(together)

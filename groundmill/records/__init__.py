@@ -1,0 +1,1 @@
+"""The data model: what passes between stages, and what the lake stores."""

@@ -1,0 +1,1 @@
+"""From the lake's scenes to questions, answers and shards."""

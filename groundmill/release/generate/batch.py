@@ -1,0 +1,98 @@
+"""From a batch of the lake's rows to its evidence and questions. Batches are independent, and any core can take one."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+
+from groundmill.lake.arrow import to_table
+from groundmill.lake.labels import labels_from
+from groundmill.lake.scenes import scenes_of
+from groundmill.lake.tables import PlannedEpisode
+from groundmill.qa_templates.base import NameCounts
+from groundmill.qa_templates.registry import Family
+from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.release.generate.questions import questions_about
+from groundmill.release.generate.row_ids import scene_position, with_positions
+from groundmill.release.recipe import Recipe
+from groundmill.release.select.episodes import Admission
+from groundmill.release.select.near_identical import Likeness
+from groundmill.release.select.questions import Standing
+from groundmill.scoring.scene_features import with_measurements
+
+WHOLE_FRAME = "*"  # the template of a row that says why a frame got no question at all
+RECORDS: dict[str, type] = {
+    "scenes": Scene,
+    "likenesses": Likeness,
+    "turns": Turn,
+    "standings": Standing,
+    "unasked": Unasked,
+}
+
+
+@dataclass(frozen=True)
+class Batch:
+    episodes: Mapping[int, PlannedEpisode]  # by place in the plan
+    rows_by_table: Mapping[str, pa.Table]
+
+
+@dataclass
+class Asked:
+    rows: dict[str, pa.Table] = field(default_factory=dict)  # of each of RECORDS, with positions
+    frames: int = 0
+    admitted: list[int] = field(default_factory=list)
+    scenes_left_out: Counter[str] = field(default_factory=Counter)
+    episodes_by_benchmark: Counter[str] = field(default_factory=Counter)
+
+
+def frames_unasked(frame_ids: Sequence[str], reason: str) -> list[Unasked]:
+    return [Unasked(frame_id, WHOLE_FRAME, "{}", reason) for frame_id in frame_ids]
+
+
+@dataclass(frozen=True)
+class Asker:
+    admission: Admission
+    recipe: Recipe
+    families: Mapping[str, Family]
+    name_counts: NameCounts
+
+    def __call__(self, batch: Batch) -> Asked:
+        asked = Asked()
+        records: dict[str, list[Any]] = {kind: [] for kind in RECORDS}
+        positions: dict[str, list[int]] = {kind: [] for kind in RECORDS}
+        all_labels = labels_from(batch.rows_by_table, list(batch.episodes.values()))
+        for (place, planned), labels in zip(batch.episodes.items(), all_labels, strict=True):
+            scenes = self.admission.with_provenance(planned, list(scenes_of(labels)))
+            benchmark = self.admission.benchmark_of(planned, scenes)
+            if reason := "benchmark" if benchmark else self.admission.why_left_out(planned, scenes):
+                asked.scenes_left_out[reason] += len(scenes)
+                asked.episodes_by_benchmark.update([benchmark] if benchmark else [])
+            else:
+                asked.admitted.append(place)
+            asked.frames += len(labels.frames)
+            for number, scene in enumerate(scenes):
+                frame_ids, first = [frame.frame_id for frame in scene.frames], scene_position(place, number)
+                if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
+                    asked.scenes_left_out[why] += 1
+                found = {"unasked": frames_unasked(frame_ids, why)} if why else self._about(scene, place)
+                for kind, rows in found.items():
+                    records[kind] += rows
+                    positions[kind] += range(first, first + len(rows))
+        asked.rows = {kind: with_positions(to_table(records[kind], RECORDS[kind]), positions[kind]) for kind in RECORDS}
+        return asked
+
+    def _about(self, stored: Scene, place: int) -> dict[str, list[Any]]:
+        scene = with_measurements(stored)
+        # Without its pictures, as the audit will see it.
+        scene = replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames))
+        questions = list(questions_about(scene, self.recipe, self.name_counts, self.families))
+        turns = [each for each in questions if isinstance(each, Turn)]
+        return {
+            "scenes": [scene],
+            "likenesses": [Likeness.of(scene)],
+            "turns": turns,
+            "standings": [Standing.of(turn, place, self.recipe) for turn in turns],
+            "unasked": [each for each in questions if isinstance(each, Unasked)],
+        }

@@ -1,0 +1,104 @@
+"""Every question that a scene could be asked, with its answer or the reason that it has none."""
+
+import itertools
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from groundmill.errors import GroundmillError, brief
+from groundmill.qa_templates.base import NameCounts, Subject
+from groundmill.qa_templates.registry import FAMILIES, Family
+from groundmill.qa_templates.wording import VARIANTS, Wording
+from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.release.recipe import Recipe
+from groundmill.release.select.splits import split_of
+from groundmill.scoring.answers import answer_form, write_answer
+from groundmill.scoring.context import Unknown, View
+from groundmill.scoring.conversations import has_other_coordinates
+from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
+from groundmill.scoring.resolve import resolve
+from groundmill.util.hashing import digest
+from groundmill.util.printable import has_controls
+
+OTHER_VIEWS_PER_FRAME = 2
+
+
+def questions_about(
+    scene: Scene, recipe: Recipe, name_counts: NameCounts, families: Mapping[str, Family] = FAMILIES
+) -> Iterator[Turn | Unasked]:
+    """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
+    for view in _views_of(scene, recipe.seed):
+        rng = random.Random(digest(recipe.seed, view.frame_ids))
+        proposals = [
+            proposal
+            for name, family in families.items()
+            if name in (recipe.families or families) and family.images in (None, len(view.frames))
+            for proposal in _proposals(name, family, view, name_counts, recipe.seed)
+        ]
+        rng.shuffle(proposals)
+        proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
+        asked: Counter[str] = Counter()
+        lot_ids = (digest(recipe.seed, view.frame_ids, number) for number in itertools.count())
+        lots = (lot_id for lot_id in lot_ids for _ in range(recipe.max_turns))
+        for template, query in proposals:
+            name = template.partition(".")[0]
+            # A cap on two-sided questions would only cost them their partners.
+            is_capped = query.ask not in TWO_SIDED_ASKS and not query.said
+            if is_capped and asked[name] == recipe.caps.questions_per_family:
+                yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
+                continue
+            truth = Unknown("other_coordinates") if has_other_coordinates(query, view) else resolve(query, view)
+            answer = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
+            if isinstance(answer, Unknown):
+                yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
+                continue
+            assert not isinstance(truth, Unknown)
+            question = _word(query, template, rng.choice(families[name].wordings[template]), rng)
+            if has_controls(question + answer):
+                yield Unasked(view.frame.frame_id, template, query.to_json(), "control_characters")
+                continue
+            asked[name] += is_capped
+            yield Turn(
+                sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1]) if query.said_at else next(lots),
+                turn=0,
+                split=split_of(scene.dataset, scene.episode, scene.task, recipe),
+                dataset=scene.dataset,
+                scene_id=scene.scene_id,
+                frame_ids=view.frame_ids,
+                family=name,
+                template=template,
+                question=question,
+                answer=answer,
+                answer_form=answer_form(query, truth),
+                object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
+                query=query.to_json(),
+            )
+
+
+def _views_of(scene: Scene, seed: int) -> list[View]:
+    """Each frame alone, some pairs where objects are matched across cameras, and each conversation's pictures."""
+    by_id, rng = {frame.frame_id: frame for frame in scene.frames}, random.Random(digest(seed, scene.scene_id))
+    shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in by_id]
+    for frame_id in by_id if scene.tracks else ():
+        others = [other for other in by_id if other != frame_id]
+        shown += [(other, frame_id) for other in rng.sample(others, min(OTHER_VIEWS_PER_FRAME, len(others)))]
+    shown += [row.frame_ids for row in scene.conversations]
+    return [View(scene, tuple(by_id[frame_id] for frame_id in frame_ids)) for frame_ids in dict.fromkeys(shown)]
+
+
+def _proposals(name: str, family: Family, view: View, name_counts: NameCounts, seed: int) -> list[tuple[str, Query]]:
+    subject = Subject(view, name_counts, random.Random(digest(seed, name, view.frame_ids)))
+    try:
+        proposals = list(dict.fromkeys((f"{name}.{key}", query) for key, query in family.propose(subject)))
+    except Exception as error:  # it may be the user's own code
+        raise GroundmillError(f"The family {name} failed on frame {view.frame.frame_id}: {brief(error)}") from error
+    if unworded := {template for template, _ in proposals} - family.wordings.keys():
+        raise GroundmillError(f"The family {name} proposed the template {min(unworded)}, which has no wordings.")
+    return proposals
+
+
+def _word(query: Query, template: str, wording: str, rng: random.Random) -> str:
+    try:
+        return Wording(query, rng.randrange(VARIANTS)).fill(wording)
+    except KeyError as error:
+        raise GroundmillError(f"A wording of {template} needs {error}, which {query.to_json()} lacks.") from error

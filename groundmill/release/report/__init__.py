@@ -1,0 +1,1 @@
+"""What people read about a release: its report and its dataset card."""

@@ -1,0 +1,124 @@
+"""Self-contained HTML reports, for a release and for a pilot run."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.compute as pc
+from PIL import Image
+
+from groundmill.imaging.drawing import Sketch, draw_answer, draw_labels
+from groundmill.lake.arrow import from_table
+from groundmill.lake.labels import Results
+from groundmill.lake.scenes import read_scenes
+from groundmill.lake.tables import PlannedEpisode
+from groundmill.records.geometry import as_box, from_answer_scale
+from groundmill.records.labels import Frame, Scene, Turn
+from groundmill.release.manifest import Manifest
+from groundmill.release.report.funnel import Funnel
+from groundmill.release.shards import ShardTables
+from groundmill.scoring.answers import parse_coordinates
+from groundmill.scoring.queries import Query
+from groundmill.util.hashing import digest
+from groundmill.util.html import data_url, write_page
+
+EXAMPLES_PER_FAMILY = 6
+LABELLED_FRAMES_IN_RELEASE = 24
+LABELLED_FRAMES_IN_PILOT = 120
+_TEMPLATE = "release/report/report.html.jinja"
+
+
+@dataclass(frozen=True)
+class Figure:
+    data_url: str
+    description: str
+    source: str
+
+
+def _figure(picture: Image.Image, description: str, scene: Scene, frame: Frame) -> Figure:
+    source = f"{scene.dataset}, episode {scene.episode}, {frame.camera}, frame {frame.frame_index} ({frame.reason})"
+    return Figure(data_url(picture), description, source)
+
+
+class Gallery:
+    """A few questions of each family, drawn at random and not for how good they look."""
+
+    def __init__(self) -> None:
+        self._examples: dict[str, list[tuple[Turn, Scene, list[bytes]]]] = defaultdict(list)
+
+    def consider(self, shard: ShardTables) -> None:
+        # A sample's id is a seeded hash, so the lowest are a random draw.
+        turns = shard.samples.sort_by([("sample_id", "ascending"), ("turn", "ascending")])
+        for family in turns["family"].unique().to_pylist():
+            examples = self._examples[family]
+            firsts = turns.take(pc.indices_nonzero(pc.equal(turns["family"], family))[:EXAMPLES_PER_FAMILY])
+            for turn in from_table(firsts, Turn):
+                if len(examples) < EXAMPLES_PER_FAMILY or turn.sample_id < examples[-1][0].sample_id:
+                    (scene,) = from_table(shard.scenes.filter(pc.field("scene_id") == turn.scene_id), Scene)
+                    rows = (shard.images["frame_id"].index(each).as_py() for each in turn.frame_ids)
+                    examples.append((turn, scene, [shard.images["image"][row].as_py() for row in rows]))
+                    examples.sort(key=lambda example: example[0].sample_id)
+                    del examples[EXAMPLES_PER_FAMILY:]
+
+    def figures(self) -> dict[str, list[Figure]]:
+        return {family: [_answer_figure(*each) for each in found] for family, found in sorted(self._examples.items())}
+
+
+def _answer_figure(turn: Turn, scene: Scene, images: Sequence[bytes]) -> Figure:
+    frame = next(frame for frame in scene.frames if frame.frame_id == turn.frame_ids[-1])
+    return _figure(draw_turn(turn, images), f"{turn.question} {turn.answer}", scene, frame)
+
+
+def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
+    """Drawn from the answer's text and not from its evidence, so that a wrong answer looks wrong."""
+    pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
+    query = Query.model_validate_json(turn.query)
+    given = query.mark or (query.part and query.part.of.mark)
+    rows = [] if turn.answer_form == "text" else parse_coordinates(turn.answer, turn.answer_form) or []
+    sketches = [Sketch(picture) for picture in pictures]
+    for row in (from_answer_scale(row, pictures[-1].size) for row in rows):
+        if len(row) == 4:
+            sketches[-1].boxes.append(as_box(row))
+        else:
+            (sketches[-1].path if query.ask == "path" else sketches[-1].points).append((row[0], row[1]))
+    if given:
+        sketches[given.image].given.append(as_box(from_answer_scale(given.box, pictures[given.image].size)))
+    return draw_answer(sketches, turn.question, turn.answer)
+
+
+def sample_scenes(results: Results, plan: Sequence[PlannedEpisode], episodes: int = 8) -> list[Scene]:
+    finished = [planned for planned in plan if results.is_finished(planned)]
+    finished.sort(key=lambda planned: digest(planned.dataset, planned.episode))
+    return list(read_scenes(results, finished[:episodes], images=True))
+
+
+def _label_figures(scenes: Sequence[Scene], limit: int) -> Iterator[Figure]:
+    frames = [(scene, frame) for scene in scenes for frame in scene.frames]
+    shown = sorted(frame.frame_id for _, frame in frames)[:limit]
+    for scene, frame in frames:
+        if frame.frame_id in shown:
+            objects = [each for each in scene.objects if each.frame_id == frame.frame_id]
+            kept = ", ".join(each.label for each in objects if each.kept and each.label) or "nothing"
+            description = f"Kept: {kept}. Instruction: {frame.instruction or 'none'}"
+            yield _figure(draw_labels(frame.picture(), objects), description, scene, frame)
+
+
+def write_release_report(path: Path, manifest: Manifest, gallery: Gallery, scenes: Sequence[Scene]) -> None:
+    title = f"Release {manifest.name}, version {manifest.version}"
+    labelled = _label_figures(scenes, LABELLED_FRAMES_IN_RELEASE)
+    write_page(
+        path,
+        _TEMPLATE,
+        title=title,
+        manifest=manifest,
+        funnel=manifest.funnel,
+        answers=gallery.figures(),
+        labelled=labelled,
+    )
+
+
+def write_pilot_report(path: Path, funnel: Funnel, scenes: Sequence[Scene]) -> None:
+    labelled = _label_figures(scenes, LABELLED_FRAMES_IN_PILOT)
+    write_page(path, _TEMPLATE, title="Pilot run", manifest=None, funnel=funnel, answers={}, labelled=labelled)

@@ -1,0 +1,1 @@
+"""Which episodes, scenes and questions a release keeps, and in which split."""

@@ -1,0 +1,101 @@
+"""The validation split's pictures, and knowing them again when they were resized or re-encoded."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.perceptual_hashes import HashIndex, as_array, perceptual_hash, thumbnail
+from groundmill.records.labels import Frame, Scene
+from groundmill.release.shards import shard_numbers
+
+# In grey levels, anywhere in a 32 x 32 thumbnail. A hash alone overlooks one small object that has moved.
+_MAX_DIFFERENCE = 24
+_BLANK_SPREAD = 4
+# A fixed camera's episodes may start alike and end alike. Two formats of one episode may share no other keyframe.
+_INSTANTS_IN_ONE_DATASET, _INSTANTS_ACROSS_DATASETS = 3, 2
+
+
+@dataclass(frozen=True, slots=True)
+class HeldOutPicture:
+    dataset: str
+    episode: str
+    frame_index: int
+    phash: bytes
+    small: bytes
+
+    @classmethod
+    def of(cls, dataset: str, episode: str, frame_index: int, image: bytes) -> Self:
+        return cls(dataset, episode, frame_index, perceptual_hash(shared_picture(image)), _small(image))
+
+
+class HeldOutPictures:
+    def __init__(self, pictures: Iterable[HeldOutPicture] = ()) -> None:
+        self._pictures = [each for each in pictures if max(each.small) - min(each.small) >= _BLANK_SPREAD]
+        self._instants: dict[tuple[str, str], set[int]] = defaultdict(set)
+        for each in self._pictures:
+            self._instants[each.dataset, each.episode].add(each.frame_index)
+        joined = b"".join(each.phash for each in self._pictures)
+        self._index = HashIndex(as_array(joined)) if joined else None
+        self._smalls = _levels(b"".join(each.small for each in self._pictures), np.uint8)
+
+    def same_as(self, frame: Frame, phash: bytes) -> list[HeldOutPicture]:
+        if self._index is None or not len(rows := self._index.within(phash)):
+            return []
+        own, theirs = _levels(_small(frame.image), np.float32), self._smalls[rows].astype(np.float32)
+        own, theirs = own - own.mean(), theirs - theirs.mean(axis=1, keepdims=True)
+        # Video is often decoded in the wrong range, which changes its contrast by a sixth.
+        gain = np.clip(own.std() / theirs.std(axis=1, keepdims=True), 0.8, 1.25)
+        return [self._pictures[row] for row in rows[np.abs(gain * theirs - own).max(axis=1) <= _MAX_DIFFERENCE]]
+
+    def shown_in(self, scene: Scene) -> list[HeldOutPicture]:
+        return [each for pair in zip(scene.frames, scene.phashes, strict=True) for each in self.same_as(*pair)]
+
+    def has_original_of(self, scenes: Sequence[Scene]) -> bool:
+        """Whether these scenes' episode is a copy of a held-out one."""
+        pairs: dict[tuple[str, str], set[tuple[int, int]]] = defaultdict(set)
+        for number, scene in enumerate(scenes):
+            for each in self.shown_in(scene):
+                pairs[each.dataset, each.episode].add((number, each.frame_index))
+        for original, matched in pairs.items():
+            enough = _INSTANTS_IN_ONE_DATASET if original[0] == scenes[0].dataset else _INSTANTS_ACROSS_DATASETS
+            shared = min(len(set(side)) for side in zip(*matched, strict=True))
+            if shared >= min(enough, len(scenes), len(self._instants[original])):
+                return True
+        return False
+
+
+def validation_pictures(release_folder: Path) -> Iterator[HeldOutPicture]:
+    """Reads only the parts of the image files that hold one."""
+    for number in shard_numbers(release_folder):
+        samples, scenes, images = (
+            release_folder / f"{k}-{number:05d}.parquet" for k in ("samples", "scenes", "images")
+        )
+        turns = pq.ParquetFile(samples).read(["split", "frame_ids"]).filter(pc.field("split") == "validation")
+        if not (wanted := set(pc.list_flatten(turns["frame_ids"]).to_pylist())):
+            continue
+        owners = {
+            frame["frame_id"]: (row["dataset"], row["episode"], frame["frame_index"])
+            for batch in pq.ParquetFile(scenes).iter_batches(256, columns=["dataset", "episode", "frames"])
+            for row in batch.to_pylist()
+            for frame in row["frames"]
+        }
+        with pq.ParquetFile(images) as file:
+            for group in range(file.num_row_groups):
+                if not wanted.isdisjoint(file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()):
+                    rows = (row for row in file.read_row_group(group).to_pylist() if row["frame_id"] in wanted)
+                    yield from (HeldOutPicture.of(*owners[row["frame_id"]], row["image"]) for row in rows)
+
+
+def _small(image: bytes) -> bytes:
+    return thumbnail(shared_picture(image)).reduce(2).tobytes()
+
+
+def _levels(joined_smalls: bytes, dtype: type) -> np.ndarray:
+    return np.frombuffer(joined_smalls, np.uint8).reshape(-1, 32 * 32).astype(dtype, copy=False)

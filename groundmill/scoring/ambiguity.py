@@ -1,0 +1,66 @@
+"""The objects that a name refers to, and those that it might."""
+
+from collections.abc import Sequence
+
+from groundmill import names
+from groundmill.records.labels import SceneObject
+from groundmill.scoring.context import Matches, View, once_a_view
+
+# A region that was dropped for one of these is not what its label says, though it may be one of its other names.
+NO_RIVAL_REASONS = ("verifier_rejects", "unlikely")
+
+
+def instances_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
+    return [each for each in objects if each.kept and each.kind == "thing" and each.label == name]
+
+
+def rivals_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
+    """Regions, rejected ones included, that are not counted under `name` but may be one."""
+    counted = {each.object_id for each in instances_of(name, objects)}
+    return [
+        each
+        for each in objects
+        if each.object_id not in counted and each.parent_id not in counted and _may_be(name, each, objects)
+    ]
+
+
+@once_a_view
+def named(name: str, view: View) -> Matches:
+    if not (instances := instances_of(name, view.objects)):
+        return Matches(doubt=_why_not_absent(name, view))
+    if rivals_of(name, view.objects):
+        return Matches(tuple(instances), "possible_rival")
+    return Matches(tuple(instances), None if view.coverage.get(name) == "complete" else "set_not_known_complete")
+
+
+def _why_not_absent(name: str, view: View) -> str | None:
+    if view.coverage.get(name) != "absent":
+        return "not_known_to_be_absent"
+    hints = {hint for each in view.objects for hint in hints_of(each)}
+    if any(names.related(name, hint) for hint in (*hints, *view.scene.vocabulary)):
+        return "possible_rival"
+    # A name that nothing is known about could be anything's synonym.
+    involved = (name, *(each.label for each in view.things))
+    return "unknown_relatives" if view.vets_names and not all(n and names.is_known(n) for n in involved) else None
+
+
+def hints_of(each: SceneObject) -> list[str]:
+    """Every name that it could have, however unlikely, but for one that a trusted verifier ruled out."""
+    label = None if each.drop_reason == "verifier_rejects" else each.label
+    return [hint for hint in (label, *each.other_names) if hint]
+
+
+def is_piece_of_its_parent(each: SceneObject, objects: Sequence[SceneObject]) -> bool:
+    """A second box or a part named like the whole. Anything else inside a plate's mask may be lying on the plate."""
+    parent = next((other for other in objects if other.object_id == each.parent_id), None)
+    named_alike = bool(parent and parent.label and each.label and names.interchangeable(parent.label, each.label))
+    return each.drop_reason == "duplicate" or named_alike
+
+
+def _may_be(name: str, each: SceneObject, objects: Sequence[SceneObject]) -> bool:
+    label = None if each.drop_reason in NO_RIVAL_REASONS else each.label
+    if any(names.may_be_called(other, name) for other in (label, *each.other_names) if other):
+        return True
+    # A model's doubtful "tomato" may be one more apple. A confident one is not.
+    is_doubtful = each.origin == "model" and not each.kept and not is_piece_of_its_parent(each, objects)
+    return bool(is_doubtful and label and names.confusable(name, label))

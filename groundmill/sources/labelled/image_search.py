@@ -1,0 +1,112 @@
+"""From the path that a label file gives to the picture that it means, which is often in another folder."""
+
+import posixpath
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from PIL import ExifTags, Image
+
+from groundmill.errors import Unreadable
+from groundmill.records.geometry import Size
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.labelled.row_index import RowIndex, Rows
+
+# Folders whose names say nothing about which pictures they hold.
+_PLAIN_FOLDERS = frozenset("images image imgs img jpegimages pictures photos data".split())
+
+
+def tidy_path(written: str) -> str:
+    return posixpath.normpath(unicodedata.normalize("NFC", written).replace("\\", "/")) if written else ""
+
+
+def name_key(path: str) -> str:
+    return _parts(path)[-1]
+
+
+def upright_size(files: DatasetFiles, path: str) -> Size:
+    """From the header alone."""
+    try:
+        with files.open(path) as file, Image.open(file) as image:
+            turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            return (image.height, image.width) if turned else image.size
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise Unreadable(f"{path} is damaged, too large, or not a picture") from error
+
+
+class PictureSearch:
+    """It only ever answers with one of the dataset's own files, so no written path can lead outside."""
+
+    def __init__(self, files: DatasetFiles, label_file: str) -> None:
+        self._files, self._label_file = files, label_file
+        self._listing: RowIndex | None = None
+
+    def find(self, written: str, namesakes: Sequence[str] = (), *, unique_name: bool = False) -> str | None:
+        """`namesakes` are other listed pictures with this file name. A `unique_name` is right in any folder."""
+        beside = posixpath.normpath(posixpath.join(posixpath.dirname(self._label_file), written))
+        if exact := next(filter(self._files.exists, (beside, written)), None):
+            return exact
+        with self._index().open(self._list_files) as listing:
+            paths = listing.get("file", name_key(written))
+        ranks = {
+            path: (_shared_folders(path, written), self._nearness(path))
+            for path in paths
+            if unique_name or self._could_be(path, written, namesakes)
+        }
+        top_rank = max(ranks.values(), default=None)
+        best = [path for path, rank in ranks.items() if rank == top_rank]
+        if len(best) > 1 and not unique_name:
+            raise Unreadable(f"{written}, named in {self._label_file}, could be {best[0]} or {best[1]}")
+        return best[0] if best else None
+
+    def finds_no_picture(self) -> bool:
+        with self._index().open(self._list_files) as listing:
+            return not listing.get("any picture")[0]
+
+    def _could_be(self, path: str, written: str, namesakes: Sequence[str]) -> bool:
+        """Many sets number each folder's pictures from 1, and another picture's labels are worse than none."""
+        shared, folders = _shared_folders(path, written), _parts(path)[:-1]
+        if any(_shared_folders(path, other) >= shared for other in namesakes):
+            return False
+        wanted, found = _splits(written) or _splits(self._label_file), _splits(posixpath.dirname(path))
+        if wanted and found and not wanted & found:
+            return False
+        unmatched = set(folders[: len(folders) - shared]) - _PLAIN_FOLDERS - set(_parts(self._label_file))
+        return shared == written.count("/") or not unmatched
+
+    def _nearness(self, path: str) -> tuple[int, bool]:
+        """instances_val2017.json means val2017/, and any label file means images/ rather than masks/."""
+        folders = _parts(path)[:-1]
+        words = {*_parts(self._label_file), *re.split(r"[\W_]+", self._label_file.casefold())} - {"annotations"}
+        named = sum((folder in words) + bool(_splits(folder) & _splits(self._label_file)) for folder in folders)
+        return named, bool(_PLAIN_FOLDERS.intersection(folders))
+
+    def _index(self) -> RowIndex:
+        if self._listing is None or not self._listing.is_built():
+            self._listing = RowIndex(("files", self._files.location), self._files.find(beside_chosen=True))
+        return self._listing
+
+    def _list_files(self, listing: Rows) -> None:
+        any_picture = False
+        for path in self._files.find(beside_chosen=True):
+            stem, suffix = posixpath.splitext(name_key(path))
+            listing.put("file", stem + suffix, path)
+            if suffix in PICTURE_SUFFIXES:
+                listing.put("file", stem, path)  # for a name that is written without its extension
+            any_picture |= suffix in (*PICTURE_SUFFIXES, "")
+        listing.put("any picture", "", any_picture)
+
+
+def _parts(path: str) -> list[str]:
+    return unicodedata.normalize("NFC", path).casefold().split("/")
+
+
+def _shared_folders(a: str, b: str) -> int:
+    """How many folders the paths have in common, counted from the file upwards."""
+    pairs = list(zip(_parts(a)[-2::-1], _parts(b)[-2::-1], strict=False))
+    return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))
+
+
+def _splits(path: str) -> set[str]:
+    return set(re.findall(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", path.lower()))

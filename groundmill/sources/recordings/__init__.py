@@ -1,0 +1,1 @@
+"""Readers of robot recordings, which the models annotate."""

@@ -1,0 +1,155 @@
+"""The three ways in which an episode's pictures, or depth maps, are stored."""
+
+import glob
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from groundmill.errors import Unreadable
+from groundmill.records.recording import Pictures
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import PICTURE_SUFFIXES, check_size, decode_picture, open_image, picture_from_array
+from groundmill.sources.files.video import VideoStretch
+from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles, Rows, cell_bytes
+from groundmill.sources.recordings.signals import MAX_ROWS_OFF
+
+_CHANNELS = (1, 3, 4)
+
+
+class _Stills:
+    """Pictures that are decoded one by one."""
+
+    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Pictures:
+        pictures: Pictures = {}
+        for index in sorted(frame_indices):
+            try:
+                pictures[index] = self._picture(index, len(timestamps_s))
+            except Unreadable as error:
+                pictures[index] = error
+        return pictures
+
+    def stored_values(self, index: int, length: int) -> NDArray:
+        """As they are, for depth."""
+        frame, name = self._frame(index, length)
+        return np.asarray(open_image(frame, name)) if isinstance(frame, bytes) else frame.squeeze()
+
+    def _picture(self, index: int, length: int) -> Image.Image:
+        frame, name = self._frame(index, length)
+        return decode_picture(frame, name) if isinstance(frame, bytes) else picture_from_array(frame, name)
+
+    def _frame(self, index: int, length: int) -> tuple[bytes | NDArray, str]:
+        raise NotImplementedError
+
+
+class ArrayCamera(_Stills):
+    """A row for each frame: its pixels, or its encoded file with any padding after it."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self.count, shape = rows, len(rows), rows.shape
+        is_buffers = (len(shape) == 2 and rows.array.dtype == np.uint8) or rows.array.dtype.kind in "OSV"
+        if not is_buffers and (len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)):
+            raise Unreadable(f"{rows.name} has shape {shape}, which is not a picture for each frame")
+        self.is_raw_colour = len(shape) == 4 and 1 not in (shape[1], shape[3])
+        if len(shape) > 2:
+            sides = shape[1:3] if len(shape) == 3 or shape[3] in _CHANNELS else shape[2:]
+            check_size((sides[0], sides[1]), rows.name)
+
+    def path(self, index: int, length: int) -> str:
+        return self._rows.path
+
+    def content(self) -> Iterator[bytes]:
+        return self._rows.content()
+
+    def _frame(self, index: int, length: int) -> tuple[bytes | NDArray, str]:
+        if index >= self.count:
+            raise Unreadable(f"{self._rows.name} has no frame {index}")
+        row = self._rows.read(index, index + 1)[0]
+        return row if np.ndim(row) > 1 else cell_bytes(row), f"frame {index} of {self._rows.name}"
+
+
+class FileCamera(_Stills):
+    """A folder of numbered pictures, or one picture of the first frame."""
+
+    def __init__(self, files: DatasetFiles, path: str) -> None:
+        self._files, self._path = files, path
+        self._numbered = numbered_pictures(files, path) if path.endswith("/") else {0: path}
+        self.count = len(self._numbered)
+        if not self.count:
+            raise Absent(f"{path} is missing, or holds no numbered picture")
+
+    def path(self, index: int, length: int) -> str:
+        numbers = sorted(self._numbered)
+        if numbers[-1] > length + MAX_ROWS_OFF and abs(self.count - length) <= MAX_ROWS_OFF:  # times, or every nth
+            return self._numbered[numbers[index]] if index < self.count else ""
+        return self._numbered.get(index + (numbers[0] == 1), "")
+
+    def paths(self) -> list[str]:
+        return list(self._numbered.values())
+
+    def content(self) -> Iterator[bytes]:
+        return (f"{number} {self._files.sha256(path)}".encode() for number, path in self._numbered.items())
+
+    def _frame(self, index: int, length: int) -> tuple[bytes | NDArray, str]:
+        if path := self.path(index, length):
+            return self._files.read(path), path
+        if self._path.endswith("/"):
+            raise Unreadable(f"{self._path} has no picture of frame {index}")
+        raise Unreadable(f"{self._path} is the only picture, and shows the first frame")
+
+
+def picture_number(path: str) -> int | None:
+    """The last number in a picture's name."""
+    stem, suffix = posixpath.splitext(posixpath.basename(path))
+    numbers = re.findall(r"[0-9]+", stem)
+    return int(numbers[-1]) if numbers and suffix.lower() in PICTURE_SUFFIXES else None
+
+
+def numbered_pictures(files: DatasetFiles, folder: str) -> dict[int, str]:
+    paths = files.glob(glob.escape(folder.removeprefix("./")) + "*")
+    return {number: path for path in paths if (number := picture_number(path)) is not None}
+
+
+class _WholeVideo(VideoStretch):
+    def measure(self) -> tuple[int, float]:
+        with self._open() as container:
+            stream = container.streams.video[0]
+            count = stream.frames or sum(1 for _ in self._packets(container))
+            return count, float(stream.average_rate or stream.guessed_rate or self.fps)
+
+
+class VideoCamera:
+    def __init__(self, files: DatasetFiles, path: str) -> None:
+        self.count, self.fps = _WholeVideo(files, path, fps=1).measure()
+        self._video = VideoStretch(files, path, self.fps)
+
+    def path(self, index: int, length: int) -> str:
+        return self._video.name
+
+    def content(self) -> Iterator[bytes]:
+        yield self._video.content_hash().encode()
+
+    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Pictures:
+        if abs(self.count - len(timestamps_s)) <= MAX_ROWS_OFF:  # a frame for each row, whatever rate the file claims
+            timestamps_s = np.arange(self.count) / self.fps
+        there = [index for index in frame_indices if index < len(timestamps_s)]
+        pictures: Pictures = {i: Unreadable(f"{self._video.name} has no frame {i}") for i in frame_indices}
+        return pictures | self._video.pictures(there, timestamps_s)
+
+    def stored_values(self, index: int, length: int) -> NDArray:
+        raise Unreadable(f"{self._video.name} is a video, from which depth is not read")
+
+
+Camera = ArrayCamera | FileCamera | VideoCamera
+
+
+def open_camera(episode: EpisodeFiles, text: str) -> Camera:
+    place = episode.place(text)
+    if place.is_video:
+        return VideoCamera(episode.files, episode.existing(place))
+    if place.is_picture_files:
+        return FileCamera(episode.files, episode.existing(place))
+    return ArrayCamera(episode.rows(text))

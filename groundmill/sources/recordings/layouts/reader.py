@@ -1,0 +1,227 @@
+"""The reader that follows a layout, whether the user wrote it or it was found."""
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import suppress
+
+from PIL import ImageOps
+
+from groundmill.errors import BadInput, Unreadable
+from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.settings.layout import Layout
+from groundmill.settings.schema import DatasetSettings
+from groundmill.settings.yaml_files import read_yaml, validate
+from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.files.base import DatasetFiles, leads_outside
+from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.video import VIDEO_SUFFIXES
+from groundmill.sources.recordings.layouts import containers
+from groundmill.sources.recordings.layouts.cameras import ArrayCamera, Camera, numbered_pictures, open_camera
+from groundmill.sources.recordings.layouts.checks import never_read
+from groundmill.sources.recordings.layouts.draft import draft_layout
+from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles
+from groundmill.sources.recordings.layouts.geometry import read_geometry, read_pose
+from groundmill.sources.recordings.layouts.known import known_layout
+from groundmill.sources.recordings.layouts.listing import Entry, dataset_paths, episodes_in, matching_files
+from groundmill.sources.recordings.layouts.places import Place
+from groundmill.sources.recordings.layouts.timeline import read_timeline
+from groundmill.sources.recordings.signals import MAX_ROWS_OFF, MAX_SIGNAL_VALUES, as_signal
+from groundmill.util.hashing import digest, sha256_bytes
+
+LAYOUT_FILE = "groundmill-layout.yaml"
+
+
+class LayoutReader(RecordingReader):
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings, layout: Layout) -> None:
+        super().__init__(files, settings)
+        self._layout = layout
+        self._entries: dict[str, Entry] = {}
+        self._store_signatures: dict[str, str] = {}
+        for file in matching_files(files, dataset_paths(files), layout.episodes):
+            for entry in episodes_in(files, file, layout):
+                # `a.h5` and `a.hdf5` are two episodes.
+                self._entries[f"{entry.path}/{entry.part}".rstrip("/") if entry.id in self._entries else entry.id] = (
+                    entry
+                )
+        if not self._entries:
+            raise BadInput(f"No file in {settings.path} matches the layout's episodes: {', '.join(layout.episodes)}.")
+        path = next(iter(self._entries.values())).path
+        self.format = "layout" if path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES) else containers.kind_of(path)
+        if any(Place.parse(camera.pictures, {}).is_video for camera in layout.cameras.values()):
+            self.format = f"video-{self.format}"
+
+    def episodes(self) -> list[str]:
+        return list(self._entries)
+
+    def signature(self, episode: str) -> str:
+        opened = self._open(episode)
+        paths = {opened.entry.path, *(opened.path(opened.place(place)) for place in self._layout.places())}
+        stats = {path: self._stat(path) for path in paths if not leads_outside(path)}
+        return digest(self._layout.model_dump(mode="json"), repr(opened.entry), stats)
+
+    def fingerprint(self, episode: str) -> str:
+        raw = self.read(episode)
+        arrays = [{"time": raw.timestamps_s}, raw.signals, raw.poses]
+        hashes = [{name: sha256_bytes(values.tobytes()) for name, values in group.items()} for group in arrays]
+        with self._open(episode) as opened:
+            cameras = {name: self._camera_hashes(opened, name) for name in raw.cameras}
+        return digest(raw.fps, raw.instructions, hashes, cameras)
+
+    def read(self, episode: str) -> RawEpisode:
+        with self._open(episode) as opened:
+            timeline = read_timeline(opened, self._layout)
+            length, cameras, signals, poses = timeline.length, self._layout.cameras, {}, {}
+            for name, rows in timeline.signals.items():
+                if rows.read(0, 1).size > MAX_SIGNAL_VALUES:
+                    raise Unreadable(f"{rows.name} is over the limit of {MAX_SIGNAL_VALUES:,} values a row")
+                signals[name] = as_signal(rows.numbers(), length, rows.name)
+            for arm, pose in self._layout.poses.items():
+                with suppress(Unreadable):  # the pictures are still worth having
+                    poses[arm] = read_pose(opened, pose, length)
+            return RawEpisode(
+                timestamps_s=timeline.timestamps_s,
+                fps=timeline.fps,
+                cameras=list(timeline.cameras),
+                missing_cameras=timeline.missing_cameras,
+                signals=signals,
+                instructions=self._instructions(opened, length),
+                poses=poses,
+                is_fps_guessed=timeline.is_fps_guessed,
+                unknown_colour_order=[name for name, each in timeline.cameras.items() if self._may_be_bgr(name, each)],
+                unknown_depth_unit=[name for name, each in cameras.items() if each.depth and not each.depth_unit_m],
+            )
+
+    def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
+        opened = self._open(episode)
+        if not (path := opened.path(opened.place(self._layout.cameras[camera].pictures))).endswith("/"):
+            return path
+        with opened:
+            timeline = read_timeline(opened, self._layout)
+            return timeline.camera(camera).path(frame_index, timeline.length) or path
+
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+        with self._open(episode) as opened:
+            timeline = read_timeline(opened, self._layout)
+            pictures = timeline.camera(camera).pictures(frame_indices, timeline.timestamps_s)
+        if not self._layout.cameras[camera].upside_down:
+            return pictures
+        return {
+            index: each if isinstance(each, Unreadable) else ImageOps.flip(each) for index, each in pictures.items()
+        }
+
+    def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
+        if len(self._layout.cameras[camera].places()) == 1:
+            return CameraGeometry()
+        with self._open(episode) as opened:
+            length = read_timeline(opened, self._layout).length
+            return read_geometry(opened, self._layout.cameras[camera], frame_index, length)
+
+    def _open(self, episode: str) -> EpisodeFiles:
+        return EpisodeFiles(self.files, self._entries[episode])
+
+    def _may_be_bgr(self, name: str, camera: Camera) -> bool:
+        """A file of pictures says what its colours are. Bare pixels are as OpenCV or the driver left them."""
+        is_said = self.family or "rgb" in self._layout.cameras[name].pictures.lower()
+        return isinstance(camera, ArrayCamera) and camera.is_raw_colour and not is_said
+
+    def _instructions(self, opened: EpisodeFiles, length: int) -> list[str] | str:
+        rows = opened.rows_if_there(self._layout.instruction)
+        texts = rows.texts() if rows else []
+        if rows and len(texts) > 1 and abs(len(texts) - length) <= MAX_ROWS_OFF:
+            return texts
+        entry = opened.entry
+        if rows and self._layout.episode_ends and rows.path == entry.path and len(texts) > 1:  # one for each episode
+            texts = texts[int(entry.part) :][:1]
+        return next((text for text in texts if text.strip()), "")  # several wordings of one task
+
+    def _stat(self, path: str) -> object:
+        if path.endswith("/"):
+            return [(each, self.files.stat(each)) for each in numbered_pictures(self.files, path).values()]
+        if (stat := self.files.stat(path)) or not containers.is_zarr_folder(self.files, path):
+            return stat
+        if path not in self._store_signatures:  # kept for the next episode, since a store has a file for each picture
+            inside = (
+                each for each in self.files.find(beside_chosen=True) if each.startswith(f"{path}/") or path == "."
+            )
+            self._store_signatures = {path: digest([(each, self.files.stat(each)) for each in inside])}
+        return self._store_signatures[path]
+
+    def _camera_hashes(self, opened: EpisodeFiles, name: str) -> dict[str, object]:
+        """The camera's settings, with a hash in place of each place."""
+        camera = self._layout.cameras[name]
+        hashes = {field: value for field, value in camera if value}
+        for field, place in ((field, value) for field, value in camera if isinstance(value, str)):
+            hasher = hashlib.sha256()
+            with suppress(Unreadable):  # the keyframes stage records why
+                stored = open_camera(opened, place) if field in ("pictures", "depth") else opened.rows(place)
+                for block in stored.content():
+                    hasher.update(block)
+            hashes[field] = hasher.hexdigest()
+        return hashes
+
+
+class DescribedLayout(LayoutReader):
+    """By the dataset's `layout` setting, or else by a file of dataset settings that lies with the data."""
+
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
+        if settings.layout is None and files.exists(LAYOUT_FILE):
+            content, own = read_yaml(files.local(LAYOUT_FILE)), settings.model_dump(exclude_none=True)
+            beside = validate(DatasetSettings, content | {"name": settings.name, "path": settings.path}, LAYOUT_FILE)
+            self.implied_settings = beside.model_dump(exclude_none=True, exclude={"name", "path", "format"})
+            self.states_colour_order = beside.bgr_cameras is not None
+            settings = DatasetSettings.model_validate(self.implied_settings | own)
+        if settings.layout is None:
+            raise BadInput(f"Dataset {settings.name} has no `layout`, in its settings or in {LAYOUT_FILE}.")
+        super().__init__(files, settings, settings.layout)
+        self.notes = never_read(files, list(self._entries.values()), settings.layout)
+
+    @classmethod
+    def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
+        return settings.layout is not None or files.exists(LAYOUT_FILE)
+
+
+class FoundLayout(LayoutReader):
+    """By a well-known layout, or else by one drafted from the files."""
+
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
+        if settings.layout:
+            super().__init__(files, settings, settings.layout)
+            return
+        paths = dataset_paths(files)
+        found = known_layout(files, paths) or draft_layout(files, paths)
+        if found is None:
+            raise BadInput(f"No recording was found in {settings.path}: {_why_none(files, paths)}.")
+        super().__init__(files, settings, found.layout)
+        self.format, self.family, self.notes = found.format or self.format, found.family, found.notes
+        # The polarity is that of the found gripper, and says nothing of one that the user names.
+        facts = {k: v for k, v in found.settings.items() if k != "high_means_open" or settings.grippers is None}
+        if found.family:
+            self.implied_settings = facts
+        else:
+            self.drafted_settings = {"layout": found.layout.model_dump(mode="json", exclude_defaults=True), **facts}
+
+    @classmethod
+    def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
+        paths = dataset_paths(files)
+        own = [files.chosen] if files.chosen else paths
+        suffixes = {containers.suffix_of(path) for path in own}
+        if own == [containers.ROOT] or suffixes & {".zarr", ".zarr.zip"}:
+            return True
+        if suffixes <= {"", ".txt"}:
+            return False
+        has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES) for path in own)
+        if suffixes & {".h5", ".hdf5"} and not has_footage:
+            return True  # even if damaged, since no later reader could say so
+        return bool(known_layout(files, paths) or draft_layout(files, paths))
+
+
+def _why_none(files: DatasetFiles, paths: Sequence[str]) -> str:
+    for path in [path for path in paths if containers.suffix_of(path) or path == containers.ROOT][:1]:
+        try:
+            with EpisodeFiles(files, Entry(path, {})) as opened:
+                opened.rows("?")
+        except Absent as error:
+            return f"{path} has no pictures or signals over time ({str(error).partition('; ')[2]})"
+        except Unreadable as error:
+            return str(error)
+    return "it has no HDF5, Zarr, Parquet, NumPy, JSON or CSV file"

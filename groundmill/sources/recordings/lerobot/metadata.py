@@ -1,0 +1,190 @@
+"""The files under a LeRobot dataset's `meta/`."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import pyarrow as pa
+from pydantic import BaseModel, Field, StringConstraints
+
+from groundmill.errors import BadInput, Unreadable
+from groundmill.settings.yaml_files import validate
+from groundmill.sources.files.base import DatasetFiles, leads_outside
+from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.recordings.signals import MAX_SIGNAL_VALUES, clean_instruction
+from groundmill.util.text_files import MAX_TEXT_BYTES, parse_json
+
+INFO_FILE = "meta/info.json"
+VERSIONS = ("v2.0", "v2.1", "v3.0")
+
+
+class Feature(BaseModel):
+    dtype: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[ -~]+$")]
+    shape: list[int] | None = None
+    names: Any = None
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape or [])
+
+    def value_names(self) -> list[str]:
+        """One name for each value, or blanks where the dataset's names do not fit the shape."""
+        names = self.names
+        if isinstance(names, dict) and all(isinstance(position, int) for position in names.values()):
+            names = sorted(names, key=names.__getitem__)
+        elif isinstance(names, dict):
+            names = list(names.values())
+        groups = names if isinstance(names, list) else []
+        flat = [str(name) for group in groups for name in (group if isinstance(group, list) else [group])]
+        return flat if len(flat) == self.width else [""] * self.width
+
+
+class Segment(BaseModel):
+    """A subtask, as AgiBot's exports list them."""
+
+    instruction: str | None = None
+    start_frame_index: int
+    end_frame_index: int
+
+
+class Info(BaseModel):
+    codebase_version: str
+    fps: float = Field(gt=0, allow_inf_nan=False)
+    features: dict[str, Feature]
+    data_path: str
+    video_path: str | None = None
+    chunks_size: int = Field(default=1000, gt=0)
+    robot_type: str | None = None
+    instruction_segments: dict[str, list[Segment]] = {}
+
+    @property
+    def cameras(self) -> list[str]:
+        """Depth that is stored as a picture has no stated scale, and is no camera to detect objects in."""
+        return [key for key in self.columns("video", "image") if "depth" not in key.lower()]
+
+    def columns(self, *dtypes: str) -> list[str]:
+        return [key for key, feature in self.features.items() if feature.dtype.startswith(dtypes)]
+
+
+@dataclass(frozen=True)
+class VideoEntry:
+    path: str
+    from_s: float | None  # None where v3.0 metadata leaves it out
+    to_s: float
+
+
+@dataclass(frozen=True)
+class EpisodeEntry:
+    index: int
+    tasks: tuple[str, ...]
+    data_path: str
+    videos: dict[str, VideoEntry]
+
+
+@contextmanager
+def _reading(files: DatasetFiles, relative: str) -> Iterator[None]:
+    try:
+        yield
+    except KeyError as error:
+        raise BadInput(f"{files.location}/{relative} lacks the field {error}.") from error
+    except (Unreadable, OSError, ValueError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
+        raise BadInput(f"{files.location}/{relative} cannot be read: {error}") from error
+
+
+def _json_lines(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
+    with io.TextIOWrapper(files.open(relative), encoding="utf-8-sig") as lines:
+        bounded = iter(lambda: lines.readline(MAX_TEXT_BYTES + 1), "")
+        return [parse_json(line, f"line {number}") for number, line in enumerate(bounded, start=1) if line.strip()]
+
+
+def _parquet_rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
+    with files.open(relative) as file:
+        table = ParquetFile(file)
+        return table.read([name for name in table.schema_arrow.names if not name.startswith("stats")]).to_pylist()
+
+
+def read_info(files: DatasetFiles) -> Info:
+    with _reading(files, INFO_FILE):
+        content = files.json(INFO_FILE)
+        version = content["codebase_version"]
+    if version not in VERSIONS:
+        raise BadInput(f"{files.location} is LeRobot {version!r}; groundmill reads {', '.join(VERSIONS)}.")
+    return validate(Info, content, f"{files.location}/{INFO_FILE}")
+
+
+def read_value_names(files: DatasetFiles, info: Info) -> dict[str, list[str]]:
+    """For each numeric column. GR00T's `modality.json` names stretches that `info.json` only numbers."""
+    names = {
+        column: info.features[column].value_names()
+        for column in info.columns("float", "int", "uint", "bool")
+        if info.features[column].width <= MAX_SIGNAL_VALUES and column != "timestamp" and not column.endswith("index")
+    }
+    if files.exists(relative := "meta/modality.json"):
+        with _reading(files, relative):
+            modality = files.json(relative)
+            for group, default_column in (("action", "action"), ("state", "observation.state")):
+                for part, stretch in modality.get(group, {}).items():
+                    values = names.get(stretch.get("original_key") or default_column, [])
+                    for index in range(len(values))[stretch["start"] : stretch["end"]]:
+                        values[index] = f"{part} {values[index]}"
+    return names
+
+
+def read_texts(files: DatasetFiles, kind: str) -> dict[int, str]:
+    """The wordings of each `task` or `subtask`, by its index."""
+    for relative in (f"meta/{kind}s.parquet", f"meta/{kind}s.jsonl"):
+        if files.exists(relative):
+            with _reading(files, relative):
+                is_parquet = relative.endswith("parquet")
+                rows = _parquet_rows(files, relative) if is_parquet else _json_lines(files, relative)
+                # In the Parquet file the text is a pandas index, which may have no name.
+                return {
+                    int(row[f"{kind}_index"]): clean_instruction(row.get(kind, row.get("__index_level_0__")))
+                    for row in rows
+                }
+    return {}
+
+
+def read_episodes(files: DatasetFiles, info: Info) -> dict[str, EpisodeEntry]:
+    entries = []
+    if info.codebase_version == "v3.0":
+        listings = files.glob("meta/episodes/*/*.parquet")
+        if not listings:
+            raise BadInput(f"{files.location} lists no episodes: meta/episodes/ holds no Parquet file.")
+        for relative in listings:
+            with _reading(files, relative):
+                entries += [_entry(row, info) for row in _parquet_rows(files, relative)]
+    else:
+        with _reading(files, relative := "meta/episodes.jsonl"):
+            entries += [_entry(row, info) for row in _json_lines(files, relative)]
+    return {str(entry.index): entry for entry in sorted(entries, key=lambda entry: entry.index)}
+
+
+def _entry(row: dict[str, Any], info: Info) -> EpisodeEntry:
+    index, shared_files = int(row["episode_index"]), info.codebase_version == "v3.0"
+
+    def path(template: str, prefix: str, camera: str = "") -> str:
+        chunk = int(row.get(f"{prefix}/chunk_index") or 0) if shared_files else index // info.chunks_size
+        file = int(row.get(f"{prefix}/file_index") or 0)
+        # Exports mix up the two versions' names for the same numbers.
+        numbers = {"chunk_index": chunk, "episode_chunk": chunk, "file_index": file, "episode_file": file}
+        try:
+            filled = template.format(episode_index=index, video_key=camera, **numbers)
+        except (KeyError, IndexError, ValueError) as error:
+            raise BadInput(f"The path template {template!r} in {INFO_FILE} cannot be filled in: {error}") from error
+        if leads_outside(filled):
+            raise BadInput(f"The path template {template!r} in {INFO_FILE} points outside the dataset.")
+        return filled
+
+    videos = {}
+    for camera in (camera for camera in info.columns("video") if camera in info.cameras):
+        prefix = f"videos/{camera}"
+        from_s = row.get(f"{prefix}/from_timestamp") if shared_files else 0.0
+        to_s = row.get(f"{prefix}/to_timestamp") or math.inf
+        videos[camera] = VideoEntry(path(info.video_path or "videos/{video_key}", prefix, camera), from_s, to_s)
+    tasks = row.get("tasks") or []
+    tasks = tuple(clean_instruction(task) for task in ([tasks] if isinstance(tasks, str) else tasks))
+    return EpisodeEntry(index, tasks, path(info.data_path, "data"), videos)

@@ -1,0 +1,179 @@
+"""An RLDS dataset's episodes, one to a record."""
+
+import bisect
+import functools
+import itertools
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from groundmill.errors import BadInput
+from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.settings.schema import DatasetSettings
+from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.presets import GeometryColumns, PoseColumn, find_preset
+from groundmill.sources.recordings.rlds import metadata
+from groundmill.sources.recordings.rlds.episode import EpisodeRecord
+from groundmill.sources.recordings.rlds.metadata import Feature
+from groundmill.sources.recordings.rlds.tfrecord import read_record
+from groundmill.sources.recordings.signals import as_signal, clean_instruction
+from groundmill.util.hashing import digest
+
+ASSUMED_FPS = 10.0  # RLDS stores no rate, and this is the commonest in Open X-Embodiment
+_INSTRUCTION_WORDS = ("language_instruction", "instruction", "task_description", "language")
+
+
+@functools.lru_cache(maxsize=1)
+def _load(files: DatasetFiles, path: str, position: int, stat: object) -> EpisodeRecord:
+    """Cached, because signals and every camera come from one record. `stat` keeps the cache honest."""
+    return EpisodeRecord(read_record(files, path, position), f"record {position} of {path}")
+
+
+class RldsDataset(RecordingReader):
+    format = "rlds"
+
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
+        super().__init__(files, settings)
+        folders = metadata.version_folders(files) or [""]
+        self._folder = folders[-1]
+        self._info = metadata.read_info(files, self._folder)
+        if any(metadata.read_info(files, other).name != self._info.name for other in folders[:-1]):
+            raise BadInput(
+                f"{files.location} is a folder of datasets: add each by itself, as in {files.location}/{folders[0]}."
+            )
+        self._features = metadata.read_features(files, self._folder)
+        self._cameras = {each.name.removeprefix("observation/"): each for each in self._having("camera")}
+        self._splits = {split.name: split for split in self._info.splits}
+        self._shard_starts = {name: [0, *itertools.accumulate(s.shard_lengths)] for name, s in self._splits.items()}
+        self.family = self._info.name
+        self._preset = preset = find_preset(settings.preset, self.family, "", ())
+        self._fps = (preset and preset.fps) or ASSUMED_FPS
+        facts = preset and preset.model_dump(mode="json", include={"poses", "geometry"})
+        self._meaning = digest([repr(feature) for feature in self._features.values()], self._fps, facts)
+        self.notes = list(self._notes(folders))
+
+    @classmethod
+    def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
+        return bool(metadata.version_folders(files))
+
+    def episodes(self) -> list[str]:
+        """Where the user named a shard, only those in it."""
+        is_shard = ".tfrecord" in (self.files.chosen or "")
+        return [
+            f"{name}/{number}"
+            for name, starts in self._shard_starts.items()
+            for shard, span in enumerate(itertools.pairwise(starts))
+            if not is_shard or self._info.shard_name(self._splits[name], shard) == self.files.chosen
+            for number in range(*span)
+        ]
+
+    def is_present(self, episode: str) -> bool:
+        return self.files.exists(self._locate(episode)[0])
+
+    def signature(self, episode: str) -> str:
+        path, position = self._locate(episode)
+        return digest(self._meaning, path, position, self.files.stat(path))
+
+    def fingerprint(self, episode: str) -> str:
+        return digest(self._meaning, self._record(episode).sha256)
+
+    def read(self, episode: str) -> RawEpisode:
+        record = self._record(episode)
+        length = record.length(list(self._features.values()))
+        signals = {each.name: record.numbers(each) for each in self._having("signal") if not record.is_empty(each)}
+        texts = {each.name: record.texts(each) for each in self._having("text")}
+        absent = {camera: why for camera in self._cameras if (why := self._why_absent(record, camera))}
+        known = self._preset.poses if self._preset else {}
+        poses = {arm: _poses(signals, place) for arm, place in known.items()}
+        return RawEpisode(
+            timestamps_s=np.arange(length) / self._fps,
+            fps=self._fps,
+            cameras=[camera for camera in self._cameras if camera not in absent],
+            missing_cameras=absent,
+            signals=signals,
+            instructions=_instructions(texts),
+            texts=texts,
+            poses={arm: values for arm, values in poses.items() if values is not None},
+            is_fps_guessed=not (self._preset and self._preset.fps),
+        )
+
+    def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
+        return self._locate(episode)[0]
+
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+        record = self._record(episode)
+        return {index: record.picture(self._cameras[camera], index) for index in frame_indices}
+
+    def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
+        columns = (self._preset.geometry if self._preset else {}).get(camera, GeometryColumns())
+
+        def stored(column: str | None, shape: tuple[int, ...]) -> NDArray[np.float64] | None:
+            feature = self._features.get(column or "")
+            if feature is None or feature.shape not in (shape, (*shape, 1)):
+                return None
+            return self._record(episode).array(feature, frame_index).reshape(shape).astype(np.float64)
+
+        depth_m = None
+        if columns.depth and (depth := stored(columns.depth.column, self._cameras[camera].shape[:2])) is not None:
+            depth_m = depth / columns.depth.units_per_m
+        return CameraGeometry(depth_m, stored(columns.intrinsics, (3, 3)), stored(columns.world_to_camera, (4, 4)))
+
+    def _having(self, role: str) -> list[Feature]:
+        return [feature for feature in self._features.values() if feature.role == role]
+
+    def _locate(self, episode: str) -> tuple[str, int]:
+        """The shard's path, and the record's position in it."""
+        split, _, number = episode.rpartition("/")
+        starts = self._shard_starts[split]
+        shard = bisect.bisect_right(starts, int(number)) - 1
+        name = self._info.shard_name(self._splits[split], shard)
+        return posixpath.join(self._folder, name), int(number) - starts[shard]
+
+    def _record(self, episode: str) -> EpisodeRecord:
+        path, position = self._locate(episode)
+        return _load(self.files, path, position, self.files.stat(path))
+
+    def _why_absent(self, record: EpisodeRecord, camera: str) -> str | None:
+        feature, flag = self._cameras[camera], self._features.get(f"episode_metadata/has_{camera}")
+        if record.is_empty(feature):
+            return f"{record.name} has no pictures for {camera}"
+        # The flag alone is not enough: copies of Bridge have it false for cameras that are there.
+        if flag and not record.numbers(flag).any() and record.is_frozen(feature):
+            return f"{camera} is only padding: has_{camera} is false"
+        return None
+
+    def _notes(self, folders: Sequence[str]) -> Iterator[str]:
+        preset = self._preset
+        if len(folders) > 1:
+            yield f"Of {len(folders)} versions, {self._folder} is read."
+        if not self.settings.fps and not (preset and preset.fps):
+            yield f"RLDS stores no frame rate, so {ASSUMED_FPS:g} a second is assumed. Set `fps` if that is wrong."
+        if preset and preset.bgr_cameras and self.settings.bgr_cameras is None:
+            yield (
+                f"Red and blue are swapped back on {', '.join(preset.bgr_cameras)}. "
+                "If this copy was already corrected, set `bgr_cameras: []`."
+            )
+        scaled = {each.depth.column for each in preset.geometry.values() if each.depth} if preset else set()
+        depths = [name for name, each in self._features.items() if "depth" in name and len(each.shape) > 1]
+        if unscaled := [name for name in depths if name not in scaled]:
+            yield f"Depth in unknown units is left out: {', '.join(unscaled)}."
+
+
+def _instructions(texts: Mapping[str, Sequence[str]]) -> Sequence[str]:
+    """The likeliest text that is not blank. DROID has three wordings, any of which may be."""
+    keys = (key for word in _INSTRUCTION_WORDS for key in texts if word in key)
+    return next((texts[key] for key in keys if any(map(clean_instruction, set(texts[key])))), "")
+
+
+def _poses(signals: Mapping[str, NDArray], place: PoseColumn) -> NDArray[np.float64] | None:
+    """x, y, z and a quaternion xyzw, or None if this copy lacks the column."""
+    is_euler, values = place.rotation == "euler_xyz", signals.get(place.column)
+    if values is None or values.shape[1] < (6 if is_euler else 7):
+        return None
+    values = as_signal(values, len(values), place.column)
+    rotations = Rotation.from_euler("xyz", values[:, 3:6]).as_quat() if is_euler else values[:, [4, 5, 6, 3]]
+    return np.hstack([values[:, :3], rotations])

@@ -1,0 +1,56 @@
+"""TFRecord shards. A record is its length, a checksum of that, the payload, and a checksum of the payload."""
+
+import functools
+import struct
+
+import google_crc32c
+
+from groundmill.errors import Unreadable
+from groundmill.sources.files.base import DatasetFiles
+
+MAX_RECORD_BYTES = 2**31  # no protocol buffer can be larger
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+
+
+def read_record(files: DatasetFiles, path: str, position: int) -> bytes:
+    """The payload of the shard's record at this position, counted from 0."""
+    if (stat := files.stat(path)) is None:
+        raise Unreadable(f"listed but absent: {path} is missing")
+    spans, why_no_more = _payload_spans(files, path, stat)
+    if position >= len(spans):
+        raise Unreadable(f"{path} {why_no_more}")
+    start, length = spans[position]
+    if length > MAX_RECORD_BYTES:
+        raise Unreadable(f"record {position} of {path} is over the limit of {MAX_RECORD_BYTES:,} bytes")
+    with files.open(path) as file:
+        file.seek(start)
+        payload, footer = file.read(length), file.read(_FOOTER.size)
+    if footer != _FOOTER.pack(_checksum(payload)):
+        raise Unreadable(f"record {position} of {path} is damaged: its checksum is wrong")
+    return payload
+
+
+@functools.lru_cache(maxsize=8)
+def _payload_spans(files: DatasetFiles, path: str, stat: tuple[int, int]) -> tuple[list[tuple[int, int]], str]:
+    """Where each whole record's payload starts, and its length. A shard has no index, so this seeks through it."""
+    spans: list[tuple[int, int]] = []
+    offset, size = 0, stat[0]
+    with files.open(path) as file:
+        while offset + _HEADER.size <= size:
+            file.seek(offset)
+            header = file.read(_HEADER.size)
+            length, checksum = _HEADER.unpack(header)
+            if checksum != _checksum(header[:8]):
+                return spans, f"is damaged at record {len(spans)}, so that no later record can be found"
+            start = offset + _HEADER.size
+            offset = start + length + _FOOTER.size
+            if offset <= size:
+                spans.append((start, length))
+    return spans, f"is truncated after {len(spans):,} of its records"
+
+
+def _checksum(content: bytes) -> int:
+    """CRC-32C, masked as the format prescribes."""
+    crc = google_crc32c.value(content)
+    return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32

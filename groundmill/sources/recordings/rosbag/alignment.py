@@ -1,0 +1,108 @@
+"""A bag's topics at the instants of its reference camera."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from groundmill.sources.recordings.rosbag.scan import POSE_VALUES, Scan, Topic
+
+Times = NDArray[np.int64]  # nanoseconds, in order
+
+NEAR_PERIODS = 0.75  # half, and some jitter; a dropped frame's neighbours are a whole period away
+MAX_NEAR_NS = 250_000_000
+LATE_NS = 500_000_000
+_COMMAND = re.compile("command|cmd|action|target|goal|desired|leader", re.IGNORECASE)
+_END_EFFECTOR = re.compile(r"(?<![a-z])(eef?|tcp|tool\d?|effector|hand|gripper|flange)(?![a-z])", re.IGNORECASE)
+_INSTRUCTION = ("sub_?task", "instruction|language|prompt", "task")  # the finest first
+_NOT_AN_INSTRUCTION = re.compile("status|state|log|mode|event|debug|info|result|command|cmd", re.IGNORECASE)
+
+
+def period_ns(times_ns: Times) -> float:
+    steps = np.diff(np.unique(times_ns))
+    return float(np.median(steps.astype(np.float64))) if len(steps) else 0.0
+
+
+def message_near(topic: Topic, instants_ns: Times, frame_indices: Sequence[int]) -> dict[int, int | None]:
+    """By frame, which of the topic's messages shows it. None where the nearest would be stale."""
+    if topic.times_ns is instants_ns:
+        return {index: index for index in frame_indices}
+    near_ns = min(MAX_NEAR_NS, NEAR_PERIODS * max(period_ns(topic.times_ns), period_ns(instants_ns)) or MAX_NEAR_NS)
+    wanted_ns = instants_ns[list(frame_indices)]
+    nearest = _nearest(topic.times_ns, wanted_ns)
+    fresh = np.abs(topic.times_ns[nearest] - wanted_ns) <= near_ns
+    return {index: int(at) if ok else None for index, at, ok in zip(frame_indices, nearest, fresh, strict=True)}
+
+
+def signal_topics(scan: Scan) -> dict[str, Topic]:
+    """By column: the topic's name, after `action.` for a command, `pose.` for a pose and otherwise `state.`."""
+    return {
+        f"{'action' if _is_command(topic) else 'pose' if topic.role == 'pose' else 'state'}.{_short(topic)}": topic
+        for topic in scan.having("joints", "numbers", "pose")
+        if topic.value_names
+    }
+
+
+def signal_at(topic: Topic, names: Sequence[str], instants_ns: Times) -> NDArray[np.float64]:
+    """Instants x names. A measurement is the nearest one, and a command holds until the next."""
+    table = np.full((len(topic.values), len(topic.value_names)), np.nan)
+    for row, values in zip(table, topic.values, strict=True):
+        row[: len(values)] = values
+    signal = np.full((len(instants_ns), len(names)), np.nan)
+    for position, name in enumerate(names):
+        if name not in topic.value_names or not (given := np.isfinite(table[:, topic.value_names[name]])).any():
+            continue
+        times_ns, values = topic.times_ns[given], table[given, topic.value_names[name]]
+        if not _is_command(topic) and topic.role != "numbers":
+            signal[:, position] = values[_nearest(times_ns, instants_ns)]
+            continue
+        # A gripper may hear nothing until its first grasp. It is taken to have started as it ends.
+        starts_late = len(names) == 1 and times_ns[0] - instants_ns[0] > LATE_NS
+        signal[:, position] = values[np.maximum(_latest(times_ns, instants_ns), -1 if starts_late else 0)]
+    return signal
+
+
+def poses_at(scan: Scan, instants_ns: Times) -> dict[str, NDArray[np.float64]]:
+    """By arm. Measured poses win over commanded ones, and those named like an end effector over the rest."""
+    topics = scan.having("pose")
+    topics = [topic for topic in topics if not _is_command(topic)] or topics
+    topics = [topic for topic in topics if _END_EFFECTOR.search(topic.name)] or topics
+    sides = [next(iter(re.findall("left|right", topic.name)), "arm") for topic in topics]
+    return {
+        side if sides.count(side) == 1 else _short(topic): signal_at(topic, POSE_VALUES, instants_ns)
+        for side, topic in zip(sides, topics, strict=True)
+    }
+
+
+def texts_at(scan: Scan, instants_ns: Times) -> dict[str, list[str]]:
+    """A text holds until the next. The first also covers the frames before it."""
+    return {
+        _short(topic): [topic.values[index] for index in _latest(topic.times_ns, instants_ns).clip(0)]
+        for topic in scan.having("text")
+    }
+
+
+def instruction_key(texts: Mapping[str, object]) -> str | None:
+    keys = [key for key in texts if not _NOT_AN_INSTRUCTION.search(key.rpartition("/")[2]) or "language" in key]
+    named = [key for words in _INSTRUCTION for key in keys if re.search(words, key, re.IGNORECASE)]
+    return named[0] if named else keys[0] if len(keys) == 1 else None
+
+
+def _short(topic: Topic) -> str:
+    return topic.name.strip("/")
+
+
+def _is_command(topic: Topic) -> bool:
+    return topic.kind.endswith(("GripperCommand", "JointTrajectory")) or bool(_COMMAND.search(topic.name))
+
+
+def _latest(times_ns: Times, instants_ns: Times) -> NDArray[np.intp]:
+    """-1 before the first."""
+    return np.searchsorted(times_ns, instants_ns, side="right") - 1
+
+
+def _nearest(times_ns: Times, instants_ns: Times) -> NDArray[np.intp]:
+    before = _latest(times_ns, instants_ns).clip(0)
+    after = np.minimum(before + 1, len(times_ns) - 1)
+    return np.where(np.abs(times_ns[after] - instants_ns) < np.abs(times_ns[before] - instants_ns), after, before)

@@ -1,0 +1,208 @@
+"""Any format's recordings, under the dataset's settings and its family's preset."""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy.spatial.transform import Rotation
+
+from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.records.labels import Guess
+from groundmill.records.recording import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Pictures, Recording
+from groundmill.settings.schema import DatasetSettings
+from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.presets import find_preset, presets
+from groundmill.sources.recordings.grippers import Channel, Signals, find_grippers, gripper_signal
+from groundmill.sources.recordings.signals import as_signal, hold_commands, per_frame
+from groundmill.sources.selection import chosen_episodes, is_camera
+
+EPISODES_FOR_GUESSING = 5
+_USUALLY_MOVING = ("*wrist*", "*hand*", "*gripper*", "*ego*")
+_FROM_PRESET = ("instruction_key", "cameras", "moving_cameras", "bgr_cameras", "picture_lag_frames")
+
+
+class RecordingSource:
+    def __init__(self, reader: RecordingReader) -> None:
+        self.reader = reader
+        self.format, self.location = reader.format, reader.files.location
+        samples = list(itertools.islice(self._readable(), EPISODES_FOR_GUESSING))
+        signals = [each for _, each in samples]
+        own = {**reader.drafted_settings, **reader.implied_settings, **reader.settings.model_dump(exclude_none=True)}
+        columns = [column for each in signals for column in each]
+        self.preset = find_preset(DatasetSettings.model_validate(own).preset, reader.family, reader.robot, columns)
+        self._settings = DatasetSettings.model_validate(self._preset_settings(samples) | own)
+        self._to_fingers_m = self._settings.wrist_to_fingers_m or (self.preset and self.preset.wrist_to_fingers_m)
+        self.grippers: tuple[Gripper, ...] = ()
+        if samples:
+            self._check_names([raw for raw, _ in samples])
+            self.grippers = find_grippers(_channels(reader, signals), signals, self.preset, self._settings)
+        if reader.settings.grippers is None and reader.settings.high_means_open is None:
+            self.grippers = tuple(replace(g, basis=g.basis.replace("set by you", "its layout")) for g in self.grippers)
+        self.guesses = tuple(dict.fromkeys(guess for raw, _ in samples for guess in self._guesses(raw)))
+
+    @property
+    def identity(self) -> list[object]:
+        """Whatever, besides the episode itself, changes the frames that are taken from it."""
+        grippers = [(g.arm, g.column, g.indices, g.high_means_open, g.min_travel, g.relative) for g in self.grippers]
+        shaping = self._settings.model_dump(mode="json", include={*_FROM_PRESET, "instruction", "fps"})
+        return [
+            grippers,
+            {key: value for key, value in shaping.items() if value or (key, value) == ("moving_cameras", [])},
+            *([self._to_fingers_m] if any(self._to_fingers_m or ()) else []),
+        ]
+
+    def episodes(self) -> list[str]:
+        return chosen_episodes(self.reader)
+
+    def signature(self, episode: str) -> str:
+        return self.reader.signature(episode)
+
+    @costing_one_episode()
+    def fingerprint(self, episode: str) -> str:
+        return self.reader.fingerprint(episode)
+
+    @costing_one_episode()
+    def read(self, episode: str) -> Recording:
+        raw, settings = self.reader.read(episode), self._settings
+        signals, length = _mended_signals(raw), len(raw.timestamps_s)
+        # Where pictures trail the signals, what was commanded at one frame is seen a few frames later.
+        earlier = np.clip(np.arange(length) - (settings.picture_lag_frames or 0), 0, length - 1)
+        signals = {column: values[earlier] for column, values in signals.items()}
+        texts = settings.instruction or raw.texts.get(settings.instruction_key or "", raw.instructions)
+        instructions = per_frame(texts, length)
+        changes = [index for index in range(1, length) if instructions[index] not in ("", instructions[index - 1])]
+        cameras = [camera for camera in (*raw.cameras, *raw.missing_cameras) if self._is_wanted(camera)]
+        moving = _USUALLY_MOVING if settings.moving_cameras is None else settings.moving_cameras
+        return Recording(
+            fps=settings.fps or raw.fps,
+            timestamps_s=np.arange(length) / settings.fps if settings.fps else raw.timestamps_s,
+            instructions=instructions,
+            actions=self._actions(signals, length),
+            gripper_signals={gripper: _opening(gripper, signals) for gripper in self.grippers},
+            cameras=tuple(camera for camera in cameras if camera not in raw.missing_cameras),
+            missing_cameras={camera: why for camera, why in raw.missing_cameras.items() if camera in cameras},
+            subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
+            poses={
+                arm: self._at_fingers(as_signal(poses, length, f"the pose of {arm}"))
+                for arm, poses in raw.poses.items()
+            },
+            moving_cameras=frozenset(camera for camera in cameras if is_camera(camera, moving)),
+        )
+
+    def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
+        return self.reader.picture_path(episode, camera, frame_index)
+
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+        pictures = self.reader.pictures(episode, camera, frame_indices)
+        if not is_camera(camera, self._settings.bgr_cameras):
+            return pictures
+        return {i: p if isinstance(p, Unreadable) else Image.merge("RGB", p.split()[::-1]) for i, p in pictures.items()}
+
+    def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
+        return self.reader.geometry(episode, camera, frame_index)
+
+    def licence(self, episode: str, camera: str) -> str | None:
+        return self.reader.licence(episode, camera)
+
+    def _readable(self) -> Iterator[tuple[RawEpisode, Signals]]:
+        """From the whole dataset, so that filtering its episodes never changes a guess."""
+        for episode in self.reader.episodes():
+            with suppress(Unreadable), costing_one_episode():
+                raw = self.reader.read(episode)
+                yield raw, _mended_signals(raw)
+
+    def _guesses(self, raw: RawEpisode) -> Iterator[Guess]:
+        if raw.poses and not self._to_fingers_m:
+            yield Guess("finger_position")
+        if any(gripper.is_guessed for gripper in self.grippers):
+            yield Guess("polarity")
+        if raw.is_fps_guessed and self.grippers and not self._settings.fps:
+            yield Guess("frame_rate")
+        if self.reader.settings.bgr_cameras is None and not self.reader.states_colour_order:
+            # A family that is known for swapped colours also has corrected copies, under the same name.
+            swapped = [each for each in (*raw.cameras, *raw.missing_cameras) if is_camera(each, self._may_be_bgr)]
+            cameras = filter(self._is_wanted, (*swapped, *raw.unknown_colour_order))
+            yield from (Guess("colour_order", camera) for camera in cameras)
+        yield from (Guess("depth_unit", camera) for camera in filter(self._is_wanted, raw.unknown_depth_unit))
+
+    @property
+    def _may_be_bgr(self) -> tuple[str, ...]:
+        """The preset's own entry counts even for a converted copy, which is read as RGB."""
+        return (*(self._settings.bgr_cameras or ()), *(presets()[self.preset.name].bgr_cameras if self.preset else ()))
+
+    def _preset_settings(self, samples: Sequence[tuple[RawEpisode, Signals]]) -> dict[str, object]:
+        facts = self.preset.model_dump(include=set(_FROM_PRESET), exclude_none=True) if self.preset else {}
+        # A family's data gets converted and renamed. Names that this copy lacks are no reason to refuse it.
+        if not any(is_camera(camera, facts.get("cameras")) for raw, _ in samples for camera in raw.cameras):
+            facts.pop("cameras", None)
+        return facts
+
+    def _check_names(self, samples: Sequence[RawEpisode]) -> None:
+        own = self.reader.settings
+        cameras = list(dict.fromkeys(camera for raw in samples for camera in (*raw.cameras, *raw.missing_cameras)))
+        for setting in ("cameras", "moving_cameras", "bgr_cameras"):
+            for pattern in getattr(own, setting) or ():
+                if not any(is_camera(camera, [pattern]) for camera in cameras):
+                    raise BadInput(
+                        f"Dataset {own.name}: `{setting}` has {pattern!r}; its cameras are {', '.join(cameras)}."
+                    )
+        keys = sorted({key for raw in samples for key in raw.texts})
+        if own.instruction_key and own.instruction_key not in keys:
+            raise BadInput(
+                f"Dataset {own.name} has no text {own.instruction_key!r}. It has: {', '.join(keys) or 'none'}."
+            )
+
+    def _at_fingers(self, poses: NDArray[np.float64]) -> NDArray[np.float64]:
+        if not any(offset_m := self._to_fingers_m or ()):
+            return poses
+        moved, has_rotation = poses.copy(), poses[:, 3:].any(axis=1)  # an idle arm's rows may be all zeros
+        if has_rotation.any():
+            moved[has_rotation, :3] += Rotation.from_quat(poses[has_rotation, 3:]).apply(offset_m)
+        return moved
+
+    def _is_wanted(self, camera: str) -> bool:
+        return self._settings.cameras is None or is_camera(camera, self._settings.cameras)
+
+    def _actions(self, signals: Signals, length: int) -> NDArray[np.float64]:
+        """The commands, or for a recording with none but its gripper's, the robot's state."""
+        without_grippers = {}
+        for column, values in signals.items():
+            gripper_indices = {index for each in self.grippers if each.column == column for index in each.indices}
+            without_grippers[column] = values[:, [i for i in range(values.shape[1]) if i not in gripper_indices]]
+        commands = [
+            values for column, values in without_grippers.items() if column.startswith("action") and values.size
+        ]
+        states = [values for column, values in without_grippers.items() if re.search("state|joint|pos", column)]
+        return np.hstack([np.empty((length, 0)), *(commands or states)])
+
+
+def _mended_signals(raw: RawEpisode) -> Signals:
+    length = len(raw.timestamps_s)
+    if not length:
+        raise Unreadable("it has no frames")
+    if length > MAX_EPISODE_FRAMES:
+        raise Unreadable(f"{length:,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
+    return {column: as_signal(values, length, column) for column, values in raw.signals.items()}
+
+
+def _channels(reader: RecordingReader, samples: Sequence[Signals]) -> list[Channel]:
+    """The values that every sampled episode has."""
+    channels = []
+    for column in (column for column in samples[0] if all(column in each for each in samples)):
+        width = min(each[column].shape[1] for each in samples)
+        names = reader.value_names.get(column, ())
+        channels += [Channel(column, index, names[index] if len(names) == width else "") for index in range(width)]
+    return channels
+
+
+def _opening(gripper: Gripper, signals: Signals) -> NDArray[np.float64]:
+    try:
+        signal = gripper_signal(signals, gripper.column, gripper.indices)
+    except (KeyError, IndexError) as error:
+        raise Unreadable(f"it lacks the gripper signal {gripper.column}:{gripper.indices[0]}") from error
+    return hold_commands(signal) if gripper.relative else signal

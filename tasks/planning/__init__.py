@@ -1,0 +1,1 @@
+"""Which work is pending, and in what order it is done."""

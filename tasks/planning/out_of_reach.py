@@ -1,0 +1,101 @@
+"""Telling an episode that was removed or changed from one that cannot be read now, which keeps its labels."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.lake.commits import Lake
+from groundmill.lake.labels import Results
+from groundmill.lake.tables import PlannedEpisode
+from groundmill.records.labels import EpisodeLabels, Frame
+from groundmill.sources import Source
+from groundmill.sources.labelled.source import LabelledSource
+from groundmill.sources.selection import filter_episodes
+
+STILL_BEING_WRITTEN = "it was still being written, and is left for the next run"
+
+
+def with_those_out_of_reach(
+    lake: Lake, source: Source, known: Mapping[str, PlannedEpisode], scanned: Sequence[PlannedEpisode]
+) -> list[PlannedEpisode]:
+    """One dataset's plan: as `scanned`, but as `known` for each episode that would lose pictures which the lake has."""
+    now = {planned.episode: planned for planned in scanned}
+    wanted = filter_episodes(known, source.reader.settings, lambda episode: not known[episode].unreadable)
+    suspects = [
+        known[episode]
+        for episode in wanted
+        if known[episode].stage_keys and (episode not in now or now[episode].fingerprint != known[episode].fingerprint)
+    ]
+    if not suspects:
+        return list(scanned)
+    listed = set(source.reader.episodes())
+    for before, labels in zip(suspects, Results(lake, suspects).read(suspects, ["frames"], images=False), strict=True):
+        if not labels.frames:
+            continue
+        if before.episode in now:
+            reason = now[before.episode].unreadable or _why_unreadable(
+                source, before.episode, labels.frames, before.dataset_settings == now[before.episode].dataset_settings
+            )
+        elif before.episode in listed:  # newer episodes have pushed it past `max_episodes`
+            reason = None
+        else:
+            reason = _why_unlisted(source.location, labels.frames) if listed else "the dataset lists no episode"
+        if reason:
+            now[before.episode] = replace(before, out_of_reach=reason)
+    if len(now) == len(scanned):
+        return list(now.values())
+    # In their former places, or the same episodes would give another release.
+    return [now[episode] for episode in dict.fromkeys([*known, *now]) if episode in now]
+
+
+def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame], is_read_alike: bool) -> str | None:
+    try:
+        with costing_one_episode():
+            if isinstance(source, LabelledSource):
+                source.import_into(EpisodeLabels(source.reader.settings.name, episode))
+                return None
+            recording, indices = source.read(episode), defaultdict(list)
+            for frame in stored:
+                indices[frame.camera].append(min(frame.frame_index, recording.length - 1))
+            if missing := indices.keys() & recording.missing_cameras.keys():
+                return recording.missing_cameras[min(missing)]
+            # Where cameras are found by listing files, no metadata says that one is missing.
+            if is_read_alike and recording.cameras and set(recording.cameras) < indices.keys():
+                return f"the camera {min(indices.keys() - set(recording.cameras))} is no longer there"
+            for camera in sorted(indices.keys() & set(recording.cameras)):
+                for picture in source.pictures(episode, camera, [max(indices[camera])]).values():
+                    if isinstance(picture, Unreadable):
+                        return str(picture)
+            return None if recording.cameras else "it has no camera"
+    except Unreadable as error:
+        return str(error)
+
+
+def _why_unlisted(location: str, stored: Sequence[Frame]) -> str | None:
+    """A disk that is not mounted leaves an empty folder or a link to nothing. A deleted episode leaves others."""
+    for path in () if "://" in location else sorted({Path(location, frame.source_path) for frame in stored}):
+        try:
+            nearest = next(each for each in (path, *path.parents) if each.exists() or each.is_symlink())
+            if not nearest.exists():
+                return f"{nearest} is a link to nothing"
+            if nearest.is_dir() and next(nearest.glob("[!.]*"), None) is None:
+                return f"the folder {nearest} is empty or may not be read"
+        except OSError as error:
+            return str(error)
+    return None
+
+
+def summary_of(plan: Sequence[PlannedEpisode]) -> list[str]:
+    """One sentence for each dataset that has such episodes."""
+    by_dataset = defaultdict(list)
+    for planned in plan:
+        if planned.out_of_reach not in (None, STILL_BEING_WRITTEN):
+            by_dataset[planned.dataset].append(planned)
+    return [
+        f"Dataset {name}: {len(own):,} episodes cannot be read now, and keep their labels (episode {own[0].episode}: "
+        f"{own[0].out_of_reach}). If they are gone for good, say so with `skip_episodes` or `cameras`, or "
+        "remove the folder that they left empty."
+        for name, own in by_dataset.items()
+    ]

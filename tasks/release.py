@@ -1,0 +1,55 @@
+"""Starting a release's training run on the Prefect server."""
+
+from pathlib import Path
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound, PrefectHTTPStatusError
+from prefect.settings import get_current_settings
+
+from groundmill.errors import BadInput, GroundmillError
+from groundmill.settings.training import TrainingSettings
+from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import say
+
+ON_RELEASE = "fine-tune/on-release"
+
+
+def training_deployment(settings: TrainingSettings) -> str | None:
+    """None where no server has one, and training is done in line."""
+    name = settings.deployment or ON_RELEASE
+    # An embedded server may know the deployments of an earlier `serve`, but nothing would run them.
+    if get_current_settings().api.url and name.count("/") == 1:
+        with get_client(sync_client=True) as client:
+            try:
+                client.read_deployment_by_name(name)
+                return name
+            except ObjectNotFound:
+                pass
+    if settings.deployment:
+        raise BadInput(f"No Prefect server at PREFECT_API_URL has the deployment {name!r}, given as FLOW/NAME.")
+    return None
+
+
+def trigger_training(deployment: str, release_folder: Path, workspace: Workspace, settings: TrainingSettings) -> None:
+    """Does not wait. The server starts no second run for a version."""
+    version = release_folder.name
+    parameters: dict[str, Any] = {
+        "release": f"{release_folder.parent.name}@{version}",
+        "workspace": str(workspace.folder),
+    }
+    if deployment == ON_RELEASE:
+        parameters |= {"profile": workspace.settings.profile, "gpus": settings.gpus}
+    try:
+        run: Any = run_deployment(
+            deployment, parameters=parameters, timeout=0, idempotency_key=version, as_subflow=False
+        )
+    except PrefectHTTPStatusError as error:
+        raise GroundmillError(
+            f"The release is published, but {deployment} refused a run with `release` and `workspace`: "
+            f"{error.response.text[:300]}"
+        ) from error
+    say(f"Version {version} is trained by the run {run.name!r} of {deployment}, which is {run.state_name.lower()}.")
+    if run.state.is_crashed() or run.state.is_failed() or run.state.is_cancelled():
+        say(f"To go on from its last checkpoint: groundmill train {parameters['release']}")

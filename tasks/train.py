@@ -1,0 +1,230 @@
+"""Training on a release, scoring the model beside its base, and recording both."""
+
+import functools
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import task
+from prefect.utilities.annotations import quote
+
+from groundmill.errors import BadInput
+from groundmill.evaluation.benchmark import Benchmark
+from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
+from groundmill.evaluation.harness.inference import Interviewer
+from groundmill.evaluation.harness.models import local_subject
+from groundmill.evaluation.harness.options import Protocol
+from groundmill.evaluation.harness.registry import HELD_OUT, benchmarks_named, load_benchmark
+from groundmill.evaluation.harness.report import write_evaluation_report
+from groundmill.evaluation.harness.results import Evaluated
+from groundmill.evaluation.harness.run import avg_7_of
+from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
+from groundmill.evaluation.harness.statistics import compare
+from groundmill.evaluation.prompts import OWN_CONVENTION
+from groundmill.lake.arrow import to_rows
+from groundmill.lake.commits import Lake
+from groundmill.lake.evaluations import StoredTraining
+from groundmill.models.refs import ModelRef, pin, releases_behind
+from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
+from groundmill.release.integrity import read_intact_manifest
+from groundmill.release.manifest import Manifest, read_manifest
+from groundmill.settings.training import TrainingSettings
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.annotate import UNCACHED
+from groundmill.tasks.cluster import Cluster, holding
+from groundmill.tasks.evaluate import RayAsker
+from groundmill.tasks.executors.ray_train import train_on_ray
+from groundmill.tasks.run_records import recorded_run
+from groundmill.training.data.samples import frames_in_split
+from groundmill.training.job import TrainingJob, recipe_of
+from groundmill.training.report import write_training_report
+from groundmill.training.studies import Scores, TrainedModel
+from groundmill.util.hashing import digest
+from groundmill.util.progress import say
+from groundmill.util.text_files import parse_json, read_text
+
+train_task = task(name="train", **UNCACHED)(train_on_ray)
+evaluate_task: Any = task(name="evaluate", **UNCACHED)(evaluate_on)
+
+
+def base_model(workspace: Workspace, settings: TrainingSettings) -> ModelRef:
+    return pin(workspace.resolve_model(settings.model), settings.revision, download=True)
+
+
+def training_job(
+    workspace: Workspace,
+    release_folder: Path,
+    settings: TrainingSettings,
+    *mixed_with: Path,
+    base: ModelRef | None = None,
+    is_grpo: bool = False,
+) -> TrainingJob:
+    """Its folder goes by all that decides the weights, so a run that is repeated finds its checkpoint or its model."""
+    folders = (release_folder, *mixed_with)
+    name = "+".join(folder.parent.name for folder in folders)
+    version = "+".join(trainable_manifest(folder).version for folder in folders)
+    base = base or base_model(workspace, settings)
+    earlier = releases_behind(parse_json(read_text(Path(base.folder(), "config.json")), base.name))
+    check_free_of_benchmarks(workspace, [*folders, *releases_at_hand(workspace, earlier).values()])
+    run_id = digest(base.revision, recipe_of(settings, is_grpo))[:8]
+    # The names of many releases would be too long for a folder's.
+    relative = f"{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
+    return TrainingJob(
+        release_folder,
+        name,
+        version,
+        base,
+        settings,
+        workspace.lake_folder / "trainings" / relative,
+        mixed_with,
+        is_grpo,
+    )
+
+
+def trainable_manifest(release_folder: Path) -> Manifest:
+    manifest = read_intact_manifest(release_folder)
+    if not manifest.counts.by_split.get("train"):
+        raise BadInput(f"Release {manifest.name} has no training samples.")
+    return manifest
+
+
+def check_free_of_benchmarks(workspace: Workspace, release_folders: Sequence[Path]) -> None:
+    if seen := benchmarks_trained_on(workspace, release_folders):
+        raise BadInput(f"{' '.join(seen)} Build it again with `groundmill release`, which leaves those out.")
+
+
+def check_not_trained_on(held_out_of: Sequence[Path], trained_on: Sequence[Path]) -> None:
+    held_out = {folder: frames_in_split(folder, "validation") for folder in held_out_of}
+    for trained in trained_on:
+        shown = frames_in_split(trained, "train")
+        for folder, frame_ids in held_out.items():
+            if seen := frame_ids & shown:
+                raise BadInput(
+                    f"{trained.parent.name} trains on {len(seen):,} of the pictures that {folder.parent.name} "
+                    "holds out. Give their recipes the same validation_share, validation_datasets and split_by."
+                )
+
+
+def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Benchmark]:
+    """Any held-out split, and what the settings list. The base, too, is asked in our convention."""
+    has_split = release_folder and read_manifest(release_folder).counts.by_split.get("validation")
+    held_out: dict[str, str | None] = {HELD_OUT: str(release_folder)} if has_split else {}
+    benchmarks = []
+    for name, data in (held_out | benchmarks_named(workspace.settings.evaluation.benchmarks, workspace)).items():
+        benchmark = (
+            None if isinstance(SUITE.get(name), ByLmmsEval) else load_benchmark(name, data, workspace, OWN_CONVENTION)
+        )
+        if benchmark and not needs_judge(benchmark):
+            benchmarks.append(replace(benchmark, name=name))
+        else:
+            say(f"{name} needs lmms-eval or a judge, and is left to `groundmill eval`.")
+    return benchmarks
+
+
+@contextmanager
+def turn_to_train(workspace: Workspace) -> Iterator[Cluster]:
+    Lake.of(workspace).check_writer()
+    (folder := workspace.lake_folder / "trainings").mkdir(parents=True, exist_ok=True)
+    turn = holding(folder / ".lock", "Another run is training from this lake.")
+    with recorded_run(workspace.folder), turn, Cluster.of(workspace) as cluster:
+        yield cluster
+
+
+class FineTuner:
+    """Runs jobs one after another, and scores them all on the same benchmarks."""
+
+    def __init__(self, workspace: Workspace, cluster: Cluster, benchmarks: Sequence[Benchmark]) -> None:
+        self._lake, self._cluster, self._benchmarks = Lake.of(workspace), cluster, benchmarks
+        self._settings = workspace.settings.evaluation
+        self._first: dict[str, Evaluated] = {}
+
+    def run(self, job: TrainingJob, *, is_own_split: bool = True) -> TrainedModel:
+        """Scores on another release's split are not recorded with this one."""
+        storage, in_lake = self._lake.storage, job.folder.relative_to(self._lake.folder).as_posix()
+        if storage.exists(f"{in_lake}/model/training.json"):
+            storage.download(in_lake)
+        if not job.model_folder.is_dir():
+            train_task(job, self._cluster)
+        storage.upload_folder(job.model_folder, last="training.json")
+        progress, model = job.finished_progress(), pin(str(job.model_folder), None, download=False)
+        trained = TrainedModel(
+            training_id=f"{job.release}/{job.folder.name}",
+            release=job.release,
+            version=job.version,
+            base=str(job.base),
+            model=model.name,
+            recipe=job.recipe,
+            steps=len(progress.steps),
+            samples=progress.samples,
+            final_loss=progress.steps[-1].loss,
+            notes=progress.notes,
+            report=str(job.folder / "report.html"),
+        )
+        # Recorded before it is scored, too, since that can fail.
+        if not Path(trained.report).exists():
+            self._record(job, trained, model)
+        trained.scores, evaluations = self._score(job, model)
+        if evaluations and is_own_split:
+            write_evaluation_report(job.folder / "evaluation.html", evaluations, avg_7_of(evaluations))
+            self._record(job, trained, model)
+        return trained
+
+    def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
+        asker = RayAsker(self._cluster, gpus)
+        interviewer = Interviewer(self._lake, asker, self._settings.batch_size, asker.default_precision)
+        return evaluate_task(interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol)
+
+    def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:
+        evaluated = functools.partial(self.evaluate, gpus=job.settings.gpus)
+        scores, evaluations = {}, []
+        for benchmark in self._benchmarks:
+            ours, base = (evaluated(each, benchmark, Protocol()) for each in (model, job.base))
+            first = self._first.setdefault(benchmark.name, ours)
+            ours.result.comparison = compare(ours, base)
+            scores[benchmark.name] = found = Scores(
+                trained=ours.result, base=base.result, over_base=ours.result.comparison
+            )
+            found.over_first = None if first is ours else compare(ours, first)
+            if benchmark.name == HELD_OUT and len({each.group for each in benchmark.questions}) > 1:
+                blind = evaluated(model, benchmark, Protocol(wrong_images=True))
+                found.wrong_images, found.over_wrong_images = blind.result, compare(ours, blind)
+            evaluations.append(ours)
+        return scores, evaluations
+
+    def _record(self, job: TrainingJob, trained: TrainedModel, model: ModelRef) -> None:
+        row = StoredTraining(
+            **trained.model_dump(
+                include={"training_id", "release", "version", "base", "steps", "samples", "final_loss"}
+            ),
+            model=job.model_folder.relative_to(self._lake.folder).as_posix(),
+            revision=model.revision,
+            recipe=json.dumps(trained.recipe),
+            evaluation_ids=tuple(each.trained.evaluation_id for each in trained.scores.values()),
+            base_evaluation_ids=tuple(each.base.evaluation_id for each in trained.scores.values()),
+            finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        )
+        self._lake.commit({"trainings": to_rows([row], StoredTraining)})
+        write_training_report(Path(trained.report), trained, job.finished_progress().steps)
+        self._lake.storage.upload(*job.folder.glob("*.html"), *job.folder.glob("tensorboard/*"), job.log_path)
+
+
+def check_destination(job: TrainingJob, out: Path) -> None:
+    """It may hold this very model already, so that the command can be repeated."""
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    ours, theirs = job.model_folder / "training.json", out / "training.json"
+    if not (ours.is_file() and theirs.is_file() and ours.read_bytes() == theirs.read_bytes()):
+        raise BadInput(f"{out} is not an empty folder: remove it, or choose another with --out.")
+
+
+def copy_model(job: TrainingJob, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    # The record first, by which a copy that was cut short is known.
+    for path in sorted(job.model_folder.iterdir(), key=lambda path: path.name != "training.json"):
+        if not (copy := out / path.name).exists() or not copy.samefile(path):
+            shutil.copy(path, copy)

@@ -1,0 +1,172 @@
+"""Training as users start it, on real Ray and a real Prefect server. The base is a real architecture, but tiny."""
+
+import json
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import ray
+import torch
+
+from groundmill.lake.files import Storage
+from groundmill.lake.releases import find_release
+from groundmill.settings.profiles import training_settings
+from groundmill.settings.training import TrainingSettings
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.executors.ray_train import Ranks, _run_alone, ranks_for
+from groundmill.tasks.executors.sizing import Node
+from groundmill.tasks.train import training_job
+from groundmill.training.loop import train
+from tests.support.lerobot_writer import write_lerobot
+from tests.support.releases import build
+from tests.support.tiny_vlms import save_tiny_vlm
+from tests.support.trainings import weights_of
+from tests.support.workspaces import Mill
+
+
+@pytest.fixture(scope="module")
+def mill(tmp_path_factory, prefect_url):
+    folder = tmp_path_factory.mktemp("training")
+    training = {"model": save_tiny_vlm("idefics3", folder / "base").name, "packs_per_step": 2, "epsilon": 1e-4}
+    mill = Mill(
+        folder / "workspace",
+        write_lerobot(folder / "discs", 2),
+        write_lerobot(folder / "held", 4),
+        prefect_url=prefect_url,
+        training=training,
+        evaluation={"max_held_out_questions": 6},
+    )
+    mill.settings["datasets"][1]["episodes"] = ["2-3"]  # the first two are the other dataset's
+    mill.configure()
+    mill.annotate_in_process()
+    (mill.folder / "recipes").mkdir()
+    for name, samples in (("small", 8), ("large", 16)):
+        recipe = {"validation_share": 0, "validation_datasets": ["held"], "target_samples": samples}
+        (mill.folder / f"recipes/{name}.yaml").write_text(json.dumps(recipe))
+    build(mill, "small", **recipe | {"target_samples": 8})
+    return mill
+
+
+@pytest.mark.slow
+def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
+    first = mill.run("release", "large")
+    assert "the base model scores" in first.stderr
+    ((release, version, model, ours, base),) = mill.sql(
+        "SELECT release, version, model, evaluation_ids, base_evaluation_ids FROM trainings WHERE release = 'large'"
+    )
+    assert (release, version) == ("large", Path(first.stdout.strip()).parent.name)
+    assert f"version `{version}`" in (mill.folder / "lake" / model / "README.md").read_text()
+    scored = dict(mill.sql("SELECT evaluation_id, model FROM evaluations WHERE questions = 6 AND unanswered = 0"))
+    assert (scored[ours[0]], scored[base[0]]) == (str(mill.folder / "lake" / model), mill.settings["training"]["model"])
+
+    finished = mill.run("study", "scaling", "small", "large", "--json")
+    assert "on release small" in finished.stderr and "on release large" not in finished.stderr
+    study = json.loads(finished.stdout)
+    assert study["runs"][0]["samples"] < study["runs"][1]["samples"]
+    scores = study["runs"][1]["scores"]["held-out"]
+    assert scores["wrong_images"]["wrong_images"] and scores["over_first"]["difference"]["questions"] == 6
+    page.goto(Path(study["report"]).as_uri())
+    assert page.locator("h2").all_inner_texts() == ["held-out", "Runs"]
+    assert [each.evaluate("image => image.naturalWidth > 0") for each in page.locator("img").all()] == [True, True]
+
+
+@pytest.mark.slow
+def test_ray_train_on_two_ranks_gives_the_model_of_one(mill, tmp_path):
+    alone = dict(mill.settings["training"])
+    mill.configure(training=alone | {"cpu_workers": 2})
+    try:
+        finished = mill.run("train", "small", "--max-steps", 2, "--out", tmp_path / "out")
+    finally:
+        mill.configure(training=alone)
+    assert "with 2 CPU workers" in finished.stderr and finished.stdout.strip() == str(tmp_path / "out")
+    workspace = Workspace.open(mill.folder)
+    job = training_job(
+        workspace, find_release(Storage.of(workspace), "small"), training_settings(workspace.settings, max_steps=2)
+    )
+    train(job := replace(job, folder=tmp_path / "alone"), torch.device("cpu"))
+    torch.testing.assert_close(weights_of(tmp_path / "out"), weights_of(job.model_folder), atol=1e-6, rtol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", "small", "--out", "recipes"], "is not an empty folder"),
+        (["study", "scaling", "small", "small"], "at least two releases"),
+    ],
+)
+def test_bad_usage(mill, arguments, message):
+    assert message in mill.run(*arguments, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "gpus", "expected"),
+    [
+        ({}, [8, 8, 8], Ranks(16, 4, on_gpus=True)),  # a step has only 16 packs to share
+        ({"gpus": 3}, [8, 0], Ranks(3, 4, on_gpus=True)),
+        ({"gpus": 0}, [8], Ranks(1, 32, on_gpus=False)),
+        ({"cpu_workers": 2}, [0], Ranks(2, 16, on_gpus=False)),
+    ],
+)
+def test_ranks_fit_the_cluster_and_the_cap(settings, gpus, expected):
+    assert ranks_for(TrainingSettings(**settings), [Node(32, count, 2**36) for count in gpus]) == expected
+
+
+@pytest.mark.parametrize(("outcome", "cancels"), [(None, 0), (ray.exceptions.RayError(), 0), (KeyboardInterrupt(), 1)])
+def test_only_an_interrupted_task_is_cancelled(outcome, cancels):
+    """Ray's driver can abort if a task is cancelled as it ends."""
+    stand_ins = {"remote": mock.Mock(), "get": mock.Mock(side_effect=outcome), "cancel": mock.Mock()}
+    with mock.patch.multiple(ray, **stand_ins), pytest.raises(KeyboardInterrupt) if cancels else nullcontext():
+        _run_alone(print, None, Ranks(1, 1, on_gpus=False))
+    assert stand_ins["cancel"].call_count == cancels
+
+
+@pytest.mark.slow
+def test_scaffold_specialise_reconcile_runs_each_stage_once(mill, page):
+    families = {"general": "count", "spatial": "position", "a": "category", "b": "existence", "embodied": "task_role"}
+    for name, family in families.items():
+        recipe = {"validation_share": 0, "validation_datasets": ["held"], "families": [family]}
+        recipe["caps"] = {"near_identical_scenes": None}
+        (mill.folder / f"recipes/{name}.yaml").write_text(json.dumps(recipe))
+        if name != "b":  # which the flow has to build
+            build(mill, name, **recipe)
+    before, quick = (
+        dict(mill.settings),
+        {"grpo": {"questions_per_step": 2, "max_tokens": 2}, "merge": {"wudi_steps": 9}},
+    )
+    mill.configure(training=before["training"] | quick | {"max_steps": 1}, evaluation={"max_held_out_questions": 2})
+    command = ["study", "reconcile", "a", "b", *(f"--{stage}={stage}" for stage in ("general", "spatial", "embodied"))]
+    try:
+        found, again = mill.json(*command), mill.run(*command)
+    finally:
+        mill.configure(**before)
+    assert not any(word in again.stderr for word in ("Training ", "Merging ", "Asking "))
+    models = {each["stage"]: Path(each["model"]) for each in found["stages"]}
+    assert all(each["scores"].keys() == families.keys() for each in found["stages"])
+
+    def history(model):
+        folder = Path(str(model).partition("@")[0])
+        if not (records := [*folder.glob("merge.json"), *folder.glob("training.json")]):
+            return ""
+        if "experts" in (record := json.loads(records[0].read_text())):
+            return f"({' | '.join(map(history, record['experts']))}) - {history(record['base'])}"
+        assert record["recipe"]["loss"] == "square"
+        return f"{history(record['base'])} {'GRPO:' * ('grpo' in record['recipe'])}{record['release']}".strip()
+
+    merge = "(general spatial | general spatial a | general spatial b) - general"
+    assert {stage: history(model) for stage, model in models.items()} == {
+        "base": "",
+        "general": "general",
+        "spatial": "general spatial",
+        "expert a": "general spatial a",
+        "expert b": "general spatial b",
+        "merged by wudi": merge,
+        "embodied": f"{merge} embodied",
+        "GRPO": f"{merge} embodied GRPO:spatial+a+b+embodied",
+        "joint": "general spatial+a+b embodied",
+        "sequential": "general spatial a b embodied",
+    }
+    page.goto(Path(found["report"]).as_uri())
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == list(models)

@@ -1,0 +1,100 @@
+"""What earlier versions stored must open whole. Never regenerate an archive: add one for each new format."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from groundmill.lake.commits import Lake
+from groundmill.lake.files import Storage
+from groundmill.lake.gc import collect
+from groundmill.lake.labels import Results
+from groundmill.lake.releases import find_release
+from groundmill.lake.repair import find_damage
+from groundmill.lake.scenes import read_scenes
+from groundmill.release.audit import audit_release
+from groundmill.settings.profiles import training_settings
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.planning.plan import stored_plan
+from groundmill.tasks.train import training_job
+from groundmill.training.loop import train
+from tests.support.evaluations import evaluate
+from tests.support.lerobot_writer import identify
+from tests.support.trainings import CPU
+from tests.support.workspaces import Mill
+
+
+def test_a_workspace_of_format_1(tmp_path):
+    mill = Mill(tmp_path)
+    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    lake = Lake.of(Workspace.open(tmp_path))
+    counts = {view: mill.sql(f"SELECT count(*) FROM {view}")[0][0] for view in ("episodes", "frames", "objects", "qa")}
+    assert counts == {"episodes": 2, "frames": 2, "objects": 5, "qa": 32}
+    scenes = list(read_scenes(Results(lake, lake.plan()), lake.plan(), images=True))
+    assert [identify(scene.frames[0].picture()) for scene in scenes] == [(0, 0, 0), (1, 0, 0)]
+    assert [each.label for each in scenes[0].objects] == ["banana", "cup", "cup"]
+    audit = audit_release(find_release(lake.storage, "1.5m"))
+    assert (audit.version, audit.faults) == ("c49e6f6beee2", [])
+
+
+def test_a_workspace_with_a_release_of_format_2(tmp_path):
+    mill = Mill(tmp_path)
+    with tarfile.open(Path(__file__).parents[1] / "stored/format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert mill.sql("SELECT count(*), count(DISTINCT family) FROM qa") == [(37, 9)]
+    audit = audit_release(find_release(Storage.of(Workspace.open(tmp_path)), "1.5m"))
+    assert (audit.version, audit.faults) == ("873e9bee3aa0", [])
+
+
+def test_a_merged_and_repaired_lake_of_format_2_with_a_benchmark_and_an_evaluation(tmp_path):
+    mill = Mill(tmp_path)
+    with tarfile.open(Path(__file__).parents[1] / "stored/lake-format-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    views = ("episodes", "frames", "objects", "replies", "marks", "evaluations")
+    assert [mill.sql(f"SELECT count(*) FROM {view}")[0][0] for view in views] == [2, 2, 5, 17, 17, 1]
+    assert find_damage(Lake(tmp_path / "lake"), read_all=True)[0] == []
+    (again,) = evaluate(tmp_path, {"robot-grounding": None}, model={"name": "openai:m"}, rescore=True).results
+    assert (again.unanswered, again.score) == (0, mill.sql("SELECT score FROM evaluations ORDER BY finished_at")[0][0])
+
+
+def test_a_lake_with_reviews_and_no_recorded_writer_has_every_value_before_and_after_gc(tmp_path):
+    mill = Mill(tmp_path)
+    with tarfile.open(Path(__file__).parents[1] / "stored/lake-with-reviews.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    written = json.loads((tmp_path / "views.json").read_text())  # by the version that wrote the lake
+
+    def views():
+        with mill.database() as database:
+            for view, stored in written.items():
+                texts = (f'"{column}"::VARCHAR' for column in stored["md5"])
+                hashes = ", ".join(f"md5(coalesce(string_agg({each}, '|' ORDER BY {each}), ''))" for each in texts)
+                ((rows, *md5),) = database.execute(f"SELECT count(*), {hashes} FROM {view}").fetchall()
+                yield view, {"rows": rows, "md5": dict(zip(stored["md5"], md5, strict=True))}
+
+    assert dict(views()) == written and written["reviews"]["rows"] == 3
+    lake = Lake.of(Workspace.open(tmp_path))
+    assert find_damage(lake, read_all=True)[0] == []
+    assert collect(lake, 0).files_removed and dict(views()) == written
+    assert audit_release(find_release(lake.storage, "small")).faults == []
+
+
+def test_a_plan_from_before_guesses_were_recorded_confirms_none(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored/lake-with-reviews.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace.open(tmp_path)
+    plan = stored_plan(Lake.of(workspace), workspace.settings)
+    assert {len(each.guesses) for each in plan if "keyframes" in each.stage_keys} == {5}
+
+
+def test_a_training_checkpoint_is_found_and_goes_on_as_the_unbroken_run_did(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored/checkpoint.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace.open(tmp_path)
+    job = training_job(workspace, find_release(Storage.of(workspace), "small"), training_settings(workspace.settings))
+    train(job, CPU)
+    assert "Going on after step 2." in job.log_path.read_text()
+    # The last depends on the optimiser's stored moments.
+    losses = [each.loss for each in job.finished_progress().steps]
+    assert losses == pytest.approx([5.538085, 4.985709, 4.378975, 4.252403], abs=1e-3)

@@ -1,0 +1,101 @@
+"""`measure` through the real command, and what a release makes of it."""
+
+import contextlib
+import json
+
+import pytest
+
+from groundmill.errors import GroundmillError
+from groundmill.lake.commits import Lake
+from groundmill.release.build import build_release
+from groundmill.release.error_rates import Judged, Measurement, enforce
+from groundmill.release.manifest import read_manifest
+from groundmill.release.recipe import Recipe
+from groundmill.settings.workspace import Workspace
+from groundmill.tasks.measure import measurements_for
+from tests.support.lerobot_writer import LAYOUTS, RADIUS, SIZE, picture, write_lerobot
+from tests.support.workspaces import Mill
+
+pytestmark = pytest.mark.slow
+
+
+def write_discs(folder):
+    """The stand-ins see every disc. By these labels, picture 0 also has a third cup, and picture 1 has no bottle."""
+    folder.mkdir()
+    names, images, annotations = ["banana", "cup", "bowl", "bottle"], [], []
+    for number in range(4):
+        picture(number, 0, 0).save(folder / f"p{number}.png")
+        images.append({"id": number, "file_name": f"p{number}.png", "width": SIZE[0], "height": SIZE[1]})
+        discs = {0: [*LAYOUTS[0], ("cup", 20, 40)], 1: LAYOUTS[1][:1]}.get(number, LAYOUTS[number % 2])
+        for name, x, y in discs:
+            box = [x - RADIUS, y - RADIUS, 2 * RADIUS, 2 * RADIUS]
+            annotations.append(
+                {"id": len(annotations), "image_id": number, "category_id": names.index(name), "bbox": box}
+            )
+    categories = [{"id": number, "name": name} for number, name in enumerate(names)]
+    (folder / "instances.json").write_text(
+        json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    )
+    return folder
+
+
+def release(mill, **recipe):
+    workspace = Workspace.open(mill.folder)
+    lake = Lake.of(workspace)
+    measured = measurements_for(lake, lake.plan(), workspace.settings)
+    return build_release(lake, lake.plan(), "r", Recipe(**recipe), workspace, measured)
+
+
+def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_path, prefect_url, monkeypatch):
+    monkeypatch.setattr("groundmill.release.error_rates.MIN_JUDGED", 8)
+    recordings, labelled = write_lerobot(tmp_path / "recordings"), write_discs(tmp_path / "discs")
+    mill = Mill(tmp_path / "workspace", recordings, prefect_url=prefect_url, keyframes={"budget": 2})
+    mill.annotate_in_process()
+    with pytest.raises(GroundmillError, match="too little was measured"):
+        release(mill, families=["count"], min_accuracy=0.5)
+
+    found = mill.json("measure", labelled)
+    assert (found["boxes"]["precision"], found["boxes"]["recall"]) == (9 / 10, 9 / 10)
+    assert list(found["boxes"]["by_stage"]) == ["proposed", "detect", "segment", "recognise", "verify", "decide"]
+    counts = found["answers"]["by_family"]["count"]
+    assert (counts["right"], counts["judged"], found["answers"]["counts_of_two_or_more"]["accuracy"]) == (6, 8, 0.5)
+    assert {each["episode"] for each in found["answers"]["wrong"]} == {"p0", "p1"}
+    assert mill.sql("SELECT DISTINCT dataset FROM episodes") == [("recordings",)]
+    assert mill.take_log()
+    assert "90.0%" in mill.run("measure", labelled).stdout
+    assert not mill.take_log()
+
+    with pytest.raises(GroundmillError, match=r"min_accuracy 80\.0%, and on discs .* 75\.0%"):
+        release(mill, families=["count"], min_accuracy=0.8)
+    assert not (mill.folder / "lake/releases/r").exists()
+    folder = release(mill, families=["count"], min_accuracy=0.7)
+    assert [(each.measured_on, each.accuracy.judged) for each in read_manifest(folder).error_rates] == [("discs", 8)]
+    assert all("error rate of 25.0%" in (folder / name).read_text() for name in ("README.md", "report.html"))
+
+    mill.configure(decide={"min_confidence": 0.5})
+    mill.annotate_in_process()
+    assert "No error rate has been measured" in (release(mill, families=["count"]) / "README.md").read_text()
+
+
+def test_a_dataset_with_no_labels_is_refused(tmp_path):
+    result = Mill(tmp_path / "workspace").run("measure", write_lerobot(tmp_path / "recordings"), status=2)
+    assert "has no labels to measure against" in result.stderr
+
+
+def rate(right, wrong, **fields):
+    answers = [Judged("a", str(n), "top", "start", "count", "?", "1", n < right) for n in range(right + wrong)]
+    return Measurement(measured_on="m", images=len(answers), answers=answers, **fields).error_rate(["count"])
+
+
+@pytest.mark.parametrize(
+    ("rates", "datasets", "refusal"),
+    [
+        ([rate(50, 0, is_own_data=True), rate(50, 50)], ["a"], None),
+        ([rate(1, 0, is_own_data=True), rate(50, 50)], ["a"], "50.0%"),
+        ([rate(50, 0, is_own_data=True), rate(50, 50)], ["a", "b"], "50.0%"),
+        ([rate(50, 0, is_own_data=True)], ["a", "b"], "too little was measured"),
+    ],
+)
+def test_reviews_decide_only_where_there_are_enough_of_every_dataset(rates, datasets, refusal):
+    with pytest.raises(GroundmillError, match=refusal) if refusal else contextlib.nullcontext():
+        enforce(0.9, rates, datasets, "r")

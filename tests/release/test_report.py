@@ -1,0 +1,51 @@
+import base64
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.lerobot_writer import LAYOUTS, SIZE, write_lerobot
+from tests.support.releases import build
+from tests.support.workspaces import Mill
+
+pytestmark = pytest.mark.slow
+
+MARKUP = """<script>document.title = "ran"</script> <image> '"; {{ 7 * 7 }}"""
+
+
+def open_report(page, tmp_path, **settings):
+    root = write_lerobot(tmp_path / "discs", tasks=(f"lift the banana, {MARKUP}", "lift the bowl"))
+    mill = Mill(tmp_path / "workspace", datasets=[{"name": "<b>discs</b>", "path": str(root)}], **settings)
+    mill.annotate_in_process()
+    report = build(mill) / "report.html"
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(report.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+
+
+def test_the_report_stands_alone_and_keeps_users_text_as_text(page, tmp_path):
+    open_report(page, tmp_path)
+    assert page.title().startswith("Release r")
+    assert "<b>discs</b>" in page.inner_text("#counts")
+    assert MARKUP in page.inner_text("#labels")
+    assert "several_match" in page.inner_text("#funnel")
+    assert page.evaluate("[...document.images].filter(image => image.naturalWidth === 512).length") >= 40
+
+
+def test_a_point_is_drawn_on_the_object_that_the_question_names(page, tmp_path):
+    open_report(page, tmp_path)
+    figures = page.eval_on_selector_all("#family-every_instance img", "images => images.map(i => [i.alt, i.src])")
+    assert figures
+    for question, data_url in figures:
+        pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(data_url.partition(",")[2]))), dtype=int)
+        for name, x, y in LAYOUTS[0] + LAYOUTS[1]:
+            colour = pixels[round((y + 0.5) * 512 / SIZE[0]), round((x + 0.5) * 512 / SIZE[0])]
+            assert (np.abs(colour - (255, 0, 200)).sum() < 110) == (name in question), (question, name)
+
+
+def test_an_empty_release_explains_itself(page, tmp_path):
+    open_report(page, tmp_path, decide={"min_mask_score": 0.99})
+    assert "All 25 boxes were dropped, 25 of them as poor_mask" in page.inner_text("#why-empty")
+    assert page.locator("#labels img").count() == 10

@@ -1,0 +1,78 @@
+"""A family in the workspace's own qa_templates/ folder."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from groundmill.errors import BadInput, GroundmillError
+from groundmill.qa_templates.registry import FAMILIES, families_of
+from tests.scoring.test_families import turns_about
+from tests.support.brute_force import fault_in
+from tests.support.random_scenes import collage
+
+(EXAMPLE,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/families.md").read_text(), re.DOTALL)
+
+
+def own_families(workspace, source, name="beside"):
+    (workspace / "qa_templates").mkdir()
+    (workspace / f"qa_templates/{name}.py").write_text(source)
+    return {key: family for key, family in families_of(workspace).items() if key not in FAMILIES}
+
+
+def turns_of(families):
+    worlds = map(collage, range(25))
+    return [(turn, world) for world in worlds for turn in turns_about(world, 0, families=families)]
+
+
+def changed(old, new):
+    assert old in EXAMPLE
+    return EXAMPLE.replace(old, new)
+
+
+def test_the_example_in_the_docs_gives_right_answers(tmp_path):
+    asked = turns_of(own_families(tmp_path, EXAMPLE))
+    assert {turn.template for turn, _ in asked} == {"beside.count", "beside.points"}
+    assert len({turn.answer for turn, _ in asked if turn.answer_form == "count"}) > 1
+    for turn, world in asked:
+        assert re.search(r"(left|right) of the ", turn.question)
+        assert fault_in(turn, world) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "message"),
+    [
+        ("beside", changed("def propose(subject):", "def propose(subject)"), "SyntaxError.*line"),
+        ("beside", changed("groundmill.families", "groundmill.nothing"), "No module named"),
+        ("beside", changed("def propose", "def suggest"), "does not define propose"),
+        ("beside", changed("WORDINGS", "WORDS"), "does not define WORDINGS"),
+        ("beside", changed('"form": "count"', '"form": "number"'), "`form` among point, box"),
+        ("beside", changed('"form": "count",', ""), "`form` among point, box"),
+        ("beside", changed("every {name}", "every {noun}"), "{noun} is not one of target"),
+        ("beside", changed("every {name}", "every {name"), "expected '}'"),
+        ("count", EXAMPLE, "not that of a shipped family"),
+        ("my.family", EXAMPLE, "Python identifier"),
+    ],
+    ids=lambda value: value[:24].split("\n")[0],
+)
+def test_a_module_that_cannot_be_loaded_is_named_with_the_cause(tmp_path, name, source, message):
+    with pytest.raises(BadInput, match=rf"{name}\.py.*{message}"):
+        own_families(tmp_path, source, name)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("subject.repeated_names", "subject.repeated", "beside failed.*repeated"),
+        ('yield "count", Query', 'yield "total", Query', "beside.total, which has no wordings"),
+        ('yield "count", Query', 'yield "count", dict', "beside failed.*must yield a key of WORDINGS and a Query"),
+        ('"form": "points"', '"form": "box"', "beside failed.*the ask points needs the form points, and not box"),
+        ("Count the {plural}.", "Count them.", "beside failed.*'Count them.' needs {target} or {name}"),
+        ("{plural}", "{plural} {where}", "beside.* needs 'where'"),
+        ("name=name, relation=relation", 'name=name, position={"side": "left"}', "beside.* needs '(plural|name)'"),
+    ],
+)
+def test_a_family_that_would_ask_wrongly_stops_the_release(tmp_path, old, new, message):
+    families = own_families(tmp_path, changed(old, new))
+    with pytest.raises(GroundmillError, match=message):
+        turns_of(families)

@@ -1,0 +1,76 @@
+"""Small releases and jobs for the training tests. Run as a program, it trains a pickled job."""
+
+import io
+import os
+import pickle
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from safetensors.torch import load_file
+
+from groundmill.settings.training import TrainingSettings
+from groundmill.training import loop
+from groundmill.training.job import TrainingJob
+from groundmill.training.optimiser import Updater
+
+CPU = torch.device("cpu")
+
+
+def noise(seed, size=(96, 64)):
+    encoded = io.BytesIO()
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (*size[::-1], 3), dtype=np.uint8)).save(encoded, "PNG")
+    return encoded.getvalue()
+
+
+def small_release(folder, scenes_per_shard=(7, 6)):
+    """Samples of one to three turns and one or two pictures. Every fifth is held out."""
+    from tests.support.written_releases import format_1_release, scene_of, turn, write_release
+
+    shards, number = [], 0
+    for count in scenes_per_shard:
+        turns, scenes = [], []
+        for number in range(number, number + count):  # noqa: B020
+            images = {f"f{number}-{view}": noise(number + view, (64 + 32 * view, 64)) for view in range(1 + number % 2)}
+            scenes.append(scene_of(f"scene{number}", images))
+            split = "validation" if number % 5 == 4 else "train"
+            for place in range(1 + number % 3):
+                answer = f"[[{number}, {place}]]" if place else "no"
+                turns.append(turn(f"s{number}", f"scene{number}", images, f"Thing {number}?", answer, place, split))
+        shards.append((turns, scenes))
+        number += 1
+    return write_release(folder / "mine", format_1_release(folder / "stored"), shards)
+
+
+def job_for(release, base, folder, **settings):
+    quick = {"pack_tokens": 300, "packs_per_step": 2, "learning_rate": 1e-2, "warmup_steps": 1, "epsilon": 1e-4}
+    return TrainingJob(release, "mine", "v1", base, TrainingSettings(**(quick | settings)), folder)
+
+
+def weights_of(folder):
+    return load_file(Path(folder, "model.safetensors"))
+
+
+def _killed_in_step(number):
+    apply = Updater.apply
+
+    def or_die(updater, rate, step):
+        norm = apply(updater, rate, step)
+        if step == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return norm
+
+    Updater.apply = or_die
+
+
+if __name__ == "__main__":
+    if "RANK" in os.environ:
+        rank, store = int(os.environ["RANK"]), f"file://{sys.argv[1]}.ranks"
+        torch.distributed.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
+    if "KILL_IN_STEP" in os.environ:
+        _killed_in_step(int(os.environ["KILL_IN_STEP"]))
+    for job in pickle.loads(Path(sys.argv[1]).read_bytes()):
+        loop.train(job, CPU)

@@ -1,0 +1,136 @@
+"""GRPO on tiny real architectures, rewarded by a real release's evidence."""
+
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+import torch
+from transformers import AutoModelForImageTextToText
+
+from groundmill.errors import BadInput
+from groundmill.models.refs import pin
+from groundmill.training import grpo, rewards
+from groundmill.training.data.samples import CAN_BE_MARKED, stream_samples
+from groundmill.training.data.tokenise import NO_LABEL, continued
+from groundmill.training.job import Position
+from groundmill.training.loop import train
+from tests.support.lerobot_writer import write_lerobot
+from tests.support.releases import build
+from tests.support.tiny_vlms import KINDS, save_tiny_vlm
+from tests.support.trainings import CPU, job_for
+from tests.support.workspaces import Mill
+from tests.training.test_training_loop import assert_same_run, start
+
+
+@pytest.fixture(scope="module")
+def mill(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("grpo")
+    path = str(write_lerobot(folder / "discs", 4))
+    listed = [{"name": name, "path": path, "episodes": own} for name, own in (("discs", ["0-1"]), ("singles", ["3"]))]
+    (mill := Mill(folder / "workspace", datasets=listed)).annotate_in_process()
+    return mill
+
+
+@pytest.fixture(scope="module")
+def counts(mill):
+    """The answer is 2 for cups, and 1 for all else."""
+    return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
+
+
+@pytest.fixture(scope="module")
+def guesser(counts, tmp_path_factory):
+    """For each architecture, a model that has half learnt to answer with a digit."""
+    folder, models = tmp_path_factory.mktemp("guessers"), {}
+    for kind in KINDS:
+        job = job_for(
+            counts,
+            save_tiny_vlm(kind, folder / kind),
+            folder / f"{kind}-run",
+            max_steps=14,
+            epochs=9,
+            pack_tokens=200,
+            learning_rate=0.03,
+            final_learning_rate=0.03,
+        )
+        train(job, CPU)
+        models[kind] = pin(str(job.model_folder), None, download=False)
+    return models
+
+
+def grpo_job(release, base, folder, own=None, **settings):
+    quick = {"learning_rate": 3e-3, "questions_per_step": 3, "max_tokens": 3} | (own or {})
+    return replace(job_for(release, base, folder, **({"grpo": quick, "pack_tokens": 700} | settings)), is_grpo=True)
+
+
+def test_a_releases_own_answers_are_rewarded_and_others_are_not(mill):
+    seen = set()
+    for sample, position in stream_samples([build(mill, "all")], 0, 1, Position(), CAN_BE_MARKED):
+        if position.passed % 4 == 0:
+            task = rewards.task_from(sample, position.passed // 4)
+            ((_, answer),) = task.sample.turns
+            assert (task.reward(answer), task.reward("[[0, 0]]"), task.reward("")) == (1, 0, 0)
+            seen.add(task.key.form)
+    assert seen >= {"point", "box", "count", "yes_no"}
+
+
+def test_the_clip_stops_only_moves_that_have_gone_far_enough():
+    log_ratios = torch.tensor([0.5, 1.1, 1.5, 0.5, 1.1, 1.5]).log().requires_grad_()
+    objective = grpo.clipped_objective(log_ratios, torch.tensor([2.0, 2, 2, -2, -2, -2]), 0.2)
+    assert objective.tolist() == pytest.approx([1.0, 2.2, 2.4, -1.6, -2.2, -3.0])
+    assert (torch.autograd.grad(objective.sum(), log_ratios)[0] != 0).tolist() == [True, True, False, False, True, True]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_steps_gradient_is_the_formulas(counts, guesser, kind, tmp_path, monkeypatch):
+    groups, sample_group = [], grpo._sample_group
+    monkeypatch.setattr(grpo, "_sample_group", lambda *given: groups.append(sample_group(*given)) or groups[-1])
+    own = {"updates_per_step": 1, "temperature": 1.5, "questions_per_step": 6}
+    train(job := grpo_job(counts, guesser[kind], tmp_path, own, max_steps=1), CPU)
+    network, loss = AutoModelForImageTextToText.from_pretrained(job.base.name), 0
+    for group in groups:
+        advantages = ((group.rewards - group.rewards.mean()) / group.rewards.std()).nan_to_num()
+        for reply, advantage in zip(group.replies, advantages, strict=True):
+            labels = (row := continued(group.prompt, reply, reply)).pop("labels")[0, 1:]
+            surprise = torch.nn.functional.cross_entropy(
+                network(**row).logits[0, :-1] / 1.5, labels, ignore_index=NO_LABEL
+            )
+            loss += advantage * surprise / (8 * len(groups))
+    loss.backward()
+    trained = [each.grad for name, each in network.named_parameters() if "vis" not in name and "connector" not in name]
+    (step,) = job.finished_progress().steps
+    assert 0 < step.reward < 1 and step.clipped_share == 0
+    assert step.gradient_norm == pytest.approx(torch.nn.utils.get_total_norm(trained).item(), rel=1e-3)
+
+
+def test_the_reward_rises(mill, guesser, tmp_path):
+    """Every answer here is 1, and the model has been taught to guess between 1 and 2."""
+    ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
+    train(
+        job := grpo_job(ones, guesser["idefics3"], tmp_path, {"max_questions": 45, "temperature": 1.5}, epochs=9), CPU
+    )
+    steps = job.finished_progress().steps
+    before, after = (fmean(each.reward for each in part) for part in (steps[:2], steps[-5:]))
+    print([round(each.reward, 2) for each in steps])
+    assert job.finished_progress().samples == 45 and before < 0.7 and after > 0.9
+    assert any(each.clipped_share for each in steps)
+    assert "GRPO: the mean reward was" in (job.model_folder / "README.md").read_text()
+
+
+@pytest.mark.slow
+def test_two_ranks_killed_and_resumed_on_one_equal_an_unbroken_run(counts, guesser, tmp_path):
+    unbroken = grpo_job(counts, guesser["qwen3_vl"], tmp_path / "unbroken", max_steps=3, checkpoint_every_steps=1)
+    job = replace(unbroken, folder=tmp_path / "broken")
+    ranks = [start([job], tmp_path / "jobs", RANK=rank, KILL_IN_STEP="3") for rank in "01"]
+    train(unbroken, CPU)
+    assert all(each.wait(600) for each in ranks)
+    train(job, CPU)
+    assert "Going on after step 2." in job.log_path.read_text()
+    assert_same_run(job, unbroken, 1e-3)
+
+
+def test_a_release_with_nothing_to_mark_or_that_fits_is_refused(mill, counts, guesser, tmp_path):
+    held_out = build(mill, "held", families=["count"], validation_datasets=["discs", "singles"])
+    with pytest.raises(BadInput, match="no training question that a rule can mark"):
+        train(grpo_job(held_out, guesser["idefics3"], tmp_path), CPU)
+    with pytest.raises(BadInput, match="fits in a pack"):
+        train(grpo_job(counts, guesser["idefics3"], tmp_path, pack_tokens=16), CPU)

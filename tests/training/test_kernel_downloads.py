@@ -1,0 +1,32 @@
+"""vLLM is not left to ask NVIDIA's server for kernels."""
+
+import pytest
+import requests
+
+from groundmill.errors import GroundmillError
+from groundmill.models.refs import ModelRef
+from groundmill.models.vlm.vllm_server import NO_KERNEL_DOWNLOADS, Replica
+from groundmill.settings.operating import VllmSettings
+from groundmill.settings.yaml_files import read_yaml
+from tests.conftest import REPOSITORY
+
+
+@pytest.mark.parametrize(
+    ("named", "seen"), [("", r"\[file:///nonexistent/\] \[1\]"), ("file:///mirror/", r"\[file:///mirror/\] \[\]")]
+)
+def test_a_replica_downloads_kernels_only_from_a_server_that_the_user_names(tmp_path, monkeypatch, named, seen):
+    monkeypatch.setenv("FLASHINFER_CUBINS_REPOSITORY", named)
+    monkeypatch.delenv("FLASHINFER_NO_DOWNLOAD", raising=False)
+    (command := tmp_path / "vllm").write_text(
+        '#!/bin/sh\necho "[$FLASHINFER_CUBINS_REPOSITORY] [$FLASHINFER_NO_DOWNLOAD]"\n'
+    )
+    command.chmod(0o755)
+    with pytest.raises(GroundmillError, match=seen):
+        Replica(VllmSettings(command=str(command)), ModelRef(str(tmp_path), "r"), 1)
+
+
+def test_composes_vllm_has_the_same_address_which_its_client_cannot_connect_to():
+    environment = read_yaml(REPOSITORY / "deploy/docker/compose.yaml")["services"]["vllm"]["environment"]
+    assert environment.items() >= NO_KERNEL_DOWNLOADS.items()
+    with requests.Session() as session, pytest.raises(requests.exceptions.InvalidSchema):
+        session.get_adapter(environment["FLASHINFER_CUBINS_REPOSITORY"])

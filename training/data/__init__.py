@@ -1,0 +1,1 @@
+"""From a release's samples to packed batches of tokens."""

@@ -1,0 +1,94 @@
+"""A release's training samples, streamed in a seeded order that can be taken up again anywhere."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from groundmill.lake.releases import shard_paths
+from groundmill.training.job import Position
+from groundmill.util.hashing import digest
+
+# A shard holds neighbouring episodes, so shuffling shards would give a step one dataset. A block is a row group of 64
+# pictures; a window of blocks from all over the release is held in memory and shuffled.
+BLOCKS_PER_WINDOW = 64
+IS_TRAIN = pc.field("split") == "train"
+CAN_BE_MARKED = IS_TRAIN & (pc.field("answer_form") != "text")
+
+
+@dataclass(frozen=True)
+class Sample:
+    sample_id: str
+    images: tuple[bytes, ...]
+    turns: tuple[tuple[str, str], ...]  # question, answer
+    shard: Path | None = field(default=None, compare=False)  # that holds its turns
+
+
+def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAIN) -> int:
+    first_turns = wanted & (pc.field("turn") == 0)
+    return sum(len(pq.read_table(path, columns=["turn"], filters=first_turns)) for path in _text_shards(release_folder))
+
+
+def frames_in_split(release_folder: Path, split: str) -> set[str]:
+    in_split = pc.field("split") == split
+    tables = (pq.read_table(path, columns=["frame_ids"], filters=in_split) for path in _text_shards(release_folder))
+    return {frame_id for table in tables for frame_id in pc.list_flatten(table["frame_ids"]).to_pylist()}
+
+
+def _text_shards(release_folder: Path) -> list[Path]:
+    return shard_paths(release_folder, "samples")
+
+
+def _pictures_beside(text_shard: Path) -> pq.ParquetFile:
+    return pq.ParquetFile(text_shard.with_name(text_shard.name.replace("samples", "images")))
+
+
+def stream_samples(
+    release_folders: Sequence[Path], seed: int, epochs: int, start: Position, wanted: pc.Expression = IS_TRAIN
+) -> Iterator[tuple[Sample, Position]]:
+    """Each sample with the position after it. Several releases are mixed in proportion to their sizes."""
+    shards = [shard for folder in release_folders for shard in _text_shards(folder)]
+    blocks = [(shard, group) for shard in shards for group in range(_pictures_beside(shard).num_row_groups)]
+    windows = []
+    for epoch in range(epochs):
+        order = random.Random(digest(seed, epoch)).sample(blocks, len(blocks))
+        count = -(-len(order) // BLOCKS_PER_WINDOW)
+        windows += [order[number::count] for number in range(count)]
+    passed = start.passed
+    for number in range(start.window, len(windows)):
+        samples = _read_window(windows[number], wanted)
+        samples.sort(key=lambda sample: digest(seed, number, sample.sample_id))
+        for offset in range(start.offset if number == start.window else 0, len(samples)):
+            passed += 1
+            yield samples[offset], Position(window=number, offset=offset + 1, passed=passed)
+
+
+def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> list[Sample]:
+    groups_by_shard = defaultdict(list)
+    for shard, group in blocks:
+        groups_by_shard[shard].append(group)
+    return [sample for shard, groups in groups_by_shard.items() for sample in _read_blocks(shard, groups, wanted)]
+
+
+def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
+    """A sample belongs to the block of its first picture. A second one may lie in the next."""
+    pictures = _pictures_beside(shard)
+    group_of = {
+        frame_id: group
+        for group in range(pictures.num_row_groups)
+        for frame_id in pictures.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()
+    }
+    rows_by_sample = defaultdict(list)
+    columns = ["sample_id", "turn", "frame_ids", "question", "answer"]
+    for row in pq.read_table(shard, columns=columns, filters=wanted).sort_by("turn").to_pylist():
+        if group_of[row["frame_ids"][0]] in groups:
+            rows_by_sample[row["sample_id"]].append(row)
+    needed = {group_of[frame_id] for rows in rows_by_sample.values() for frame_id in rows[0]["frame_ids"]}
+    images = {row["frame_id"]: row["image"] for row in pictures.read_row_groups(sorted(needed)).to_pylist()}
+    for sample_id, rows in rows_by_sample.items():
+        shown = tuple(images[frame_id] for frame_id in rows[0]["frame_ids"])
+        yield Sample(sample_id, shown, tuple((row["question"], row["answer"]) for row in rows), shard)

@@ -1,0 +1,91 @@
+"""A sample as tokens, with a label on its answers and on nothing else."""
+
+import functools
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from PIL import Image
+
+from groundmill.errors import BadInput
+from groundmill.models.vlm.prompting import as_plain_text, encode_prompts, render_chat
+from groundmill.records.geometry import Size
+from groundmill.training.data.samples import Sample
+
+NO_LABEL = -100
+_QUESTION, _ANSWER, _NEXT_QUESTION = "[[question]]", "[[answer]]", "[[next question]]"
+
+
+@dataclass(frozen=True)
+class Measured:
+    sample: Sample
+    tokens: int
+    answer_tokens: int
+
+
+def continued(prompt: dict[str, torch.Tensor], token_ids: list[int], labels: list[int]) -> dict[str, torch.Tensor]:
+    row = dict(prompt)
+    del row["attention_mask"]  # even one of all ones would hide the boundaries between packed samples
+    row["labels"] = torch.tensor([[NO_LABEL] * row["input_ids"].shape[1] + labels])
+    row["input_ids"] = torch.cat([row["input_ids"], torch.tensor([token_ids])], dim=1)
+    if "mm_token_type_ids" in row:
+        row["mm_token_type_ids"] = torch.nn.functional.pad(row["mm_token_type_ids"], (0, len(token_ids)))
+    return row
+
+
+class ConversationEncoder:
+    """Every answer follows exactly what the model is given when it is asked for one, think block included.
+
+    Qwen3.5's template drops the think block from all turns but the last, so rendering a whole conversation would not
+    do. The pieces between the texts are cut from the template once instead.
+    """
+
+    def __init__(self, processor: Any) -> None:
+        self._processor = processor
+        prompt, answered = (render_chat(processor, texts, 0) for texts in ([_QUESTION], [_QUESTION, _ANSWER]))
+        self._before_answer = answered.removeprefix(prompt).partition(_ANSWER)[0]
+        after_answer = render_chat(processor, [_QUESTION, _ANSWER, _NEXT_QUESTION], 0).partition(_ANSWER)[2]
+        self._stop_id = self._ids(after_answer)[0]
+        stop = processor.tokenizer.decode([self._stop_id])
+        if self._before_answer.strip() or stop not in processor.tokenizer.added_tokens_encoder:
+            raise BadInput("The model's chat template does not put an answer between its prompt and a stop token.")
+        self._next_prompt = after_answer.removeprefix(stop)
+        self._picture_tokens = functools.lru_cache(maxsize=4096)(self._count_picture_tokens)
+
+    def encode(self, sample: Sample) -> dict[str, torch.Tensor]:
+        """The processor's tensors for one row, and `labels`, which are not shifted."""
+        return continued(self.first_prompt(sample), *self._after_first_prompt(sample))
+
+    def first_prompt(self, sample: Sample) -> dict[str, torch.Tensor]:
+        pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
+        return dict(encode_prompts(self._processor, [sample.turns[0][0]], [pictures]))
+
+    def measure(self, sample: Sample) -> Measured:
+        """Decodes no picture, since every rank measures every sample."""
+        sizes = tuple(Image.open(io.BytesIO(image)).size for image in sample.images)
+        first = self._ids(render_chat(self._processor, [self._plain(sample.turns[0][0])], len(sizes)))
+        _, labels = self._after_first_prompt(sample)
+        tokens = len(first) + self._picture_tokens(sizes) + len(labels)
+        return Measured(sample, tokens, sum(label != NO_LABEL for label in labels))
+
+    def _after_first_prompt(self, sample: Sample) -> tuple[list[int], list[int]]:
+        token_ids: list[int] = []
+        labels: list[int] = []
+        for number, (question, answer) in enumerate(sample.turns):
+            asked = self._ids(self._next_prompt.replace(_NEXT_QUESTION, self._plain(question))) if number else []
+            said = [*self._ids(self._before_answer + self._plain(answer)), self._stop_id]
+            token_ids += asked + said
+            labels += [NO_LABEL] * len(asked) + said
+        return token_ids, labels
+
+    def _count_picture_tokens(self, sizes: tuple[Size, ...]) -> int:
+        """How many more tokens a prompt has once the processor has made room for its pictures."""
+        encoded = encode_prompts(self._processor, [_QUESTION], [[Image.new("RGB", size) for size in sizes]])
+        return encoded["input_ids"].shape[1] - len(self._ids(render_chat(self._processor, [_QUESTION], len(sizes))))
+
+    def _plain(self, text: str) -> str:
+        return as_plain_text(self._processor, text.strip())
+
+    def _ids(self, text: str) -> list[int]:
+        return self._processor.tokenizer(text, add_special_tokens=False)["input_ids"]

@@ -1,0 +1,85 @@
+"""Supervised steps: cross-entropy on the answers' tokens."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+
+from groundmill.training.data.batches import Step, steps_of
+from groundmill.training.data.packing import Row
+from groundmill.training.data.samples import count_training_samples, stream_samples
+from groundmill.training.data.tokenise import Measured
+from groundmill.training.forward import FILLER, Forward
+from groundmill.training.job import Position, Progress, StepLog, TrainingJob
+from groundmill.training.model import ranks
+from groundmill.training.optimiser import Updater
+from groundmill.training.schedule import learning_rate
+
+Item = TypeVar("Item")
+_POWERS = {"token": 0.0, "square": -0.5}  # a token's weight is this power of the number of answer tokens in its sample
+
+
+def supervised_steps(
+    job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool
+) -> Iterator[tuple[StepLog, Position, int]]:
+    """Takes each, and yields it with the position after it and the number of samples in the whole run."""
+    settings = job.settings
+    total = sum(map(count_training_samples, job.release_folders)) * settings.epochs
+    for step, rows in _one_ahead(_prepared_steps(job, forward, progress.position, packed)):
+        started_s, number = time.monotonic(), len(progress.steps) + 1
+        torch.manual_seed(settings.seed + number)  # so that dropout, where a model has any, survives a restart
+        loss, all_weight = torch.zeros((), device=forward.device), _token_weights(step.samples, settings.loss).sum()
+        for row, weights in rows:
+            losses = torch.nn.functional.cross_entropy(*forward.answer_logits(row), reduction="none")
+            share = (losses * (weights / all_weight).to(forward.device)).sum()
+            (share * ranks()[1]).backward()  # FSDP takes the mean of the ranks' gradients
+            loss += share.detach()
+        if dist.is_initialized():
+            dist.all_reduce(loss)
+        rate = learning_rate(settings, progress.steps, step.end.passed, total)
+        done = StepLog(
+            step=number,
+            loss=loss.item(),
+            learning_rate=rate,
+            gradient_norm=updater.apply(rate, number),
+            samples=len(step.samples),
+            tokens=sum(each.tokens for each in step.samples),
+            answer_tokens=sum(each.answer_tokens for each in step.samples),
+            seconds=time.monotonic() - started_s,
+        )
+        yield done, step.end, total
+
+
+def _token_weights(samples: Sequence[Measured], loss: str) -> torch.Tensor:
+    counts = torch.tensor([each.answer_tokens for each in samples])
+    return (counts ** _POWERS[loss]).repeat_interleave(counts)
+
+
+def _prepared_steps(
+    job: TrainingJob, forward: Forward, start: Position, packed: bool
+) -> Iterator[tuple[Step, list[tuple[Row, torch.Tensor]]]]:
+    """Each with this rank's rows, and the weights of their answer tokens."""
+    settings = job.settings
+
+    def prepared(samples: Sequence[Measured]) -> tuple[Row, torch.Tensor]:
+        if not samples:
+            return forward.row_of([FILLER]), torch.zeros(1)
+        return forward.row_of([each.sample for each in samples]), _token_weights(samples, settings.loss)
+
+    stream = stream_samples(job.release_folders, settings.seed, settings.epochs, start)
+    measured = ((forward.encoder.measure(sample), position) for sample, position in stream)
+    for step in steps_of(measured, settings.pack_tokens, settings.packs_per_step):
+        yield step, [prepared(row) for row in step.rows_of(*ranks(), packed=packed)]
+
+
+def _one_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Reads and decodes the next step's pictures while the device works on this one."""
+    iterator = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, iterator, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, iterator, None)
+            yield item
