@@ -20,7 +20,7 @@ from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.planning.waves import waves_of
 from groundmill.tasks.worker import ReadingWorker, Work
 
@@ -46,10 +46,10 @@ def write_links(real: Path, folder: Path, episodes: int) -> None:
             link.symlink_to(file)
 
 
-def job_of(folder: Path, **dataset: object) -> Job:
+def job_of(folder: Path, **dataset: object) -> AnnotationJob:
     settings = {"profile": "cpu", "datasets": [{"name": "many", "path": "many"} | dataset]}
     (folder / "groundmill.yaml").write_text(json.dumps(settings), encoding="utf-8")
-    return Job(Workspace.open(folder))
+    return AnnotationJob(Workspace.open(folder))
 
 
 def main(folder: Path, real: Path, episodes: int, sample: int) -> None:

@@ -14,7 +14,7 @@ from pathlib import Path
 from groundmill.annotators.decide.stage import decide
 from groundmill.annotators.motion.stage import witness
 from groundmill.lake.commits import Lake
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.records.geometry import Box, iou
 from groundmill.records.labels import STAGE_TABLES, STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
@@ -52,7 +52,7 @@ def main() -> None:
     lake, sources = Lake.of(workspace), {each.name: open_source(each) for each in workspace.datasets}
     tables = [table for stage in STAGES[: STAGES.index("witness")] for table in STAGE_TABLES[stage]]
     plan, tally = [each for each in lake.plan() if each.dataset in sources], Counter[str]()
-    for labels in Results(lake, plan).read(plan, tables, images=True):
+    for labels in StageCache(lake, plan).read(plan, tables, images=True):
         source = sources[labels.dataset]
         if not (labels.gripper_events and labels.segments and isinstance(source, RecordingSource)):
             continue

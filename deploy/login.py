@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from groundmill.settings.private import lasting_token
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 ENV_FILE = ".env"
 URL, CLIENT_LOGIN, SERVER_LOGIN = "PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_AUTH_STRING"
@@ -26,7 +26,7 @@ def login_for(workspace_folder: Path) -> str:
 def published(workspace_folder: Path, api_url: str, login: str) -> Iterator[None]:
     """After the user's own lines, which stay as they are. The later of two lines counts."""
     if (path := workspace_folder / ENV_FILE).is_dir():  # a virtual environment
-        say(f"{path} is a folder, so Prefect's commands need these exported: {URL}={api_url} {CLIENT_LOGIN}={login}")
+        log(f"{path} is a folder, so Prefect's commands need these exported: {URL}={api_url} {CLIENT_LOGIN}={login}")
         yield
         return
     quoted = login.replace("\\", "\\\\").replace("'", "\\'")

@@ -13,7 +13,7 @@ from groundmill.deploy.leash import end_with_this_process
 from groundmill.deploy.login import CLIENT_LOGIN, ENV_FILE, SERVER_LOGIN, URL, login_for, published
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.workspace import Workspace
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 HOST = "127.0.0.1"
 STARTUP_TIMEOUT_S = 180
@@ -38,9 +38,9 @@ def serve_workspace(workspace: Workspace, port: int) -> None:
         for deployment in deployments:
             deployment.apply()
         commands = "".join(f"\n  prefect deployment run {each.flow_name}/{each.name}" for each in deployments)
-        say(f"Serving {workspace.folder}. The Prefect UI is at {url}.")
-        say(f"Its password is the whole of {CLIENT_LOGIN} in {workspace.folder / ENV_FILE}.")
-        say(f"In another terminal, in that folder:{commands}")
+        log(f"Serving {workspace.folder}. The Prefect UI is at {url}.")
+        log(f"Its password is the whole of {CLIENT_LOGIN} in {workspace.folder / ENV_FILE}.")
+        log(f"In another terminal, in that folder:{commands}")
         serve(*deployments, print_starting_message=False, query_seconds=3)
 
 

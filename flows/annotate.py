@@ -8,22 +8,22 @@ from pydantic import Field
 
 from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import sample_scenes, write_pilot_report
 from groundmill.settings.private import private_folder
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.annotate import annotate_episodes, rebuilding_damage, scan_task
+from groundmill.tasks.annotate import annotate_episodes, retry_after_repair, scan_task
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.cluster import holding
+from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.planning.backfill import hold_back_growing, list_new_datasets, worth_trying
 from groundmill.tasks.planning.out_of_reach import summary_of
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.planning.waves import across_datasets
 from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 PILOT_REPORT = "reports/pilot.html"
 MAX_EPISODES_IN_PILOT_REPORT = 50
@@ -51,7 +51,7 @@ def annotate(
     opened = Workspace.open(workspace, profile)
     if backfill:
         if is_superseded():
-            say("A later night's backfill is due as well, and does this one's work.")
+            log("A later night's backfill is due as well, and does this one's work.")
             return None
         max_hours, gpus = max_hours or opened.settings.backfill.max_hours, gpus or opened.settings.backfill.gpus
     with recorded_run(opened.folder):
@@ -63,24 +63,24 @@ def _annotate_all(
 ) -> Path | None:
     faults, report = [], None
     if backfill:
-        with holding(private_folder(opened.folder) / "listing.lock", "Another backfill is adding datasets."):
+        with wait_for_lock(private_folder(opened.folder) / "listing.lock", "Another backfill is adding datasets."):
             faults = list_new_datasets(Workspace.open(opened.folder))
         opened = Workspace.open(opened.folder, opened.settings.profile)
     if opened.datasets or not (backfill and opened.settings.backfill.watch):
-        job = Job(opened, despite_absent=backfill)
-        report = rebuilding_damage(job.lake, lambda: _annotate(job, sample, backfill, budget, gpus))
+        job = AnnotationJob(opened, despite_absent=backfill)
+        report = retry_after_repair(job.lake, lambda: _annotate(job, sample, backfill, budget, gpus))
         faults += [f"Dataset {name} was left as it is: {reason}" for name, reason in job.absent.items()]
         for sentence in summary_of([each for each in job.plan if each.dataset not in job.absent]):
             if backfill:  # nobody reads a night's output unless it fails
                 faults.append(sentence)
             else:
-                say(sentence)
+                log(sentence)
     if faults:  # only now, so that one disk that is not mounted does not cost the night
         raise GroundmillError(" ".join(faults))
     return report
 
 
-def _annotate(job: Job, sample: int | None, backfill: bool, budget: Budget, gpus: int | None) -> Path | None:
+def _annotate(job: AnnotationJob, sample: int | None, backfill: bool, budget: Budget, gpus: int | None) -> Path | None:
     scan_task(job)
     if backfill:
         hold_an_upgrade(job)
@@ -98,6 +98,6 @@ def _annotate(job: Job, sample: int | None, backfill: bool, budget: Budget, gpus
     pilot = list(job.follow_reviews(pilot))
     with connect(job.lake, pilot) as database:
         funnel = annotation_funnel(database)
-    scenes = sample_scenes(Results(job.lake, pilot), pilot, MAX_EPISODES_IN_PILOT_REPORT)
+    scenes = sample_scenes(StageCache(job.lake, pilot), pilot, MAX_EPISODES_IN_PILOT_REPORT)
     write_pilot_report(job.workspace.folder / PILOT_REPORT, funnel, scenes)
     return job.workspace.folder / PILOT_REPORT

@@ -15,13 +15,13 @@ from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.annotate import annotate_episodes, publish_release, rebuilding_damage, redecide, scan_task
+from groundmill.tasks.annotate import annotate_episodes, publish_release, redecide, retry_after_repair, scan_task
 from groundmill.tasks.failed_share import check_failed_share
 from groundmill.tasks.planning.out_of_reach import summary_of
-from groundmill.tasks.planning.plan import Job, stored_plan
+from groundmill.tasks.planning.plan import AnnotationJob, stored_plan
 from groundmill.tasks.release import training_deployment, trigger_training
 from groundmill.tasks.run_records import recorded_run
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 
 @flow(name="build-release", persist_result=False)
@@ -55,17 +55,17 @@ def build_release(
     training = training_settings(opened.settings, on_release=train, gpus=train_gpus, deployment=train_deployment)
     deployment = training_deployment(training) if training.on_release else None
     if annotate:
-        job = Job(opened)
+        job = AnnotationJob(opened)
 
         def annotate_and_publish() -> Path:
             scan_task(job)
             annotate_episodes(job, [planned for planned in job.plan if loaded.takes(planned.dataset)])
             for sentence in summary_of(job.plan):
-                say(sentence)
+                log(sentence)
             return publish_release(job.lake, job.plan, recipe, loaded, opened)
 
         with recorded_run(opened.folder):
-            folder = rebuilding_damage(job.lake, annotate_and_publish)
+            folder = retry_after_repair(job.lake, annotate_and_publish)
     else:
         with recorded_run(opened.folder), (lake := Lake.of(opened)).in_use():
             plan = redecide(lake, stored_plan(lake, opened.settings), opened.settings)
@@ -83,7 +83,7 @@ def build_release(
 
 def _train_in_line(folder: Path, workspace: Workspace, gpus: int | None) -> None:
     name = f"{folder.parent.name}@{folder.name}"
-    say(f"It is published in {folder}. Fine-tuning on it follows, and can be stopped; --no-train leaves that out.")
+    log(f"It is published in {folder}. Fine-tuning on it follows, and can be stopped; --no-train leaves that out.")
     try:
         fine_tune(name, str(workspace.folder), workspace.settings.profile, gpus)
     except GroundmillError as error:

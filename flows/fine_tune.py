@@ -21,7 +21,7 @@ from groundmill.tasks.train import (
     turn_to_train,
 )
 from groundmill.training.studies import TrainedModel
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 
 @flow(name="fine-tune", persist_result=False)
@@ -60,8 +60,8 @@ def fine_tune(
         trained.model = str(destination)
     leave_training_summary(trained)
     for name, scores in trained.scores.items():
-        say(f"{name}: {scores.trained.shown}; the base model scores {scores.base.shown}.")
+        log(f"{name}: {scores.trained.shown}; the base model scores {scores.base.shown}.")
     if evaluate and not benchmarks:
-        say("It was not scored: the release has no validation split, and evaluation.benchmarks lists nothing.")
-    say(f"The model is in {trained.model}, and its report at {trained.report}.")
+        log("It was not scored: the release has no validation split, and evaluation.benchmarks lists nothing.")
+    log(f"The model is in {trained.model}, and its report at {trained.report}.")
     return trained

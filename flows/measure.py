@@ -11,7 +11,7 @@ from groundmill.quality.smoke import demo_frames
 from groundmill.settings.schema import DatasetSettings, DecideSettings, Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import annotate_episodes, scan_task
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 
 
 def blind_workspace(workspace: Workspace, dataset: DatasetSettings) -> Workspace:
@@ -26,7 +26,7 @@ def annotate_blind(dataset: DatasetSettings, workspace: str, profile: Profile | 
     opened = blind_workspace(Workspace.open_or_default(workspace, profile), dataset)
     # A calibration that was fitted to other models must not stop the run that is to replace it.
     decide = opened.settings.decide.model_copy(update={"calibration": None})
-    job = Job(replace(opened, settings=opened.settings.model_copy(update={"decide": decide})))
+    job = AnnotationJob(replace(opened, settings=opened.settings.model_copy(update={"decide": decide})))
     scan_task(job)
     annotate_episodes(job, job.plan)
     return job.plan
@@ -39,7 +39,7 @@ def smoke_test(workspace: str, profile: Profile | None = None) -> dict[str, BoxS
     opened = blind_workspace(Workspace.open_or_default(workspace, profile), labelled.blind)
     with tempfile.TemporaryDirectory(prefix="groundmill-smoke-") as lake:
         own = {"lake": lake, "decide": DecideSettings()}  # the user's names and thresholds are for the user's data
-        job = Job(replace(opened, settings=opened.settings.model_copy(update=own)))
+        job = AnnotationJob(replace(opened, settings=opened.settings.model_copy(update=own)))
         scan_task(job)
         annotate_episodes(job, job.plan)
         return score_boxes(labelled.cases(job.lake, job.plan), lambda case: DecideSettings())

@@ -30,7 +30,7 @@ from groundmill.training.data.samples import CAN_BE_MARKED, count_training_sampl
 from groundmill.training.report import write_reconciliation_report
 from groundmill.training.studies import Reconciliation
 from groundmill.util.hashing import digest
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 
 @flow(name="scaffold-specialise-reconcile", persist_result=False)
@@ -109,7 +109,7 @@ def reconcile(
         f"{name} has no held-out question that a rule can mark." for name in names if releases[name] not in marked
     ]
     for note in unscored:
-        say(note)
+        log(note)
     found.notes = list(dict.fromkeys([*unscored, *(note for each in benchmarks for note in each.notes), *stages.notes]))
     path = opened.folder / "reports" / f"reconcile-{digest([each.revision for each in models.values()])[:12]}.html"
     found.report = str(path)

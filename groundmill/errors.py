@@ -46,14 +46,14 @@ class Unreadable(GroundmillError):
     """One episode or camera cannot be read. The reason is recorded and the run goes on."""
 
 
-def brief(error: Exception) -> str:
+def one_line(error: Exception) -> str:
     """One line, fit to be stored as a reason."""
     kind = "" if isinstance(error, GroundmillError) else f"{type(error).__name__}: "
     return kind + printable(" ".join(str(error).split())[:400])
 
 
 @contextmanager
-def costing_one_episode(path: str | None = None) -> Iterator[None]:
+def as_unreadable(path: str | None = None) -> Iterator[None]:
     """File libraries raise all manner of errors on a damaged file, seldom name it, and must not end a run."""
     try:
         yield
@@ -62,12 +62,16 @@ def costing_one_episode(path: str | None = None) -> Iterator[None]:
             raise Unreadable(str(error).removesuffix(".")) from error
         raise
     except Exception as error:
-        raise Unreadable(f"{path} is damaged or cannot be read ({brief(error)})" if path else brief(error)) from error
+        raise Unreadable(
+            f"{path} is damaged or cannot be read ({one_line(error)})" if path else one_line(error)
+        ) from error
 
 
-def may_pass(error: BaseException | None) -> bool:
+def is_transient(error: BaseException | None) -> bool:
     """Whether the operating system, and not the file's content, was at fault."""
     if error is None:
         return False
     is_system_error = type(error).__module__ == "builtins" and isinstance(error, OSError)
-    return (is_system_error and getattr(error, "errno", None) not in (None, errno.EINVAL)) or may_pass(error.__cause__)
+    return (is_system_error and getattr(error, "errno", None) not in (None, errno.EINVAL)) or is_transient(
+        error.__cause__
+    )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from groundmill.errors import BadInput, brief
+from groundmill.errors import BadInput, one_line
 from groundmill.qa_templates.base import Proposal, Subject
 from groundmill.qa_templates.wording import SHIPPED_WORDINGS, check_says, check_wording, expand
 from groundmill.scoring.queries import Query
@@ -54,7 +54,7 @@ def _users_own(path: Path) -> Family:
             for text in texts:
                 check_wording(text)
     except Exception as error:  # whatever the user's own code raises
-        raise BadInput(f"{path} cannot be loaded as a question family: {brief(error)}") from error
+        raise BadInput(f"{path} cannot be loaded as a question family: {one_line(error)}") from error
 
     own_propose, own_wordings = module["propose"], module["WORDINGS"]  # so that no more of it is sent to Ray's workers
 

@@ -74,7 +74,7 @@ class Wording:
         query = self.query
         slots = {"target": self._describe(query), "is": "are" if names.is_plural(query.name or "it") else "is"}
         if query.name and not (query.position or query.size or query.mark):  # which only `target` can say
-            name, plural = (self._qualified(say(query.name), query) for say in (names.spoken, names.plural))
+            name, plural = (self._qualified(log(query.name), query) for log in (names.spoken, names.plural))
             slots |= {"name": name, "plural": plural, "a_name": self._indefinite(query.name, query)}
         if query.where:
             slots["where"] = self._relate(query.where)

@@ -14,13 +14,13 @@ from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.disks import naming_full_disk
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.repair import (
     MAX_COMMITS_REBUILT_UNASKED,
     check_commits,
+    invalidate_downstream,
     is_about_damage,
     set_damage_aside,
-    void_orphans,
 )
 from groundmill.lake.reviewed_images import follow_pictures
 from groundmill.lake.tables import PlannedEpisode, StageResult
@@ -32,16 +32,16 @@ from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary, leave_release_summary
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.cluster import Cluster, holding
+from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.executors.stage_loop import run_decide, run_group, stage_groups
 from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
 from groundmill.tasks.measure import measurements_for
-from groundmill.tasks.planning.plan import Job, with_decide_keys
+from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
 from groundmill.tasks.planning.status import lake_status
 from groundmill.tasks.planning.waves import waves_of
 from groundmill.tasks.reannotation import what_runs_again
 from groundmill.tasks.spreading import OverRay
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 Result = TypeVar("Result")
 # The lake decides what is already done. Prefect's cache knows neither file contents nor model revisions.
@@ -56,18 +56,18 @@ SELECT dataset, episode FROM raw.current WHERE stage = ? AND status != 'failed' 
 """
 
 
-def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
     return isinstance(state.result(raise_on_failure=False), ServerDown | NodeLost)
 
 
 @task(name="scan", **UNCACHED)
-def scan_task(job: Job) -> None:
+def scan_task(job: AnnotationJob) -> None:
     set_damage_aside(job.lake)
     job.scan()
-    void_orphans(job.lake, job.plan)
+    invalidate_downstream(job.lake, job.plan)
 
 
-def rebuilding_damage(lake: Lake, run: Callable[[], Result]) -> Result:
+def retry_after_repair(lake: Lake, run: Callable[[], Result]) -> Result:
     """A shard that has rotted with its size and time intact shows only when it is read. Then `run` runs once more."""
     with lake.in_use():
         try:
@@ -78,18 +78,18 @@ def rebuilding_damage(lake: Lake, run: Callable[[], Result]) -> Result:
         return run()
 
 
-stage_task: Any = task(retries=1, retry_delay_seconds=10, retry_condition_fn=_may_pass, **UNCACHED)(run_group)
+stage_task: Any = task(retries=1, retry_delay_seconds=10, retry_condition_fn=_is_transient, **UNCACHED)(run_group)
 decide_task: Any = task(name="decide", **UNCACHED)(run_decide)
 error_rates_task: Any = task(name="find error rates", **UNCACHED)(measurements_for)
 release_task: Any = task(name="generate, audit and publish", **UNCACHED)(build_release)
 
 
 def annotate_episodes(
-    job: Job, episodes: Sequence[PlannedEpisode], budget: Budget | None = None, max_gpus: int | None = None
+    job: AnnotationJob, episodes: Sequence[PlannedEpisode], budget: Budget | None = None, max_gpus: int | None = None
 ) -> None:
     """Runs whatever is pending for `episodes`, which are some or all of the job's plan."""
     episodes = job.follow_reviews(episodes)
-    results, budget = Results(job.lake, episodes), budget or Budget()
+    results, budget = StageCache(job.lake, episodes), budget or Budget()
     # Only `decide` is sure to need none of an episode's own files.
     pending = [
         planned
@@ -99,12 +99,12 @@ def annotate_episodes(
     stages = frozenset().union(*map(results.stages_to_do, pending))
     job.check_servers([stage for stage in ANNOTATOR_STAGES if stage in stages])
     if again := what_runs_again(job, job.plan):
-        say(again)
+        log(again)
     job.lake.adopt_plan(job.plan)
     total = sum(len(results.stages_to_do(planned)) for planned in pending)
     progress = ProgressArtifact("annotation-progress", f"Annotating {len(pending):,} episodes", total)
     # One job at a time. The second then finds done whatever the first was doing.
-    turn = holding(job.lake.folder / ".annotating.lock", "Another job is annotating into this lake.", budget)
+    turn = wait_for_lock(job.lake.folder / ".annotating.lock", "Another job is annotating into this lake.", budget)
     specs = [
         spec
         for stage, spec in job.specs.items()
@@ -117,7 +117,7 @@ def annotate_episodes(
         Cluster.of(job.workspace, max_gpus, budget, runs_models=bool(specs), models=models) as cluster,
     ):
         if pending:  # again, for what the job before this one has committed meanwhile
-            void_orphans(job.lake, pending)
+            invalidate_downstream(job.lake, pending)
         for listed in waves_of(pending, lambda planned: results.is_done(planned, "keyframes"), budget):
             wave: Sequence[PlannedEpisode] = listed
             # Quoted, or Prefect would search every episode for futures.
@@ -134,13 +134,13 @@ def annotate_episodes(
     progress.finish()
     status = lake_status(job.lake, episodes := job.follow_reviews(episodes))
     if budget.is_spent and status["episodes"]["pending"]:
-        say("The time budget is spent. The next run goes on from here.")
+        log("The time budget is spent. The next run goes on from here.")
     _conclude(status)
     new = {(each.dataset, each.episode) for each in pending if not results.has_failed(each)}
     check_failed_share(job.lake, episodes, job.settings.max_failed_share, new)
 
 
-def void_what_vanished(job: Job, episodes: Sequence[PlannedEpisode], stage: str) -> None:
+def void_what_vanished(job: AnnotationJob, episodes: Sequence[PlannedEpisode], stage: str) -> None:
     """A disk that went away after the scan must not leave "unreadable" under the key of files that are whole."""
     with connect(job.lake, episodes) as database:
         troubled = set(database.execute(_TROUBLED, [stage]).fetchall())
@@ -151,7 +151,7 @@ def void_what_vanished(job: Job, episodes: Sequence[PlannedEpisode], stage: str)
             voids.append(StageResult(dataset, each.episode, stage, each.stage_keys[stage], "void"))
     if voids:
         job.lake.commit({"results": to_rows(voids, StageResult)})
-        say(f"Left for the next run, since their files changed while they were read: {len(voids):,} episodes.")
+        log(f"Left for the next run, since their files changed while they were read: {len(voids):,} episodes.")
 
 
 def _conclude(status: dict[str, Any]) -> None:
@@ -162,7 +162,7 @@ def _conclude(status: dict[str, Any]) -> None:
         cause = f"{first['dataset']} episode {first['episode']}: {first['reason']}" if first else "no episode is listed"
         raise GroundmillError(f"No episode could be {'annotated' if counts['failed'] else 'read'} ({cause}).")
     tally = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-    say(f"Episodes: {tally}." + (" `groundmill status` gives the reasons." if status["problems"] else ""))
+    log(f"Episodes: {tally}." + (" `groundmill status` gives the reasons." if status["problems"] else ""))
 
 
 def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
@@ -171,7 +171,7 @@ def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> 
     if follow_pictures(lake, plan):
         plan = with_decide_keys(plan, lake, settings)
     lake.adopt_plan(plan)
-    void_orphans(lake, plan)
+    invalidate_downstream(lake, plan)
     decide_task(lake, quote(plan), settings, lambda steps: None)
     return plan
 
@@ -188,5 +188,5 @@ def publish_release(
     progress.finish()
     manifest = read_manifest(folder)
     leave_release_summary(manifest, folder)
-    say(f"Release {name}, version {manifest.version}. {manifest.headline()}")
+    log(f"Release {name}, version {manifest.version}. {manifest.headline()}")
     return folder

@@ -21,13 +21,13 @@ import platformdirs
 from filelock import FileLock, Timeout
 
 import groundmill
-from groundmill.errors import BadInput, OutOfTime, brief
+from groundmill.errors import BadInput, OutOfTime, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.sizing import Node
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
 MAX_STORE_BYTES = 2 * 2**30  # the most that Ray takes on macOS
@@ -36,7 +36,7 @@ _AUTH_TOKEN = secrets.token_hex(32)
 
 
 @contextmanager
-def holding(lock_path: Path, who_has_it: str, budget: Budget | None = None, purpose: str = "") -> Iterator[None]:
+def wait_for_lock(lock_path: Path, who_has_it: str, budget: Budget | None = None, purpose: str = "") -> Iterator[None]:
     """Leaves a note of who this is, and of its `purpose`, for any job that has to wait."""
     lock, note = FileLock(lock_path), lock_path.with_suffix(".holder")
     try:
@@ -44,7 +44,7 @@ def holding(lock_path: Path, who_has_it: str, budget: Budget | None = None, purp
     except Timeout:
         with suppress(OSError):
             who_has_it += f" It is {note.read_text('utf-8')}."
-        say(f"{who_has_it} Waiting for it to finish.")
+        log(f"{who_has_it} Waiting for it to finish.")
         try:
             lock.acquire(timeout=max(0, budget.left_s) if budget and math.isfinite(budget.left_s) else -1)
         except Timeout:
@@ -120,13 +120,17 @@ class Cluster:
             try:
                 ray.init(address=address, runtime_env=code, log_to_driver=False, logging_level=logging.ERROR)
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-                raise BadInput(f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {brief(error)}") from error
+                raise BadInput(
+                    f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {one_line(error)}"
+                ) from error
         else:
             # Two embedded Rays would each believe that they have every GPU.
             if self._runs_models:
                 lock = Path(tempfile.gettempdir(), f"groundmill-ray-{getpass.getuser()}.lock")
                 self._cleanup.enter_context(
-                    holding(lock, "Another groundmill job is using this machine's models.", self._budget, self._purpose)
+                    wait_for_lock(
+                        lock, "Another groundmill job is using this machine's models.", self._budget, self._purpose
+                    )
                 )
             with mock.patch.dict(os.environ, self._private_home()):
                 ray.init(

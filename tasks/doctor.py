@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from groundmill.annotators.stage_specs import StageSpec, stage_spec
-from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.lake.commits import Lake
 from groundmill.lake.repair import check_commits, find_damage
 from groundmill.settings.profiles import ANNOTATOR_STAGES
@@ -79,7 +79,7 @@ def _lake_findings(workspace: Workspace) -> Iterator[Finding]:
         lake.storage.delete(probe)
         damage, _ = find_damage(lake)
     except (GroundmillError, OSError) as error:
-        yield Finding("lake", "failed", brief(error))
+        yield Finding("lake", "failed", one_line(error))
         return
     yield Finding("lake", "ok", f"{lake.storage} can be written; {len(lake.commits):,} commits")
     yield from (Finding("lake", "failed", f"{each}. `annotate` rebuilds it.") for each in damage)
@@ -97,7 +97,7 @@ def _each_node(workspace: Workspace, expected: Expectations) -> Iterator[tuple[l
         nodes = cluster_nodes()
         for node, outcome in zip(nodes, on_each(nodes, check_node, expected, max_calls=1), strict=True):
             if isinstance(outcome, Exception):
-                yield [Finding("node", "failed", brief(outcome), node.name)], []
+                yield [Finding("node", "failed", one_line(outcome), node.name)], []
             else:
                 findings, gpus = outcome
                 yield [replace(each, node=node.name) for each in (*findings, _gpus(gpus, node.gpus))], gpus

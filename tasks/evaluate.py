@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from groundmill.annotators.stage_specs import StageSpec
-from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.harness.inference import Batch, precision_here
 from groundmill.evaluation.harness.models import Subject
 from groundmill.models.vlm.chat import Response
@@ -15,7 +15,7 @@ from groundmill.settings.training import Precision
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.sizing import PoolSize, size_pool
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 
 class ChatWorker:
@@ -30,7 +30,7 @@ class ChatWorker:
         try:
             self._model = self._subject.open()
         except Exception as error:  # whatever a checkpoint's library raises
-            return BadInput(f"{self._subject.name} cannot be loaded: {brief(error)}")
+            return BadInput(f"{self._subject.name} cannot be loaded: {one_line(error)}")
         return None
 
     def run(self, batch: Batch) -> dict[str, Response] | GroundmillError:
@@ -39,7 +39,7 @@ class ChatWorker:
         except GroundmillError as error:
             return error
         except Exception as error:
-            return dict.fromkeys(batch, Response(None, failure=brief(error)))
+            return dict.fromkeys(batch, Response(None, failure=one_line(error)))
 
 
 def _precision_of_node() -> Precision:
@@ -84,7 +84,7 @@ class RayAsker:
                 each_bytes = 2 * spec.models[0].size_bytes()
                 fitting = sum(int(node.memory_bytes // each_bytes) for node in nodes)
                 size = size_pool([spec], nodes, max(1, min(most, fitting)))
-            say(f"Asking {subject.name} on {size}")
+            log(f"Asking {subject.name} on {size}")
         arguments = [subject, bool(size.gpu_share)]
         with closing(map_over_pool(ChatWorker, arguments, size, batches, subject.concurrency)) as outcomes:
             for outcome in outcomes:

@@ -9,7 +9,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect, rows
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.settings.schema import Settings
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 DEFAULT_SHARE = 0.1
 # So few say nothing of a share: one bad episode of five must not stop a pilot.
@@ -30,7 +30,7 @@ def check_failed_share(
     """Of all the episodes, and of those that this run was the first to try, which a large lake would hide."""
     listed = Counter(each.dataset for each in episodes)
     for dataset, count in Counter(each.dataset for each in episodes if _is_absent(each)).items():
-        say(f"Dataset {dataset}: {count:,} of its {listed[dataset]:,} episodes are {_ABSENT}, and are left out.")
+        log(f"Dataset {dataset}: {count:,} of its {listed[dataset]:,} episodes are {_ABSENT}, and are left out.")
     with connect(lake, episodes) as database:
         tried = rows(database, _TRIED)
     share = DEFAULT_SHARE if max_share is None else max_share

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from groundmill.annotators.stage_specs import StageSpec, check_reachable
-from groundmill.errors import BadInput, brief
+from groundmill.errors import BadInput, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.tasks.executors.nodes import read_a_byte
@@ -48,7 +48,7 @@ def attempt(check: str, action: Callable[[], str | None], ok: str = "", advice: 
     try:
         return Finding(check, "ok", action() or ok)
     except Exception as error:  # a doctor reports, whatever it meets
-        return Finding(check, "failed", f"{brief(error)} {advice}".strip())
+        return Finding(check, "failed", f"{one_line(error)} {advice}".strip())
 
 
 def gpu_sizes_bytes() -> list[int]:

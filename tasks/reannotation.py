@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 
 _FINISHED = "SELECT dataset, episode, stage, key, models FROM raw.current WHERE status = 'done'"
 # A detector's result without its searches was made before objects were tracked.
@@ -20,7 +20,7 @@ SELECT count(*) FROM (
 _ACCEPTED_FILE = ".upgrade-accepted"
 
 
-def what_runs_again(job: Job, episodes: Sequence[PlannedEpisode]) -> str | None:
+def what_runs_again(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> str | None:
     """Of the model stages of episodes whose files have not changed. Call it before the lake adopts the job's plan."""
     stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
     changed = {
@@ -31,7 +31,7 @@ def what_runs_again(job: Job, episodes: Sequence[PlannedEpisode]) -> str | None:
     }
     if not changed:
         return None
-    results, before, again = Results(job.lake, list(changed.values())), defaultdict[str, set[str]](set), set()
+    results, before, again = StageCache(job.lake, list(changed.values())), defaultdict[str, set[str]](set), set()
     with connect(job.lake, [stored[key] for key in changed]) as database:
         for dataset, episode, stage, _, models in database.execute(_FINISHED).fetchall():
             if stage in job.specs and stage in results.stages_to_do(changed[dataset, episode]):
@@ -49,7 +49,7 @@ def what_runs_again(job: Job, episodes: Sequence[PlannedEpisode]) -> str | None:
     )
 
 
-def hold_an_upgrade(job: Job) -> None:
+def hold_an_upgrade(job: AnnotationJob) -> None:
     """For a run that nobody watches: a night of new default models is for the lake's owner to start."""
     if not (job.lake.folder / _ACCEPTED_FILE).exists() and (count := _untracked_episodes(job)):
         raise GroundmillError(
@@ -59,12 +59,12 @@ def hold_an_upgrade(job: Job) -> None:
         )
 
 
-def accept_an_upgrade(job: Job) -> None:
+def accept_an_upgrade(job: AnnotationJob) -> None:
     if _untracked_episodes(job):
         job.lake.folder.mkdir(parents=True, exist_ok=True)
         (job.lake.folder / _ACCEPTED_FILE).touch()
 
 
-def _untracked_episodes(job: Job) -> int:
+def _untracked_episodes(job: AnnotationJob) -> int:
     with connect(job.lake, job.plan) as database:
         return int(database.execute(_UNTRACKED).fetchall()[0][0])

@@ -11,7 +11,7 @@ from prefect.settings import get_current_settings
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 ON_RELEASE = "fine-tune/on-release"
 
@@ -50,6 +50,6 @@ def trigger_training(deployment: str, release_folder: Path, workspace: Workspace
             f"The release is published, but {deployment} refused a run with `release` and `workspace`: "
             f"{error.response.text[:300]}"
         ) from error
-    say(f"Version {version} is trained by the run {run.name!r} of {deployment}, which is {run.state_name.lower()}.")
+    log(f"Version {version} is trained by the run {run.name!r} of {deployment}, which is {run.state_name.lower()}.")
     if run.state.is_crashed() or run.state.is_failed() or run.state.is_cancelled():
-        say(f"To go on from its last checkpoint: groundmill train {parameters['release']}")
+        log(f"To go on from its last checkpoint: groundmill train {parameters['release']}")

@@ -16,7 +16,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
 from groundmill.settings.private import private_folder
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 _DIED = "Its process ended without a word: it was killed, or the machine went down. What it committed is kept."
 
@@ -62,7 +62,7 @@ def _mark_crashed(run_id: UUID) -> None:
     with get_client(sync_client=True) as client:
         if (run := client.read_flow_run(run_id)).state and not run.state.is_final():
             client.set_flow_run_state(run_id, Crashed(message=_DIED), force=True)
-            say(f"The run {run.name!r} died, and is marked as crashed.")
+            log(f"The run {run.name!r} died, and is marked as crashed.")
 
 
 def is_superseded() -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from groundmill.errors import GroundmillError, brief
+from groundmill.errors import GroundmillError, one_line
 from groundmill.release.spreading import Item, Result
 from groundmill.tasks.cluster import Cluster
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 MAX_FRAMES_IN_DRIVER = 1000  # starting Ray would take as long as it saved
 SPARE_SHARE = 0.5  # of the cores: work that waits its turn, so that none is idle while the driver reads or writes
@@ -31,7 +31,7 @@ class OverRay:
                 raise GroundmillError("the cluster has no free core")
             stored = ray.put(function)
         except Exception as error:  # pickling a user's own family can raise anything
-            say(f"This runs on one core, and not on Ray: {brief(error)}")
+            log(f"This runs on one core, and not on Ray: {one_line(error)}")
             return map(function, items)
         return _in_order(function, stored, items)
 
@@ -49,7 +49,7 @@ def _in_order(function: Callable[[Item], Result], stored_function: Any, items: I
             return ray.get(call)
         except RayError as error:  # a user's family may need a file that only this machine has
             result = function(item)
-            say(f"A batch was done here, since a Ray worker failed: {brief(getattr(error, 'cause', error))}")
+            log(f"A batch was done here, since a Ray worker failed: {one_line(getattr(error, 'cause', error))}")
             return result
 
     # After an error the few calls in flight are left to finish: cancelling one as it ends can abort Ray's driver.

@@ -36,7 +36,7 @@ from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
-from groundmill.tasks.cluster import Cluster, holding
+from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.evaluate import RayAsker
 from groundmill.tasks.executors.ray_train import train_on_ray
 from groundmill.tasks.run_records import recorded_run
@@ -45,7 +45,7 @@ from groundmill.training.job import TrainingJob, recipe_of
 from groundmill.training.report import write_training_report
 from groundmill.training.studies import Scores, TrainedModel
 from groundmill.util.hashing import digest
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 from groundmill.util.text_files import parse_json, read_text
 
 train_task = task(name="train", **UNCACHED)(train_on_ray)
@@ -122,7 +122,7 @@ def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Be
         if benchmark and not needs_judge(benchmark):
             benchmarks.append(replace(benchmark, name=name))
         else:
-            say(f"{name} needs lmms-eval or a judge, and is left to `groundmill eval`.")
+            log(f"{name} needs lmms-eval or a judge, and is left to `groundmill eval`.")
     return benchmarks
 
 
@@ -130,7 +130,7 @@ def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Be
 def turn_to_train(workspace: Workspace) -> Iterator[Cluster]:
     Lake.of(workspace).check_writer()
     (folder := workspace.lake_folder / "trainings").mkdir(parents=True, exist_ok=True)
-    turn = holding(folder / ".lock", "Another run is training from this lake.")
+    turn = wait_for_lock(folder / ".lock", "Another run is training from this lake.")
     with recorded_run(workspace.folder), turn, Cluster.of(workspace) as cluster:
         yield cluster
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from groundmill.annotators.keyframes.stage import extract_frames, picture_problems
 from groundmill.annotators.motion.stage import witness
 from groundmill.annotators.stage_specs import StageFunction, StageSpec, load_stage
-from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown, Unreadable, brief, may_pass
+from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown, Unreadable, is_transient, one_line
 from groundmill.lake.tables import StageResult
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import Replica
@@ -54,7 +54,7 @@ class AnnotatorWorker:
                 self._functions[stage] = load_stage(spec)
             except Exception as error:  # whatever a checkpoint's library raises
                 return BadInput(
-                    f"stages.{stage}: {spec.model or spec.settings.backend} cannot be loaded: {brief(error)}"
+                    f"stages.{stage}: {spec.model or spec.settings.backend} cannot be loaded: {one_line(error)}"
                 )
         return None
 
@@ -100,7 +100,7 @@ class AnnotatorWorker:
                 fatal = error
                 break
             except Exception as error:  # one odd episode must not end a night's work
-                results.append(replace(result, status="failed", reason=brief(error)))
+                results.append(replace(result, status="failed", reason=one_line(error)))
                 is_refused = isinstance(error, Refused)
                 break
             precision = self._specs[stage].precision_here()
@@ -132,10 +132,10 @@ class ReadingWorker:
         except Unreadable as error:
             nothing = EpisodeLabels(labels.dataset, labels.episode)
             return Outcome(
-                nothing, [replace(result, status="failed" if may_pass(error) else "unreadable", reason=str(error))]
+                nothing, [replace(result, status="failed" if is_transient(error) else "unreadable", reason=str(error))]
             )
         except Exception as error:  # a passing fault of the disk or network: the next run tries again
-            return Outcome(labels, [replace(result, status="failed", reason=brief(error))])
+            return Outcome(labels, [replace(result, status="failed", reason=one_line(error))])
         problems = "; ".join(picture_problems(labels)) or None
         if not labels.frames:
             reason = f"no usable picture: {problems or 'the dataset has no camera'}"
@@ -158,6 +158,6 @@ class WitnessWorker:
         try:
             witness(self._sources[labels.dataset], labels)
         except Exception as error:  # one odd episode must not end a night's work
-            result = replace(result, status="failed", reason=brief(error))
+            result = replace(result, status="failed", reason=one_line(error))
         labels.frames = []  # the lake has the pictures already
         return Outcome(labels, [replace(result, seconds=time.monotonic() - started)])

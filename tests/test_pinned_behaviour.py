@@ -13,10 +13,10 @@ from huggingface_hub import constants
 from groundmill.release.manifest import read_manifest
 from groundmill.settings.workspace import Workspace
 from groundmill.simulator.truth import DEMO_DATASET
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.util.hashing import digest
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 PINNED = json.loads(Path(__file__).with_name("pinned.json").read_text())
 RECORDING = {"name": "tabletop", "path": str(DEMO_DATASET), "max_episodes": 1}
@@ -57,8 +57,8 @@ def model_cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("case", SETTINGS)
 def test_stage_keys(case, tmp_path, model_cache):
-    mill = Mill(tmp_path / "workspace", **{"datasets": [RECORDING, LABELLED], "stages": {}} | SETTINGS[case])
-    (job := Job(Workspace.open(mill.folder), download=False)).scan()
+    mill = WorkspaceDriver(tmp_path / "workspace", **{"datasets": [RECORDING, LABELLED], "stages": {}} | SETTINGS[case])
+    (job := AnnotationJob(Workspace.open(mill.folder), download=False)).scan()
     recording, labelled = job.plan
     settings = {"dataset settings": recording.dataset_settings, "annotator settings": recording.annotator_settings}
     assert "not-downloaded" not in str(job.specs)
@@ -68,7 +68,7 @@ def test_stage_keys(case, tmp_path, model_cache):
 @pytest.mark.parametrize("stored", ["format-2", "lake-with-reviews"])
 def test_the_version_of_a_seeded_release(stored, tmp_path):
     """From stored lakes, since decoding and rendering may differ in the last bit from one processor to another."""
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parent / f"stored/{stored}.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     manifest = read_manifest(build(mill, seed=7))

@@ -92,8 +92,8 @@ class _Child:
         return reply
 
 
-def _stop(process: Any, log: IO[bytes]) -> None:
-    with contextlib.suppress(BrokenPipeError), log, process:  # closes the pipes, and waits
+def _stop(process: Any, log_file: IO[bytes]) -> None:
+    with contextlib.suppress(BrokenPipeError), log_file, process:  # closes the pipes, and waits
         process.kill()
 
 

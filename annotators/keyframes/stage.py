@@ -6,7 +6,7 @@ from PIL import Image
 
 from groundmill.annotators.keyframes.from_actions import keyframes_of
 from groundmill.annotators.keyframes.gripper_events import gripper_events
-from groundmill.errors import Unreadable, may_pass
+from groundmill.errors import Unreadable, is_transient
 from groundmill.imaging.frame_encoding import make_frame
 from groundmill.records.labels import ArmPath, DroppedFrame, EpisodeLabels
 from groundmill.records.recording import Recordings
@@ -37,7 +37,7 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                 raise Unreadable(recording.missing_cameras[camera])
             pictures = source.pictures(labels.episode, camera, indices)
         except Unreadable as error:
-            if may_pass(error):
+            if is_transient(error):
                 raise
             pictures = dict.fromkeys(indices, error)
         thumbnails: dict[int, NDArray[np.int16]] = {}

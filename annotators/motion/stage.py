@@ -20,7 +20,7 @@ from groundmill.annotators.motion.regions import Region, Shot, likeness, resized
 from groundmill.annotators.motion.support import supports_of
 from groundmill.annotators.motion.thumbnails import Pixels, Shift, Viewpoint, grown, shrink
 from groundmill.annotators.motion.wrist_camera import watch_from_the_wrist
-from groundmill.errors import Unreadable, may_pass
+from groundmill.errors import Unreadable, is_transient
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import EpisodeLabels, Link, Looks, Movement, RobotRegion
@@ -97,7 +97,7 @@ def _watch(source: Recordings, episode: str, hold: Hold, shots: Sequence[Shot]) 
     try:
         pictures |= _decode(source, episode, before.camera, hold.sampled(before.frame_index) - set(pictures), viewpoint)
     except Unreadable as error:
-        if may_pass(error):
+        if is_transient(error):
             raise
         return Sighting("unreadable")
     pictures = dict(sorted(pictures.items()))

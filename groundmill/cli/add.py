@@ -133,7 +133,7 @@ def add(
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
     from groundmill.sources import open_source, why_no_pictures
     from groundmill.sources.listing import as_found
-    from groundmill.util.progress import say
+    from groundmill.util.progress import log
 
     options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
     dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, complete=complete, **options)
@@ -145,7 +145,7 @@ def add(
     source = open_source(listed)
     episodes = source.episodes()
     if problem := why_no_pictures(source):
-        say(f"Warning: nothing in it can be annotated as it stands: {problem}")
+        log(f"Warning: nothing in it can be annotated as it stands: {problem}")
     dataset = as_found(dataset, source)
     add_dataset(workspace_folder(), dataset)
     profile = Workspace.open().settings.profile
@@ -160,10 +160,10 @@ def add(
 def _add_benchmark(given: "DatasetSettings", listed: "DatasetSettings") -> None:
     from groundmill.release.exclusion import Benchmarks, hash_benchmark
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
-    from groundmill.util.progress import say
+    from groundmill.util.progress import log
 
     if given.max_episodes:
-        say("--max-episodes does not limit a benchmark: all its pictures are hashed. To exclude some, set `episodes`.")
+        log("--max-episodes does not limit a benchmark: all its pictures are hashed. To exclude some, set `episodes`.")
     hashed = hash_benchmark(listed.model_copy(update={"name": given.name}))
     add_dataset(workspace_folder(), given.model_copy(update={"max_episodes": None}), "benchmarks")
     (checked,) = Benchmarks([hashed.hashes]).checked()

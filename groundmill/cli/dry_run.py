@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
 def print_forecast(workspace: "Workspace", as_json: bool) -> None:
     from groundmill.tasks.planning.dry_run import forecast
-    from groundmill.tasks.planning.plan import Job
+    from groundmill.tasks.planning.plan import AnnotationJob
     from groundmill.tasks.reannotation import what_runs_again
 
-    job = Job(workspace, download=False)
+    job = AnnotationJob(workspace, download=False)
     job.scan(hash_new=False)
     found = forecast(job)
     if as_json:

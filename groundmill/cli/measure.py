@@ -41,7 +41,7 @@ def _annotated_blind(
     workspace: "Workspace", path: str, max_images: int | None, format_name: str | None, label_files: Sequence[Path]
 ) -> _Material:
     from groundmill.lake.commits import Lake
-    from groundmill.lake.labels import Results
+    from groundmill.lake.labels import StageCache
     from groundmill.quality.labelled_set import LabelledEpisodes, LabelledSet
 
     dataset = as_listed(dataset_from_options(path, None, None, format=format_name))
@@ -65,7 +65,7 @@ def _annotated_blind(
             )
     elif len(cases) < len(plan):
         notes.append(f"Left out as absent, unreadable or failed: {len(plan) - len(cases):,} of {len(plan):,} images.")
-    return _Material(dataset.name, cases, blind.settings, Results(lake, plan).models, notes)
+    return _Material(dataset.name, cases, blind.settings, StageCache(lake, plan).models, notes)
 
 
 def measure(
@@ -168,7 +168,7 @@ def calibrate(
 
 def _reviewed(workspace: "Workspace") -> _Material:
     from groundmill.lake.commits import Lake
-    from groundmill.lake.labels import Results
+    from groundmill.lake.labels import StageCache
     from groundmill.quality.labelled_set import reviewed_cases
     from groundmill.quality.measurements import REVIEWED
     from groundmill.tasks.planning.plan import stored_plan
@@ -180,4 +180,4 @@ def _reviewed(workspace: "Workspace") -> _Material:
         raise BadInput(
             "No random sample has been reviewed: give a labelled set's PATH, or run `groundmill review send`."
         )
-    return _Material(REVIEWED, cases, workspace.settings, Results(lake, plan).models)
+    return _Material(REVIEWED, cases, workspace.settings, StageCache(lake, plan).models)

@@ -14,10 +14,10 @@ MAX_PRINTED_ROWS = 200
 
 def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
     """Show what is done, pending and failed, and why."""
-    from groundmill.tasks.planning.plan import Job
+    from groundmill.tasks.planning.plan import AnnotationJob
     from groundmill.tasks.planning.status import lake_status
 
-    job = Job(open_workspace(profile), download=False, despite_absent=True)
+    job = AnnotationJob(open_workspace(profile), download=False, despite_absent=True)
     job.scan(hash_new=False)
     found = lake_status(job.lake, job.plan)
     found["absent"] = job.absent

@@ -32,9 +32,9 @@ def open_workspace(profile: ProfileName | None = None) -> "Workspace":
 
 def _check_inputs(workspace: "Workspace") -> None:
     """The flow checks all this too, but only after Prefect has taken seconds to start."""
-    from groundmill.tasks.planning.plan import Job
+    from groundmill.tasks.planning.plan import AnnotationJob
 
-    job = Job(workspace)
+    job = AnnotationJob(workspace)
     if not job.lake.commits:  # a first run is sure to need every server
         job.check_servers()
 

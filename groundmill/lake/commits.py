@@ -23,7 +23,7 @@ from groundmill.lake.marker import Marker, Writer, read_marker, write_marker
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.util.hashing import sha256_bytes
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 # A lake stays at format 1 until it holds a commit that covers others, or a void result.
 FORMAT_VERSION = 2
@@ -172,7 +172,7 @@ class Lake:
             if is_ours:
                 yield
                 return
-        say("`groundmill gc` is at work on this lake. Waiting for it to finish.")
+        log("`groundmill gc` is at work on this lake. Waiting for it to finish.")
         with self._lock(fcntl.LOCK_SH):
             yield
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from pyarrow import fs
 
-from groundmill.errors import BadInput, brief
+from groundmill.errors import BadInput, one_line
 from groundmill.settings.workspace import Workspace
 from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, connect_store
 
@@ -28,7 +28,7 @@ class Storage:
                 if bucket.type == fs.FileType.NotFound:
                     raise OSError("there is no such bucket")
             except (OSError, ValueError) as error:
-                raise BadInput(f"The lake {url} cannot be reached ({brief(error)}). {ADVICE['s3']}") from error
+                raise BadInput(f"The lake {url} cannot be reached ({one_line(error)}). {ADVICE['s3']}") from error
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:

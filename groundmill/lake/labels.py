@@ -27,7 +27,7 @@ def _key_of(planned: PlannedEpisode, table: str) -> str:
     return planned.stage_keys.get("import") or planned.stage_keys.get(_STAGE_OF_TABLE.get(table, ""), "")
 
 
-class Results:
+class StageCache:
     """Which of a plan's stages are finished, as of when this was made, and the labels that they wrote."""
 
     def __init__(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
@@ -86,7 +86,7 @@ class Results:
 
 
 def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[PlannedEpisode]) -> list[EpisodeLabels]:
-    """From `Results.rows`, which can be sent to a machine that has no access to the lake."""
+    """From `StageCache.rows`, which can be sent to a machine that has no access to the lake."""
     labels = [EpisodeLabels(planned.dataset, planned.episode, guesses=planned.guesses) for planned in episodes]
     for table, rows in rows_by_table.items():
         if "image" not in rows.column_names and table == "frames":

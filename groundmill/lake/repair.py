@@ -15,11 +15,11 @@ from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Commit, Lake
 from groundmill.lake.filenames import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.records.labels import STAGES
 from groundmill.util.hashing import sha256_bytes
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 # More than this looks like a lake that is half copied or half mounted, and doing its work again could take weeks.
 MAX_COMMITS_REBUILT_UNASKED = 10
@@ -137,7 +137,7 @@ def set_damage_aside(lake: Lake, *, read_all: bool = False, however_much: bool =
                     "`groundmill review take` again."
                 )
         for each in damage:
-            say(f"The lake is damaged: {each}. It is set aside, and its work is pending again.")
+            log(f"The lake is damaged: {each}. It is set aside, and its work is pending again.")
         plans = [commit_id for commit_id, commit in lake.commits.items() if "plan" in commit.shards]
         if plans and plans[-1] in commit_ids:  # or an older one would count, and `gc` would drop all that it lacks
             commit_ids.update(plans)
@@ -146,9 +146,9 @@ def set_damage_aside(lake: Lake, *, read_all: bool = False, however_much: bool =
     return damage
 
 
-def void_orphans(lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
+def invalidate_downstream(lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
     """A stage that runs again may find other boxes, so what was built on its lost result goes too."""
-    results, after = Results(lake, plan), {}
+    results, after = StageCache(lake, plan), {}
     for planned in (each for each in plan if results.stages_to_do(each)):
         stages = [stage for stage in STAGES if stage in planned.stage_keys]
         later = list(itertools.dropwhile(functools.partial(results.is_done, planned), stages))[1:]

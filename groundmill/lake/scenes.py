@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Scene
 from groundmill.scoring.guesses import guesses_at
@@ -14,13 +14,13 @@ from groundmill.util.hashing import digest
 SCENE_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
 
 
-def read_scenes(results: Results, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:
+def read_scenes(results: StageCache, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:
     for _, scenes in scenes_by_episode(results, episodes, images=images):
         yield from scenes
 
 
 def scenes_by_episode(
-    results: Results, episodes: Sequence[PlannedEpisode], *, images: bool
+    results: StageCache, episodes: Sequence[PlannedEpisode], *, images: bool
 ) -> Iterator[tuple[PlannedEpisode, list[Scene]]]:
     finished = [planned for planned in episodes if results.is_finished(planned)]
     for planned, labels in zip(finished, results.read(finished, SCENE_TABLES, images=images), strict=True):

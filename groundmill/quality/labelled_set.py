@@ -7,7 +7,7 @@ from pathlib import Path
 from groundmill.annotators.decide.reviews import reviewed_truth
 from groundmill.errors import BadInput, Unreadable
 from groundmill.lake.commits import Lake
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.quality.labelled_frames import LabelledFrames, episode_cases
@@ -122,5 +122,5 @@ def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collecti
 
 
 def _annotated(lake: Lake, plan: Sequence[PlannedEpisode]) -> Iterator[EpisodeLabels]:
-    results = Results(lake, plan)
+    results = StageCache(lake, plan)
     return results.read([planned for planned in plan if results.is_done(planned, "verify")], _RAW_TABLES, images=True)

@@ -12,7 +12,7 @@ from groundmill.errors import GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.index import connect, keep_small
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, publish, releases_folder
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
@@ -36,7 +36,7 @@ from groundmill.release.select.validation_images import validation_pictures
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import sha256_file
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 _MODELS_BY_STAGE = """
 SELECT stage, list(DISTINCT model ORDER BY model)
@@ -70,7 +70,7 @@ def build_release(
                 f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
             )
         for warning in licence_warnings(manifest):
-            say(f"Warning: {warning} A recipe's `licences` chooses which to take.")
+            log(f"Warning: {warning} A recipe's `licences` chooses which to take.")
         return _publish(draft, lake.storage, name, manifest.version, spread)
 
 
@@ -89,7 +89,7 @@ def _write_draft(
     with keep_small(connect(lake, taken)) as database:
         funnel, name_counts, pixels = annotation_funnel(database), name_counts_in(database), pixels_in(database)
         models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
-    results = Results(lake, plan)
+    results = StageCache(lake, plan)
     scored_on = validation_pictures(scored) if (scored := scored_release(workspace)) else ()
     admission = Admission(results, plan, recipe, workspace.settings, benchmarks, scored_on)
     asker = Asker(admission, recipe, families, name_counts)

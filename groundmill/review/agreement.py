@@ -16,7 +16,7 @@ from groundmill.errors import BadInput
 from groundmill.records.geometry import Box, iou
 from groundmill.records.review import Review
 from groundmill.review.embeddings import embed
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 
 class LabelAgreement(BaseModel):
@@ -130,7 +130,7 @@ def _caption_agreement(units: Sequence[Sequence[str]]) -> CaptionAgreement:
     try:
         vectors, model = embed([caption for unit in units for caption in unit])
     except BadInput as error:  # the verdicts and the other figures do not need the model
-        say(f"Captions were not compared. {error}")
+        log(f"Captions were not compared. {error}")
         return CaptionAgreement(pairs=pairs)
     by_unit = np.split(vectors, np.cumsum([len(unit) for unit in units])[:-1])
     return CaptionAgreement(pairs=pairs, alpha=krippendorff_alpha(by_unit), model=model)

@@ -10,7 +10,7 @@ from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_THING_IOU
 from groundmill.errors import BadInput
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.records.geometry import Box, iou
 from groundmill.records.labels import EpisodeLabels, Frame
@@ -78,7 +78,7 @@ def items_of(
     frame_ids, episodes = {row[2] for row in chosen}, {row[:2] for row in chosen}
     plan = [planned for planned in lake.plan() if (planned.dataset, planned.episode) in episodes]
     reviews = reviews_by_episode(lake)
-    for labels in Results(lake, plan).read(plan, ("frames", "vocabulary", "objects", "coverage"), images=True):
+    for labels in StageCache(lake, plan).read(plan, ("frames", "vocabulary", "objects", "coverage"), images=True):
         for frame in (each for each in labels.frames if each.frame_id in frame_ids):
             item = Item(
                 id=frame.frame_id,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
 from groundmill.imaging.frame_encoding import JPEG_QUALITY
 from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, Rle
@@ -89,7 +89,7 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
     """Cached, because planning asks several times and the masks take a second to unpack."""
     folder, times_s = _truth_folder(episode), reader.recording.read(episode).timestamps_s.tolist()
     content = reader.files.read(f"{folder}/episode.json")
-    with costing_one_episode(f"{folder}/episode.json"):
+    with as_unreadable(f"{folder}/episode.json"):
         truth = parse_episode(content, Path(folder))
         reasons = _keyframes(truth)
     if truth.num_frames != len(times_s):
@@ -97,7 +97,7 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
     pictures = []
     for key, camera in truth.cameras.items():
         packed = reader.files.read(f"{folder}/{key}.npz")
-        with costing_one_episode(f"{folder}/{key}.npz"):
+        with as_unreadable(f"{folder}/{key}.npz"):
             all_ids, depths_mm = read_view(io.BytesIO(packed), list(reasons))
         for (index, reason), instance_ids, depth_m in zip(reasons.items(), all_ids, depths_mm / 1000, strict=True):
             shot = _Shot(truth, camera, index, instance_ids, camera.back_project(depth_m), all_ids[-1])

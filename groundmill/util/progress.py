@@ -7,7 +7,7 @@ from tqdm import tqdm
 from groundmill.util.printable import printable
 
 
-def say(message: str) -> None:
+def log(message: str) -> None:
     tqdm.write(printable(message), file=sys.stderr)
 
 

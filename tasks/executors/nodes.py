@@ -11,13 +11,13 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from groundmill.errors import GroundmillError, brief
+from groundmill.errors import GroundmillError, one_line
 from groundmill.models.refs import ModelRef, model_files
 from groundmill.sources import Source
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.tasks.executors.sizing import Node
 from groundmill.util.hashing import digest
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 CHUNK_BYTES = 32 * 2**20
 ABANDONED_AFTER_S = 3600
@@ -77,7 +77,7 @@ def send_model(model: ModelRef, nodes: Sequence[Node]) -> list[Node]:
     if not (lacking := [node for node, has in zip(nodes, on_each(nodes, _has, model), strict=True) if has is not True]):
         return list(nodes)
     reached = list(nodes)
-    say(f"Sending {model.name} to {', '.join(node.name for node in lacking)}")
+    log(f"Sending {model.name} to {', '.join(node.name for node in lacking)}")
     draft_id = uuid.uuid4().hex
 
     def tell(function: Callable[..., None], *arguments: object) -> None:
@@ -86,7 +86,7 @@ def send_model(model: ModelRef, nodes: Sequence[Node]) -> list[Node]:
                 lacking.remove(node)
                 reached.remove(node)
             elif error:
-                raise GroundmillError(f"{model.name} could not be sent to {node.name}: {brief(error)}")
+                raise GroundmillError(f"{model.name} could not be sent to {node.name}: {one_line(error)}")
 
     for path in model_files(Path(model.folder())):
         with path.open("rb") as file:

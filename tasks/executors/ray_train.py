@@ -11,14 +11,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from groundmill.errors import GroundmillError, brief
+from groundmill.errors import GroundmillError, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.settings.training import TrainingSettings
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.executors.sizing import Node
 from groundmill.training.job import TrainingJob
 from groundmill.training.merging.job import Merge
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 MAX_CPUS_PER_GPU_RANK = 8
 FOLLOW_EVERY_S = 2.0
@@ -56,7 +56,7 @@ def _ranks_once_free(settings: TrainingSettings, base: ModelRef, cluster: Cluste
         if not ranks.on_gpus or ray.available_resources().get("GPU", 0) >= ranks.count:
             break
         if not number:
-            say(f"Waiting for {ranks} to be free. training.gpus sets how many to use.")
+            log(f"Waiting for {ranks} to be free. training.gpus sets how many to use.")
         time.sleep(LOOK_FOR_GPUS_EVERY_S)
     return ranks
 
@@ -64,7 +64,7 @@ def _ranks_once_free(settings: TrainingSettings, base: ModelRef, cluster: Cluste
 def train_on_ray(job: TrainingJob, cluster: Cluster) -> None:
     cluster.start()
     ranks = _ranks_once_free(job.settings, job.base, cluster)
-    say(f"Training {job.base.name} on release {job.release} with {ranks}, in {job.folder}")
+    log(f"Training {job.base.name} on release {job.release} with {ranks}, in {job.folder}")
     job.folder.mkdir(parents=True, exist_ok=True)
     with _following(job.log_path):
         error = _run_alone(_train, job, ranks) if ranks.count == 1 else _run_with_ray_train(job, ranks)
@@ -95,7 +95,7 @@ def _check_shared(folder: Path) -> None:
 def merge_on_ray(merge: Merge, cluster: Cluster, settings: TrainingSettings) -> None:
     cluster.start()
     ranks = _ranks_once_free(settings.model_copy(update={"packs_per_step": 1}), merge.base, cluster)
-    say(f"Merging by {merge.method} with {ranks}, into {merge.folder}")
+    log(f"Merging by {merge.method} with {ranks}, into {merge.folder}")
     merge.folder.parent.mkdir(parents=True, exist_ok=True)
     if error := _run_alone(_merge, merge, ranks):
         raise error if isinstance(error, GroundmillError) else GroundmillError(f"Merging stopped: {error}")
@@ -127,7 +127,7 @@ def _run_alone(function: Callable[[Any, str], None], job: object, ranks: Ranks) 
         ray.get(running)
     except RayError as error:
         cause = getattr(error, "cause", error)
-        return cause if isinstance(cause, GroundmillError) else RuntimeError(brief(cause))
+        return cause if isinstance(cause, GroundmillError) else RuntimeError(one_line(cause))
     except BaseException:
         # It would keep its GPU. Never after it has returned: cancelling a task as it ends can abort Ray's driver.
         ray.cancel(running, force=True)
@@ -176,15 +176,15 @@ def _following(log_path: Path) -> Iterator[None]:
     """Shows what the first rank writes, from whichever machine it is on."""
     log_path.touch()
     finished = threading.Event()
-    with log_path.open(encoding="utf-8") as log:
-        log.seek(0, os.SEEK_END)
+    with log_path.open(encoding="utf-8") as log_file:
+        log_file.seek(0, os.SEEK_END)
 
         def follow() -> None:
             is_over = False
             while not is_over:
                 is_over = finished.wait(FOLLOW_EVERY_S)
-                for line in log.readlines():
-                    say(line.rstrip())
+                for line in log_file.readlines():
+                    log(line.rstrip())
 
         (follower := threading.Thread(target=follow, daemon=True)).start()
         try:

@@ -11,7 +11,7 @@ from groundmill.annotators.decide.stage import decide
 from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import GroundmillError, ServerDown
 from groundmill.lake.commits import Lake
-from groundmill.lake.labels import LabelWriter, Results
+from groundmill.lake.labels import LabelWriter, StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.records.labels import STAGE_TABLES, STAGES
@@ -21,9 +21,9 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.sizing import Node, size_pool
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.worker import AnnotatorWorker, Outcome, ReadingWorker, WitnessWorker, Work
-from groundmill.util.progress import progress_bar, say
+from groundmill.util.progress import log, progress_bar
 
 ATTEMPTS_AFTER_CRASH = 2
 MAX_SERVED_FAILURES_IN_A_ROW = 10  # then it is the server, and not the episodes
@@ -32,7 +32,7 @@ MIN_EPISODES_EACH_TO_QUEUE = 4  # with fewer, one actor's queue could hold what 
 Advance = Callable[[int], None]  # told how many stage results were just finished
 
 
-def stage_groups(job: Job) -> list[tuple[str, ...]]:
+def stage_groups(job: AnnotationJob) -> list[tuple[str, ...]]:
     """The stages before `decide`. Neighbours with a model in common share actors, and so its image features."""
     groups: list[tuple[str, ...]] = [("import",), ("keyframes",)]
     previous: StageSpec | None = None
@@ -50,7 +50,7 @@ def _stages_before(stage: str) -> Sequence[str]:
     return STAGES[: STAGES.index(stage)] if stage in STAGES else ()
 
 
-def _pending(results: Results, episodes: Sequence[PlannedEpisode], group: Sequence[str]) -> list[PlannedEpisode]:
+def _pending(results: StageCache, episodes: Sequence[PlannedEpisode], group: Sequence[str]) -> list[PlannedEpisode]:
     earlier = _stages_before(group[0])
     return [
         planned
@@ -60,7 +60,7 @@ def _pending(results: Results, episodes: Sequence[PlannedEpisode], group: Sequen
     ]
 
 
-def _runs_in_driver(job: Job, episodes: Sequence[PlannedEpisode], stage: str) -> bool:
+def _runs_in_driver(job: AnnotationJob, episodes: Sequence[PlannedEpisode], stage: str) -> bool:
     if stage == "witness":  # it has nothing to do for a single picture
         videos = [planned for planned in episodes if stage in planned.stage_keys and planned.length != 1]
         return len(videos) <= MAX_VIDEOS_WITNESSED_IN_DRIVER
@@ -68,7 +68,7 @@ def _runs_in_driver(job: Job, episodes: Sequence[PlannedEpisode], stage: str) ->
 
 
 def run_group(
-    job: Job,
+    job: AnnotationJob,
     cluster: Cluster,
     episodes: Sequence[PlannedEpisode],
     group: Sequence[str],
@@ -79,7 +79,7 @@ def run_group(
     in_place = _runs_in_driver(job, episodes, group[0])
     is_served = any(spec.vllm or spec.settings.urls for stage, spec in job.specs.items() if stage in group)
     for attempt in range(ATTEMPTS_AFTER_CRASH):
-        results = Results(job.lake, unanswered)
+        results = StageCache(job.lake, unanswered)
         if budget.is_spent or not (pending := _pending(results, unanswered, group)):
             return
         pending.sort(key=results.has_failed)
@@ -121,9 +121,9 @@ def run_group(
 
 
 def _outcomes(
-    job: Job,
+    job: AnnotationJob,
     cluster: Cluster | None,
-    results: Results,
+    results: StageCache,
     pending: Sequence[PlannedEpisode],
     group: Sequence[str],
     budget: Budget,
@@ -155,7 +155,7 @@ def _outcomes(
     # After a crash, one episode at a time, so that only the guilty one is failed.
     threads = specs[0].vllm.episodes_at_once if specs and specs[0].vllm and not attempt else 1
     size = size_pool(specs, nodes, math.ceil(len(pending) / threads), cluster.max_gpus)
-    say(f"{' + '.join(needed)}: {len(pending):,} episode{'s' * (len(pending) != 1)} on {size}")
+    log(f"{' + '.join(needed)}: {len(pending):,} episode{'s' * (len(pending) != 1)} on {size}")
     at_once = min(len(pending), size.replicas * threads)
     queued = int(not attempt and len(pending) >= MIN_EPISODES_EACH_TO_QUEUE * at_once)
     with closing(map_over_pool(worker_class, arguments, size, work(), threads, queued)) as outcomes:
@@ -179,12 +179,12 @@ def _nodes_for(
     for name, source in sources.items():
         nodes = nodes_that_read(source, [each.episode for each in pending if each.dataset == name], nodes)
     if not nodes:
-        say("No node of the cluster can read these datasets, so the driver reads them.")
+        log("No node of the cluster can read these datasets, so the driver reads them.")
     return nodes
 
 
 def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: Settings, advance: Advance) -> None:
-    results = Results(lake, episodes)
+    results = StageCache(lake, episodes)
     settings.decide.check_models(results.models)
     pending, reviews = _pending(results, episodes, ["decide"]), reviews_by_episode(lake)
     pending.sort(key=results.stored_at)

@@ -14,8 +14,8 @@ from groundmill.sources import open_source, why_no_pictures
 from groundmill.sources.files.base import FolderFiles
 from groundmill.sources.listing import as_found
 from groundmill.tasks.planning.out_of_reach import STILL_BEING_WRITTEN
-from groundmill.tasks.planning.plan import Job, with_decide_keys
-from groundmill.util.progress import say
+from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
+from groundmill.util.progress import log
 
 _GIVEN_UP = """
 SELECT dataset, episode FROM raw.current
@@ -49,10 +49,10 @@ def list_new_datasets(workspace: Workspace) -> list[str]:
                 raise BadInput(problem)
             add_dataset(workspace.folder, as_found(dataset, source))
         except (GroundmillError, OSError) as error:
-            say(f"{folder} is not added yet: {error}")
+            log(f"{folder} is not added yet: {error}")
         else:
             names.add(name)
-            say(f"Added {folder} as {name} ({source.format}).")
+            log(f"Added {folder} as {name} ({source.format}).")
     return [f"The watched folder {each} does not exist." for each in watched if not each.is_dir()]
 
 
@@ -61,7 +61,7 @@ def _files_of(folder: Path) -> dict[str, tuple[int, int] | None]:
     return {path: files.stat(path) for path in files.find()}
 
 
-def hold_back_growing(job: Job) -> None:
+def hold_back_growing(job: AnnotationJob) -> None:
     """Looks a second time at each new or changed episode, and changes the job's plan where its files have moved on."""
     known = {(each.dataset, each.episode): each for each in job.lake.plan() if each.stage_keys}
     fresh = [
@@ -85,15 +85,15 @@ def hold_back_growing(job: Job) -> None:
     plan = [held_back(each) if (each.dataset, each.episode) in growing else each for each in job.plan]
     job.plan = with_decide_keys(plan, job.lake, job.settings)
     if growing:
-        say(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
+        log(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
 
 
-def worth_trying(job: Job, episodes: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
+def worth_trying(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
     """Or one episode that always fails would load the models every night."""
     with connect(job.lake, episodes) as database:
         given_up = set(database.execute(_GIVEN_UP, [job.settings.backfill.max_attempts]).fetchall())
     if given_up:
-        say(f"Not tried again, having failed too often: {len(given_up):,} episodes. `groundmill annotate` tries them.")
+        log(f"Not tried again, having failed too often: {len(given_up):,} episodes. `groundmill annotate` tries them.")
     return [
         each
         for each in episodes

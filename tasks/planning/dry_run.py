@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from pydantic import BaseModel
 
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import STAGE_TABLES
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 
 # Of a stage's latest results, those of today's models first.
 _PACE = """
@@ -35,9 +35,9 @@ class Forecast(BaseModel):
     seconds: float | None  # None until every pending stage has run here once
 
 
-def forecast(job: Job) -> Forecast:
+def forecast(job: AnnotationJob) -> Forecast:
     stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
-    results, because, stages = Results(job.lake, job.plan), defaultdict[str, Counter[str]](Counter), []
+    results, because, stages = StageCache(job.lake, job.plan), defaultdict[str, Counter[str]](Counter), []
     for planned in job.plan:
         for stage in results.stages_to_do(planned):
             because[stage][_why(planned, stored.get((planned.dataset, planned.episode)), stage)] += 1

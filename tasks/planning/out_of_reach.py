@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.lake.commits import Lake
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import EpisodeLabels, Frame
 from groundmill.sources import Source
@@ -31,7 +31,9 @@ def with_those_out_of_reach(
     if not suspects:
         return list(scanned)
     listed = set(source.reader.episodes())
-    for before, labels in zip(suspects, Results(lake, suspects).read(suspects, ["frames"], images=False), strict=True):
+    for before, labels in zip(
+        suspects, StageCache(lake, suspects).read(suspects, ["frames"], images=False), strict=True
+    ):
         if not labels.frames:
             continue
         if before.episode in now:
@@ -52,7 +54,7 @@ def with_those_out_of_reach(
 
 def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame], is_read_alike: bool) -> str | None:
     try:
-        with costing_one_episode():
+        with as_unreadable():
             if isinstance(source, LabelledSource):
                 source.import_into(EpisodeLabels(source.reader.settings.name, episode))
                 return None

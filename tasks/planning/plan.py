@@ -24,7 +24,7 @@ from groundmill.sources.selection import filter_episodes
 from groundmill.tasks.keys import annotator_hash, decide_identity, stage_keys
 from groundmill.tasks.planning.out_of_reach import with_those_out_of_reach
 from groundmill.util.hashing import digest
-from groundmill.util.progress import progress_bar, say
+from groundmill.util.progress import log, progress_bar
 
 _CHOOSING_SETTINGS = {
     "name",
@@ -39,7 +39,7 @@ _CHOOSING_SETTINGS = {
 }
 
 
-class Job:
+class AnnotationJob:
     """A workspace's datasets, models and lake. Making one checks them all, and writes only servers' probes."""
 
     def __init__(self, workspace: Workspace, *, download: bool = True, despite_absent: bool = False) -> None:
@@ -152,13 +152,13 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
     for dataset in settings.datasets:
         stored = {planned.episode: planned for planned in everything if planned.dataset == dataset.name}
         if not stored:
-            say(f"Dataset {dataset.name} has not been annotated, and is left out.")
+            log(f"Dataset {dataset.name} has not been annotated, and is left out.")
         if {planned.dataset_settings for planned in stored.values()} - {None, _dataset_hash(dataset)}:
             raise BadInput(f"The settings of dataset {dataset.name} have changed: run `groundmill annotate` first.")
         readable = {episode for episode, planned in stored.items() if not planned.unreadable}
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
     if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, annotator_hash(settings)}:
-        say("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
+        log("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
     return with_decide_keys(_doubting_old_recordings(plan), lake, settings)
 
 
@@ -166,7 +166,7 @@ def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpis
     """A plan that records no format is from before guesses were recorded, so any of them may have been made."""
     if not (old := {each.dataset for each in plan if "keyframes" in each.stage_keys and not each.format}):
         return list(plan)
-    say(
+    log(
         f"Until `groundmill annotate` has recorded what is guessed about {', '.join(sorted(old))}, "
         "no question is asked that could rest on a guess."
     )

@@ -21,7 +21,7 @@ from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade, wh
 from tests import stand_ins
 from tests.conftest import REPOSITORY
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def code_in(page, language):
@@ -77,7 +77,7 @@ def test_a_result_knows_its_precision(specs):
 
 
 def test_a_model_that_no_node_takes_is_not_run_in_the_driver(tmp_path):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
     job, cluster = mill.annotate_in_process(until="vocabulary"), SimpleNamespace(start=list, nodes_for=lambda _: [])
     with pytest.raises(GroundmillError, match="No node of the cluster can run detect"):
         run_group(job, cluster, job.plan, ("detect",), Budget(), lambda steps: None)
@@ -87,7 +87,9 @@ def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, mon
     (tmp_path / "red_things.py").write_text(code_in("docs/own-backend.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
     stages = stand_ins.STAGES | YAML(typ="safe").load(code_in("docs/own-backend.md", "yaml"))["stages"]
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), stages=stages, keyframes={"budget": 1})
+    mill = WorkspaceDriver(
+        tmp_path / "workspace", write_lerobot(tmp_path / "discs"), stages=stages, keyframes={"budget": 1}
+    )
     job = mill.annotate_in_process()
     assert mill.sql("SELECT DISTINCT name FROM detections") == [("cup",)]
     assert what_runs_again(job, job.plan) is None
@@ -102,7 +104,7 @@ def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, mon
 
 
 def test_a_backfill_does_not_start_on_a_lake_of_the_earlier_annotators_by_itself(tmp_path, monkeypatch):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules["groundmill.records.labels"].STAGE_TABLES, "detect", ("detections",))
         job = mill.annotate_in_process()

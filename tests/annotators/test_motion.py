@@ -10,7 +10,7 @@ from groundmill.annotators.motion import agreement
 from groundmill.annotators.motion.stage import witness
 from groundmill.errors import Unreadable
 from groundmill.imaging import masks
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import read_scenes, scenes_of
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import GripperEvent, Turn
@@ -24,7 +24,7 @@ from groundmill.tasks.executors.stage_loop import run_decide, run_group
 from groundmill.tasks.planning.plan import stored_plan
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.motion_fixtures import FRONT, SIDE, Episode
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 GRASP, RELEASE = 12, 28
 
@@ -224,7 +224,7 @@ def test_a_damaged_video_costs_only_the_movement():
 
 
 def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up_without_ray(tmp_path):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
     job = mill.annotate_in_process(until="verify")
     older = [{stage: key for stage, key in each.stage_keys.items() if stage != "witness"} for each in job.plan]
     job.lake.adopt_plan([replace(each, stage_keys=keys) for each, keys in zip(job.plan, older, strict=True)])
@@ -232,11 +232,13 @@ def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up_witho
     plan = stored_plan(job.lake, Workspace.open(mill.folder).settings)
     job.lake.adopt_plan(plan)
     run_decide(job.lake, plan, job.settings, lambda steps: None)
-    scenes = list(read_scenes(Results(job.lake, plan), plan, images=False))
+    scenes = list(read_scenes(StageCache(job.lake, plan), plan, images=False))
     assert all(scene.objects and not scene.tracks for scene in scenes) and scenes
 
     job.lake.adopt_plan(job.plan)
-    assert {Results(job.lake, job.plan).stages_to_do(each) for each in job.plan} == {frozenset({"witness", "decide"})}
+    assert {StageCache(job.lake, job.plan).stages_to_do(each) for each in job.plan} == {
+        frozenset({"witness", "decide"})
+    }
     run_group(job, None, job.plan, ("witness",), Budget(), lambda steps: None)  # with no cluster to start
     run_decide(job.lake, job.plan, job.settings, lambda steps: None)
-    assert all(scene.tracks for scene in read_scenes(Results(job.lake, job.plan), job.plan, images=False))
+    assert all(scene.tracks for scene in read_scenes(StageCache(job.lake, job.plan), job.plan, images=False))

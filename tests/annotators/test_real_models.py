@@ -10,14 +10,14 @@ from groundmill.simulator.truth import DEMO_DATASET, load_truth
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import completion, scripted_server
 from tests.support.tiny_models import save_tiny_grounding_dino, save_tiny_sam3
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_cpu_profile_finds_and_names_what_the_simulator_put_there(tmp_path, prefect_url):
     dataset = {"name": "sim", "path": str(DEMO_DATASET), "max_episodes": 1}
-    mill = Mill(tmp_path, prefect_url=prefect_url, datasets=[dataset], keyframes={"budget": 1}, stages={})
+    mill = WorkspaceDriver(tmp_path, prefect_url=prefect_url, datasets=[dataset], keyframes={"budget": 1}, stages={})
     mill.run("release", "1.5m")
 
     truth = load_truth()[0]
@@ -69,7 +69,7 @@ def test_the_gpu_profile_runs_on_tiny_random_weights(tmp_path, prefect_url):
         stages = {"detect": {"model": "../dino"}, "segment": {"model": "../sam3"}, "recognise": {"model": "../sam3"}}
         stages |= {stage: {"urls": [server.url]} for stage in ("vocabulary", "verify")}
         root = write_lerobot(tmp_path / "discs", 1)
-        mill = Mill(
+        mill = WorkspaceDriver(
             tmp_path / "w", root, prefect_url=prefect_url, profile="gpu", keyframes={"budget": 1}, stages=stages
         )
         assert "segment + recognise" in mill.run("release", "1.5m").stderr

@@ -7,12 +7,12 @@ import pytest
 from tests import stand_ins
 from tests.support.lerobot_writer import CAMERAS, GRASP, LENGTH, RELEASE, TASKS, write_lerobot
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture
 def mill(tmp_path):
-    return Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
+    return WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
 
 
 def reasons(inspected):

@@ -12,14 +12,14 @@ from groundmill.evaluation.harness.options import Protocol
 from tests.conftest import wait_until
 from tests.support.evaluations import evaluate, looking, number_asked, write_pointing_benchmark
 from tests.support.scripted_server import scripted_server
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 KEY = "sk-made-up-0123456789abcdef"
 
 
 def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path, prefect_url):
-    mill, may_go_on = Mill(tmp_path / "workspace", prefect_url=prefect_url), threading.Event()
+    mill, may_go_on = WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url), threading.Event()
     mill.environment["MY_KEY"] = KEY
     data = write_pointing_benchmark(tmp_path / "data", 20)
 
@@ -50,7 +50,7 @@ def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path,
 
 def test_smolvlm_replies_the_same_in_process_and_behind_a_server(tmp_path, real_server, shared_data):
     name, url = real_server
-    mill, benchmarks = Mill(tmp_path / "workspace"), {"roboafford": shared_data / "benchmarks/roboafford"}
+    mill, benchmarks = WorkspaceDriver(tmp_path / "workspace"), {"roboafford": shared_data / "benchmarks/roboafford"}
     for model in ({"name": name}, {"name": f"openai:{name}", "url": url}):
         evaluate(
             mill.folder, benchmarks, model=model, protocol=Protocol(temperature=0, limit=3, max_tokens=24), batch_size=1
@@ -69,4 +69,4 @@ def test_smolvlm_replies_the_same_in_process_and_behind_a_server(tmp_path, real_
     ],
 )
 def test_bad_usage(tmp_path, arguments, message):
-    assert message in Mill(tmp_path).run("eval", *arguments, status=2).stderr
+    assert message in WorkspaceDriver(tmp_path).run("eval", *arguments, status=2).stderr

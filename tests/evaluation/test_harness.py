@@ -22,14 +22,14 @@ from tests.evaluation import test_public_benchmarks as public
 from tests.planted_copies import encoded
 from tests.support.evaluations import SUBSETS, evaluate, looking, number_asked, served, write_pointing_benchmark
 from tests.support.scripted_server import completion, scripted_server
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 from tests.test_lmms import ERQA, run  # noqa: F401  (a fixture)
 
 
 @pytest.fixture
 def mill(tmp_path, monkeypatch):
     monkeypatch.setattr(retrying, "BACK_OFF_S", 0)
-    return Mill(tmp_path / "workspace")
+    return WorkspaceDriver(tmp_path / "workspace")
 
 
 @pytest.fixture

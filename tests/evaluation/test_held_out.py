@@ -124,7 +124,7 @@ ABSENT = AnswerKey("point", SIZE, may_decline=True, words="none")
         (LINE, "[[0, 100]]", 0, True),
         (SHORT_LINE, str([[17, 100]] * 8), 0, True),
         (ABSENT, " None.\n", 1, True),
-        (ABSENT, "I cannot say", 0, False),
+        (ABSENT, "I cannot log", 0, False),
         (ABSENT, "[[1, 2]]", 0, True),
         (AnswerKey("count", SIZE, words="2"), "<think>3?</think> **2**.", 1, True),
         (AnswerKey("count", SIZE, words="2"), "-2", 0, False),

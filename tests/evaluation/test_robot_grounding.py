@@ -29,7 +29,7 @@ from tests.support.labelled_sets import write_json
 from tests.support.lerobot_writer import SIZE, write_lerobot
 from tests.support.releases import build
 from tests.support.replies import CONVENTIONS, rewritten
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 TABLETOP = Path(groundmill.__file__).parent / "demo_data" / "tabletop"
 STILLS = ("3-5", "4", "a[1]", "a1")  # the first and third, read as patterns, would take the others too
@@ -62,7 +62,7 @@ def by_group(benchmark, reply):
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
     """Both episodes' first instants, and the benchmark of episode 0. All five instants take five times as long."""
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path_factory.mktemp("sim"), datasets=[{"name": "sim", "path": str(TABLETOP), "format": "simulator"}]
     )
     with pytest.MonkeyPatch.context() as patch:
@@ -88,7 +88,7 @@ def stills(tmp_path):
     categories = [{"id": 1, "name": "bowl"}, {"id": 2, "name": "apple"}]
     content = {"info": {"complete": True}, "images": images, "annotations": annotations, "categories": categories}
     write_json(root / "instances.json", content)
-    mill = Mill(tmp_path / "mill", root)
+    mill = WorkspaceDriver(tmp_path / "mill", root)
     mill.annotate_in_process()
     return mill
 
@@ -175,7 +175,7 @@ def test_a_benchmark_never_changes_and_bad_input_writes_nothing(stills):
 
 def test_recordings_stay_out_and_reviews_make_a_reviewed_truth(tmp_path):
     write_lerobot(tmp_path / "arm")
-    mill = Mill(tmp_path / "mill", tmp_path / "arm", keyframes={"budget": 1})
+    mill = WorkspaceDriver(tmp_path / "mill", tmp_path / "arm", keyframes={"budget": 1})
     mill.annotate_in_process()
     assert load_robot_grounding(held(mill, "raw", "arm", episodes="0"), None).truth_origin == "model-labelled"
     assert released(mill)[1] == {"1"}

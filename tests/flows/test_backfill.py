@@ -14,23 +14,23 @@ from groundmill.models.refs import ModelRef
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.cluster import holding
+from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.doctor import examine
 from groundmill.tasks.executors import stage_loop
 from groundmill.tasks.node_checks import Expectations, findings_here, versions
 from groundmill.tasks.planning import backfill, waves
 from groundmill.tasks.planning.dry_run import forecast
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.worker import AnnotatorWorker
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture
 def mill(tmp_path):
-    return Mill(
+    return WorkspaceDriver(
         tmp_path / "workspace", write_lerobot(tmp_path / "discs"), backfill={"watch": "../incoming", "settle_s": 0}
     )
 
@@ -51,7 +51,7 @@ def test_only_whole_new_datasets_are_listed(mill, tmp_path, monkeypatch, capsys)
 
 @pytest.mark.parametrize("version", ["v2.1", "v3.0"])
 def test_an_episode_that_is_still_being_written_is_left_for_the_next_run(tmp_path, monkeypatch, version):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2, version))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2, version))
     mill.annotate_in_process()
     write_lerobot(tmp_path / "discs", 3, version)
     video = max((tmp_path / "discs/videos").rglob("*.mp4"))
@@ -94,7 +94,11 @@ def test_a_streak_of_failures_stops_a_served_stage_once_and_not_for_ever(mill, m
 
 
 def test_the_budget_covers_the_wait_for_another_job(tmp_path):
-    with holding(tmp_path / "lock", ""), pytest.raises(OutOfTime), holding(tmp_path / "lock", "", Budget(1e-5)):
+    with (
+        wait_for_lock(tmp_path / "lock", ""),
+        pytest.raises(OutOfTime),
+        wait_for_lock(tmp_path / "lock", "", Budget(1e-5)),
+    ):
         pytest.fail("both hold it")
 
 
@@ -143,7 +147,7 @@ def test_a_backfill_and_a_release_at_once_on_a_damaged_lake(mill, tmp_path, pref
 
 def test_a_dry_run_says_what_a_change_invalidates_and_how_long_it_takes(mill, tmp_path):
     def dry_run():
-        job = Job(Workspace.open(mill.folder), download=False)
+        job = AnnotationJob(Workspace.open(mill.folder), download=False)
         job.scan(hash_new=False)
         return forecast(job)
 
@@ -189,6 +193,6 @@ def test_a_node_with_another_torch_or_too_small_a_gpu_fails(tmp_path):
 
 @pytest.mark.slow
 def test_the_smoke_test_fails_annotators_that_load_and_cannot_see(tmp_path, prefect_url):
-    found = Mill(tmp_path, prefect_url=prefect_url).json("doctor", "--smoke", status=1)
+    found = WorkspaceDriver(tmp_path, prefect_url=prefect_url).json("doctor", "--smoke", status=1)
     assert [each["check"] for each in found["findings"] if each["status"] == "failed"] == ["smoke"]
     assert found["smoke"]["proposed"]["recall"]["judged"] == 20  # five objects in each of four frames

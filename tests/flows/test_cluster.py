@@ -12,7 +12,7 @@ from tests.conftest import REPOSITORY
 from tests.support.kill_harness import VICTIMS, arena
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import can_hide_folders, ray_head
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +23,7 @@ def test_two_nodes_and_a_lake_on_s3_give_the_embedded_release(tmp_path, prefect_
     folder = tmp_path / "workspace"
     verify = {"backend": "tests.stand_ins:WeightReader", "model": "weights", "gpu_share": 0.5}
     stages = stand_ins.STAGES | {"verify": verify}
-    mill = Mill(folder, write_lerobot(folder / "discs", 3), prefect_url=prefect_url, stages=stages)
+    mill = WorkspaceDriver(folder, write_lerobot(folder / "discs", 3), prefect_url=prefect_url, stages=stages)
     stand_ins.write_weights(folder / "weights", padding_bytes=40 * 2**20)  # more than one chunk
     embedded = Path(mill.run("release", "1.5m").stdout.strip()).parent.name
 

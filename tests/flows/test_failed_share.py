@@ -11,7 +11,7 @@ from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
 from tests.support.coco_sets import write_coco
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_the_share(tmp_path, counts, max_share, new, message):
 
 
 def test_absent_pictures_are_counted_aloud_and_stop_a_release_that_lacks_most(tmp_path, capsys):
-    mill = Mill(tmp_path / "workspace", write_coco(tmp_path / "set", 12))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "set", 12))
 
     def check_without(count):
         for number in range(count):
@@ -60,7 +60,7 @@ def test_absent_pictures_are_counted_aloud_and_stop_a_release_that_lacks_most(tm
 
 @pytest.mark.slow
 def test_nothing_is_published_from_a_lake_that_lost_most_episodes(tmp_path, prefect_url):
-    mill = Mill(tmp_path / "workspace", write_coco(tmp_path / "set", 10), prefect_url=prefect_url)
+    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "set", 10), prefect_url=prefect_url)
     for number in range(9):
         os.truncate(tmp_path / f"set/images/{number}.png", 10)
     mill.annotate_in_process()

@@ -23,14 +23,14 @@ from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.trainings import weights_of
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
 def mill(tmp_path_factory, prefect_url):
     folder = tmp_path_factory.mktemp("training")
     training = {"model": save_tiny_vlm("idefics3", folder / "base").name, "packs_per_step": 2, "epsilon": 1e-4}
-    mill = Mill(
+    mill = WorkspaceDriver(
         folder / "workspace",
         write_lerobot(folder / "discs", 2),
         write_lerobot(folder / "held", 4),

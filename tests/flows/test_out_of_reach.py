@@ -10,15 +10,15 @@ import pytest
 from groundmill.cli import queries
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.gc import collect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.files.base import FolderFiles
 from groundmill.tasks.annotate import void_what_vanished
 from groundmill.tasks.planning import backfill
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from tests.support.coco_sets import write_coco
 from tests.support.lerobot_writer import CAMERAS, picture, write_lerobot, write_video
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 OBJECTS = "FROM objects ORDER BY ALL"
 
@@ -50,14 +50,14 @@ def truncate(folder):
 
 
 def annotated(tmp_path, write):
-    mill = Mill(tmp_path / "workspace", write(tmp_path / "set"), keyframes={"budget": 2})
+    mill = WorkspaceDriver(tmp_path / "workspace", write(tmp_path / "set"), keyframes={"budget": 2})
     mill.annotate_in_process()
     return mill
 
 
 def night(mill):
     """As far as the plan."""
-    job = Job(Workspace.open(mill.folder), despite_absent=True)
+    job = AnnotationJob(Workspace.open(mill.folder), despite_absent=True)
     job.scan()
     job.lake.adopt_plan(job.plan)
     return job
@@ -89,7 +89,7 @@ def test_labels_outlast_an_outage_and_a_gc(tmp_path, write, part, fault):
     folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
     kept.rename(folder)
     job = night(mill)
-    assert not any(map(Results(job.lake, job.plan).stages_to_do, job.plan))
+    assert not any(map(StageCache(job.lake, job.plan).stages_to_do, job.plan))
     assert mill.sql("SELECT DISTINCT status, reason FROM episodes") == [("done", None)]
 
 
@@ -133,7 +133,7 @@ def test_an_episode_that_is_being_written_again_keeps_its_labels_meanwhile(tmp_p
 
 
 def test_a_disk_that_goes_after_the_scan_leaves_episodes_pending(tmp_path, monkeypatch):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "set"))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "set"))
     job = mill.scanned_job()
     monkeypatch.setattr(mill, "scanned_job", lambda: job)
     unmount(tmp_path / "set/videos")

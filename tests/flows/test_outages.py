@@ -24,17 +24,17 @@ from groundmill.errors import OutOfTime
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks import artifacts, run_records
 from groundmill.tasks.budget import Budget
-from groundmill.tasks.cluster import Cluster, holding
+from groundmill.tasks.cluster import Cluster, wait_for_lock
 from tests.conftest import wait_until
 from tests.support.coco_sets import write_coco
 from tests.support.ray_cluster import is_alive
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture
 def mill(tmp_path):
-    return Mill(tmp_path / "workspace", write_coco(tmp_path / "set"), backfill={"settle_s": 0})
+    return WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "set"), backfill={"settle_s": 0})
 
 
 def waiting_run(mill, log):
@@ -48,7 +48,7 @@ def waiting_run(mill, log):
 
 def turn_of(mill):
     (mill.folder / "lake").mkdir()
-    return holding(mill.folder / "lake/.annotating.lock", "")
+    return wait_for_lock(mill.folder / "lake/.annotating.lock", "")
 
 
 @pytest.mark.slow
@@ -74,7 +74,7 @@ def test_the_next_run_marks_a_killed_one_as_crashed_and_waits_for_no_models_that
     with turn_of(mill), waiting_run(mill, tmp_path / "log") as process:
         process.send_signal(signal.SIGKILL)
     (record,) = (mill.folder / ".groundmill").glob("*.run")
-    with holding(Path(os.environ["TMPDIR"], f"groundmill-ray-{getpass.getuser()}.lock"), ""):
+    with wait_for_lock(Path(os.environ["TMPDIR"], f"groundmill-ray-{getpass.getuser()}.lock"), ""):
         said = mill.run("annotate", "--backfill", "--max-hours", 0.05).stderr
     assert "Episodes: 2 done." in said and "Waiting" not in said
     with temporary_settings({PREFECT_API_URL: prefect_url}), get_client(sync_client=True) as client:

@@ -15,7 +15,7 @@ from tests import stand_ins
 from tests.conftest import wait_until
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
 from tests.support.scripted_server import completion, scripted_server
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -24,7 +24,7 @@ OBJECTS = "FROM objects ORDER BY object_id"
 
 @pytest.fixture
 def mill(tmp_path, prefect_url):
-    return Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3), prefect_url=prefect_url)
+    return WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3), prefect_url=prefect_url)
 
 
 def served_verifier(server):
@@ -62,7 +62,7 @@ def test_only_what_changed_runs_again(mill):
 
 
 def test_a_killed_run_resumes_to_the_same_rows_and_leaves_no_ray(mill, tmp_path):
-    undisturbed = Mill(tmp_path / "undisturbed", tmp_path / "discs")
+    undisturbed = WorkspaceDriver(tmp_path / "undisturbed", tmp_path / "discs")
     undisturbed.annotate_in_process()
     mill.environment["STAND_IN_FAULT"] = "hang 2"
     with mill.start("annotate", stderr=subprocess.DEVNULL) as process:
@@ -90,7 +90,7 @@ def test_bad_episodes_are_recorded_and_the_run_goes_on(tmp_path, prefect_url):
     (root / "data/chunk-000/episode_000001.parquet").write_bytes(b"PAR1 and no footer")
     for camera, episode in ((0, 2), (1, 2), (0, 3)):
         (root / f"videos/chunk-000/{CAMERAS[camera]}/episode_00000{episode}.mp4").write_bytes(b"\0" * 100)
-    mill = Mill(tmp_path / "workspace", root, prefect_url=prefect_url, max_failed_share=0.7)
+    mill = WorkspaceDriver(tmp_path / "workspace", root, prefect_url=prefect_url, max_failed_share=0.7)
     mill.environment["STAND_IN_FAULT"] = "raise 4,crash 5"
     assert Path(mill.run("release", "1.5m").stdout.strip()).is_file()  # Ray's word on the crash is not on stdout
     expected = [
@@ -129,7 +129,7 @@ def test_a_server_that_goes_down_fails_the_run_and_rejects_no_box(mill):
 def test_a_pilot_on_the_embedded_default_contacts_only_loopback(tmp_path):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
-    mill, trace = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3)), tmp_path / "trace"
+    mill, trace = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3)), tmp_path / "trace"
     strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-s", "0", "-o", str(trace)]
     report = Path(mill.run("annotate", "--sample", 1, prefix=strace).stdout.strip())
     assert report.read_text().count("data:image/jpeg") == 5

@@ -19,7 +19,7 @@ from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import is_alive
 from tests.support.scripted_server import unused_port
 from tests.support.tiny_vlms import save_tiny_vlm
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -27,7 +27,9 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder, port = tmp_path_factory.mktemp("served"), unused_port()
-    mill = Mill(folder / "workspace", write_lerobot(folder / "discs"), backfill={"cron": "30 3 1 1 *", "settle_s": 0})
+    mill = WorkspaceDriver(
+        folder / "workspace", write_lerobot(folder / "discs"), backfill={"cron": "30 3 1 1 *", "settle_s": 0}
+    )
     mill.environment["PREFECT_HOME"] = str(folder / "prefect")
     (mill.folder / "1.5m").touch()  # Prefect cuts a deployment's name at the dot if a file has that name
     (mill.folder / ".env").write_text("MINE=1")
@@ -133,13 +135,13 @@ def test_the_schedule_fires_and_a_cancel_in_the_ui_leaves_no_process_and_loses_n
     run = api(served, f"deployments/{nightly}/create_flow_run")
     wait_until(lambda: api(served, f"flow_runs/{run['id']}", method="GET")["state_type"] == "COMPLETED", "the next run")
     assert [line for line in served.take_log() if line.startswith("detect")] == ["detect 2"]
-    undisturbed = Mill(served.folder.parent / "undisturbed", served.folder.parent / "discs")
+    undisturbed = WorkspaceDriver(served.folder.parent / "undisturbed", served.folder.parent / "discs")
     undisturbed.annotate_in_process()
     assert served.sql("FROM objects ORDER BY ALL") == undisturbed.sql("FROM objects ORDER BY ALL")
 
 
 def test_deploy_registers_on_a_work_pool_whose_worker_then_runs_a_flow(tmp_path, prefect_url):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), prefect_url=prefect_url)
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), prefect_url=prefect_url)
     mill.url = prefect_url.removesuffix("/api")
     mill.annotate_in_process()
     assert "no work pool 'team'" in mill.run("deploy", "--work-pool", "team", status=2).stderr

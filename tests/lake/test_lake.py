@@ -9,7 +9,7 @@ from pycocotools import mask as coco_mask
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.records.labels import STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.files.base import FolderFiles
@@ -17,7 +17,7 @@ from groundmill.tasks.planning.plan import stored_plan
 from groundmill.tasks.worker import ReadingWorker, Work
 from tests import stand_ins
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 CONTRACT = {
     "episodes": "dataset, episode, instruction, status, reason",
@@ -30,21 +30,21 @@ CONTRACT = {
 
 @pytest.fixture
 def mill(tmp_path):
-    mill = Mill(tmp_path / "it's [a] work*space", write_lerobot(tmp_path / "discs"))
+    mill = WorkspaceDriver(tmp_path / "it's [a] work*space", write_lerobot(tmp_path / "discs"))
     mill.annotate_in_process()
     return mill
 
 
 def pending(mill):
     job = mill.scanned_job()
-    results = Results(job.lake, job.plan)
+    results = StageCache(job.lake, job.plan)
     to_do = {each.episode: results.stages_to_do(each) for each in job.plan}
     return {episode: [stage for stage in STAGES if stage in stages] for episode, stages in to_do.items() if stages}
 
 
 @pytest.mark.parametrize("view", CONTRACT)
 def test_an_empty_lake_has_the_views_and_is_not_created_by_reading(tmp_path, view):
-    assert Mill(tmp_path).sql(f"SELECT {CONTRACT[view]} FROM {view}") == []
+    assert WorkspaceDriver(tmp_path).sql(f"SELECT {CONTRACT[view]} FROM {view}") == []
     assert not (tmp_path / "lake").exists()
 
 
@@ -62,7 +62,10 @@ def test_work_done_twice_shows_once(mill):
     before = mill.sql("FROM objects ORDER BY ALL"), mill.sql("FROM frames ORDER BY ALL")
     job = mill.annotate_in_process()
     assert (mill.sql("FROM objects ORDER BY ALL"), mill.sql("FROM frames ORDER BY ALL")) == before
-    assert [len(each.frames) for each in Results(job.lake, job.plan).read(job.plan, ["frames"], images=False)] == [5, 5]
+    assert [len(each.frames) for each in StageCache(job.lake, job.plan).read(job.plan, ["frames"], images=False)] == [
+        5,
+        5,
+    ]
 
 
 def test_a_shard_that_no_commit_names_is_ignored(mill):
@@ -75,7 +78,7 @@ def test_a_shard_from_before_a_column_existed_reads_with_its_default(mill):
     (shard,) = (mill.folder / "lake/tables/objects").iterdir()
     pq.write_table(pq.read_table(shard).drop_columns(["kind", "attributes"]), shard)
     job = mill.scanned_job()
-    labels = next(Results(job.lake, job.plan).read(job.plan, ["objects"], images=False))
+    labels = next(StageCache(job.lake, job.plan).read(job.plan, ["objects"], images=False))
     assert {(each.kind, each.attributes) for each in labels.objects} == {("thing", ())}
 
 
@@ -153,7 +156,7 @@ def test_an_unchanged_episode_is_not_read_again(mill, monkeypatch):
 
 
 def test_a_passing_disk_error_is_tried_again(tmp_path, monkeypatch):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", storage="image"))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", storage="image"))
     job = mill.scanned_job()
 
     def stale(*_):

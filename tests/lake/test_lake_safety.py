@@ -12,7 +12,7 @@ from groundmill.lake.gc import collect
 from groundmill.lake.repair import set_damage_aside
 from tests.lake.test_upkeep import filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def mill(original, tmp_path, monkeypatch):
     """A copy of a workspace with its lake inside writes to that copy, with no more ado."""
-    mill = Mill(shutil.copytree(original.folder, tmp_path / "workspace"), **original.settings)
+    mill = WorkspaceDriver(shutil.copytree(original.folder, tmp_path / "workspace"), **original.settings)
     monkeypatch.chdir(mill.folder)
     return mill
 
@@ -130,9 +130,9 @@ def write_to(mill):
 
 
 def hand_over_twice(tmp_path, monkeypatch, lake):
-    first = Mill(tmp_path / "first", write_lerobot(tmp_path / "discs", 1), lake=lake)
+    first = WorkspaceDriver(tmp_path / "first", write_lerobot(tmp_path / "discs", 1), lake=lake)
     job, before = first.annotate_in_process(), rows_of(first)
-    second = Mill(tmp_path / "second", write_lerobot(tmp_path / "others", 1), lake=lake)
+    second = WorkspaceDriver(tmp_path / "second", write_lerobot(tmp_path / "others", 1), lake=lake)
     monkeypatch.chdir(second.folder)
     for write in (second.annotate_in_process, operating.gc, lambda: write_to(second)):
         with pytest.raises(BadInput, match=f"is written by the workspace {first.folder}"):
@@ -165,16 +165,16 @@ def test_and_so_on_s3(tmp_path, monkeypatch, s3_lake):
 
 
 def test_a_moved_workspace_is_the_same_one_and_a_copy_is_not(tmp_path):
-    write_to(first := Mill(tmp_path / "first", lake="../lake"))
+    write_to(first := WorkspaceDriver(tmp_path / "first", lake="../lake"))
     with pytest.raises(BadInput, match="is written by"):
-        write_to(Mill(shutil.copytree(first.folder, tmp_path / "copy"), lake="../lake"))
-    write_to(Mill(first.folder.rename(tmp_path / "moved"), lake="../lake"))
+        write_to(WorkspaceDriver(shutil.copytree(first.folder, tmp_path / "copy"), lake="../lake"))
+    write_to(WorkspaceDriver(first.folder.rename(tmp_path / "moved"), lake="../lake"))
     assert json.loads((tmp_path / "lake/lake.json").read_text())["writer"]["folder"] == str(tmp_path / "moved")
 
 
 def test_a_lake_from_before_writers_goes_to_a_workspace_that_lists_its_datasets(mill, tmp_path):
     (mill.folder / "lake/lake.json").write_text('{"format_version": 1}')
     with pytest.raises(BadInput, match="holds the dataset discs"):
-        write_to(Mill(tmp_path / "other", lake=str(mill.folder / "lake")))
+        write_to(WorkspaceDriver(tmp_path / "other", lake=str(mill.folder / "lake")))
     write_to(mill)
     assert lake_of(mill).marker().writer.folder == str(mill.folder)

@@ -9,7 +9,7 @@ import pytest
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.gc import collect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import find_release
 from groundmill.lake.repair import find_damage
 from groundmill.lake.scenes import read_scenes
@@ -22,17 +22,17 @@ from groundmill.training.loop import train
 from tests.support.evaluations import evaluate
 from tests.support.lerobot_writer import identify
 from tests.support.trainings import CPU
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def test_a_workspace_of_format_1(tmp_path):
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     lake = Lake.of(Workspace.open(tmp_path))
     counts = {view: mill.sql(f"SELECT count(*) FROM {view}")[0][0] for view in ("episodes", "frames", "objects", "qa")}
     assert counts == {"episodes": 2, "frames": 2, "objects": 5, "qa": 32}
-    scenes = list(read_scenes(Results(lake, lake.plan()), lake.plan(), images=True))
+    scenes = list(read_scenes(StageCache(lake, lake.plan()), lake.plan(), images=True))
     assert [identify(scene.frames[0].picture()) for scene in scenes] == [(0, 0, 0), (1, 0, 0)]
     assert [each.label for each in scenes[0].objects] == ["banana", "cup", "cup"]
     audit = audit_release(find_release(lake.storage, "1.5m"))
@@ -40,7 +40,7 @@ def test_a_workspace_of_format_1(tmp_path):
 
 
 def test_a_workspace_with_a_release_of_format_2(tmp_path):
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "stored/format-2.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     assert mill.sql("SELECT count(*), count(DISTINCT family) FROM qa") == [(37, 9)]
@@ -49,7 +49,7 @@ def test_a_workspace_with_a_release_of_format_2(tmp_path):
 
 
 def test_a_merged_and_repaired_lake_of_format_2_with_a_benchmark_and_an_evaluation(tmp_path):
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "stored/lake-format-2.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     views = ("episodes", "frames", "objects", "replies", "marks", "evaluations")
@@ -60,7 +60,7 @@ def test_a_merged_and_repaired_lake_of_format_2_with_a_benchmark_and_an_evaluati
 
 
 def test_a_lake_with_reviews_and_no_recorded_writer_has_every_value_before_and_after_gc(tmp_path):
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "stored/lake-with-reviews.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     written = json.loads((tmp_path / "views.json").read_text())  # by the version that wrote the lake

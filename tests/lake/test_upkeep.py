@@ -12,19 +12,19 @@ from groundmill.errors import BadInput, DamagedLake, GroundmillError
 from groundmill.lake import gc, repair
 from groundmill.lake.commits import Lake
 from groundmill.lake.gc import DAY_S, collect
-from groundmill.lake.labels import LabelWriter, Results
+from groundmill.lake.labels import LabelWriter, StageCache
 from groundmill.lake.releases import find_release
-from groundmill.lake.repair import find_damage, set_damage_aside, void_orphans
+from groundmill.lake.repair import find_damage, invalidate_downstream, set_damage_aside
 from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import StageResult
 from groundmill.records.labels import STAGES
 from groundmill.release.audit import audit_release
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.annotate import rebuilding_damage
+from groundmill.tasks.annotate import retry_after_repair
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import OWN_MOUNTS, can_hide_folders
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 VIEWS = ("episodes", "frames", "detections", "segments", "verdicts", "objects", "coverage")
 
@@ -40,7 +40,7 @@ def lake_of(mill):
 
 def filled(tmp_path, **settings):
     """With a commit for each episode and stage, as many nights would leave."""
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2), **settings)
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2), **settings)
     mill.annotate_in_process(commit_each=True)
     return mill
 
@@ -77,8 +77,8 @@ def test_a_damaged_shard_is_named_and_only_its_episode_is_rebuilt(mill, capsys, 
     set_damage_aside(lake_of(mill))
     assert str(shard) in capsys.readouterr().err
     job = mill.scanned_job()
-    void_orphans(job.lake, job.plan)
-    results = Results(job.lake, job.plan)
+    invalidate_downstream(job.lake, job.plan)
+    results = StageCache(job.lake, job.plan)
     assert [results.stages_to_do(each) for each in job.plan] == [set(STAGES[STAGES.index(first_again) :]), set()]
     mill.annotate_in_process()
     assert rows_of(mill) == before
@@ -93,14 +93,16 @@ def test_rot_that_leaves_no_trace_is_found_when_it_is_read(mill):
     with pytest.raises(DamagedLake, match="has changed"):
         collect(job.lake, 0)
     assert (
-        rebuilding_damage(job.lake, lambda: len(list(read_scenes(Results(job.lake, job.plan), job.plan, images=True))))
+        retry_after_repair(
+            job.lake, lambda: len(list(read_scenes(StageCache(job.lake, job.plan), job.plan, images=True)))
+        )
         == 5
     )
 
 
 def test_a_job_that_was_reading_a_shard_that_is_set_aside_fails_and_does_not_miss_its_rows(mill):
     job = mill.scanned_job()
-    results = Results(job.lake, job.plan)
+    results = StageCache(job.lake, job.plan)
     first_shard(mill, "objects").unlink()
     set_damage_aside(job.lake)
     with pytest.raises(DamagedLake, match="Run it again"):
@@ -135,13 +137,13 @@ def test_what_earlier_settings_built_on_a_lost_result_goes_too(mill):
     with LabelWriter((job := mill.scanned_job()).lake) as writer:
         writer.add(StageResult("discs", "0", "verify", "another verifier's key", "done"), None)
     first_shard(mill, "detections").unlink()
-    set_damage_aside(job.lake), void_orphans(job.lake, job.plan)
+    set_damage_aside(job.lake), invalidate_downstream(job.lake, job.plan)
     assert mill.sql("SELECT DISTINCT episode FROM raw.standing WHERE stage = 'verify'") == [("1",)]
 
 
 def test_a_reader_that_holds_no_lock_follows_its_rows_into_the_merged_shards(mill):
     job = mill.scanned_job()
-    scenes = list(read_scenes(results := Results(job.lake, job.plan), job.plan, images=True))
+    scenes = list(read_scenes(results := StageCache(job.lake, job.plan), job.plan, images=True))
     assert collect(lake_of(mill), 0).files_removed
     assert list(read_scenes(results, job.plan, images=True)) == scenes
 
@@ -192,7 +194,7 @@ def test_gc_drops_a_removed_episode_only_after_a_while_and_its_releases_still_op
 
 def test_gc_beside_a_job_takes_nothing_that_the_job_holds(mill):
     job = mill.scanned_job()
-    scenes = list(read_scenes(results := Results(job.lake, job.plan), job.plan, images=True))
+    scenes = list(read_scenes(results := StageCache(job.lake, job.plan), job.plan, images=True))
     lake_of(mill).adopt_plan(job.plan[:1])  # as another job might
     (mill.folder / f"lake/commits/{9:020d}-0000beef.started").touch()
     (in_flight := mill.folder / f"lake/tables/frames/{9:020d}-0000beef.parquet").touch()
@@ -237,7 +239,7 @@ def test_on_s3(tmp_path, s3_lake, monkeypatch):
 
 @pytest.mark.parametrize("command", [["annotate"], ["release", "1.5m"], ["gc"], ["status"], ["sql", "SELECT 1"]])
 def test_a_lake_of_a_newer_format_is_refused_untouched(tmp_path, command):
-    mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1))
     (mill.folder / "lake").mkdir()
     (mill.folder / "lake/lake.json").write_text('{"format_version": 3}')
     assert "has format 3" in mill.run(*command, status=2).stderr
@@ -268,4 +270,4 @@ def test_a_full_disk_is_named_and_costs_nothing_that_was_committed(mill, tmp_pat
     said = subprocess.check_output(command, text=True).split()
     assert (int(said[0]), "No space left on device, writing to the lake" in " ".join(said)) == (errno.ENOSPC, True)
     assert 0 < int(said[-1]) < 16
-    assert rows_of(Mill(tmp_path / "small", tmp_path / "discs", lake="kept")) == rows_of(mill)
+    assert rows_of(WorkspaceDriver(tmp_path / "small", tmp_path / "discs", lake="kept")) == rows_of(mill)

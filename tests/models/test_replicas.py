@@ -17,7 +17,7 @@ from tests.conftest import REPOSITORY, wait_until
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import is_alive
 from tests.support.tiny_vlms import save_tiny_vlm
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def program(path, script):
@@ -40,7 +40,9 @@ def test_the_users_arguments_come_last_and_a_stage_with_urls_starts_nothing(tmp_
         "0.45",
         "4096",
     ]
-    Mill(tmp_path, profile="gpu", vllm={"command": "bin/vllm"}, stages={"verify": {"urls": "http://127.0.0.1:1/v1"}})
+    WorkspaceDriver(
+        tmp_path, profile="gpu", vllm={"command": "bin/vllm"}, stages={"verify": {"urls": "http://127.0.0.1:1/v1"}}
+    )
     own, served = (stage_spec(Workspace.open(tmp_path), stage, download=False) for stage in ("vocabulary", "verify"))
     assert (own.vllm.command, own.settings.urls, own.settings.gpu_share) == (str(tmp_path / "bin/vllm"), (), 1)
     assert (served.vllm, served.loads_weights) == (None, False)
@@ -79,7 +81,7 @@ def test_a_stage_starts_its_replica_asks_it_and_stops_it(tmp_path, prefect_url):
     command = program(
         tmp_path / "vllm", f"""exec '{sys.executable}' '{REPOSITORY}/tests/support/vllm_stand_in.py' "$@" """
     )
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path / "workspace", write_lerobot(tmp_path / "discs"), prefect_url=prefect_url, keyframes={"budget": 1}
     )
     mill.annotate_in_process(until="segment")

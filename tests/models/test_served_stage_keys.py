@@ -2,12 +2,12 @@
 
 from groundmill.annotators.stage_specs import stage_spec
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from tests import stand_ins
 from tests.models.test_served_weights import nowhere, weights
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import scripted_server
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def test_only_other_weights_change_a_served_stages_key(tmp_path):
@@ -16,16 +16,16 @@ def test_only_other_weights_change_a_served_stages_key(tmp_path):
 
     with scripted_server(nowhere) as server:
         stages = stand_ins.STAGES | {"verify": {"model": "Qwen/Qwen3.5-9B", "urls": [server.url]}}
-        mill = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1), stages=stages)
+        mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1), stages=stages)
         server.weights, workspace = weights(noise=0.1), Workspace.open(mill.folder)
         # As in a lake that has no record of the server's weights yet.
-        assert Job(workspace).specs["verify"] == stage_spec(workspace, "verify", download=False)
+        assert AnnotationJob(workspace).specs["verify"] == stage_spec(workspace, "verify", download=False)
         first = keys()
         assert keys() == first
         server.weights = weights(0.4, noise=0.1)
         second = keys()
         assert {stage for stage in first if first[stage] != second[stage]} == {"verify", "witness", "decide"}
         server.probes.clear()
-        assert Job(workspace, download=False).specs["verify"].model.revision.startswith("served-")
+        assert AnnotationJob(workspace, download=False).specs["verify"].model.revision.startswith("served-")
         assert server.probes == []
     assert keys() == second  # the server is down

@@ -16,7 +16,7 @@ from groundmill.settings.workspace import Workspace
 from tests.models.test_apis import PATHS, said
 from tests.support.evaluations import evaluate, looking, served, write_pointing_benchmark
 from tests.support.scripted_server import completion, scripted_server
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def weights(shift=0.0, noise=0.0, only_pictures=False):
@@ -40,7 +40,7 @@ def nowhere(request):
 @pytest.fixture
 def mill(tmp_path, monkeypatch):
     monkeypatch.setattr(retrying, "BACK_OFF_S", 0)
-    return Mill(tmp_path / "workspace")
+    return WorkspaceDriver(tmp_path / "workspace")
 
 
 @pytest.fixture

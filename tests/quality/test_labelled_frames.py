@@ -9,7 +9,7 @@ from groundmill.quality.labelled_set import LabelledEpisodes
 from groundmill.quality.metrics import score_boxes
 from groundmill.settings.schema import DatasetSettings, DecideSettings
 from tests.support.lerobot_writer import CAMERAS, LAYOUTS, RADIUS, SIZE, write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def write_labels(path, *images, scale=1):
@@ -37,7 +37,7 @@ def write_labels(path, *images, scale=1):
 @pytest.fixture(scope="module")
 def annotated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("labelled-frames")
-    mill = Mill(folder / "workspace", root := write_lerobot(folder / "discs"), keyframes={"budget": 3})
+    mill = WorkspaceDriver(folder / "workspace", root := write_lerobot(folder / "discs"), keyframes={"budget": 3})
     return DatasetSettings(name="discs", path=str(root)), mill.annotate_in_process()
 
 

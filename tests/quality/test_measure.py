@@ -14,7 +14,7 @@ from groundmill.release.recipe import Recipe
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.measure import measurements_for
 from tests.support.lerobot_writer import LAYOUTS, RADIUS, SIZE, picture, write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def release(mill, **recipe):
 def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_path, prefect_url, monkeypatch):
     monkeypatch.setattr("groundmill.release.error_rates.MIN_JUDGED", 8)
     recordings, labelled = write_lerobot(tmp_path / "recordings"), write_discs(tmp_path / "discs")
-    mill = Mill(tmp_path / "workspace", recordings, prefect_url=prefect_url, keyframes={"budget": 2})
+    mill = WorkspaceDriver(tmp_path / "workspace", recordings, prefect_url=prefect_url, keyframes={"budget": 2})
     mill.annotate_in_process()
     with pytest.raises(GroundmillError, match="too little was measured"):
         release(mill, families=["count"], min_accuracy=0.5)
@@ -78,7 +78,7 @@ def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_
 
 
 def test_a_dataset_with_no_labels_is_refused(tmp_path):
-    result = Mill(tmp_path / "workspace").run("measure", write_lerobot(tmp_path / "recordings"), status=2)
+    result = WorkspaceDriver(tmp_path / "workspace").run("measure", write_lerobot(tmp_path / "recordings"), status=2)
     assert "has no labels to measure against" in result.stderr
 
 

@@ -20,13 +20,13 @@ from groundmill.release.select.balance import is_negative, pairing_key
 from groundmill.scoring.queries import Query
 from tests.support.lerobot_writer import SIZE, write_lerobot
 from tests.support.releases import build, tampered
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
 def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
-    mill = Mill(folder / "workspace", write_lerobot(folder / "discs", 4), keyframes={"budget": 3})
+    mill = WorkspaceDriver(folder / "workspace", write_lerobot(folder / "discs", 4), keyframes={"budget": 3})
     mill.annotate_in_process()
     return mill
 
@@ -37,7 +37,7 @@ def published(mill):
 
 
 def test_a_copied_release_audits_without_its_lake(published, tmp_path):
-    result = Mill(tmp_path).json("audit", shutil.copytree(published, tmp_path / "copy"))
+    result = WorkspaceDriver(tmp_path).json("audit", shutil.copytree(published, tmp_path / "copy"))
     assert (result["passed"], result["answers_checked"]) == (True, read_manifest(published).counts.answers)
 
 
@@ -187,7 +187,7 @@ def test_a_failed_audit_exits_with_1(published, tmp_path):
     folder = shutil.copytree(published, tmp_path / "copy")
     content = json.loads((folder / "manifest.json").read_text())
     (folder / "manifest.json").write_text(json.dumps(content | {"version": "0" * 12}))
-    assert Mill(tmp_path).json("audit", folder, status=1)["faults_by_check"] == {"version": 1}
+    assert WorkspaceDriver(tmp_path).json("audit", folder, status=1)["faults_by_check"] == {"version": 1}
 
 
 def test_a_release_that_fails_its_audit_is_not_published(mill, monkeypatch):

@@ -19,7 +19,7 @@ from tests.release.test_exclusion import photo
 from tests.support.coco_sets import write_coco
 from tests.support.evaluations import write_pointing_benchmark
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def checkpoint(folder, **groundmill):
@@ -35,7 +35,7 @@ def mill(tmp_path, index_cache):
     dataset = write_coco(tmp_path / "set", 3)
     for number in range(3):
         photo(number).resize((40, 30)).save(dataset / f"images/{number}.png")
-    mill = Mill(tmp_path / "workspace", dataset, training={"model": checkpoint(tmp_path / "base")})
+    mill = WorkspaceDriver(tmp_path / "workspace", dataset, training={"model": checkpoint(tmp_path / "base")})
     shutil.copytree(write_pointing_benchmark(mill.folder / "unseen", 2), mill.folder / "seen")
     Image.open(dataset / "images/0.png").resize((200, 100), Image.Resampling.LANCZOS).save(
         mill.folder / "seen/images/0.png"

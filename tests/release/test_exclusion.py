@@ -25,7 +25,7 @@ from groundmill.sources.files.hub import HUB_PREFIX
 from groundmill.util.hashing import sha256_bytes
 from tests.planted_copies import COPIES, cropped, encoded, frame_of, turned_with_tag
 from tests.support import lerobot_writer
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(autouse=True)
@@ -232,7 +232,7 @@ def test_what_cannot_be_read_stops_a_release_until_it_is_mended(tmp_path):
     ],
 )
 def test_a_benchmark_that_would_let_copies_pass_stops_a_release(tmp_path, workspace, contents, message):
-    Mill(workspace, benchmarks=[{"name": "bench", "path": str(write(tmp_path / "bench", contents))}])
+    WorkspaceDriver(workspace, benchmarks=[{"name": "bench", "path": str(write(tmp_path / "bench", contents))}])
     with pytest.raises(BadInput, match=message):
         load_benchmarks(Workspace.open())
 
@@ -245,7 +245,7 @@ def test_the_benchmarks_that_models_are_scored_on_are_kept_out(workspace):
     (workspace / "lake/benchmarks/kitchen").mkdir(parents=True)
     pq.write_table(pa.table({"image": [jpeg(3)]}), workspace / "lake/benchmarks/kitchen/images.parquet")
     listed = {"RoboAfford": "public", "question-file": "own/q.jsonl", "robot-grounding": None, "held-out": "1.5m"}
-    mill = Mill(workspace, evaluation={"benchmarks": listed})
+    mill = WorkspaceDriver(workspace, evaluation={"benchmarks": listed})
     benchmarks = load_benchmarks(Workspace.open())
     assert seeds_matched(benchmarks) == [0, 1, 2, 3]
     assert [each.name for each in benchmarks.checked()] == ["kitchen", "question-file", "roboafford"]
@@ -258,7 +258,9 @@ def test_the_benchmarks_that_models_are_scored_on_are_kept_out(workspace):
 
 
 def test_a_benchmark_with_no_folder_is_kept_out_by_its_hub_copy(workspace):
-    Mill(workspace, evaluation={"benchmarks": {"avg-7": None, "where2place": "./mine", "sharerobot-trajectory": None}})
+    WorkspaceDriver(
+        workspace, evaluation={"benchmarks": {"avg-7": None, "where2place": "./mine", "sharerobot-trajectory": None}}
+    )
     paths = {each.name: each.path for each in scored_benchmarks(Workspace.open())}
     assert (len(paths), paths["where2place"]) == (7, str(workspace / "mine"))
     assert paths["roboafford"] == f"{HUB_PREFIX}tyb197/RoboAfford-Eval"

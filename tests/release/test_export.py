@@ -19,7 +19,7 @@ from groundmill.release.audit import audit_release
 from groundmill.release.export import EXPORTERS, export_release
 from groundmill.release.export.chat import Trl, as_text
 from tests.support.builders import box_mask, thing
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 from tests.support.written_releases import format_1_release, picture, scene_of, turn, write_release
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -323,7 +323,7 @@ def test_a_frame_id_cannot_leave_the_folder(stored, tmp_path):
 
 
 def test_the_command_finds_a_release_by_name(stored):
-    mill = Mill(stored.parents[3])
+    mill = WorkspaceDriver(stored.parents[3])
     assert "12 train" in mill.run("export", "1.5m@c49e6f6beee2", "--format", "coco", "--out", "out").stdout
     assert len(list((mill.folder / "out/train/data").iterdir())) == 2
     assert "no manifest.json" in mill.run("export", "./out", "--format", "trl", "--out", "x", status=2).stderr

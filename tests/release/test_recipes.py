@@ -7,11 +7,11 @@ from groundmill.qa_templates.registry import FAMILIES
 from groundmill.release.recipe import Recipe, load_recipe
 from groundmill.release.select.splits import split_of
 from groundmill.settings.workspace import Workspace
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def loaded(tmp_path, name="mine", **files):
-    Mill(tmp_path)
+    WorkspaceDriver(tmp_path)
     (tmp_path / "recipes").mkdir(exist_ok=True)
     for stem, text in files.items():
         (tmp_path / f"recipes/{stem}.yaml").write_text(text)

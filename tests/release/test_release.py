@@ -21,13 +21,13 @@ from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.planning.status import lake_status
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
 def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    mill = Mill(folder / "workspace", write_lerobot(folder / "discs", 4))
+    mill = WorkspaceDriver(folder / "workspace", write_lerobot(folder / "discs", 4))
     mill.annotate_in_process()
     return mill
 
@@ -118,7 +118,7 @@ def test_the_funnel_lists_a_few_causes_and_adds_up_the_rest(tmp_path):
 
 def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published, tmp_path, monkeypatch):
     """Workers finish episodes in any order, and commit them in any batches."""
-    lake, other = Lake(mill.folder / "lake"), Mill(tmp_path, datasets=mill.settings["datasets"])
+    lake, other = Lake(mill.folder / "lake"), WorkspaceDriver(tmp_path, datasets=mill.settings["datasets"])
     refilled = Lake(tmp_path / "lake")
     for episode in "3120":
         rows = {table: lake.dataset(table).to_table().to_pylist() for table in SCHEMAS if table != "plan"}

@@ -13,7 +13,7 @@ from groundmill.release.manifest import read_manifest
 from groundmill.release.shards import read_shard
 from groundmill.simulator.truth import DEMO_DATASET
 from tests.support.releases import build, tampered
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -25,17 +25,23 @@ def families_of(mill):
 
 def test_coco_alone_gives_at_least_ten_families(shared_data, tmp_path):
     coco = {"name": "coco", "path": str(shared_data / "labelled/coco-val")}
-    assert len(families_of(Mill(tmp_path, datasets=[coco]))) >= 10
+    assert len(families_of(WorkspaceDriver(tmp_path, datasets=[coco]))) >= 10
 
 
 def test_the_other_sets_give_the_families_that_coco_cannot(shared_data, tmp_path):
     sets = ("pascal-part", "ycb-video", "refcocos", "llava-format", "robot-frames")
     listed = [{"name": name, "path": str(shared_data / "labelled" / name), "max_episodes": 3} for name in sets]
-    assert families_of(Mill(tmp_path, datasets=listed)) >= {"part", "placement_3d", "expression", "vqa", "task_role"}
+    assert families_of(WorkspaceDriver(tmp_path, datasets=listed)) >= {
+        "part",
+        "placement_3d",
+        "expression",
+        "vqa",
+        "task_role",
+    }
 
 
 def test_the_simulator_gives_the_families_of_motion(tmp_path):
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path, datasets=[{"name": "sim", "path": str(DEMO_DATASET), "format": "simulator", "max_episodes": 1}]
     )
     mill.annotate_in_process()
@@ -67,7 +73,7 @@ def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data
         pictures[f"copy{number}.jpg"] = changes[number % 3](Image.open(path))
     # Other pictures from the same rooms, under the benchmark's own file names.
     others = {path.name: Image.open(other) for path, other in zip(originals[:6], originals[6:], strict=False)}
-    mill = Mill(tmp_path / "workspace", write_coco(tmp_path / "source", pictures | others))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "source", pictures | others))
     mill.run("add", benchmark, "--exclude")
     mill.annotate_in_process()
     folder = build(mill, validation_share=0)
@@ -88,7 +94,7 @@ def test_a_copy_of_a_held_out_picture_does_not_train_and_licences_filter(tmp_pat
         {"name": "held", "path": str(write_coco(tmp_path / "held", {"a.jpg": shared})), "licence": "MIT"},
         {"name": "other", "path": str(write_coco(tmp_path / "other", {"b.jpg": shared, "c.jpg": own}))},
     ]
-    mill = Mill(tmp_path / "workspace", datasets=listed)
+    mill = WorkspaceDriver(tmp_path / "workspace", datasets=listed)
     mill.annotate_in_process()
     shard = read_shard(build(mill, validation_datasets=["held"], validation_share=0), 0)
     assert [(scene.episode, scene.licences) for scene in shard.scenes] == [("a", ("MIT",)), ("c", ())]

@@ -7,7 +7,7 @@ from PIL import Image
 
 from tests.support.lerobot_writer import LAYOUTS, SIZE, write_lerobot
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ MARKUP = """<script>document.title = "ran"</script> <image> '"; {{ 7 * 7 }}"""
 
 def open_report(page, tmp_path, **settings):
     root = write_lerobot(tmp_path / "discs", tasks=(f"lift the banana, {MARKUP}", "lift the bowl"))
-    mill = Mill(tmp_path / "workspace", datasets=[{"name": "<b>discs</b>", "path": str(root)}], **settings)
+    mill = WorkspaceDriver(tmp_path / "workspace", datasets=[{"name": "<b>discs</b>", "path": str(root)}], **settings)
     mill.annotate_in_process()
     report = build(mill) / "report.html"
     requests = []

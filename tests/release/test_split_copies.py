@@ -20,7 +20,7 @@ from tests.release.test_release_of_real_data import write_coco
 from tests.support.builders import frame
 from tests.support.lerobot_writer import CAMERAS, LENGTH, picture, write_lerobot, write_video
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 HELD = {"validation_datasets": ["held"], "validation_share": 0}
 
@@ -48,7 +48,7 @@ def held_out(pictures):
 def stills(tmp_path):
     held = write_coco(tmp_path / "held", {"a.jpg": photo(0)})
     other = write_coco(tmp_path / "other", {"copy.jpg": photo(0).resize((150, 120)), "own.jpg": photo(1)})
-    (mill := Mill(tmp_path / "workspace", held, other)).annotate_in_process()
+    (mill := WorkspaceDriver(tmp_path / "workspace", held, other)).annotate_in_process()
     return mill
 
 
@@ -60,7 +60,7 @@ def test_the_same_episode_in_another_format_is_not_trained_on(tmp_path):
         {"name": path.name, "path": str(path), "instruction": "put the bottle by the cup"}
         for path in (held, tmp_path / "videos")
     ]
-    (mill := Mill(tmp_path / "workspace", datasets=listed)).annotate_in_process()
+    (mill := WorkspaceDriver(tmp_path / "workspace", datasets=listed)).annotate_in_process()
     folder = build(mill, **HELD)
     assert trained_on(folder) == {"1"}
     assert "copy_of_held_out" in {drop.reason for drop in read_manifest(folder).funnel.scenes.drops}
@@ -94,7 +94,7 @@ def test_a_scene_that_is_reset_exactly_costs_that_scene_and_not_its_episode(tmp_
             each.paste(picture(0, 0, 0).crop((80, 35, 110, 65)), (80, 35))
         write_video(tmp_path / f"{name}/{name}.mp4", [each for each in moments for _ in range(9)])
     listed = [{"name": name, "path": str(tmp_path / name), "instruction": "take the cup"} for name in ("held", "other")]
-    (mill := Mill(tmp_path / "workspace", datasets=listed)).annotate_in_process()
+    (mill := WorkspaceDriver(tmp_path / "workspace", datasets=listed)).annotate_in_process()
     folder = build(mill, **HELD)
     assert trained_on(folder) == {"other"}
     assert [(drop.reason, drop.count) for drop in read_manifest(folder).funnel.scenes.drops] == [

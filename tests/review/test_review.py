@@ -24,13 +24,13 @@ from groundmill.tasks.measure import measurements_for
 from tests.annotators.test_reviewed import LEFT, MIDDLE, RIGHT, said
 from tests.support.builders import frame, thing
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
 def annotated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("review")
-    mill = Mill(folder / "workspace", write_lerobot(folder / "discs", 1))
+    mill = WorkspaceDriver(folder / "workspace", write_lerobot(folder / "discs", 1))
     mill.annotate_in_process()
     return mill
 
@@ -130,7 +130,7 @@ def test_what_is_unanswered_is_left_out_and_vouches_for_nothing(lake, tmp_path):
 
 
 def test_a_reviewed_random_sample_gives_a_release_its_error_rate(annotated, tmp_path):
-    mill = Mill(tmp_path / "workspace", **annotated.settings)
+    mill = WorkspaceDriver(tmp_path / "workspace", **annotated.settings)
     lake = Lake(shutil.copytree(annotated.folder / "lake", mill.folder / "lake"))
     (item,) = send(lake, tmp_path / "project")
     save(tmp_path / "project", item, regions=accepting(item, "cup?"), absent=ids_of(item, "banana?"))

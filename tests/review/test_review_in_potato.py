@@ -20,7 +20,7 @@ from tests.conftest import answers, wait_until
 from tests.support.lerobot_writer import SIZE, write_lerobot
 from tests.support.releases import build
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = [
     pytest.mark.slow,
@@ -98,7 +98,7 @@ class Reviewer:
 
 
 def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_release(tmp_path, page, monkeypatch):
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1, tasks=(f"put the banana in the cup {MARKUP}",) * 2)
     )
     mill.annotate_in_process()
@@ -181,7 +181,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
 
 
 def test_only_a_reviewer_with_their_password_gets_in(tmp_path):
-    mill, project = Mill(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1)), tmp_path / "project"
+    mill, project = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1)), tmp_path / "project"
     (item,) = write_project(mill.annotate_in_process().lake, project, 1, "random", None, 0)
     login = json.loads((project / "logins.jsonl").read_text())
     assert (project / "logins.jsonl").stat().st_mode & 0o777 == 0o600

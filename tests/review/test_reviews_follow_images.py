@@ -9,13 +9,13 @@ from tests.flows.test_out_of_reach import videos
 from tests.lake.test_upkeep import lake_of
 from tests.review.test_review import accepting, ids_of, save, send
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 JUDGED = "SELECT dataset, label, kept FROM objects WHERE origin = 'review' AND label = 'banana'"
 
 
 def answered(tmp_path, dataset):
-    mill = Mill(tmp_path / "workspace", dataset, keyframes={"budget": 2})
+    mill = WorkspaceDriver(tmp_path / "workspace", dataset, keyframes={"budget": 2})
     mill.annotate_in_process()
     items = send(lake_of(mill), tmp_path / "project", 9)
     item = next(each for each in items if ids_of(each, "banana?"))

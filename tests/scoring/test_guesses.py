@@ -35,7 +35,7 @@ from tests.support.labelled_sets import opened
 from tests.support.layout_writers import IS_OPEN, LENGTH, actions, each_frame, frames, write_aloha, write_hdf5
 from tests.support.motion_fixtures import Episode
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 TASK = "put the cup on the plate"
 CAMERA = {"intrinsics": (200.0, 0, 200, 0, 200, 100, 0, 0, 1), "world_to_camera": tuple(np.eye(4).ravel())}
@@ -238,7 +238,7 @@ def test_a_drafted_polarity_is_not_saved_as_if_the_user_had_set_it(tmp_path):
 def test_a_releases_funnel_names_the_setting_and_the_setting_brings_the_questions_back(tmp_path):
     write_hdf5(tmp_path / "data/0.h5", {"top": frames(0), "action": actions()})
     listed = {"name": "arrays", "path": str(tmp_path / "data")}
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path / "workspace", datasets=[listed], keyframes={"budget": 1}, decide={"rename": {"banana": "toy"}}
     )
     before = mill.annotate_in_process().plan

@@ -16,7 +16,7 @@ from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DatasetSettings
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 from tests.support.labelled_sets import coverage, imported, opened, write_json, write_picture
 
 pytestmark = pytest.mark.usefixtures("index_cache")
@@ -142,7 +142,7 @@ def test_a_control_character_is_written_out_in_the_terminal_the_card_and_errors(
         monkeypatch.setattr(sys, "argv", ["groundmill", command, str(folder)])
         with pytest.raises(SystemExit, match="0"):
             main()
-    say(name)
+    log(name)
     captured = capsys.readouterr()
     for text in (captured.out, captured.err, str(BadInput(name)), markdown.text(name)):
         assert "\x1b" not in text and "\u202e" not in text and "x1b" in text

@@ -15,7 +15,7 @@ from groundmill.simulator.objects import THING_COLOURS
 from groundmill.simulator.truth import DEMO_DATASET, load_truth
 from tests.support.labelled_sets import imported, opened
 from tests.support.reader_checks import camera_points
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 FRONT = "observation.images.front"
 
@@ -116,7 +116,7 @@ def test_it_reaches_the_lake_and_damaged_truth_costs_one_episode(tmp_path):
     (copy / f"truth/episode_000001/{FRONT}.npz").write_bytes(b"PK")
     with pytest.raises(Unreadable, match=r"front\.npz is damaged"):
         imported(opened(copy, format="simulator"), "1")
-    mill = Mill(tmp_path / "mill", datasets=[{"name": "truth", "path": str(copy), "format": "simulator"}])
+    mill = WorkspaceDriver(tmp_path / "mill", datasets=[{"name": "truth", "path": str(copy), "format": "simulator"}])
     mill.annotate_in_process()
     counts = {"frames": 10, "roles": 20, "contacts": 4, "gripper_events": 2, "arm_paths": 1}
     assert {table: mill.sql(f"select count(*) from {table}")[0][0] for table in counts} == counts

@@ -13,7 +13,7 @@ from groundmill.sources.labelled.llava import LlavaDataset
 from groundmill.sources.labelled.pixmo import PixMoDataset
 from groundmill.sources.labelled.refcoco import RefCocoDataset
 from tests.support.labelled_sets import coverage, imported, opened, write_json, write_picture
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.usefixtures("index_cache")
 
@@ -236,7 +236,7 @@ def test_real_sets(shared_data, name, listed, present, kinds, with_masks):
 
 
 def test_robot_frames_reach_the_lake_with_no_claim_of_absence(shared_data, tmp_path):
-    mill = Mill(tmp_path, shared_data / "labelled/robot-frames")
+    mill = WorkspaceDriver(tmp_path, shared_data / "labelled/robot-frames")
     mill.annotate_in_process()
     assert mill.sql("SELECT kept, count(*) FROM objects GROUP BY 1 ORDER BY 1") == [(False, 179), (True, 102)]
     assert mill.sql("SELECT DISTINCT state FROM coverage") == [("presumed",)]

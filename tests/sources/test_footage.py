@@ -12,7 +12,7 @@ from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
 from groundmill.sources import open_source
 from tests.support.lerobot_writer import SIZE, identify, picture
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def source_of(path, **settings):
@@ -195,7 +195,7 @@ def test_untidy_photographs_reach_the_lake_upright(tmp_path):
     grey = Image.fromarray(np.asarray(noise(1).convert("L"), np.uint16) * 257)
     save(tmp_path / "set", {"grey.png": grey, "palette.png": noise(2).convert("P"), "sub/a.webp": noise(3)})
     noise(0).save(tmp_path / "set/phone.JPG", exif=turned)
-    mill = Mill(tmp_path / "mill", tmp_path / "set")
+    mill = WorkspaceDriver(tmp_path / "mill", tmp_path / "set")
     mill.annotate_in_process()
     assert mill.sql("SELECT episode, width, height FROM frames ORDER BY episode") == [
         ("grey", 240, 200),

@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 COMMIT = "a" * 40
 
@@ -56,7 +56,7 @@ def hub(tmp_path):
 
 
 def mill_on(hub, tmp_path, **options):
-    mill = Mill(tmp_path / "workspace", **options)
+    mill = WorkspaceDriver(tmp_path / "workspace", **options)
     mill.environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "cache")}
     return mill
 

@@ -5,7 +5,7 @@ import pytest
 
 from groundmill.errors import Unreadable
 from tests.sources.test_layouts import drafted, events, is_claimed, opened
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 def test_bridge_needs_no_settings(shared_data):
@@ -82,7 +82,7 @@ def test_plain_videos_and_labelled_sets_are_not_claimed(shared_data):
 
 
 def test_add_saves_a_draft_that_reaches_the_lake(shared_data, tmp_path):
-    mill = Mill(tmp_path)
+    mill = WorkspaceDriver(tmp_path)
     mill.run("add", shared_data / "robot/agibot-3view-calibrated")
     assert "camera_to_world" in (tmp_path / "groundmill.yaml").read_text()
     mill.annotate_in_process()

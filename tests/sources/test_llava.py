@@ -9,7 +9,7 @@ from groundmill.training.job import Position
 from tests.support.labelled_sets import imported, opened, write_json, write_picture
 from tests.support.lerobot_writer import identify, picture, write_video
 from tests.support.releases import build
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.usefixtures("index_cache")
 
@@ -73,7 +73,7 @@ def test_a_video_is_eight_frames_in_order_and_reaches_training_so(tmp_path):
     write_video(tmp_path / "set/clips/a.mp4", [picture(0, 0, frame) for frame in range(40)])
     source = dataset(tmp_path / "set", record(None, "<video>\nWhat moves?", "Nothing.") | {"video": "clips/a.mp4"})
     assert turns(imported(source)) == [(0, "What moves?", "Nothing.")]
-    (mill := Mill(tmp_path / "workspace", tmp_path / "set")).annotate_in_process()
+    (mill := WorkspaceDriver(tmp_path / "workspace", tmp_path / "set")).annotate_in_process()
     ((sample, _),) = stream_samples([build(mill, families=["vqa"], validation_share=0)], 0, 1, Position())
     assert [identify(Image.open(io.BytesIO(each)))[2] for each in sample.images] == list(range(2, 40, 5))
 

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from tests.conftest import REPOSITORY
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.mark.slow
@@ -24,7 +24,7 @@ def test_the_documented_reader_goes_from_add_to_a_release_with_no_model(tmp_path
             Image.new("RGB", (200, 100), "teal" if name == "a" else "navy").save(data / f"{name}.png")
 
     # The real profile's models are set, and no hub can be reached: a labelled set needs none of them.
-    mill = Mill(tmp_path / "workspace", prefect_url=prefect_url, stages={})
+    mill = WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url, stages={})
     mill.environment |= {"PYTHONPATH": str(package), "HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
     assert "box-files" in mill.run("add", data).stdout
     mill.run("release", "1.5m")

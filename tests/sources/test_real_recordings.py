@@ -6,7 +6,7 @@ import pytest
 
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 # dataset -> episode -> (grasps, releases)
 EVENTS = {
@@ -23,7 +23,7 @@ EVENTS = {
 
 @pytest.mark.parametrize("dataset", EVENTS)
 def test_inspect_marks_every_real_grasp_and_release_and_no_others(shared_data, tmp_path, dataset):
-    episodes = Mill(tmp_path).json("inspect", shared_data / "robot" / dataset)["episodes"]
+    episodes = WorkspaceDriver(tmp_path).json("inspect", shared_data / "robot" / dataset)["episodes"]
     assert [int(each["episode"]) for each in episodes] == list(EVENTS[dataset])
     for episode, expected in zip(episodes, EVENTS[dataset].values(), strict=True):
         for reason, real in zip(("grasp", "release"), expected, strict=True):

@@ -25,7 +25,7 @@ from tests.support.rlds_writer import (
     record,
     write_rlds,
 )
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 ONE_HOLD = [("grasp", GRASP), ("release", RELEASE)]
 
@@ -278,7 +278,7 @@ class BlindDetector(stand_ins.Detector):
 
 def test_real_bridge_reaches_the_lake(shared_data, tmp_path):
     dataset = {"name": "bridge", "path": str(shared_data / "robot" / "rlds-bridge-octo"), "episodes": ["train/17"]}
-    mill = Mill(
+    mill = WorkspaceDriver(
         tmp_path, datasets=[dataset], stages=stand_ins.STAGES | {"detect": {"backend": f"{__name__}:BlindDetector"}}
     )
     mill.annotate_in_process()

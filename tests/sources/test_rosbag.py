@@ -14,7 +14,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
 from tests.support import bag_writer as bags
 from tests.support.lerobot_writer import GRASP, LENGTH, RELEASE, SIZE, identify, picture
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 RGB = np.array([[[250, 10, 20], [30, 240, 40], [50, 60, 230]]] * 2, np.uint8)
 GREY = RGB[..., [0, 0, 0]]
@@ -68,7 +68,7 @@ def test_only_registered_depth_and_own_calibration_are_carried(folder):
 
 
 def test_bags_reach_the_lake(folder, tmp_path):
-    mill = Mill(tmp_path, folder)
+    mill = WorkspaceDriver(tmp_path, folder)
     mill.annotate_in_process()
     query = "SELECT frame_index, instruction FROM frames WHERE reason = 'grasp' AND camera = 'front/color'"
     assert mill.sql(query) == [(GRASP, "pick up the banana")] * 2

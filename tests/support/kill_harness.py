@@ -10,7 +10,7 @@ import psutil
 from tests.conftest import REPOSITORY, wait_until
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import is_alive, ray_head
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 
 VICTIMS = ("driver", "actor", "node")
 COMMITS_BEFORE_THE_LAST_POOL = 6  # the plan, and the stages from keyframes to recognise
@@ -50,7 +50,7 @@ class Arena:
 
     def _mill(self, name):
         modules = {"modules": [str(REPOSITORY / "tests")]}
-        mill = Mill(self._folder / name, self._dataset, prefect_url=self._prefect_url, cluster=modules)
+        mill = WorkspaceDriver(self._folder / name, self._dataset, prefect_url=self._prefect_url, cluster=modules)
         mill.environment |= self._cluster.variables
         return mill
 

@@ -15,12 +15,12 @@ from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import StageResult
 from groundmill.records.labels import STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.planning.plan import Job
+from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.worker import ReadingWorker, Work
 from tests import stand_ins
 
 
-class Mill:
+class WorkspaceDriver:
     """A workspace whose models are the stand-ins, unless the settings say otherwise."""
 
     def __init__(self, folder, *datasets, prefect_url=None, **settings):
@@ -68,7 +68,7 @@ class Mill:
         return lines
 
     def scanned_job(self):
-        job = Job(Workspace.open(self.folder))
+        job = AnnotationJob(Workspace.open(self.folder))
         job.scan()
         return job
 

@@ -18,7 +18,7 @@ from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, job_for
-from tests.support.workspaces import Mill
+from tests.support.workspaces import WorkspaceDriver
 from tests.training.test_training_loop import assert_same_run, start
 
 
@@ -27,7 +27,7 @@ def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("grpo")
     path = str(write_lerobot(folder / "discs", 4))
     listed = [{"name": name, "path": path, "episodes": own} for name, own in (("discs", ["0-1"]), ("singles", ["3"]))]
-    (mill := Mill(folder / "workspace", datasets=listed)).annotate_in_process()
+    (mill := WorkspaceDriver(folder / "workspace", datasets=listed)).annotate_in_process()
     return mill
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.models.refs import releases_behind
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
@@ -42,7 +42,7 @@ def run_merge(merge: Merge, device: torch.device | str) -> None:
             draft.rename(merge.folder)
     except (torch.OutOfMemoryError, torch.linalg.LinAlgError) as error:
         advice = " With CUDA_VISIBLE_DEVICES set to nothing, it runs on the CPU." * (str(device) != "cpu")
-        raise GroundmillError(f"The merge failed: {brief(error)}{advice}") from error
+        raise GroundmillError(f"The merge failed: {one_line(error)}{advice}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -9,7 +9,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from groundmill.errors import BadInput, brief
+from groundmill.errors import BadInput, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.util.text_files import parse_json, read_text
 
@@ -33,7 +33,7 @@ class Checkpoint:
                 with safe_open(path, "pt") as file:
                     self.tensors |= {key: Stored(path, tuple(file.get_slice(key).get_shape())) for key in file.keys()}  # noqa: SIM118
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
-            raise BadInput(f"{self.name} is not a whole checkpoint: {brief(error)}") from error
+            raise BadInput(f"{self.name} is not a whole checkpoint: {one_line(error)}") from error
 
     def _weight_files(self) -> list[Path]:
         """Those that `from_pretrained` would load."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from groundmill import names
-from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.answer_key import answer_key, illustration_of, judge, truth_of
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin
 from groundmill.evaluation.benchmarks.stored_images import stored_pictures
@@ -53,7 +53,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
         with names.using(manifest.lexicon), affordances.using(manifest.affordances):
             asked = list(_questions(release_folder, chosen, manifest, convention))
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-        raise GroundmillError(f"Release {title} is damaged ({brief(error)}): run `groundmill audit`.") from error
+        raise GroundmillError(f"Release {title} is damaged ({one_line(error)}): run `groundmill audit`.") from error
     origins = Counter(origin for _, origin in asked)
     notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {title}."]
     if guessed := origins["model-labelled"]:

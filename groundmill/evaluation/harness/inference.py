@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from groundmill.errors import GroundmillError, ServerDown, brief
+from groundmill.errors import GroundmillError, ServerDown, one_line
 from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.harness.models import Subject, in_precision
 from groundmill.evaluation.harness.store import storable, stored_replies
@@ -17,7 +17,7 @@ from groundmill.models.refs import best_device
 from groundmill.models.vlm.chat import Request, Response
 from groundmill.settings.training import Precision
 from groundmill.util.hashing import digest
-from groundmill.util.progress import progress_bar, say
+from groundmill.util.progress import log, progress_bar
 
 COMMIT_EVERY_S = 5.0
 MAX_FAILURES_IN_A_ROW = 32
@@ -81,7 +81,7 @@ class Interviewer:
         }
         can_ask = bool(subject.local or subject.api)
         if reused := sum(key not in pending for key in keys):
-            say(f"{benchmark}: {reused:,} of {len(keys):,} replies of {subject.name} are in the lake already.")
+            log(f"{benchmark}: {reused:,} of {len(keys):,} replies of {subject.name} are in the lake already.")
         if pending and can_ask:
             self._ask_and_store(subject, benchmark, pending, sampling)
             stored = stored_replies(self.lake, subject.key)
@@ -117,7 +117,7 @@ class Interviewer:
                 try:
                     yield key, sampling.request(question, key)
                 except GroundmillError as error:  # a damaged picture or video
-                    keep(key, Response(None, failure=brief(error)))
+                    keep(key, Response(None, failure=one_line(error)))
 
         size, remaining = 1 if subject.api else self.batch_size, requests()
         batches = iter(lambda: dict(itertools.islice(remaining, size)), {})

@@ -23,7 +23,7 @@ class Response:
     finished: bool = True  # False: it reached `max_tokens`
     failure: str | None = None
     # An API's only.
-    may_pass: bool = field(default=False, compare=False)  # the failure was the server's, and not the request's
+    is_transient: bool = field(default=False, compare=False)  # the failure was the server's, and not the request's
     model: str | None = field(default=None, compare=False)  # as it calls itself
     first_tokens: dict[str, float] = field(default_factory=dict, compare=False)  # with their probabilities
 

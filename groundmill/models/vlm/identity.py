@@ -164,7 +164,7 @@ def _accepted_request(model: ChatModel) -> tuple[Request, Response]:
 def _ask(model: ChatModel, request: Request) -> Response:
     """A refusal is an answer too: a judge may take no pictures."""
     (response,) = model.respond([request])
-    if response.may_pass:
+    if response.is_transient:
         raise ServerDown(f"The server cannot be asked which weights it runs: {response.failure}.")
     return response
 

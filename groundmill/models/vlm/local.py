@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from transformers import LogitsProcessor
 
-from groundmill.errors import brief
+from groundmill.errors import one_line
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.chat import Request, Response
 from groundmill.models.vlm.features import VisionFeatures
@@ -53,7 +53,7 @@ class LocalChat:
             return self._generate(batch)
         except (RuntimeError, ValueError, OSError) as error:
             if len(batch) == 1:
-                return [Response(None, failure=brief(error))]
+                return [Response(None, failure=one_line(error))]
         half = len(batch) // 2
         return self._respond_or_split(batch[:half]) + self._respond_or_split(batch[half:])
 

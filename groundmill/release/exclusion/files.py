@@ -13,7 +13,7 @@ from typing import IO, Any, BinaryIO, cast
 
 import pyarrow as pa
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.release.exclusion.findings import Findings, has_label_word
 from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, ids_in
 from groundmill.sources.files.base import DatasetFiles
@@ -44,7 +44,7 @@ def read_file(files: DatasetFiles, path: str) -> Findings:
 @contextmanager
 def _reporting(found: Findings, name: str) -> Iterator[None]:
     try:
-        with costing_one_episode():
+        with as_unreadable():
             yield
     except (Unreadable, BadText) as error:
         found.unreadable.append(str(error) if name in str(error) else f"{name} cannot be read ({error})")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_file
 from groundmill.release.exclusion.findings import Cache, Findings, open_cache
 from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, without_frame_numbers
@@ -24,7 +24,7 @@ from groundmill.sources.files.locations import open_files
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.labelled.source import WithoutLabels
 from groundmill.sources.recordings.source import RecordingSource
-from groundmill.util.progress import progress_bar, say
+from groundmill.util.progress import log, progress_bar
 
 _PROBLEMS_SHOWN = 5
 
@@ -62,10 +62,10 @@ def hash_benchmark(settings: DatasetSettings) -> HashedBenchmark:
     """For a benchmark that is being listed: it says what would stop a release."""
     found = _hashed(settings)
     if found.unreadable:
-        say(f"Warning: no release is built until all of benchmark {settings.name} can be read. {_unreadable(found)}")
+        log(f"Warning: no release is built until all of benchmark {settings.name} can be read. {_unreadable(found)}")
     if not found.hashes.pictures:
         left = "only ids are matched" if found.hashes.ids else "it keeps no copy out"
-        say(f"Warning: benchmark {settings.name} holds no picture, so {left}. Add its pictures too.")
+        log(f"Warning: benchmark {settings.name} holds no picture, so {left}. Add its pictures too.")
     return found
 
 
@@ -104,7 +104,7 @@ def _hashed(settings: DatasetSettings) -> HashedBenchmark:
 def _source_of(settings: DatasetSettings, *, required: bool) -> RecordingSource | None:
     """Most benchmarks are in no format that a reader knows, and are then searched file by file."""
     try:
-        with costing_one_episode():
+        with as_unreadable():
             source = open_source(settings.model_copy(update={"ignore_labels": True, "max_episodes": None}))
     except (BadInput, Unreadable) as error:
         if required:
@@ -149,7 +149,7 @@ def _beside_recordings(source: RecordingSource, recorded: Sequence[Findings]) ->
 def _picture_paths(source: RecordingSource, episodes: Sequence[str]) -> list[str]:
     paths = []
     for episode in episodes:
-        with suppress(Unreadable), costing_one_episode():  # a row whose picture is absent counts by its id
+        with suppress(Unreadable), as_unreadable():  # a row whose picture is absent counts by its id
             raw = source.reader.read(episode)
             frames = range(len(raw.timestamps_s))
             paths += [source.picture_path(episode, camera, index) for camera in raw.cameras for index in frames]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.records.recording import Pictures
 from groundmill.release.exclusion.findings import Findings
 from groundmill.sources.files.base import DatasetFiles
@@ -17,7 +17,7 @@ _USUAL_FPS = 30.0
 def read_episode(source: RecordingSource, episode: str) -> Findings:
     found = Findings()
     try:
-        with costing_one_episode():
+        with as_unreadable():
             raw = source.reader.read(episode)  # all of its cameras, whichever a preset would annotate
             missing = [f"episode {episode}: {why}" for why in raw.missing_cameras.values()]
             frames = range(len(raw.timestamps_s))
@@ -37,7 +37,7 @@ def read_video(files: DatasetFiles, path: str) -> Findings:
     """One that belongs to no recording."""
     found, video = Findings(), VideoStretch(files, path, _USUAL_FPS)
     try:
-        with costing_one_episode():
+        with as_unreadable():
             times_s = video.frame_times_s()
         _add_frames(partial(video.pictures, timestamps_s=times_s), range(len(times_s)), "", found)
     except Unreadable as error:
@@ -48,7 +48,7 @@ def read_video(files: DatasetFiles, path: str) -> Findings:
 def _add_frames(decode: Callable[[Sequence[int]], Pictures], frames: range, prefix: str, found: Findings) -> None:
     for batch in (frames[start : start + _FRAMES_AT_ONCE] for start in frames[::_FRAMES_AT_ONCE]):
         try:
-            with costing_one_episode():
+            with as_unreadable():
                 pictures = decode(list(batch))
         except Unreadable as error:
             pictures = dict.fromkeys(batch, error)

@@ -13,7 +13,7 @@ from groundmill.release.export.batches import Batch, Exporter, Row, append_json_
 from groundmill.release.manifest import Manifest
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.context import View
-from groundmill.util.progress import say
+from groundmill.util.progress import log
 
 _QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
 _COVERAGE_KEYS = ("not_exhaustive_category_ids", "neg_category_ids")
@@ -108,7 +108,7 @@ class Coco(Exporter):
                 _move_into_list(self.draft / split, "annotations", file)
                 file.write("}\n")
         if self._left_out:
-            say(f"Objects left out because they are only a point, or have no name: {self._left_out:,}.")
+            log(f"Objects left out because they are only a point, or have no name: {self._left_out:,}.")
 
 
 def _coverage(scene: Scene, frame: Frame) -> Row:

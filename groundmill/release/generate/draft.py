@@ -16,7 +16,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from groundmill.lake.arrow import from_table, schema_of, to_table
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import SCENE_TABLES
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
@@ -54,7 +54,7 @@ def pixels_in(database: duckdb.DuckDBPyConnection) -> dict[tuple[str, str], int]
 class Drafting:
     def __init__(
         self,
-        results: Results,
+        results: StageCache,
         plan: Sequence[PlannedEpisode],
         pixels: Mapping[tuple[str, str], int],
         asker: Asker,

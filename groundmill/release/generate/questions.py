@@ -5,7 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from groundmill.errors import GroundmillError, brief
+from groundmill.errors import GroundmillError, one_line
 from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
@@ -91,7 +91,7 @@ def _proposals(name: str, family: Family, view: View, name_counts: NameCounts, s
     try:
         proposals = list(dict.fromkeys((f"{name}.{key}", query) for key, query in family.propose(subject)))
     except Exception as error:  # it may be the user's own code
-        raise GroundmillError(f"The family {name} failed on frame {view.frame.frame_id}: {brief(error)}") from error
+        raise GroundmillError(f"The family {name} failed on frame {view.frame.frame_id}: {one_line(error)}") from error
     if unworded := {template for template, _ in proposals} - family.wordings.keys():
         raise GroundmillError(f"The family {name} proposed the template {min(unworded)}, which has no wordings.")
     return proposals

@@ -11,7 +11,7 @@ from PIL import Image
 
 from groundmill.imaging.drawing import Sketch, draw_answer, draw_labels
 from groundmill.lake.arrow import from_table
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.geometry import as_box, from_answer_scale
@@ -88,7 +88,7 @@ def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
     return draw_answer(sketches, turn.question, turn.answer)
 
 
-def sample_scenes(results: Results, plan: Sequence[PlannedEpisode], episodes: int = 8) -> list[Scene]:
+def sample_scenes(results: StageCache, plan: Sequence[PlannedEpisode], episodes: int = 8) -> list[Scene]:
     finished = [planned for planned in plan if results.is_finished(planned)]
     finished.sort(key=lambda planned: digest(planned.dataset, planned.episode))
     return list(read_scenes(results, finished[:episodes], images=True))

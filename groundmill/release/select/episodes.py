@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from groundmill.imaging.frame_encoding import shared_picture
 from groundmill.imaging.perceptual_hashes import perceptual_hash
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Scene
 from groundmill.release.exclusion import Benchmarks
@@ -19,7 +19,7 @@ from groundmill.util.hashing import sha256_bytes
 class Admission:
     def __init__(
         self,
-        results: Results,
+        results: StageCache,
         plan: Sequence[PlannedEpisode],
         recipe: Recipe,
         settings: Settings,

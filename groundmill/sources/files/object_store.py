@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 from pyarrow import fs
 
-from groundmill.errors import BadInput, GroundmillError, brief
+from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, connect_store
 
@@ -37,7 +37,7 @@ class ObjectStoreFiles(DatasetFiles):
                 self._choose(PurePosixPath(self._root))
             listed = store.get_file_info(fs.FileSelector(self._root, recursive=True, allow_not_found=True))
         except (OSError, pa.ArrowException) as error:
-            raise BadInput(f"{url} cannot be listed ({brief(error)}). {ADVICE[self._scheme]}") from error
+            raise BadInput(f"{url} cannot be listed ({one_line(error)}). {ADVICE[self._scheme]}") from error
         self.location = f"{self._scheme}://{self._root}"
         self._stats = {each.path[len(self._root) + 1 :]: (each.size, each.mtime_ns) for each in listed if each.is_file}
         if not self._stats:
@@ -121,7 +121,7 @@ class _Ranges(io.RawIOBase):
             if len(content) != count:
                 raise OSError("the reply was cut short, or the file has changed since it was listed")
         except (OSError, ValueError, pa.ArrowException) as error:  # a GCS file that cannot connect says it is closed
-            self.outage = GroundmillError(f"{self._url} could not be read: {brief(error)}")
+            self.outage = GroundmillError(f"{self._url} could not be read: {one_line(error)}")
             raise self.outage from error
         self._position += count
         return content

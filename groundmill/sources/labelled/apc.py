@@ -6,7 +6,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import BadInput, costing_one_episode
+from groundmill.errors import BadInput, as_unreadable
 from groundmill.imaging import masks
 from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
@@ -51,7 +51,7 @@ class ApcDataset(LabelledReader):
     def read(self, episode: str) -> LabelledExample:
         folder = _folder(episode)
         content = self.files.read(folder + _INFO)
-        with costing_one_episode(folder + _INFO):
+        with as_unreadable(folder + _INFO):
             text = content.decode("utf-8-sig")
             listed = re.search(r"^# Objects:(.*)", text, re.MULTILINE)
             names = parse_json(listed[1], folder + _INFO) if listed else []

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable, one_line
 from groundmill.imaging import masks
 from groundmill.records.geometry import as_box
 from groundmill.records.recording import CameraGeometry
@@ -90,9 +90,9 @@ class BopDataset(LabelledReader):
         return self._table(scene + table).get(int(stem))
 
     def _labels(self, scene: str, stem: str) -> list[Label]:
-        with costing_one_episode(scene + _OBJECTS):
+        with as_unreadable(scene + _OBJECTS):
             names = [f"obj_{int(each['obj_id']):06d}" for each in self._entry(scene, _OBJECTS, stem) or ()]
-        with costing_one_episode(scene + _VISIBILITY):
+        with as_unreadable(scene + _VISIBILITY):
             boxes_xywh = [_visible_xywh(each) for each in self._entry(scene, _VISIBILITY, stem) or ()]
         # The files are matched by position alone, so lists of different lengths cannot be matched.
         if len(boxes_xywh) != len(names):
@@ -116,7 +116,7 @@ class BopDataset(LabelledReader):
     def _geometry(self, scene: str, stem: str) -> CameraGeometry:
         camera = self._entry(scene, _CAMERAS, stem) or {}
         depth_m = intrinsics = world_to_camera = None
-        with costing_one_episode(scene + _CAMERAS):
+        with as_unreadable(scene + _CAMERAS):
             if "cam_K" in camera:
                 intrinsics = np.array(camera["cam_K"], float).reshape(3, 3)
             if "cam_R_w2c" in camera and "cam_t_w2c" in camera:
@@ -156,4 +156,4 @@ def _parsed_table(files: DatasetFiles, path: str, stat: tuple[int, int] | None) 
     try:
         return {int(number): entry for number, entry in (files.json(path) if stat else {}).items()}
     except (ValueError, AttributeError) as error:
-        return f"{path} is damaged ({brief(error)})"
+        return f"{path} is damaged ({one_line(error)})"

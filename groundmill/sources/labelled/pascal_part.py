@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.io import loadmat
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
 from groundmill.records.labels import ObjectKind, Rle
 from groundmill.settings.schema import DatasetSettings
@@ -79,7 +79,7 @@ def _label_files(files: DatasetFiles) -> list[str]:
 
 def _read_labels(files: DatasetFiles, path: str) -> list[Label]:
     content = files.read(path)
-    with costing_one_episode(path):
+    with as_unreadable(path):
         variables = loadmat(io.BytesIO(content), variable_names=["anno"])
         if "anno" not in variables:
             raise Unreadable(f"{path} is not a PASCAL-Part annotation: it has no variable `anno`")

@@ -7,7 +7,7 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.imaging import masks
 from groundmill.imaging.frame_encoding import make_frame
 from groundmill.records.geometry import Box, Point, area, clip
@@ -59,15 +59,15 @@ class LabelledSource:
     def signature(self, episode: str) -> str:
         return self.reader.signature(episode)
 
-    @costing_one_episode()
+    @as_unreadable()
     def length(self, episode: str) -> int:
         return len({each.frame_index for each in _present_pictures(self.reader, episode)})
 
-    @costing_one_episode()
+    @as_unreadable()
     def instruction(self, episode: str) -> str:
         return next((each.instruction for each in self.reader.read(episode).pictures if each.instruction), "")
 
-    @costing_one_episode()
+    @as_unreadable()
     def fingerprint(self, episode: str) -> str:
         example = self.reader.read(episode)
         hashes = {path: sha256_bytes(self.reader.files.read(path)) for path in {each.path for each in example.pictures}}

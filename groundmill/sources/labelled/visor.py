@@ -14,7 +14,7 @@ import ijson
 import numpy as np
 from PIL import Image, ImageDraw
 
-from groundmill.errors import BadInput, Unreadable, brief, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable, one_line
 from groundmill.imaging import masks
 from groundmill.records.geometry import Size
 from groundmill.settings.schema import DatasetSettings
@@ -94,7 +94,7 @@ class VisorDataset(LabelledReader):
         if (picture_path := self._picture_path(episode)) is None:
             return LabelledExample([LabelledPicture(f"{frame}.jpg")])
         size = open_image(self.files.read(picture_path), picture_path).size
-        with costing_one_episode(path):
+        with as_unreadable(path):
             entries = [json.loads(zlib.decompress(entry)) for entry in packed[frame]]
             dense = _is_dense(path) or "interpolation" in entries[0]["image"]
             return LabelledExample([_labelled_picture(picture_path, size, _merged(entries), dense)])
@@ -141,7 +141,7 @@ def _entries(files: DatasetFiles, path: str) -> Iterator[Any]:
         try:
             yield from json_stream.items(file, "video_annotations.item", path)
         except (ijson.JSONError, ValueError) as error:
-            raise Unreadable(f"{path} is damaged ({brief(error)})") from error
+            raise Unreadable(f"{path} is damaged ({one_line(error)})") from error
 
 
 @functools.lru_cache(maxsize=1)

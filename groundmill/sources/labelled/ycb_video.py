@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 from scipy.io import loadmat
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
 from groundmill.records.geometry import Box, as_box, grow, share_inside
 from groundmill.records.labels import Rle
@@ -53,7 +53,7 @@ class YcbVideoDataset(LabelledReader):
     def read(self, episode: str) -> LabelledExample:
         paths = self._paths(episode)
         content = self.files.read(paths["meta"])
-        with costing_one_episode(paths["meta"]):
+        with as_unreadable(paths["meta"]):
             meta = loadmat(io.BytesIO(content), variable_names=_VARIABLES)
             numbers = [int(number) for number in meta["cls_indexes"].ravel()]
         outlines = size = None
@@ -100,13 +100,13 @@ class YcbVideoDataset(LabelledReader):
 
     def _boxes(self, path: str) -> list[tuple[str, Box]]:
         content = self.files.read(path) if self.files.exists(path) else b""
-        with costing_one_episode(path):
+        with as_unreadable(path):
             rows = [line.strip().rsplit(maxsplit=4) for line in content.decode("utf-8-sig").splitlines()]
             return [(name, as_box([float(value) for value in corners])) for name, *corners in filter(None, rows)]
 
     def _geometry(self, meta: dict, paths: dict[str, str]) -> CameraGeometry:
         depth_m = intrinsics = world_to_camera = None
-        with costing_one_episode(paths["meta"]):
+        with as_unreadable(paths["meta"]):
             if "intrinsic_matrix" in meta:
                 intrinsics = meta["intrinsic_matrix"].astype(float).reshape(3, 3)
             # Documented only as "camera motion". It is world to camera: its inverse holds the posed objects still.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.records.labels import Guess
 from groundmill.records.recording import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Pictures, Recording
 from groundmill.settings.schema import DatasetSettings
@@ -62,11 +62,11 @@ class RecordingSource:
     def signature(self, episode: str) -> str:
         return self.reader.signature(episode)
 
-    @costing_one_episode()
+    @as_unreadable()
     def fingerprint(self, episode: str) -> str:
         return self.reader.fingerprint(episode)
 
-    @costing_one_episode()
+    @as_unreadable()
     def read(self, episode: str) -> Recording:
         raw, settings = self.reader.read(episode), self._settings
         signals, length = _mended_signals(raw), len(raw.timestamps_s)
@@ -112,7 +112,7 @@ class RecordingSource:
     def _readable(self) -> Iterator[tuple[RawEpisode, Signals]]:
         """From the whole dataset, so that filtering its episodes never changes a guess."""
         for episode in self.reader.episodes():
-            with suppress(Unreadable), costing_one_episode():
+            with suppress(Unreadable), as_unreadable():
                 raw = self.reader.read(episode)
                 yield raw, _mended_signals(raw)
 

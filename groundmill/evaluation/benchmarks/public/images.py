@@ -16,7 +16,7 @@ from groundmill.util.hashing import sha256_bytes
 
 
 @dataclass(frozen=True)
-class Picture:
+class BenchmarkImage:
     name: str
     read: Callable[[], bytes]
     sha256: str
@@ -24,7 +24,7 @@ class Picture:
     size: Size  # as it is shown
 
     @classmethod
-    def checked(cls, name: str, read: Callable[[], bytes]) -> "Picture":
+    def checked(cls, name: str, read: Callable[[], bytes]) -> "BenchmarkImage":
         content = read()
         try:
             with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
@@ -38,7 +38,7 @@ class Picture:
             open_image(content, name)  # its last scan has no end mark, so it is probably cut short
         return cls(name, read, sha256_bytes(content), image.size, image.size[::-1] if turned else image.size)
 
-    def under(self, mask: "Picture") -> "Picture":
+    def under(self, mask: "BenchmarkImage") -> "BenchmarkImage":
         """A mask that was drawn on the unturned pixels overrules the EXIF tag."""
         return replace(self, size=self.stored_size) if mask.stored_size == self.stored_size else self
 

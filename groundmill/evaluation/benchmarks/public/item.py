@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from groundmill.evaluation.benchmarks.public.images import Picture
+from groundmill.evaluation.benchmarks.public.images import BenchmarkImage
 from groundmill.evaluation.benchmarks.public.rules import Truth
 from groundmill.records.geometry import Point
 
@@ -13,8 +13,8 @@ class Item:
     question_id: str
     subset: str
     official_prompt: str
-    picture: Picture
-    mask: Picture | None = None
+    picture: BenchmarkImage
+    mask: BenchmarkImage | None = None
     truth: Truth = field(default_factory=Truth)
     # Only where the answer has coordinates: their form, and the prompt without the sentences on how to write them.
     form: str = ""

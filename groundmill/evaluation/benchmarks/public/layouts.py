@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.evaluation.benchmarks.public.images import Picture
+from groundmill.evaluation.benchmarks.public.images import BenchmarkImage
 from groundmill.evaluation.benchmarks.public.item import Item
 from groundmill.evaluation.benchmarks.public.parsers import literal, numbers
 from groundmill.evaluation.benchmarks.public.rules import Truth
@@ -184,7 +184,7 @@ class _Downloads:
     def _by_content(self) -> dict[str | None, str]:
         return {self._files.sha256(path): path for path in self._paths}
 
-    def picture_of(self, row: Row) -> Picture:
+    def picture_of(self, row: Row) -> BenchmarkImage:
         url, sha256 = row.text("image_url"), row.text("image_sha256", "")
         # Molmo's downloader saves a picture under the hash of its URL.
         path = self._by_stem.get(sha256) or self._by_stem.get(sha256_bytes(url.encode()))
@@ -208,7 +208,7 @@ def _bare(prompt: str) -> str:
     return prompt.partition(_FORMAT_STARTS)[0].strip()
 
 
-def _pointing(question_id: str, subset: str, text: str, picture: Picture, mask: Picture) -> Item:
+def _pointing(question_id: str, subset: str, text: str, picture: BenchmarkImage, mask: BenchmarkImage) -> Item:
     official = text if _FORMAT_STARTS in text else f"{text} {_UNIT_TUPLES}"
     return Item(question_id, subset, official, picture.under(mask), mask, form="points", bare_prompt=_bare(text))
 
@@ -220,7 +220,7 @@ def _points(row: Row, value: object) -> list[Point]:
     return [(xy[0], xy[1]) for xy in pairs if xy]
 
 
-def _reference_points(row: Row, picture: Picture) -> list[Point]:
+def _reference_points(row: Row, picture: BenchmarkImage) -> list[Point]:
     width, height = picture.size
     try:
         points = parse_json(row.text("points", "[]"), row.table)

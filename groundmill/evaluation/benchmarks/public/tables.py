@@ -12,8 +12,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from groundmill.errors import BadInput, Unreadable, costing_one_episode
-from groundmill.evaluation.benchmarks.public.images import Picture
+from groundmill.errors import BadInput, Unreadable, as_unreadable
+from groundmill.evaluation.benchmarks.public.images import BenchmarkImage
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.parquet_file import ParquetFile
 from groundmill.sources.labelled import label_files
@@ -44,11 +44,11 @@ class Row:
             raise self.fault(f"has a {key} that is not a whole number")
         return int(text)
 
-    def picture(self, key: str, folder: str = "") -> Picture:
+    def picture(self, key: str, folder: str = "") -> BenchmarkImage:
         """Held in the cell, or named by it: from the table's folder, or from `folder` in that."""
         cell = self.cells.get(key)
         if callable(cell):
-            return Picture.checked(f"{key} in row {self.number} of {self.table}", cell)
+            return BenchmarkImage.checked(f"{key} in row {self.number} of {self.table}", cell)
         if not (written := tidy_path(as_text(cell[0] if isinstance(cell, list) and cell else cell))):
             raise self.fault(f"has no {key}")
         beside = posixpath.dirname(self.table)
@@ -56,8 +56,8 @@ class Row:
         return picture_at(self.files, next(filter(self.files.exists, paths), paths[-2 if "/" in written else 0]))
 
 
-def picture_at(files: DatasetFiles, path: str) -> Picture:
-    return Picture.checked(path, functools.partial(files.read, path))
+def picture_at(files: DatasetFiles, path: str) -> BenchmarkImage:
+    return BenchmarkImage.checked(path, functools.partial(files.read, path))
 
 
 def rows_of(files: DatasetFiles, tables: Sequence[str]) -> Iterator[Row]:
@@ -94,13 +94,13 @@ class PicturesByName:
     def _add(self, path: str, read: Read) -> None:
         self._found.setdefault(unicodedata.normalize("NFC", posixpath.basename(path)), {})[path] = read
 
-    def get(self, name: str, preferred_folder: str) -> Picture:
+    def get(self, name: str, preferred_folder: str) -> BenchmarkImage:
         if not (found := self._found.get(unicodedata.normalize("NFC", name))):
             raise Unreadable(f"{name} is not in {self._where}")
         paths = [path for path in found if f"/{preferred_folder}/" in path] or list(found)
         if len(paths) > 1:
             raise Unreadable(f"{name} could be {paths[0]} or {paths[1]}")
-        return Picture.checked(paths[0], found[paths[0]])
+        return BenchmarkImage.checked(paths[0], found[paths[0]])
 
 
 def _real_name(entry: zipfile.ZipInfo) -> str:
@@ -112,18 +112,18 @@ def _real_name(entry: zipfile.ZipInfo) -> str:
 
 @functools.lru_cache(maxsize=2)  # pictures and masks
 def _opened_zip(files: DatasetFiles, path: str) -> zipfile.ZipFile:
-    with costing_one_episode(path):
+    with as_unreadable(path):
         return zipfile.ZipFile(files.local(path))
 
 
 def _zip_member(files: DatasetFiles, path: str, member: str) -> bytes:
-    with costing_one_episode(f"{path}/{member}"):
+    with as_unreadable(f"{path}/{member}"):
         return _opened_zip(files, path).read(member)
 
 
 def _parquet_rows(files: DatasetFiles, path: str) -> Iterator[dict[str, Any]]:
     """A cell that holds a picture comes as a function that reads it."""
-    with costing_one_episode(path), files.open(path) as file:
+    with as_unreadable(path), files.open(path) as file:
         table = ParquetFile(file)
         pictures = [each.name for each in table.schema_arrow if "binary" in str(each.type)]
         others = [name for name in table.schema_arrow.names if name not in pictures]
@@ -135,7 +135,7 @@ def _parquet_rows(files: DatasetFiles, path: str) -> Iterator[dict[str, Any]]:
 
 @functools.lru_cache(maxsize=2)  # pictures and masks
 def _column(files: DatasetFiles, path: str, group: int, name: str) -> pa.ChunkedArray:
-    with costing_one_episode(path), files.open(path) as file:
+    with as_unreadable(path), files.open(path) as file:
         return ParquetFile(file).read_row_group(group, columns=[name]).column(0)
 
 

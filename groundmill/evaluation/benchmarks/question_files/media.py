@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.imaging.frame_encoding import JPEG_QUALITY
 from groundmill.sources.files.base import FolderFiles
 from groundmill.sources.files.images import check_size, decode_picture, is_plain_rgb
@@ -24,14 +24,14 @@ class PictureFile:
     path: Path
 
     def check_header(self) -> None:
-        with costing_one_episode(self.path.name), Image.open(self.path) as image:
+        with as_unreadable(self.path.name), Image.open(self.path) as image:
             check_size(image.size, self.path.name)
 
     def digest(self) -> str:
         return _content_hash(_state(self.path))
 
     def images(self) -> list[bytes]:
-        with costing_one_episode(str(self.path)):
+        with as_unreadable(str(self.path)):
             content = self.path.read_bytes()
             picture = decode_picture(content, str(self.path))
             return [content if is_plain_rgb(content) else _encode(picture, "PNG", compress_level=3)]
@@ -53,14 +53,14 @@ class VideoFile:
 
 
 def _state(path: Path) -> _FileState:
-    with costing_one_episode(str(path)):
+    with as_unreadable(str(path)):
         status = path.stat()
     return path, status.st_size, status.st_mtime_ns
 
 
 @functools.cache
 def _content_hash(state: _FileState) -> str:
-    with costing_one_episode(str(state[0])):
+    with as_unreadable(str(state[0])):
         return sha256_file(state[0])
 
 

@@ -26,7 +26,7 @@ from groundmill.evaluation.benchmarks.robot.questions import candidates_in, sele
 from groundmill.lake.arrow import schema_of, to_table
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
-from groundmill.lake.labels import Results
+from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.scenes import scenes_by_episode
 from groundmill.lake.tables import PlannedEpisode
@@ -55,7 +55,7 @@ def hold_out_episodes(
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise BadInput(f"{name!r} cannot name a benchmark: use only letters, digits, dots, dashes and underscores.")
     plan = [planned for planned in plan if planned.dataset in datasets]
-    results = Results(lake, plan)
+    results = StageCache(lake, plan)
     chosen = [
         planned
         for dataset in sorted(set(datasets))
@@ -105,7 +105,7 @@ def _choose(
     workspace: Workspace,
     lake: Lake,
     plan: Sequence[PlannedEpisode],
-    results: Results,
+    results: StageCache,
     name: str,
     episodes: str | None,
     share: float | None,
@@ -129,7 +129,7 @@ def _choose(
 
 
 def _candidates(
-    workspace: Workspace, results: Results, chosen: Sequence[PlannedEpisode], name_counts: NameCounts
+    workspace: Workspace, results: StageCache, chosen: Sequence[PlannedEpisode], name_counts: NameCounts
 ) -> Iterator[StoredQuestion]:
     simulated = {each.name for each in workspace.settings.datasets if each.format == "simulator"}
     with progress_bar("questions", len(chosen), "episode") as bar:
@@ -141,7 +141,7 @@ def _candidates(
 
 
 def _write_images(
-    path: Path, results: Results, chosen: Sequence[PlannedEpisode], questions: Sequence[StoredQuestion]
+    path: Path, results: StageCache, chosen: Sequence[PlannedEpisode], questions: Sequence[StoredQuestion]
 ) -> None:
     shown = {frame_id for each in questions for frame_id in each.frame_ids}
     frames = (frame for labels in results.read(chosen, ["frames"], images=True) for frame in labels.frames)

@@ -54,7 +54,7 @@ class RetryingModel:
         try:
             return retrying(self._attempt, request)
         except _MayPass as failure:
-            return Response(None, failure=f"{failure}, on the last of {ATTEMPTS} attempts", may_pass=True)
+            return Response(None, failure=f"{failure}, on the last of {ATTEMPTS} attempts", is_transient=True)
 
     def _attempt(self, request: Request) -> Response:
         self._pacer.wait_for_turn()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import PICTURE_SUFFIXES
@@ -44,7 +44,7 @@ def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
     """None unless the files hold a recording: pictures over time, or a robot's signals."""
     without_pictures = None
     for path in _candidates(files, paths):
-        with suppress(Unreadable), costing_one_episode():
+        with suppress(Unreadable), as_unreadable():
             with EpisodeFiles(files, Entry(path, {})) as file:
                 parting = _parting(file)
             for arrangement in [Arrangement(ROOT, ())] if path == ROOT else arrangements(path, paths):
@@ -72,7 +72,7 @@ def _candidates(files: DatasetFiles, paths: Sequence[str]) -> Iterator[str]:
 def _parting(file: EpisodeFiles) -> dict[str, str]:
     """The layout's setting that parts this file into episodes, if it holds several."""
     own = file.place("")
-    with costing_one_episode(file.entry.path):
+    with as_unreadable(file.entry.path):
         for parent in ("", "data", "episodes"):
             node = file.node(own, parent)
             for name in node.names() if isinstance(node, Tree) else ():

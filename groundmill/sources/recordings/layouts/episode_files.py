@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES
 from groundmill.sources.files.base import DatasetFiles, leads_outside
 from groundmill.sources.recordings.layouts.containers import is_zarr_folder, open_container
@@ -52,7 +52,7 @@ class Rows:
         if len(wanted) > MAX_EPISODE_FRAMES:
             raise Unreadable(f"{self.name} has {len(wanted):,} rows, over the limit of {MAX_EPISODE_FRAMES:,}")
         check_bytes((len(wanted), *self.shape[1:]), self.array.dtype, self.name)
-        with costing_one_episode(self.name):
+        with as_unreadable(self.name):
             block = np.atleast_1d(self.array[wanted.start : wanted.stop] if self.shape else self.array[()])
         if self.values is None:
             return block
@@ -67,14 +67,14 @@ class Rows:
             raise Unreadable(f"{self.name} is not a table of numbers") from error
 
     def texts(self) -> list[str]:
-        with costing_one_episode(self.name):
+        with as_unreadable(self.name):
             return [as_text(cell) for cell in self.read().reshape(len(self), -1)[:, 0]] if len(self) else []
 
     def content(self) -> Iterator[bytes]:
         """For hashing, a little at a time."""
         stored_row = getattr(self.array, "stored_row", None)
         rows = range(len(self)) if self.rows is None else self.rows
-        with costing_one_episode(self.name):
+        with as_unreadable(self.name):
             if stored_row and self.shape and stored_row(rows.start) is not None:
                 yield from map(stored_row, rows)  # spares decoding every picture
                 return
@@ -125,14 +125,14 @@ class EpisodeFiles(ExitStack):
         path = self.existing(place)
         if path not in self._open:
             self._open[path] = open_container(self.files, path, self)
-        with costing_one_episode(path):
+        with as_unreadable(path):
             return find(self._open[path], posixpath.join("" if place.file else self.entry.group, key).strip("/"))
 
     def rows(self, text: str) -> Rows:
         place = self.place(text)
         path, array = self.path(place), self._array(place, place.key)
         name, own = f"{place.key} in {path}" if place.key else path, None if place.file else self.entry.rows
-        with costing_one_episode(name):
+        with as_unreadable(name):
             shape = array.shape
         if place.where:
             return Rows(array, path, name, self._rows_where(place, *place.where), place.values)
@@ -148,7 +148,7 @@ class EpisodeFiles(ExitStack):
     def _array(self, place: Place, key: str) -> Array:
         node = self.node(place, key)
         if node is None or isinstance(node, Tree):
-            with costing_one_episode(self.path(place)):
+            with as_unreadable(self.path(place)):
                 keys = [key for key, _ in itertools.islice(leaves(self.node(place)), _KEYS_SHOWN) if key]
             raise Absent(f"{self.path(place)} has no array {key!r}; it has {', '.join(keys) or 'no keys'}")
         return node

@@ -11,7 +11,7 @@ import numpy as np
 from natsort import natsorted
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import Layout
 from groundmill.settings.workspace import SETTINGS_FILE
 from groundmill.sources.files.base import DatasetFiles
@@ -73,7 +73,7 @@ def episodes_in(files: DatasetFiles, file: Entry, layout: Layout) -> list[Entry]
     if not (key := layout.groups or layout.episode_ends or layout.episode_column):
         return [file]
     try:
-        with ExitStack() as stack, costing_one_episode(file.path):
+        with ExitStack() as stack, as_unreadable(file.path):
             root = open_container(files, file.path, stack)
             if layout.groups:
                 parts = _groups(root, key.strip("/"), file)

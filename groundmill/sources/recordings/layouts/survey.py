@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import PLACEHOLDER
 from groundmill.sources.recordings.layouts.containers import suffix_of
 from groundmill.sources.recordings.layouts.containers.tree import leaves
@@ -70,7 +70,7 @@ def words(text: str) -> str:
 def keys_in(episode: EpisodeFiles, file: str = "") -> list[str]:
     """The place of every array in the episode's own file, or in another."""
     place = episode.place(file)
-    with costing_one_episode(episode.path(place)):
+    with as_unreadable(episode.path(place)):
         keys = [key for key, _ in itertools.islice(leaves(episode.node(place)), MAX_KEYS) if "{" not in key]
     if file:
         return [f"{file}:{key}" if key else file for key in keys]

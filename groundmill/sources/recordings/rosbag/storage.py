@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from groundmill.errors import GroundmillError, Unreadable, brief
+from groundmill.errors import GroundmillError, Unreadable, one_line
 from groundmill.settings.yaml_files import parse_yaml
 from groundmill.sources.extras import require
 from groundmill.sources.files.base import DatasetFiles
@@ -91,7 +91,7 @@ def open_part(files: DatasetFiles, path: str) -> Iterator[Query]:
     except GroundmillError:
         raise
     except Exception as error:  # each of five libraries has its own
-        raise Unreadable(f"{path} is truncated or damaged ({brief(error)})") from error
+        raise Unreadable(f"{path} is truncated or damaged ({one_line(error)})") from error
 
 
 def _unpack(files: DatasetFiles, path: str, stack: ExitStack) -> Path:

@@ -3,7 +3,7 @@
 import importlib
 from contextlib import ExitStack
 
-from groundmill.errors import Unreadable, costing_one_episode
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.recordings.layouts.containers.tree import Node
 
@@ -47,5 +47,5 @@ def open_container(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
     if (stat := files.stat(path)) and not stat[0] and kind != "text":
         raise Unreadable(f"{path} is empty")
     module = importlib.import_module(f"{__name__}.{_OPENERS.get(kind, 'text')}")  # late, since Zarr is an extra
-    with costing_one_episode(path):
+    with as_unreadable(path):
         return getattr(module, f"open_{kind}")(files, path, stack)
