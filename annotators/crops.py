@@ -24,10 +24,10 @@ _PAINT_SIDE_PX = 128
 
 
 def crop_of(
-    picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
+    image: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
 ) -> Image.Image:
     """A square around the object, with whatever lies on it painted out: a plate under a banana is called a banana."""
-    crop = _uncovered_crop(picture, segment, neighbours)
+    crop = _uncovered_crop(image, segment, neighbours)
     # Padded, because a model's own preprocessing would stretch it.
     square = Image.new("RGB", (max(crop.size),) * 2, tuple(map(int, ImageStat.Stat(crop).median)))
     square.paste(crop, ((square.width - crop.width) // 2, (square.height - crop.height) // 2))
@@ -35,10 +35,10 @@ def crop_of(
 
 
 def _uncovered_crop(
-    picture: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
+    image: Image.Image, segment: Segment, neighbours: Sequence[tuple[Detection | None, Segment]]
 ) -> Image.Image:
-    left, top, right, bottom = (round(value) for value in clip(crop_window(segment.box), picture.size))
-    crop = picture.crop((left, top, right, bottom))
+    left, top, right, bottom = (round(value) for value in clip(crop_window(segment.box), image.size))
+    crop = image.crop((left, top, right, bottom))
     inner = [
         (detection is None or detection.name is not None, other.mask)
         for detection, other in neighbours
@@ -58,7 +58,7 @@ def _uncovered_crop(
 
 
 def crop_window(box: Box) -> Box:
-    """The part of the picture that a box's crop shows."""
+    """The part of the image that a box's crop shows."""
     extents = (box[2] - box[0], box[3] - box[1])
     half_width, half_height = (min(max(extents) * CONTEXT, extent * MAX_CONTEXT) / 2 + 4 for extent in extents)
     x, y = centre(box)

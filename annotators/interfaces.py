@@ -1,6 +1,6 @@
 """What a backend declares, and what each stage asks of it. docs/own-backend.md shows how to write one.
 
-Pictures are RGB, and boxes are pixel corners in the picture that was passed in.
+Images are RGB, and boxes are pixel corners in the image that was passed in.
 """
 
 from abc import ABC, abstractmethod
@@ -97,8 +97,8 @@ class Detector(Backend, ABC):
     rival_floor: ClassVar[float] = 0.0  # a rejected box that scores less casts no doubt on other objects
 
     @abstractmethod
-    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        """For each picture, one box for each thing, best first."""
+    def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        """For each image, one box for each thing, best first."""
 
     def looks_for(self, terms: Sequence[Term]) -> Collection[str]:
         """The names that it would have boxed. No other is ever said to be absent."""
@@ -112,14 +112,14 @@ class Segmenter(Backend, ABC):
     stage = "segment"
 
     @abstractmethod
-    def segment(self, picture: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
-        """For each box, in order, a mask of the picture's size and its predicted IoU."""
+    def segment(self, image: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
+        """For each box, in order, a mask of the image's size and its predicted IoU."""
 
 
 class Tracker(Segmenter):
     @abstractmethod
-    def follow(self, picture: Image.Image, box: Box, others: Sequence[Image.Image]) -> Iterator[tuple[Mask, float]]:
-        """The boxed object in each of the other pictures, nearest first, with an empty mask where it is hidden.
+    def follow(self, image: Image.Image, box: Box, others: Sequence[Image.Image]) -> Iterator[tuple[Mask, float]]:
+        """The boxed object in each of the other images, nearest first, with an empty mask where it is hidden.
 
         The stage may stop before the last.
         """
@@ -131,7 +131,7 @@ class Recogniser(Backend, ABC):
     reads_crops: ClassVar[bool] = True
 
     @abstractmethod
-    def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
+    def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         """Named boxes. A concept detector looks for `terms`; a crop namer looks at `regions`."""
 
     @property

@@ -27,9 +27,9 @@ from groundmill.records.labels import Concept, Detection, EpisodeLabels, Frame, 
 from groundmill.util.hashing import digest
 
 SAME_THING_IOU = 0.7
-# Proposals that touch the picture's edge are mostly scraps of wall, table and robot.
+# Proposals that touch the image's edge are mostly scraps of wall, table and robot.
 EDGE_RANK_FACTOR = 0.85
-MAX_SAME_VIEW_SHIFT = 0.1  # of the picture's side
+MAX_SAME_VIEW_SHIFT = 0.1  # of the image's side
 
 
 def list_vocabulary(labels: EpisodeLabels, lister: Lister) -> None:
@@ -55,9 +55,9 @@ def detect(labels: EpisodeLabels, detector: Detector, proposer: SamProposer | No
         deniable = tuple(sorted({*names.CAN_BE_ABSENT, *(term.name for term in terms)} & {*detector.looks_for(terms)}))
         for start in range(0, len(frames), settings.batch_size):
             batch = frames[start : start + settings.batch_size]
-            pictures = [frame.picture() for frame in batch]
-            for frame, picture, boxes in zip(batch, pictures, detector.detect(pictures, terms), strict=True):
-                proposals = proposer.propose(picture) if proposer and detector.wants_proposals(terms) else []
+            images = [frame.decode_image() for frame in batch]
+            for frame, image, boxes in zip(batch, images, detector.detect(images, terms), strict=True):
+                proposals = proposer.propose(image) if proposer and detector.wants_proposals(terms) else []
                 ranked = _merge([found for found in boxes if area(found.box) > 0], proposals, frame.size)
                 # A name cannot be denied where a box that counts did not fit under the cap.
                 floor = max(SCORE_FLOOR, detector.rival_floor)
@@ -91,7 +91,7 @@ def _frames_to_search(frames: Sequence[Frame], stride: int) -> list[Frame]:
     spread = np.linspace(0, len(frames) - 1, math.ceil((len(frames) - 1) / stride) + 1).round()
     chosen: list[tuple[Frame, Viewpoint]] = []
     for position, frame in enumerate(frames):
-        viewpoint = Viewpoint.of(shrink(frame.picture(), size := small_size(frame.size)))
+        viewpoint = Viewpoint.of(shrink(frame.decode_image(), size := small_size(frame.size)))
         shift = None if position in spread or frame.camera_moves else chosen[-1][1].shift_of(viewpoint)
         if shift is None or max(map(abs, shift)) > MAX_SAME_VIEW_SHIFT * min(size):
             chosen.append((frame, viewpoint))
@@ -123,7 +123,7 @@ def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
         regions = [replace(crops.of(view), suggested=suggested[view]) for view in _worth_naming_first(list(suggested))]
         labels.concepts += [
             Concept(frame.frame_id, each.box, each.name, each.score, ranked_by)
-            for each in recogniser.recognise(crops.picture(frame), labels.terms(frame.camera), regions)
+            for each in recogniser.recognise(crops.image(frame), labels.terms(frame.camera), regions)
             if each.name
         ]
 
@@ -167,18 +167,18 @@ class _Crops:
 
     def __init__(self, labels: EpisodeLabels) -> None:
         self._first_sightings = FirstSightings()
-        self._pictures: dict[str, Image.Image] = {}
+        self._images: dict[str, Image.Image] = {}
         self._segmented = functools.cache(labels.segmented)
         self._regions: dict[str, Region] = {}
 
-    def picture(self, frame: Frame) -> Image.Image:
-        if frame.frame_id not in self._pictures:
-            self._pictures = {frame.frame_id: frame.picture()}
-        return self._pictures[frame.frame_id]
+    def image(self, frame: Frame) -> Image.Image:
+        if frame.frame_id not in self._images:
+            self._images = {frame.frame_id: frame.decode_image()}
+        return self._images[frame.frame_id]
 
     def of(self, view: Sighting) -> Region:
         frame, segment = view.frame, view.segment
         if segment.object_id not in self._regions:
-            crop = crop_of(self.picture(frame), segment, self._segmented(frame))
+            crop = crop_of(self.image(frame), segment, self._segmented(frame))
             self._regions[segment.object_id] = self._first_sightings.of(Region(segment.box, crop), frame.camera)
         return self._regions[segment.object_id]

@@ -28,21 +28,21 @@ class Waiting(Backend):
 
 
 class Detect(Waiting, Detector):
-    def detect(self, pictures, terms):
+    def detect(self, images, terms):
         self._wait()
-        return [[Found((100, 100, 200, 200), "cup", 0.9)] for _ in pictures]
+        return [[Found((100, 100, 200, 200), "cup", 0.9)] for _ in images]
 
 
 class Segment(Waiting, Segmenter):
-    def segment(self, picture, boxes):
+    def segment(self, image, boxes):
         self._wait()
-        mask = np.zeros(picture.size[::-1], bool)
+        mask = np.zeros(image.size[::-1], bool)
         mask[100:200, 100:200] = True
         return [(mask, 0.9)] * len(boxes)
 
 
 class Recognise(Waiting, Recogniser):
-    def recognise(self, picture, terms, regions):
+    def recognise(self, image, terms, regions):
         self._wait()
         return []
 
@@ -58,8 +58,8 @@ def main(folder: Path, frames: int) -> None:
         (folder / name).mkdir()
     rng = np.random.default_rng(0)
     for number in range(frames):
-        picture = Image.fromarray(rng.integers(0, 256, (48, 64, 3), np.uint8)).resize((640, 480))
-        picture.save(folder / "pictures" / f"{number:x}-still.jpg")
+        image = Image.fromarray(rng.integers(0, 256, (48, 64, 3), np.uint8)).resize((640, 480))
+        image.save(folder / "pictures" / f"{number:x}-still.jpg")
     for name in ("config.json", "model.safetensors"):
         (folder / "weights" / name).write_text("{}")
     settings = {

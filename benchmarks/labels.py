@@ -124,9 +124,7 @@ def main(data: Path, folder: Path, *, write_fit: bool) -> None:
             labels={regime: each.calibration.labels[regime] for regime, each in fits.items()},
             # The `ranked` sets are mostly LVIS's, whose crowds of specks would forbid counting two cans on a table.
             sets={"paired": fits["paired"].calibration.sets["paired"]},
-            pictures=" ".join(
-                sorted({key for cases in seen.values() for case in cases for key in case.picture_hashes})
-            ),
+            pictures=" ".join(sorted({key for cases in seen.values() for case in cases for key in case.image_hashes})),
         )
         write_yaml(OwlVitDetector.calibration, shipped.model_dump(mode="json", exclude_defaults=True))
         return

@@ -1,6 +1,6 @@
 """A workspace whose lake holds made-up 640 x 480 scenes, written in waves as `annotate` writes them.
 
-Every picture and mask is drawn afresh, but for the depth scenes, which repeat a few simulated tables under new names.
+Every image and mask is drawn afresh, but for the depth scenes, which repeat a few simulated tables under new names.
 """
 
 import functools
@@ -145,7 +145,7 @@ def _piece_of(whole: SceneObject, rng: random.Random) -> Rle:
 
 
 def _robot_episode(labels: EpisodeLabels, rng: random.Random, task: str) -> None:
-    # An imported episode's paths come from poses. This camera sees one metre as one picture's width.
+    # An imported episode's paths come from poses. This camera sees one metre as one image's width.
     times_s = np.linspace(0, KEYFRAMES, 30)
     sweep_m = np.c_[rng.uniform(0.05, 0.3) + 0.2 * times_s, 0.35 + 0.25 * np.sin(times_s + rng.uniform(0, 6))]
     labels.arm_paths = [

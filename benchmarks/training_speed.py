@@ -1,6 +1,6 @@
 """groundmill's training loop beside transformers' stock `Trainer`: padded batches, and logits for every token.
 
-Both tune SmolVLM's language model on the same samples of a release, at one tile a picture. groundmill starts with no
+Both tune SmolVLM's language model on the same samples of a release, at one tile an image. groundmill starts with no
 vision features stored, and then runs again with them, as a second epoch or release would.
 """
 
@@ -71,15 +71,15 @@ def main(release: Path, precision: str, steps: int, scratch: Path) -> None:
     base = pin(SMALL_VLM, None, download=True)
     os.environ["XDG_CACHE_HOME"] = str(scratch)
     settings, rates = training_settings(Settings(profile="cpu"), precision=precision, max_steps=steps), {}
-    for run in ("new pictures", "stored features"):
+    for run in ("new images", "stored features"):
         with mock.patch.object(loop, "supervised_steps", (clock := Clock()).around(loop.supervised_steps)):
             loop.train(job := TrainingJob(release, "timed", "", base, settings, scratch / run), torch.device("cpu"))
         done = job.finished_progress()
         rates[run] = sum(each.tokens for each in done.steps) / clock.seconds
     stream = stream_samples([release], settings.seed, 1, Position())
     samples = [sample for sample, _ in itertools.islice(stream, done.samples)]
-    pictures = [image for sample in samples for image in sample.images]
-    print(f"{len(samples)} samples show {len(pictures)} pictures, {len(set(pictures))} of them different")
+    images = [image for sample in samples for image in sample.images]
+    print(f"{len(samples)} samples show {len(images)} images, {len(set(images))} of them different")
     for own in dict.fromkeys(("fp32", precision)):
         stock = stock_tokens_per_s(base.folder(), samples, round(len(samples) / steps), own == "bf16", scratch)
         ratios = ", ".join(f"{run} {rate:.0f} ({rate / stock:.1f} times)" for run, rate in rates.items())

@@ -43,7 +43,7 @@ def annotate(
     Args:
         workspace: The folder that holds groundmill.yaml.
         profile: The model profile for this run, in place of the workspace's own.
-        sample: Annotate only this many episodes, the same ones each time, and write a picture report.
+        sample: Annotate only this many episodes, the same ones each time, and write an image report.
         backfill: Follow the `backfill` settings: add new datasets, and leave what is not ready.
         max_hours: Stop cleanly after this long.
         gpus: The most GPUs to use.

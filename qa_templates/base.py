@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 # A key of the family's wordings, and a query. Proposing a query that has no safe answer is fine: it is not asked.
 Proposal = tuple[str, Query]
 POINT_OR_BOX: tuple[Literal["point", "box"], ...] = ("point", "box")
-PROMINENT_SHARE = 0.003  # of the picture
+PROMINENT_SHARE = 0.003  # of the image
 PROMINENT_SHARE_IF_CUT = 0.012
 
 
@@ -76,7 +76,7 @@ class Subject:
         }
 
     def is_prominent(self, each: SceneObject) -> bool:
-        """Neither a speck, nor a sliver at the picture's edge."""
+        """Neither a speck, nor a sliver at the image's edge."""
         frame = self.view.frame
         share = (masks.area_px(each.mask) if each.mask else area(each.box) / 2) / (frame.width * frame.height)
         return share >= (PROMINENT_SHARE_IF_CUT if edges_touched(each.box, frame.size) else PROMINENT_SHARE)

@@ -1,4 +1,4 @@
-"""The gripper's path in the picture, up to its next grasp or release; and that of the thing which it carries."""
+"""The gripper's path in the image, up to its next grasp or release; and that of the thing which it carries."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from groundmill.scoring.queries import Query
 
 def propose(subject: Subject) -> Iterator[Proposal]:
     frame = subject.view.frame
-    # With no task, nothing in the picture says where the arm will go.
+    # With no task, nothing in the image says where the arm will go.
     for path in subject.view.scene.paths if subject.task else ():
         if path.frame_id == frame.frame_id:
             yield "points", Query(ask="path", task=subject.task, arm=path.arm or None, until=path.until)

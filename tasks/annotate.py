@@ -22,7 +22,7 @@ from groundmill.lake.repair import (
     is_about_damage,
     set_damage_aside,
 )
-from groundmill.lake.reviewed_images import follow_pictures
+from groundmill.lake.reviewed_images import follow_images
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.release.build import build_release
 from groundmill.release.manifest import read_manifest
@@ -34,7 +34,7 @@ from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summar
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.executors.stage_loop import run_decide, run_group, stage_groups
-from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
+from groundmill.tasks.failed_share import check_failed_share, check_images_present
 from groundmill.tasks.measure import measurements_for
 from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
 from groundmill.tasks.planning.status import lake_status
@@ -168,7 +168,7 @@ def _conclude(status: dict[str, Any]) -> None:
 def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
     """Applies today's thresholds and reviews to the raw scores already in the lake, and returns the plan for that."""
     check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
-    if follow_pictures(lake, plan):
+    if follow_images(lake, plan):
         plan = with_decide_keys(plan, lake, settings)
     lake.adopt_plan(plan)
     invalidate_downstream(lake, plan)
@@ -180,7 +180,7 @@ def publish_release(
     lake: Lake, plan: Sequence[PlannedEpisode], name: str, recipe: Recipe, workspace: Workspace
 ) -> Path:
     taken = [each for each in plan if recipe.takes(each.dataset)]
-    check_pictures_present(taken, workspace.settings)
+    check_images_present(taken, workspace.settings)
     progress = ProgressArtifact("release-progress", "Generating, auditing and publishing", 1)
     measured = error_rates_task(lake, quote(taken), workspace.settings)
     with naming_full_disk(lambda: [lake.folder]), Cluster.of(workspace, runs_models=False) as cluster:

@@ -14,7 +14,7 @@ from groundmill.lake.repair import check_commits, find_damage
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
-from groundmill.sources import open_source, why_no_pictures
+from groundmill.sources import open_source, why_no_images
 from groundmill.sources.files.locations import open_files
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.cluster import Cluster
@@ -31,7 +31,7 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
 
     def open_dataset(dataset: DatasetSettings) -> str:
         kinds.add(type(source := open_source(dataset)))
-        if problem := why_no_pictures(source):
+        if problem := why_no_images(source):
             raise BadInput(problem)
         expected.datasets[dataset.name] = source.reader.files, sample_file(source.reader.files)
         return f"{source.format}, {len(source.episodes()):,} episodes"

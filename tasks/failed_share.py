@@ -38,14 +38,14 @@ def check_failed_share(
     _check([each for each in tried if (each["dataset"], each["episode"]) in new], "new episodes", share, FEW_EPISODES)
 
 
-def check_pictures_present(episodes: Sequence[PlannedEpisode], settings: Settings) -> None:
-    """Before a release. Labels come in one file, so most pictures missing is a download or an unpacking that failed."""
+def check_images_present(episodes: Sequence[PlannedEpisode], settings: Settings) -> None:
+    """Before a release. Labels come in one file, so most images missing is a download or an unpacking that failed."""
     passed_over = {each.dataset for each in episodes if "keyframes" in each.stage_keys}  # recordings
     passed_over |= {each.name for each in settings.datasets if each.max_episodes}
     absent = [each for each in episodes if _is_absent(each) and each.dataset not in passed_over]
     if len(absent) > max(FEW_EPISODES, len(episodes) * max(MAX_ABSENT_SHARE, settings.max_failed_share or 0)):
         raise GroundmillError(
-            f"{len(absent):,} of the release's {len(episodes):,} episodes lack their pictures. The first is "
+            f"{len(absent):,} of the release's {len(episodes):,} episodes lack their images. The first is "
             f"{absent[0].dataset} episode {absent[0].episode}: {absent[0].unreadable}. Add the files or, to release "
             "what is there, set the dataset's `max_episodes` or a higher `max_failed_share`."
         )

@@ -105,7 +105,7 @@ def check_not_trained_on(held_out_of: Sequence[Path], trained_on: Sequence[Path]
         for folder, frame_ids in held_out.items():
             if seen := frame_ids & shown:
                 raise BadInput(
-                    f"{trained.parent.name} trains on {len(seen):,} of the pictures that {folder.parent.name} "
+                    f"{trained.parent.name} trains on {len(seen):,} of the images that {folder.parent.name} "
                     "holds out. Give their recipes the same validation_share, validation_datasets and split_by."
                 )
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from groundmill.annotators.keyframes.stage import extract_frames, picture_problems
+from groundmill.annotators.keyframes.stage import extract_frames, image_problems
 from groundmill.annotators.motion.stage import witness
 from groundmill.annotators.stage_specs import StageFunction, StageSpec, load_stage
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown, Unreadable, is_transient, one_line
@@ -105,12 +105,12 @@ class AnnotatorWorker:
                 break
             precision = self._specs[stage].precision_here()
             results.append(replace(result, seconds=time.monotonic() - started, precision=precision))
-        labels.frames = []  # the lake has the pictures already
+        labels.frames = []  # the lake has the images already
         return Outcome(labels, results, fatal, is_refused)
 
 
 class ReadingWorker:
-    """The first stage: a recording's keyframes, or a labelled picture with its labels."""
+    """The first stage: a recording's keyframes, or a labelled image with its labels."""
 
     def __init__(self, sources: Mapping[str, Source], settings: KeyframeSettings) -> None:
         self._sources = sources
@@ -136,9 +136,9 @@ class ReadingWorker:
             )
         except Exception as error:  # a passing fault of the disk or network: the next run tries again
             return Outcome(labels, [replace(result, status="failed", reason=one_line(error))])
-        problems = "; ".join(picture_problems(labels)) or None
+        problems = "; ".join(image_problems(labels)) or None
         if not labels.frames:
-            reason = f"no usable picture: {problems or 'the dataset has no camera'}"
+            reason = f"no usable image: {problems or 'the dataset has no camera'}"
             return Outcome(labels, [replace(result, status="unreadable", reason=reason)])
         return Outcome(labels, [replace(result, reason=problems, seconds=time.monotonic() - started)])
 
@@ -159,5 +159,5 @@ class WitnessWorker:
             witness(self._sources[labels.dataset], labels)
         except Exception as error:  # one odd episode must not end a night's work
             result = replace(result, status="failed", reason=one_line(error))
-        labels.frames = []  # the lake has the pictures already
+        labels.frames = []  # the lake has the images already
         return Outcome(labels, [replace(result, seconds=time.monotonic() - started)])

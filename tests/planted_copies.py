@@ -1,4 +1,4 @@
-"""Copies of a picture, as they turn up in datasets. `python -m tests.planted_copies BENCHMARK OTHER...` measures."""
+"""Copies of an image, as they turn up in datasets. `python -m tests.planted_copies BENCHMARK OTHER...` measures."""
 
 import io
 import itertools
@@ -10,55 +10,55 @@ from pathlib import Path
 import av
 from PIL import ExifTags, Image, ImageOps
 
-from groundmill.imaging.frame_encoding import make_frame, shared_picture
+from groundmill.imaging.frame_encoding import make_frame, shared_image
 from groundmill.imaging.perceptual_hashes import perceptual_hash
 from groundmill.records.labels import EpisodeLabels, Keyframe
 from groundmill.records.recording import CameraGeometry
 from groundmill.release.exclusion import Benchmarks, hash_benchmark
 from groundmill.release.exclusion.findings import Findings
 from groundmill.release.exclusion.matching import BenchmarkHashes
-from groundmill.release.select.validation_images import HeldOutPicture, HeldOutPictures
+from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files.images import decode_picture, is_plain_rgb
 
 
-def encoded(picture, image_format="JPEG", **options):
+def encoded(image, image_format="JPEG", **options):
     file = io.BytesIO()
-    picture.save(file, image_format, **options)
+    image.save(file, image_format, **options)
     return file.getvalue()
 
 
-def turned_with_tag(picture):
+def turned_with_tag(image):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
-    return encoded(picture.transpose(Image.Transpose.ROTATE_90), exif=exif)
+    return encoded(image.transpose(Image.Transpose.ROTATE_90), exif=exif)
 
 
-def through_video(picture, crf):
+def through_video(image, crf):
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": str(crf), "threads": "1"})
-        stream.width, stream.height = picture.size
-        for frame in (av.VideoFrame.from_image(picture), None):
+        stream.width, stream.height = image.size
+        for frame in (av.VideoFrame.from_image(image), None):
             container.mux(stream.encode(frame))
     with av.open(io.BytesIO(file.getvalue())) as container:
         return encoded(next(container.decode(video=0)).to_image(), "BMP")
 
 
-def scaled(picture, share, resample=Image.Resampling.BICUBIC):
-    return picture.resize((int(picture.width * share), int(picture.height * share)), resample)
+def scaled(image, share, resample=Image.Resampling.BICUBIC):
+    return image.resize((int(image.width * share), int(image.height * share)), resample)
 
 
-def cropped(picture, left=0.0, top=0.0, right=0.0, bottom=0.0):
-    width, height = picture.size
-    return picture.crop(
+def cropped(image, left=0.0, top=0.0, right=0.0, bottom=0.0):
+    width, height = image.size
+    return image.crop(
         [round(each) for each in (left * width, top * height, (1 - right) * width, (1 - bottom) * height)]
     )
 
 
-def cropped_at_random(picture):
-    chance = random.Random(picture.resize((4, 4)).tobytes())
-    return cropped(picture, *(chance.uniform(0, 0.1) for _ in range(4)))
+def cropped_at_random(image):
+    chance = random.Random(image.resize((4, 4)).tobytes())
+    return cropped(image, *(chance.uniform(0, 0.1) for _ in range(4)))
 
 
 COPIES = {
@@ -96,12 +96,12 @@ BEYOND = {
 def frame_of(content, path="00.jpg", frame_index=0):
     """As the lake would store that file."""
     keyframe, own = Keyframe(frame_index, 0.0, "start", ""), content if is_plain_rgb(content) else None
-    picture = decode_picture(content, path)
-    return make_frame(EpisodeLabels("source", "0"), "image", keyframe, picture, path, CameraGeometry(), encoded=own)
+    image = decode_picture(content, path)
+    return make_frame(EpisodeLabels("source", "0"), "image", keyframe, image, path, CameraGeometry(), encoded=own)
 
 
 def others_in(folder):
-    """By file: each picture, and ten frames of each video."""
+    """By file: each image, and ten frames of each video."""
     for path in sorted(folder.rglob("*")):
         if path.suffix in (".jpg", ".png"):
             yield path, [path.read_bytes()]
@@ -115,7 +115,7 @@ def others_in(folder):
 def hashes_of(name, contents):
     found = Findings()
     for content in contents:
-        found.add_picture(decode_picture(content, name))
+        found.add_image(decode_picture(content, name))
     whole, windows = (bytes.fromhex("".join(each)) for each in (itertools.chain(*found.pictures), found.windows))
     return BenchmarkHashes(name, (), len(found.pictures), 0, whole, (), (), (), windows)
 
@@ -124,7 +124,7 @@ def report(title, trials):
     matched, seconds = [], 0.0
     for benchmarks, content in trials:
         frame = frame_of(content)
-        phash, start_s = perceptual_hash(shared_picture(frame.image)), time.process_time()
+        phash, start_s = perceptual_hash(shared_image(frame.image)), time.process_time()
         matched.append(bool(benchmarks.match_frame(frame, phash)))
         seconds += time.process_time() - start_s
     print(f"{title}: {sum(matched)} of {len(matched)} matched, {1000 * seconds / len(matched):.1f} ms each", flush=True)
@@ -137,7 +137,7 @@ def measure(benchmark, *other_folders):
     for title, copy in (COPIES | BEYOND).items():
         report(title, ((benchmarks, copy(each)) for each in originals))
     others = dict(pair for folder in other_folders for pair in others_in(folder))
-    report("other pictures", ((benchmarks, content) for contents in others.values() for content in contents))
+    report("other images", ((benchmarks, content) for contents in others.values() for content in contents))
     # Harder: other episodes of the same fixed cameras are among these.
     videos = {path: hashes_of(str(path), contents) for path, contents in others.items() if path.suffix == ".mp4"}
     rivals = ((path, Benchmarks([each for other, each in videos.items() if other != path])) for path in videos)
@@ -149,11 +149,11 @@ def measure(benchmark, *other_folders):
 
 def measure_split(videos):
     """With every video held out."""
-    held = HeldOutPictures(HeldOutPicture.of("", name, 0, each) for name, own in videos.items() for each in own)
+    held = HeldOutImages(HeldOutImage.of("", name, 0, each) for name, own in videos.items() for each in own)
 
     def originals(content):
         frame = frame_of(content)
-        return {each.episode for each in held.same_as(frame, perceptual_hash(frame.picture()))}
+        return {each.episode for each in held.same_as(frame, perceptual_hash(frame.decode_image()))}
 
     caught = [
         name in originals(through_video(decode_picture(each, name).resize((256, 256)), 30))

@@ -29,8 +29,8 @@ def _log(line):
             log.write(line + "\n")
 
 
-def _mask_of(picture, name):
-    return np.abs(np.asarray(picture, dtype=int) - COLOURS[name]).sum(axis=2) < 90
+def _mask_of(image, name):
+    return np.abs(np.asarray(image, dtype=int) - COLOURS[name]).sum(axis=2) < 90
 
 
 class OutOfMemoryError(RuntimeError):
@@ -48,11 +48,11 @@ class Detector(_Backend, interfaces.Detector):
     def looks_for(self, terms):
         return {*COLOURS, *names.CAN_BE_ABSENT}
 
-    def detect(self, pictures, terms):
-        return [self._boxes(picture) for picture in pictures]
+    def detect(self, images, terms):
+        return [self._boxes(image) for image in images]
 
-    def _boxes(self, picture):
-        episode, _, frame = identify(picture)
+    def _boxes(self, image):
+        episode, _, frame = identify(image)
         if frame == 0:
             _log(f"detect {episode}")
         fault = os.environ.get("STAND_IN_FAULT", "").split(",")
@@ -67,13 +67,13 @@ class Detector(_Backend, interfaces.Detector):
         return [
             Found((columns.start, rows.start, columns.stop, rows.stop), name, 0.9)
             for name in COLOURS
-            for rows, columns in ndimage.find_objects(ndimage.label(_mask_of(picture, name))[0])
+            for rows, columns in ndimage.find_objects(ndimage.label(_mask_of(image, name))[0])
         ]
 
 
 class Segmenter(_Backend, interfaces.Segmenter):
-    def segment(self, picture, boxes):
-        coloured = np.any([_mask_of(picture, name) for name in COLOURS], axis=0)
+    def segment(self, image, boxes):
+        coloured = np.any([_mask_of(image, name) for name in COLOURS], axis=0)
         results = []
         for x1, y1, x2, y2 in np.array(boxes, dtype=int):
             mask = np.zeros_like(coloured)
@@ -83,7 +83,7 @@ class Segmenter(_Backend, interfaces.Segmenter):
 
 
 class Recogniser(_Backend, interfaces.Recogniser):
-    def recognise(self, picture, terms, regions):
+    def recognise(self, image, terms, regions):
         return [
             Found(each.box, max(COLOURS, key=lambda name: _mask_of(each.crop, name).sum()), 0.9) for each in regions
         ]

@@ -129,16 +129,16 @@ def test_bad_input_starts_nothing(run, tmp_path, name, changes, message):
     assert not (tmp_path / "out").exists()
 
 
-def write_hub_dataset(folder, rows, picture_column):
+def write_hub_dataset(folder, rows, image_column):
     """lmms-eval takes a folder named like the hub id, in the folder where it runs, in place of the hub's data."""
     import datasets
     from PIL import Image
 
-    picture = io.BytesIO()
-    Image.new("RGB", (32, 32), "red").save(picture, "PNG")
-    table = datasets.Dataset.from_list([{**row, picture_column: [{"bytes": picture.getvalue()}]} for row in rows])
+    image = io.BytesIO()
+    Image.new("RGB", (32, 32), "red").save(image, "PNG")
+    table = datasets.Dataset.from_list([{**row, image_column: [{"bytes": image.getvalue()}]} for row in rows])
     folder.mkdir(parents=True)
-    table.cast_column(picture_column, datasets.List(datasets.Image())).to_parquet(folder / "test.parquet")
+    table.cast_column(image_column, datasets.List(datasets.Image())).to_parquet(folder / "test.parquet")
 
 
 @pytest.mark.slow

@@ -20,12 +20,12 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.records.geometry import unit_cxcywh_to_box
 from groundmill.records.labels import Term
-from tests.support.tiny_models import noise_picture, tiny_bert_tokenizer
+from tests.support.tiny_models import noise_image, tiny_bert_tokenizer
 
 VOCABULARY = tiny_bert_tokenizer().get_vocab()
 FIRST_LAYER = "backbone.0.patch_embed.proj.weight"
 
-# Run as `python`, so that it is the real script's `serve` that answers. It finds a cup around a picture's red pixels,
+# Run as `python`, so that it is the real script's `serve` that answers. It finds a cup around an image's red pixels,
 # and a banana around its green ones.
 STAND_IN = f"""#!{sys.executable} -IS
 import os, runpy, sys
@@ -49,9 +49,9 @@ def model(size, rgb, token_ids):
 
 runpy.run_path(script)["serve"](lambda path, device: model)
 """
-PICTURE = Image.new("RGB", (200, 100))
-PICTURE.paste((255, 0, 0), (20, 50, 60, 90))
-PICTURE.paste((0, 255, 0), (150, 10, 200, 30))
+IMAGE = Image.new("RGB", (200, 100))
+IMAGE.paste((255, 0, 0), (20, 50, 60, 90))
+IMAGE.paste((0, 255, 0), (150, 10, 200, 30))
 
 
 def terms(*names):
@@ -89,9 +89,9 @@ def stand_in(tmp_path):
     return tmp_path / "python"
 
 
-def test_boxes_come_back_in_the_pixels_of_a_wide_picture_from_every_caption(stand_in, checkpoint):
+def test_boxes_come_back_in_the_pixels_of_a_wide_image_from_every_caption(stand_in, checkpoint):
     long_vocabulary = terms("cup", *(f"x{number}" for number in range(150)), "banana", "Cup bowl")
-    banana, cup = detector_with(stand_in, checkpoint).detect([PICTURE], long_vocabulary)[0]
+    banana, cup = detector_with(stand_in, checkpoint).detect([IMAGE], long_vocabulary)[0]
     assert (banana.name, cup.name) == ("banana", "cup")
     assert (banana.score, cup.score) == pytest.approx((0.731, 0.5), abs=1e-3)
     assert banana.box == pytest.approx((150, 10, 200, 30), abs=1e-3)
@@ -102,12 +102,12 @@ def test_boxes_come_back_in_the_pixels_of_a_wide_picture_from_every_caption(stan
     ("name", "message", "is_restarted"),
     [("towel", "ValueError: no towels$", False), ("robot", r"ended with status 1\. out of memory$", True)],
 )
-def test_a_failure_costs_one_picture(stand_in, checkpoint, name, message, is_restarted):
+def test_a_failure_costs_one_image(stand_in, checkpoint, name, message, is_restarted):
     detector = detector_with(stand_in, checkpoint)
     first_pid = detector._child._process.pid
     with pytest.raises(GroundmillError, match=message):
-        detector.detect([PICTURE], terms(name))[0]
-    assert [each.name for each in detector.detect([PICTURE], terms("cup"))[0]] == ["cup"]
+        detector.detect([IMAGE], terms(name))[0]
+    assert [each.name for each in detector.detect([IMAGE], terms("cup"))[0]] == ["cup"]
     assert (detector._child._process.pid != first_pid) == is_restarted
 
 
@@ -190,7 +190,7 @@ def test_no_weight_is_left_random(head):
         check_weights("dino.pth", weights, {"body": torch.zeros(1), "head": torch.zeros(2)})
 
 
-# Saves random weights, and what the package's own tokenizer, picture loader and network make of a caption with them.
+# Saves random weights, and what the package's own tokenizer, image loader and network make of a caption with them.
 REFERENCE = """
 import importlib, json, sys, torch, transformers
 from groundingdino.models import build_model
@@ -216,14 +216,14 @@ with open("reference.json", "w") as file:
 @pytest.mark.parametrize("config_name", _grounding_dino_server.CONFIGS.values())
 def test_the_real_package_gives_what_it_gives_alone(tmp_path, checkpoint, config_name):
     python = Path(os.environ["GROUNDINGDINO_PYTHON"]).absolute()
-    picture = noise_picture(640, 48)  # a strip, since a square would take a CPU ten times as long
-    picture.save(tmp_path / "picture.png")
+    image = noise_image(640, 48)  # a strip, since a square would take a CPU ten times as long
+    image.save(tmp_path / "picture.png")
     subprocess.run([python, "-I", "-c", REFERENCE, config_name], cwd=tmp_path, check=True)
     probabilities, boxes = map(torch.tensor, json.loads((tmp_path / "reference.json").read_text()))
-    boxes = torch.tensor([unit_cxcywh_to_box(box, picture.size) for box in boxes.tolist()])
+    boxes = torch.tensor([unit_cxcywh_to_box(box, image.size) for box in boxes.tolist()])
     scores = {"red cup": probabilities[:, 1:3].mean(1), "plate": probabilities[:, 4]}
 
-    found = detector_with(python, checkpoint).detect([picture], terms("red cup", "plate"))[0]
+    found = detector_with(python, checkpoint).detect([image], terms("red cup", "plate"))[0]
     checkpoint.unlink()  # most of a gigabyte
     assert len({round(each.score, 3) for each in found}) > 10
     for each in found:

@@ -16,7 +16,7 @@ from groundmill.annotators.backends.sam_pth import OriginalSamSegmenter, network
 from groundmill.errors import BadInput
 from groundmill.models.refs import ModelRef, pin
 from groundmill.settings.schema import StageSettings
-from tests.support.tiny_models import noise_picture
+from tests.support.tiny_models import noise_image
 
 segment_anything = pytest.importorskip("segment_anything")
 
@@ -69,7 +69,7 @@ def models(tmp_path_factory):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         network = SamModel(config)
-        # As initialised, the position tables are zero and the masks hardly depend on the picture.
+        # As initialised, the position tables are zero and the masks hardly depend on the image.
         for weight in network.parameters():
             if weight.ndim > 1:
                 torch.nn.init.normal_(weight, std=0.1)
@@ -93,7 +93,7 @@ def differences(segmenters, picture, boxes):
 def test_both_backends_give_the_same_masks(models, size_px, picture_size):
     settings = StageSettings(image_size_px=size_px, batch_size=2, precision="fp32")
     segmenters = OriginalSamSegmenter(settings, models[1]), SamSegmenter(settings, models[0])
-    for pixels, _, score_gap in differences(segmenters, noise_picture(*picture_size), BOXES):
+    for pixels, _, score_gap in differences(segmenters, noise_image(*picture_size), BOXES):
         assert pixels <= 2 and score_gap < 1e-4  # a logit at zero may round either way
 
 
@@ -101,7 +101,7 @@ def test_boxes_are_decoded_a_batch_at_a_time(models):
     segmenter = OriginalSamSegmenter(StageSettings(image_size_px=128, batch_size=2), models[1])
     shapes = []
     segmenter._sam._network.mask_decoder.register_forward_hook(lambda _, __, output: shapes.append(output[0].shape))
-    segmenter.segment(noise_picture(150, 90), BOXES)
+    segmenter.segment(noise_image(150, 90), BOXES)
     assert shapes == [(2, 1, 32, 32), (1, 1, 32, 32)]
 
 

@@ -21,8 +21,8 @@ from groundmill.training.rewards import task_from
 from groundmill.training.schedule import learning_rate
 from groundmill.util.hashing import digest
 
-# In a reply, one of these would be taken for the place of a picture.
-_PICTURE_TOKENS = ("image_token_id", "video_token_id", "vision_start_token_id")
+# In a reply, one of these would be taken for the place of an image.
+_IMAGE_TOKENS = ("image_token_id", "video_token_id", "vision_start_token_id")
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, 
         num_return_sequences=settings.grpo.group_size,
         max_new_tokens=settings.grpo.max_tokens,
         eos_token_id=stop_ids,
-        suppress_tokens=[getattr(config, name) for name in _PICTURE_TOKENS if hasattr(config, name)],
+        suppress_tokens=[getattr(config, name) for name in _IMAGE_TOKENS if hasattr(config, name)],
         # The model's own distribution, whatever its generation config would make of it.
         do_sample=True,
         temperature=settings.grpo.temperature,

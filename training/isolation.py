@@ -23,10 +23,10 @@ def why_not_to_pack(forward: Forward) -> str | None:
             "its linear-attention layers keep samples apart only on a GPU on which causal-conv1d and "
             "flash-linear-attention import. On several GPUs, that is many times slower"
         )
-    picture = io.BytesIO()
-    Image.radial_gradient("L").save(picture, "PNG")
+    image = io.BytesIO()
+    Image.radial_gradient("L").save(image, "PNG")
     first = Sample("first", (), (("Count to nine.", "1 2 3 4 5 6 7 8 9"),))
-    second = Sample("second", (picture.getvalue(),), (("Point to the middle.", "[[500, 500]]"),))
+    second = Sample("second", (image.getvalue(),), (("Point to the middle.", "[[500, 500]]"),))
     packed = forward.row_of([first, second])
     altered, length = packed["input_ids"].clone(), forward.encoder.measure(first).tokens
     altered[0, :length] = altered[0, :length].flip(0)

@@ -121,7 +121,7 @@ def _shard(network: Any, dtype: torch.dtype, device: torch.device) -> None:
     for layer in language_model.layers:
         _keep_in_fp32(layer.parameters())
         fully_shard(layer, **options)
-    # The frozen tower stays whole on each rank. Sharded, it would hang a step in which one rank has no picture.
+    # The frozen tower stays whole on each rank. Sharded, it would hang a step in which one rank has no image.
     tower = [module.to(device) for module in network.model.children() if module is not language_model]
     _keep_in_fp32(network.parameters())
     fully_shard(network, ignored_params={each for module in tower for each in module.parameters()}, **options)

@@ -76,7 +76,7 @@ def _prepared_steps(
 
 
 def _one_ahead(items: Iterable[Item]) -> Iterator[Item]:
-    """Reads and decodes the next step's pictures while the device works on this one."""
+    """Reads and decodes the next step's images while the device works on this one."""
     iterator = iter(items)
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, iterator, None)

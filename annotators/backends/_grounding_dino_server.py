@@ -107,8 +107,8 @@ class Model:
         from PIL import Image
         from torchvision.transforms.functional import normalize, to_tensor
 
-        picture, _ = resize(Image.frombytes("RGB", size, rgb), None, 800, max_size=1333)
-        pixels = normalize(to_tensor(picture), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+        image, _ = resize(Image.frombytes("RGB", size, rgb), None, 800, max_size=1333)
+        pixels = normalize(to_tensor(image), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
         with torch.no_grad():
             output = self._network(pixels[None].to(self._device), captions=[token_ids])
         return {
@@ -135,7 +135,7 @@ def serve(load: Callable[..., Callable[..., dict[str, Any]]]) -> None:
         request = json.loads(line)
         try:
             answer = model(tuple(request["size"]), base64.b64decode(request["rgb_base64"]), request["token_ids"])
-        except Exception as error:  # one odd picture must not cost a reload
+        except Exception as error:  # one odd image must not cost a reload
             answer = _failure(error)
         reply(answer)
 

@@ -37,13 +37,13 @@ def load_network(network_class: Any, model: ModelRef, **options: Any) -> Any:
 
 
 def encoded_once(
-    picture: Image.Image, encode: Callable[[Image.Image], Result], recent: OrderedDict[str, Result], max_pictures: int
+    image: Image.Image, encode: Callable[[Image.Image], Result], recent: OrderedDict[str, Result], max_images: int
 ) -> Result:
     """By its pixels, since each stage decodes a frame for itself. The oldest in `recent` makes room."""
-    key = f"{picture.size}{sha256_bytes(picture.tobytes())}"
+    key = f"{image.size}{sha256_bytes(image.tobytes())}"
     if key not in recent:
-        recent[key] = encode(picture)
-        if len(recent) > max_pictures:
+        recent[key] = encode(image)
+        if len(recent) > max_images:
             recent.popitem(last=False)
     return recent[key]
 

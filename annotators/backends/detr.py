@@ -54,27 +54,27 @@ class DetrDetector(Detector):
         """Where it knows every name that is wanted, nameless proposals could only find unwanted things."""
         return not is_closed_list(terms, self._class_names)
 
-    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        found = self.boxes_in(pictures)
+    def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        found = self.boxes_in(images)
         if not is_closed_list(terms, self._class_names):
             return found
-        mirrored = self.boxes_in([ImageOps.mirror(picture) for picture in pictures])
+        mirrored = self.boxes_in([ImageOps.mirror(image) for image in images])
         return [
-            [replace(each, mirror=_mirror_twin(each, twins, picture.width)) for each in boxes]
-            for picture, boxes, twins in zip(pictures, found, mirrored, strict=True)
+            [replace(each, mirror=_mirror_twin(each, twins, image.width)) for each in boxes]
+            for image, boxes, twins in zip(images, found, mirrored, strict=True)
         ]
 
-    def boxes_in(self, pictures: Sequence[Image.Image]) -> list[list[Found]]:
-        # One at a time: the padding of a batch would move the boxes of its smaller pictures.
-        return [self._boxes(picture) for picture in pictures]
+    def boxes_in(self, images: Sequence[Image.Image]) -> list[list[Found]]:
+        # One at a time: the padding of a batch would move the boxes of its smaller images.
+        return [self._boxes(image) for image in images]
 
     @inference
-    def _boxes(self, picture: Image.Image) -> list[Found]:
-        output = self._network(**self._processor(images=picture, return_tensors="pt").to(self._network.device))
+    def _boxes(self, image: Image.Image) -> list[Found]:
+        output = self._network(**self._processor(images=image, return_tensors="pt").to(self._network.device))
         scores, classes = output.logits[0].softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
         labels = self._network.config.id2label
         found = [
-            Found(unit_cxcywh_to_box(box, picture.size), labels[label], score)
+            Found(unit_cxcywh_to_box(box, image.size), labels[label], score)
             for box, label, score in zip(output.pred_boxes[0].tolist(), classes.tolist(), scores.tolist(), strict=True)
             if score >= SCORE_FLOOR and labels[label] != "N/A"
         ]

@@ -105,16 +105,16 @@ class GroundingDinoDetector(PhraseDetector):
         self._network = load_network(GroundingDinoForObjectDetection, model)
 
     @inference
-    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+    def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
         import torch
 
         device = self._network.device
-        pixels = self._processor.image_processor(list(pictures), return_tensors="pt").to(device)
-        found: list[list[Found]] = [[] for _ in pictures]
+        pixels = self._processor.image_processor(list(images), return_tensors="pt").to(device)
+        found: list[list[Found]] = [[] for _ in images]
         for caption in captions_for(
             with_absorbers(terms), self._processor.tokenizer, self._network.config.max_text_len
         ):
-            output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids] * len(pictures), device=device))
-            for own, picture, logits, boxes in zip(found, pictures, output.logits, output.pred_boxes, strict=True):
-                own += named_boxes(logits, boxes, caption, picture.size)
+            output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids] * len(images), device=device))
+            for own, image, logits, boxes in zip(found, images, output.logits, output.pred_boxes, strict=True):
+                own += named_boxes(logits, boxes, caption, image.size)
         return [without_duplicates(own) for own in found]

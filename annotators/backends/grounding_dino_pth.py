@@ -112,18 +112,18 @@ class OriginalGroundingDinoDetector(PhraseDetector):
         self._tokenizer = _tokenizer(Path(self._checkpoint))
         self._child = _Child(self._python, self._checkpoint)
 
-    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        return [self._boxes(picture, with_absorbers(terms)) for picture in pictures]
+    def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+        return [self._boxes(image, with_absorbers(terms)) for image in images]
 
-    def _boxes(self, picture: Image.Image, terms: Sequence[Term]) -> list[Found]:
+    def _boxes(self, image: Image.Image, terms: Sequence[Term]) -> list[Found]:
         import torch
 
         if not self._child.is_running:  # killed for memory, say: that costs one episode and not the rest
             self._child = _Child(self._python, self._checkpoint)
-        pixels = {"size": picture.size, "rgb_base64": base64.b64encode(picture.tobytes()).decode()}
+        pixels = {"size": image.size, "rgb_base64": base64.b64encode(image.tobytes()).decode()}
         found = []
         for caption in captions_for(terms, self._tokenizer, MAX_TOKENS):
             reply = self._child.ask(pixels | {"token_ids": caption.token_ids})
             logits, boxes = torch.tensor(reply["token_logits"]), torch.tensor(reply["unit_cxcywh"])
-            found += named_boxes(logits, boxes, caption, picture.size)
+            found += named_boxes(logits, boxes, caption, image.size)
         return without_duplicates(found)

@@ -1,4 +1,4 @@
-"""OWL-ViT: boxes for any names. A picture costs the same for a thousand names as for one."""
+"""OWL-ViT: boxes for any names. An image costs the same for a thousand names as for one."""
 
 import functools
 from collections.abc import Collection, Sequence
@@ -30,7 +30,7 @@ NAMES_STORED = 8
 
 @dataclass(frozen=True)
 class Patches:
-    """What the model makes of a picture before it is told any name. Each patch proposes one box."""
+    """What the model makes of an image before it is told any name. Each patch proposes one box."""
 
     boxes: list[Box]
     embeddings: Vectors
@@ -75,14 +75,14 @@ class OwlVitDetector(Detector):
     def looks_for(self, terms: Sequence[Term]) -> Collection[str]:
         return super().looks_for(terms) if is_closed_list(terms, self._closed_classes) else Phrases.of(terms).names
 
-    def detect(self, pictures: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
+    def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
         phrases = Phrases.of(terms)
-        texts, seen = self.texts.of(phrases.phrases), self._embed_pictures(pictures)
+        texts, seen = self.texts.of(phrases.phrases), self._embed_images(images)
         if not is_closed_list(terms, self._closed_classes):
             return [best_boxes(each.boxes, each.logits(texts), phrases) for each in seen]
         return [
             [_scored_again(found, each, texts, phrases) for found in boxes]
-            for each, boxes in zip(seen, self._closed_list_detector.boxes_in(pictures), strict=True)
+            for each, boxes in zip(seen, self._closed_list_detector.boxes_in(images), strict=True)
         ]
 
     @functools.cached_property
@@ -101,10 +101,10 @@ class OwlVitDetector(Detector):
         return normalize(normalize(vectors).unflatten(0, (len(phrases), -1)).mean(1)).cpu().numpy()
 
     @inference
-    def _embed_pictures(self, pictures: Sequence[Image.Image]) -> list[Patches]:
+    def _embed_images(self, images: Sequence[Image.Image]) -> list[Patches]:
         from torch.nn.functional import elu, normalize
 
-        pixels = self._images(images=list(pictures), return_tensors="pt").pixel_values.to(self._network.device)
+        pixels = self._images(images=list(images), return_tensors="pt").pixel_values.to(self._network.device)
         grid = self._network.image_embedder(pixels)[0]
         features, head = grid.flatten(1, 2), self._network.class_head
         outputs: list[Any] = [
@@ -114,8 +114,8 @@ class OwlVitDetector(Detector):
             elu(head.logit_scale(features)) + 1,
         ]
         return [
-            Patches([unit_cxcywh_to_box(box, picture.size) for box in boxes.tolist()], *rest)
-            for picture, boxes, *rest in zip(pictures, *(each.cpu().numpy() for each in outputs), strict=True)
+            Patches([unit_cxcywh_to_box(box, image.size) for box in boxes.tolist()], *rest)
+            for image, boxes, *rest in zip(images, *(each.cpu().numpy() for each in outputs), strict=True)
         ]
 
 

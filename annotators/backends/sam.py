@@ -23,20 +23,20 @@ from groundmill.settings.training import Precision
 if TYPE_CHECKING:
     import torch
 
-CACHED_PICTURES = 64  # an episode's frames, so that `segment` reuses the embeddings that `detect` made
+CACHED_IMAGES = 64  # an episode's frames, so that `segment` reuses the embeddings that `detect` made
 GRID_POINTS_ON_LONG_SIDE = 16
 POINTS_PER_BATCH = 16
 MIN_PREDICTED_IOU = 0.86
 MIN_STABILITY = 0.88
 DUPLICATE_IOU = 0.6
-MIN_PICTURE_SHARE = 0.0008
-MAX_PICTURE_SHARE = 0.4  # larger masks are tables and walls
+MIN_IMAGE_SHARE = 0.0008
+MAX_IMAGE_SHARE = 0.4  # larger masks are tables and walls
 
 
 class BoxDecoder(Protocol):
     """A loaded SAM, whichever library runs it."""
 
-    def embed(self, picture: Image.Image) -> torch.Tensor: ...
+    def embed(self, image: Image.Image) -> torch.Tensor: ...
 
     def decode(
         self, embedding: torch.Tensor, long_side_px: int, prompts: Sequence[Box]
@@ -60,10 +60,10 @@ def with_resized_tables(weights: Mapping[str, torch.Tensor], network: torch.nn.M
     return resized
 
 
-def padded_pixels(image_processor: Any, picture: Image.Image, side_px: int) -> torch.Tensor:
-    """SAM's input: the picture, normalised, in the top left of a square."""
+def padded_pixels(image_processor: Any, image: Image.Image, side_px: int) -> torch.Tensor:
+    """SAM's input: the image, normalised, in the top left of a square."""
     square = {"height": side_px, "width": side_px}
-    inputs = image_processor(picture, size={"longest_edge": side_px}, pad_size=square, return_tensors="pt")
+    inputs = image_processor(image, size={"longest_edge": side_px}, pad_size=square, return_tensors="pt")
     return inputs["pixel_values"]
 
 
@@ -97,13 +97,13 @@ class _Sam:
         self._embeddings: OrderedDict[str, torch.Tensor] = OrderedDict()
 
     @inference
-    def embed(self, picture: Image.Image) -> torch.Tensor:
-        return encoded_once(picture, self._encode, self._embeddings, CACHED_PICTURES)
+    def embed(self, image: Image.Image) -> torch.Tensor:
+        return encoded_once(image, self._encode, self._embeddings, CACHED_IMAGES)
 
-    def _encode(self, picture: Image.Image) -> torch.Tensor:
+    def _encode(self, image: Image.Image) -> torch.Tensor:
         from groundmill.models.precision import autocast
 
-        pixels = padded_pixels(self._images, picture, self._size_px)
+        pixels = padded_pixels(self._images, image, self._size_px)
         with autocast(self._network.device, self._precision):
             return self._network.get_image_embeddings(pixels.to(self._network.device)).float()
 
@@ -144,16 +144,16 @@ class BoxSegmenter(Segmenter):
         super().__init__(settings, model)
         self._sam, self._batch_size = sam, settings.batch_size
 
-    def segment(self, picture: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
+    def segment(self, image: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
         from torch.nn.functional import interpolate
 
-        embedding, side_px = self._sam.embed(picture), max(picture.size)
+        embedding, side_px = self._sam.embed(image), max(image.size)
         results = []
         for start in range(0, len(boxes), self._batch_size):
             logits, scores = self._sam.decode(embedding, side_px, boxes[start : start + self._batch_size])
             for mask_logits, score in zip(logits, scores[:, 0].tolist(), strict=True):
                 padded = interpolate(mask_logits[None], (side_px, side_px), mode="bilinear")[0, 0]
-                results.append(((padded[: picture.height, : picture.width] > 0).numpy(), score))
+                results.append(((padded[: image.height, : image.width] > 0).numpy(), score))
         return results
 
 
@@ -173,32 +173,32 @@ class SamProposer:
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._sam = _shared_sam(model, settings.image_size_px, settings.precision)
 
-    def propose(self, picture: Image.Image) -> list[Found]:
-        embedding, side_px = self._sam.embed(picture), max(picture.size)
+    def propose(self, image: Image.Image) -> list[Found]:
+        embedding, side_px = self._sam.embed(image), max(image.size)
         step_px = side_px / GRID_POINTS_ON_LONG_SIDE
         grid = [
             (float(x), float(y))
-            for y in np.arange(min(step_px, picture.height) / 2, picture.height, step_px)
-            for x in np.arange(min(step_px, picture.width) / 2, picture.width, step_px)
+            for y in np.arange(min(step_px, image.height) / 2, image.height, step_px)
+            for x in np.arange(min(step_px, image.width) / 2, image.width, step_px)
         ]
         found = []
         for start in range(0, len(grid), POINTS_PER_BATCH):
             logits, scores = self._sam.decode(embedding, side_px, grid[start : start + POINTS_PER_BATCH])
-            found += _proposals(logits.flatten(0, 1), scores.flatten(), picture)
+            found += _proposals(logits.flatten(0, 1), scores.flatten(), image)
         best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
         return [found[index] for index in best]
 
 
-def _proposals(logits: torch.Tensor, predicted_ious: torch.Tensor, picture: Image.Image) -> list[Found]:
-    px_per_cell = max(picture.size) / logits.shape[-1]
-    logits = logits[:, : max(1, round(picture.height / px_per_cell)), : max(1, round(picture.width / px_per_cell))]
+def _proposals(logits: torch.Tensor, predicted_ious: torch.Tensor, image: Image.Image) -> list[Found]:
+    px_per_cell = max(image.size) / logits.shape[-1]
+    logits = logits[:, : max(1, round(image.height / px_per_cell)), : max(1, round(image.width / px_per_cell))]
     # A real object's outline hardly moves when the threshold does.
     stability = (logits > 1).sum((1, 2)) / (logits > -1).sum((1, 2)).clamp(min=1)
     share = (logits > 0).float().mean((1, 2))
     good = (predicted_ious >= MIN_PREDICTED_IOU) & (stability >= MIN_STABILITY)
-    good &= (share >= MIN_PICTURE_SHARE) & (share <= MAX_PICTURE_SHARE)
+    good &= (share >= MIN_IMAGE_SHARE) & (share <= MAX_IMAGE_SHARE)
     found = []
     for mask_logits, score in zip(logits[good], (predicted_ious.clamp(max=1) * stability)[good].tolist(), strict=True):
         cells = masks.bounding_box(masks.encode(masks.without_specks((mask_logits > 0).numpy())))
-        found.append(Found(clip(as_box([value * px_per_cell for value in cells]), picture.size), None, score))
+        found.append(Found(clip(as_box([value * px_per_cell for value in cells]), image.size), None, score))
     return found

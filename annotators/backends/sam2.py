@@ -1,4 +1,4 @@
-"""SAM 2.1: a mask for each box, and the same object's mask in other pictures."""
+"""SAM 2.1: a mask for each box, and the same object's mask in other images."""
 
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from groundmill.records.geometry import Box
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 
-CACHED_PICTURES = 48  # one camera's keyframes, each encoded once for all of its objects
+CACHED_IMAGES = 48  # one camera's keyframes, each encoded once for all of its objects
 _CORNER_LABELS = (2, 3)  # a box is prompted as two points of these kinds
 
 
@@ -33,18 +33,18 @@ class MemoryTracker(Tracker):
         self._features: OrderedDict[str, dict[str, Any]] = OrderedDict()
 
     @inference
-    def segment(self, picture: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
+    def segment(self, image: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
         if not boxes:
             return []
         network, results = self._network, list[tuple[Mask, float]]()
-        *fine, coarse = self._encoded(picture)["vision_feats"]
+        *fine, coarse = self._encoded(image)["vision_feats"]
         *fine, coarse = (
             level.permute(1, 2, 0).unflatten(2, size)
             for level, size in zip(
                 [*fine, coarse + network.no_memory_embedding], network.backbone_feature_sizes, strict=True
             )
         )
-        for batch in self._scaled(boxes, picture)[None].split(self.settings.batch_size, dim=1):
+        for batch in self._scaled(boxes, image)[None].split(self.settings.batch_size, dim=1):
             sparse, dense = network.prompt_encoder(None, None, batch, None)
             logits, scores, *_ = network.mask_decoder(
                 image_embeddings=coarse,
@@ -54,14 +54,14 @@ class MemoryTracker(Tracker):
                 multimask_output=False,
                 high_resolution_features=fine,
             )
-            results += zip((_mask_of(each, picture) for each in logits[0]), scores[0, :, 0].tolist(), strict=True)
+            results += zip((_mask_of(each, image) for each in logits[0]), scores[0, :, 0].tolist(), strict=True)
         return results
 
-    def follow(self, picture: Image.Image, box: Box, others: Sequence[Image.Image]) -> Iterator[tuple[Mask, float]]:
+    def follow(self, image: Image.Image, box: Box, others: Sequence[Image.Image]) -> Iterator[tuple[Mask, float]]:
         import torch
 
         device = self._network.device
-        # It gets no pixels: each picture's features are put in its cache just before they are wanted.
+        # It gets no pixels: each image's features are put in its cache just before they are wanted.
         session = self._session_class(
             video=torch.empty(1 + len(others), 0),
             inference_device=device,
@@ -69,34 +69,34 @@ class MemoryTracker(Tracker):
             dtype=torch.float32,
         )
         corners = {
-            "point_coords": self._scaled([box], picture).view(1, 1, 2, 2),
+            "point_coords": self._scaled([box], image).view(1, 1, 2, 2),
             "point_labels": torch.tensor([[_CORNER_LABELS]], dtype=torch.int32),
         }
         session.add_point_inputs(session.obj_id_to_idx(0), 0, corners)
         session.obj_with_new_inputs = [0]
-        self._step(session, 0, picture, remember=True)
+        self._step(session, 0, image, remember=True)
         for index, each in enumerate(others, start=1):
             yield self._step(session, index, each, remember=index < len(others))
 
     @inference
-    def _step(self, session: Any, index: int, picture: Image.Image, *, remember: bool) -> tuple[Mask, float]:
+    def _step(self, session: Any, index: int, image: Image.Image, *, remember: bool) -> tuple[Mask, float]:
         # Each remembered frame adds to the cost of every step. Keyframes are far apart, so it keeps the first and last.
         session.output_dict_per_obj[0]["non_cond_frame_outputs"].pop(index - 2, None)
-        session.cache.cache_vision_features(index, self._encoded(picture))
+        session.cache.cache_vision_features(index, self._encoded(image))
         output = self._network(session, frame_idx=index, run_mem_encoder=remember)
         logits = output.pred_masks[0]
         # The video model reports no IoU. A real object's outline hardly moves when the threshold does.
         stability = (logits > 1).sum() / (logits > -1).sum().clamp(min=1)
-        return _mask_of(logits, picture), (stability * output.object_score_logits.sigmoid()).item()
+        return _mask_of(logits, image), (stability * output.object_score_logits.sigmoid()).item()
 
-    def _encoded(self, picture: Image.Image) -> dict[str, Any]:
-        return encoded_once(picture, self._encode, self._features, CACHED_PICTURES)
+    def _encoded(self, image: Image.Image) -> dict[str, Any]:
+        return encoded_once(image, self._encode, self._features, CACHED_IMAGES)
 
-    def _encode(self, picture: Image.Image) -> dict[str, Any]:
+    def _encode(self, image: Image.Image) -> dict[str, Any]:
         from groundmill.models.precision import autocast
 
         side_px, device = self._network.config.image_size, self._network.device
-        pixels = self._images(picture, size={"height": side_px, "width": side_px}, return_tensors="pt").pixel_values
+        pixels = self._images(image, size={"height": side_px, "width": side_px}, return_tensors="pt").pixel_values
         # Only the image encoder runs in bf16, which would move a box's corners by pixels.
         with autocast(device, self.settings.precision):
             output = self._network.get_image_features(pixels.to(device), return_dict=True)
@@ -105,17 +105,17 @@ class MemoryTracker(Tracker):
             "vision_pos_embeds": [output.fpn_position_encoding[-1].float()],  # only the coarsest is read
         }
 
-    def _scaled(self, boxes: Sequence[Box], picture: Image.Image) -> Any:
+    def _scaled(self, boxes: Sequence[Box], image: Image.Image) -> Any:
         import torch
 
         scaled = torch.tensor(boxes, dtype=torch.float32) * self._network.config.image_size
-        return (scaled / torch.tensor(picture.size * 2)).to(self._network.device)
+        return (scaled / torch.tensor(image.size * 2)).to(self._network.device)
 
 
-def _mask_of(logits: Any, picture: Image.Image) -> Mask:
+def _mask_of(logits: Any, image: Image.Image) -> Mask:
     from torch.nn.functional import interpolate
 
-    return (interpolate(logits[None].float(), picture.size[::-1], mode="bilinear")[0, 0] > 0).cpu().numpy()
+    return (interpolate(logits[None].float(), image.size[::-1], mode="bilinear")[0, 0] > 0).cpu().numpy()
 
 
 class Sam2Tracker(MemoryTracker):

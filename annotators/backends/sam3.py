@@ -65,18 +65,18 @@ class Sam3Recogniser(Recogniser):
         self._precision = settings.precision
 
     @inference
-    def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
+    def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         from groundmill.models.precision import autocast
 
         names = list(dict.fromkeys(term.name for term in with_absorbers(terms) if term.name.strip()))
         device = self._network.device
-        pixels = self._processor(images=picture, return_tensors="pt").pixel_values.to(device)
+        pixels = self._processor(images=image, return_tensors="pt").pixel_values.to(device)
         found = []
         with autocast(device, self._precision):
             vision = self._network.get_vision_features(pixels)
             for name in names:
                 output = self._network(vision_embeds=vision, **self._tokens(name).to(device))
-                found += concept_boxes(output, name, picture.size)
+                found += concept_boxes(output, name, image.size)
         return sorted(found, key=lambda each: -each.score)
 
     def _tokens(self, name: str) -> Any:

@@ -41,7 +41,7 @@ def network_for(weights: Weights, size_px: int | None) -> torch.nn.ModuleDict:
     _, trained_patches, _, width = weights["image_encoder.pos_embed"].shape
     patches = size_px // PATCH_PX if size_px else trained_patches
     depth = sum(name.endswith(".attn.rel_pos_h") for name in weights)
-    # Offsets x channels of one head. A block that attends to the whole picture has more offsets than a window.
+    # Offsets x channels of one head. A block that attends to the whole image has more offsets than a window.
     tables = [weights[f"image_encoder.blocks.{index}.attn.rel_pos_h"] for index in range(depth)]
     with torch.device("meta"):
         encoder = modeling.ImageEncoderViT(
@@ -99,10 +99,10 @@ class _OriginalSam:
         self._images = SamImageProcessor()
 
     @inference
-    def embed(self, picture: Image.Image) -> torch.Tensor:
+    def embed(self, image: Image.Image) -> torch.Tensor:
         from groundmill.models.precision import autocast
 
-        pixels = padded_pixels(self._images, picture, self._size_px).to(self._device)
+        pixels = padded_pixels(self._images, image, self._size_px).to(self._device)
         with autocast(pixels.device, self._precision):
             return self._network.image_encoder(pixels).float()
 

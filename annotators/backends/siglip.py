@@ -48,7 +48,7 @@ class SiglipRecogniser(Recogniser):
         self._scale = self._network.logit_scale.exp().item()
         self.texts = TextEmbeddings(self._embed_phrases, model, Path(__file__).with_suffix(".npz"))
 
-    def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
+    def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         phrases, regions, found = Phrases.of(terms), regions[: self.settings.max_boxes], []
         texts = self.texts.of(phrases.phrases)
         for start in range(0, len(regions), self.settings.batch_size):

@@ -80,7 +80,7 @@ class VlmLister(VlmBackend, Lister):
         # The arm hides things in any one frame, and a wrist camera sees different things as it moves.
         shown = [frames[index] for index in sorted({0, len(frames) // 2, len(frames) - 1})]
         schema = _Listing.model_json_schema()
-        prompts = [Prompt(frame.picture(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]
+        prompts = [Prompt(frame.decode_image(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]
         replies = (
             _asked_twice_if_need_be(self._vlm, prompts, _parse_listing) if self._is_served else self._vlm.ask(prompts)
         )
@@ -117,7 +117,7 @@ class CropNamer(VlmBackend, Recogniser):
         self._ask = AskingOnce(open_vlm(settings, model).ask)
         self._max_boxes = settings.max_boxes
 
-    def recognise(self, picture: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
+    def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         regions = regions[: self._max_boxes]
         replies = self._ask([Prompt(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
         return [

@@ -17,7 +17,7 @@ from groundmill.settings.schema import DecideSettings
 # A label this sure rules out the thing's being something merely similar: this apple is no orange.
 SURE = 0.85
 SIMILAR_AREA_RATIO = 2.0
-MIN_OBJECT_SHARE = 0.003  # of the picture
+MIN_OBJECT_SHARE = 0.003  # of the image
 HAND_HELD_SHARES = (0.002, 0.05)
 MAX_UNIDENTIFIED = 7  # a bare table has a few, in its fittings and the robot's joints
 

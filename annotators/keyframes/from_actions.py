@@ -20,7 +20,7 @@ FrameChooser = Callable[[list[int], int], list[int]]  # given the frames taken, 
 
 
 def keyframes_of(source: Recordings, episode: str, recording: Recording, settings: KeyframeSettings) -> list[Keyframe]:
-    """Footage with no action signal is looked at, and its keyframes are where the picture changes."""
+    """Footage with no action signal is looked at, and its keyframes are where the image changes."""
     if recording.actions.size or recording.gripper_signals:
         return choose_keyframes(recording, settings)
     return choose_keyframes(

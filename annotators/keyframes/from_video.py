@@ -11,7 +11,7 @@ from groundmill.records.recording import Recording, Recordings
 
 MAX_LOOKS = 96  # evenly spaced; an hour of video is not decoded whole
 LOOKS_PER_SECOND = 3
-PICTURES_AT_ONCE = 16
+IMAGES_AT_ONCE = 16
 THUMBNAIL_SIZE = (32, 24)
 CHANGED_LEVELS = 20  # of 255
 MIN_CHANGED_SHARE = 0.03
@@ -44,12 +44,10 @@ def _thumbnails(source: Recordings, episode: str, recording: Recording, indices:
     for camera in sorted(recording.cameras, key=lambda each: each in recording.moving_cameras):
         thumbnails = {}
         with suppress(Unreadable):
-            for start in range(0, len(indices), PICTURES_AT_ONCE):
-                for index, picture in source.pictures(
-                    episode, camera, indices[start : start + PICTURES_AT_ONCE]
-                ).items():
-                    if isinstance(picture, Image.Image):
-                        thumbnails[index] = np.asarray(picture.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
+            for start in range(0, len(indices), IMAGES_AT_ONCE):
+                for index, image in source.pictures(episode, camera, indices[start : start + IMAGES_AT_ONCE]).items():
+                    if isinstance(image, Image.Image):
+                        thumbnails[index] = np.asarray(image.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
         if thumbnails:
             return thumbnails
     return {}

@@ -1,4 +1,4 @@
-"""The keyframes stage: decodes the chosen instants, and drops pictures that no model should see."""
+"""The keyframes stage: decodes the chosen instants, and drops images that no model should see."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ THUMBNAIL_SIZE = (128, 96)
 # In grey levels of 255. Compression leaves noise even in a black frame, so nothing is compared with zero.
 BLANK_SPREAD = 10
 CHANGED_LEVELS = 20
-# About 25 x 25 pixels of a 640 x 480 picture: moving one small object makes a different frame.
+# About 25 x 25 pixels of a 640 x 480 image: moving one small object makes a different frame.
 MIN_CHANGED_SHARE = 0.002
 # Of two near-identical frames, the one that comes first here stays.
 _PRIORITY = ("grasp", "release", "start", "end", "middle", "motion")
@@ -35,19 +35,19 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
         try:
             if camera in recording.missing_cameras:
                 raise Unreadable(recording.missing_cameras[camera])
-            pictures = source.pictures(labels.episode, camera, indices)
+            images = source.pictures(labels.episode, camera, indices)
         except Unreadable as error:
             if is_transient(error):
                 raise
-            pictures = dict.fromkeys(indices, error)
+            images = dict.fromkeys(indices, error)
         thumbnails: dict[int, NDArray[np.int16]] = {}
         for keyframe in sorted(keyframes, key=lambda each: _PRIORITY.index(each.reason)):
             index = keyframe.frame_index
-            picture = pictures[index]
-            if isinstance(picture, Unreadable):
-                labels.dropped_frames.append(DroppedFrame(camera, index, "unreadable", str(picture)))
+            image = images[index]
+            if isinstance(image, Unreadable):
+                labels.dropped_frames.append(DroppedFrame(camera, index, "unreadable", str(image)))
                 continue
-            thumbnail = np.asarray(picture.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), dtype=np.int16)
+            thumbnail = np.asarray(image.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), dtype=np.int16)
             if _is_blank(thumbnail):
                 labels.dropped_frames.append(DroppedFrame(camera, index, "blank", "black or one flat colour"))
             elif twins := [other for other, seen in thumbnails.items() if _near_identical(thumbnail, seen)]:
@@ -58,12 +58,12 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                 path, geometry = source.picture_path(*where), source.geometry(*where)
                 licence = source.licence(labels.episode, camera)
                 labels.frames.append(
-                    make_frame(labels, camera, keyframe, picture, path, geometry, camera_moves=moves, licence=licence)
+                    make_frame(labels, camera, keyframe, image, path, geometry, camera_moves=moves, licence=licence)
                 )
     labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
 
 
-def picture_problems(labels: EpisodeLabels) -> list[str]:
+def image_problems(labels: EpisodeLabels) -> list[str]:
     """One line for each camera that could not be read in full, or that showed nothing at all."""
     seen = {frame.camera for frame in labels.frames}
     blank = {

@@ -14,7 +14,7 @@ from groundmill.records.labels import Frame, ImagePath
 from groundmill.scoring.paths import even_points
 
 MIN_SEEN_SHARE = 0.2  # of its area in the first frame
-MAX_STEP_SHARE = 0.25  # of the picture's longer side, between two frames that are looked at
+MAX_STEP_SHARE = 0.25  # of the image's longer side, between two frames that are looked at
 
 
 def follow(moved: Region, rest: Region | None, clip: Clip) -> dict[int, Mask]:

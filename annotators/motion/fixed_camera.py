@@ -64,7 +64,7 @@ class Clip:
 
     @functools.cached_property
     def robot_palette(self) -> Palette:
-        """Before the grasp little else passes through the picture. The median leaves out a thing that it pushes."""
+        """Before the grasp little else passes through the image. The median leaves out a thing that it pushes."""
         passing = [
             colour_bins(pixels)[self.differs[index] & changed(pixels, self.usual) & changed(pixels, self.last)]
             for index, pixels in self.pictures.items()
@@ -93,7 +93,7 @@ class Clip:
 def find_moved(clip: Clip, regions: Sequence[Region], final: Sequence[Region]) -> tuple[Region, float] | str:
     """With a confidence; or the reason for none. `regions` are the first frame's, and `final` a later keyframe's."""
     left = [each for each in regions if each.could_be_a_thing and _left_with_the_gripper(each, clip)]
-    # An arm comes in over the picture's edge, so a thing that touches the edge must also be seen lying elsewhere.
+    # An arm comes in over the image's edge, so a thing that touches the edge must also be seen lying elsewhere.
     left = [each for each in left if not edges_reached(each.mask) or find_at_rest(each, clip, final)]
     waited = [each for each in left if each.share_in(clip.waiting) >= MIN_WAITING_SHARE]
     left = waited or [each for each in left if likeness(each.palette, clip.robot_palette) <= UNLIKE_THE_ROBOT]

@@ -1,4 +1,4 @@
-"""A keyframe's segments at the small pictures' scale, with their colours."""
+"""A keyframe's segments at the small images' scale, with their colours."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ from groundmill.records.labels import EpisodeLabels, Frame
 Palette = NDArray[np.float64]  # the share of pixels in each colour bin
 
 MIN_AREA_PX = 12
-MAX_THING_SHARE = 0.25  # of the picture
+MAX_THING_SHARE = 0.25  # of the image
 MAX_AREA_RATIO = 3.0  # between two views of one thing
 INSIDE_SHARE = 0.8
 _BINS = (20, 20, 7)  # red against green, yellow against blue, lightness
@@ -45,7 +45,7 @@ class Region:
 
     @property
     def could_be_a_thing(self) -> bool:
-        """Walls and tables are large, or run from one edge of the picture to another."""
+        """Walls and tables are large, or run from one edge of the image to another."""
         return self.area_px <= MAX_THING_SHARE * self.mask.size and edges_reached(self.mask) <= 1
 
     def share_in(self, mask: Mask) -> float:
@@ -74,7 +74,7 @@ class Shot:
 
 def shot_of(frame: Frame, labels: EpisodeLabels) -> Shot:
     size = small_size(frame.size)
-    pixels = shrink(frame.picture(), size)
+    pixels = shrink(frame.decode_image(), size)
     bins, regions = colour_bins(pixels), []
     for _, segment in labels.segmented(frame):
         if segment.mask and (mask := resized(masks.decode(segment.mask), size)).sum() >= MIN_AREA_PX:

@@ -1,4 +1,4 @@
-"""Changing an episode's labels a whole track at a time, so that each picture keeps one region for each thing."""
+"""Changing an episode's labels a whole track at a time, so that each image keeps one region for each thing."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -30,7 +30,7 @@ from groundmill.scoring import colours
 MAX_HOLDS = 4  # looked at in an episode; each costs about 25 frames a camera
 MIN_LINED_UP_SHARE = 0.85  # of the frames, for a camera to count as standing still
 WHOLE_LIKENESS = 0.85  # a segment less like the moved thing may be only its handle
-MAX_SHAKE_PX = 2  # for a path to be drawn in one picture
+MAX_SHAKE_PX = 2  # for a path to be drawn in one image
 
 
 def witness(source: Recordings, labels: EpisodeLabels) -> None:
@@ -85,39 +85,39 @@ def _looks_of(regions: Sequence[Region], labels: EpisodeLabels) -> Iterator[Look
     wanted = {each.object_id for each in regions}
     for frame in labels.frames:
         if segments := [each for _, each in labels.segmented(frame) if each.object_id in wanted]:
-            palette = colours.Palette(frame.picture())
+            palette = colours.Palette(frame.decode_image())
             yield from (Looks(e.object_id, *palette.colours_of(masks.patch_of(e.mask))) for e in segments if e.mask)
 
 
 def _watch(source: Recordings, episode: str, hold: Hold, shots: Sequence[Shot]) -> Sighting:
     before, viewpoint = shots[0].frame, shots[0].viewpoint
-    pictures = {shot.frame.frame_index: shot.viewpoint.pixels for shot in shots}
-    if len({pixels.shape for pixels in pictures.values()}) > 1:
+    images = {shot.frame.frame_index: shot.viewpoint.pixels for shot in shots}
+    if len({pixels.shape for pixels in images.values()}) > 1:
         return Sighting("unreadable")
     try:
-        pictures |= _decode(source, episode, before.camera, hold.sampled(before.frame_index) - set(pictures), viewpoint)
+        images |= _decode(source, episode, before.camera, hold.sampled(before.frame_index) - set(images), viewpoint)
     except Unreadable as error:
         if is_transient(error):
             raise
         return Sighting("unreadable")
-    pictures = dict(sorted(pictures.items()))
-    found = {} if before.camera_moves else {i: viewpoint.shift_of(Viewpoint.of(each)) for i, each in pictures.items()}
+    images = dict(sorted(images.items()))
+    found = {} if before.camera_moves else {i: viewpoint.shift_of(Viewpoint.of(each)) for i, each in images.items()}
     shifts = {index: shift for index, shift in found.items() if shift is not None}
-    if len(shifts) < MIN_LINED_UP_SHARE * len(pictures):
-        return watch_from_the_wrist(hold, shots, pictures)
+    if len(shifts) < MIN_LINED_UP_SHARE * len(images):
+        return watch_from_the_wrist(hold, shots, images)
     if not {before.frame_index, hold.grasp, hold.carry_end} <= set(shifts):
         return Sighting("view_blocked")
-    clip = Clip(hold, {index: viewpoint.lined_up(pictures[index], shift) for index, shift in shifts.items()})
+    clip = Clip(hold, {index: viewpoint.lined_up(images[index], shift) for index, shift in shifts.items()})
     return _watch_from_a_stand(clip, [shot for shot in shots if shot.frame.frame_index in shifts], shifts)
 
 
 def _decode(source: Recordings, episode: str, camera: str, indices: set[int], like: Viewpoint) -> dict[int, Pixels]:
     height, width = like.pixels.shape[:2]
     small = {}
-    for index, picture in (source.pictures(episode, camera, sorted(indices)) if indices else {}).items():
-        if isinstance(picture, Unreadable):
-            raise picture
-        small[index] = shrink(picture, (width, height))
+    for index, image in (source.pictures(episode, camera, sorted(indices)) if indices else {}).items():
+        if isinstance(image, Unreadable):
+            raise image
+        small[index] = shrink(image, (width, height))
     return small
 
 

@@ -1,4 +1,4 @@
-"""Small pictures, and how they differ. Shadows and a change of exposure are no difference."""
+"""Small images, and how they differ. Shadows and a change of exposure are no difference."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ Shift = tuple[int, int]  # rows, columns
 LONGER_SIDE_PX = 224
 CHANGED_LEVELS = 20  # of 255
 SHADOW_GAIN = 0.7  # a shadow darkens a surface by up to this factor
-MIN_EDGE_CORRELATION = 0.2  # between two pictures from one viewpoint, whatever the arm is doing
+MIN_EDGE_CORRELATION = 0.2  # between two images from one viewpoint, whatever the arm is doing
 
 
 def small_size(size: tuple[int, int]) -> tuple[int, int]:
@@ -23,8 +23,8 @@ def small_size(size: tuple[int, int]) -> tuple[int, int]:
     return max(2, round(size[0] * scale)), max(2, round(size[1] * scale))
 
 
-def shrink(picture: Image.Image, size: tuple[int, int]) -> Pixels:
-    return np.asarray(picture.resize(size, Image.Resampling.BOX), dtype=np.float32)
+def shrink(image: Image.Image, size: tuple[int, int]) -> Pixels:
+    return np.asarray(image.resize(size, Image.Resampling.BOX), dtype=np.float32)
 
 
 def changed(a: Pixels, b: Pixels, leniency: float = 1.0) -> Mask:
@@ -50,7 +50,7 @@ def shifted(array: NDArray, shift: Shift) -> NDArray:
 
 @dataclass(frozen=True)
 class Viewpoint:
-    """A picture that others can be lined up with, if their camera has only been nudged or has panned."""
+    """An image that others can be lined up with, if their camera has only been nudged or has panned."""
 
     pixels: Pixels
     spectrum: NDArray[np.complex64]
@@ -63,7 +63,7 @@ class Viewpoint:
         return cls(pixels, fft.rfft2(detail / (np.linalg.norm(detail) + 1e-6)))
 
     def shift_of(self, other: "Viewpoint") -> Shift | None:
-        """What moves the other picture onto this one. None if it is from elsewhere."""
+        """What moves the other image onto this one. None if it is from elsewhere."""
         shape = self.pixels.shape[:2]
         if other.pixels.shape[:2] != shape:
             return None
@@ -73,7 +73,7 @@ class Viewpoint:
         return (rows, columns) if correlation[peak] >= MIN_EDGE_CORRELATION else None
 
     def lined_up(self, pixels: Pixels, shift: Shift) -> Pixels:
-        """With this picture's exposure and white balance, and its pixels wherever the other has none."""
+        """With this image's exposure and white balance, and its pixels wherever the other has none."""
         seen, moved = shifted(np.ones(pixels.shape[:2], bool), shift), shifted(pixels, shift)
         gain = np.median(((self.pixels[::4, ::4] + 5) / (moved[::4, ::4] + 5))[seen[::4, ::4]], axis=0)
         return np.where(seen[..., None], moved * gain, self.pixels)

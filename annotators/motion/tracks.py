@@ -34,7 +34,7 @@ class Tracks:
         return self._members.get(object_id, [object_id])
 
     def join(self, a: str, b: str) -> bool:
-        """Refused if the thing would then be in two places in one picture."""
+        """Refused if the thing would then be in two places in one image."""
         ours, theirs = self.of(a), self.of(b)
         if b in ours:
             return True
@@ -44,7 +44,7 @@ class Tracks:
         return True
 
     def are_apart(self, a: str, b: str) -> bool:
-        """Whether they are in one picture, and neither is the other or its part."""
+        """Whether they are in one image, and neither is the other or its part."""
         if self.frame_of[a] is not self.frame_of[b]:
             return False
         one, other = self._box_of[a], self._box_of[b]

@@ -1,4 +1,4 @@
-"""A hold, seen by a camera on the arm: the held thing stands still in the picture while all else goes by."""
+"""A hold, seen by a camera on the arm: the held thing stands still in the image while all else goes by."""
 
 from collections.abc import Mapping, Sequence
 
@@ -14,15 +14,15 @@ from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Link
 
 LENIENCY = 1.5  # the light on a held thing changes as the arm travels
-MIN_HELD_SHARE = 0.01  # of the picture
+MIN_HELD_SHARE = 0.01  # of the image
 MIN_STILL_SHARE = 0.8  # of the frames of the carry
 MAX_LIKENESS_TO_SURROUNDINGS = 0.5
-MIN_PASSING_SHARE = 0.25  # of the rest of the picture, or the camera has not travelled
+MIN_PASSING_SHARE = 0.25  # of the rest of the image, or the camera has not travelled
 
 
-def watch_from_the_wrist(hold: Hold, shots: Sequence[Shot], pictures: Mapping[int, Pixels]) -> Sighting:
+def watch_from_the_wrist(hold: Hold, shots: Sequence[Shot], images: Mapping[int, Pixels]) -> Sighting:
     """`shots` run from before the grasp to after the release."""
-    carry = [pixels for index, pixels in pictures.items() if hold.is_holding(index)]
+    carry = [pixels for index, pixels in images.items() if hold.is_holding(index)]
     if len(held := _riding_along(carry, shots[0].viewpoint.pixels)) != 1:
         return Sighting("several_moved" if held else "nothing_moved")
     if not (found := _the_one_like(held[0], shots[0])):

@@ -21,7 +21,7 @@ from groundmill.util.hashing import digest
 SAME_OBJECT_IOU = 0.6  # of masks
 # Following costs a pass of the model for each object and frame. A weaker box is carried only to where nothing changed.
 MIN_SCORE_TO_FOLLOW = 0.2
-MAX_PICTURE_SHARE = 0.3
+MAX_IMAGE_SHARE = 0.3
 MAX_CHANGED_SHARE = 0.04  # of the object and a thin band around it
 # Once its object is hidden, a tracker may go on with the gripper or the table.
 MIN_LIKENESS = 0.55
@@ -33,12 +33,12 @@ def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:
     labels.segments = []
     listed = {term.name for term in labels.vocabulary if term.source == "list"}
     for frames in labels.frames_by_camera().values():
-        shots = [_Shot(frame, frame.picture()) for frame in frames]
+        shots = [_Shot(frame, frame.decode_image()) for frame in frames]
         for shot in shots:
             if detections := labels.detections_in(shot.frame):
-                results = segmenter.segment(shot.picture, [each.box for each in detections])
+                results = segmenter.segment(shot.image, [each.box for each in detections])
                 for each, (mask, score) in zip(detections, results, strict=True):
-                    shot.segments[each.object_id] = _segment_of(each.object_id, each.box, mask, score, shot.picture)
+                    shot.segments[each.object_id] = _segment_of(each.object_id, each.box, mask, score, shot.image)
         if isinstance(segmenter, Tracker):
             boxed = [(each, place) for place, shot in enumerate(shots) for each in labels.detections_in(shot.frame)]
             for detection, place in sorted(boxed, key=lambda pair: -(pair[0].second_score or pair[0].score)):
@@ -48,29 +48,29 @@ def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:
         labels.segments += [each for shot in shots for each in shot.segments.values()]
 
 
-def _segment_of(object_id: str, box: Box, raw_mask: Mask, score: float, picture: Image.Image) -> Segment:
+def _segment_of(object_id: str, box: Box, raw_mask: Mask, score: float, image: Image.Image) -> Segment:
     mask = masks.without_specks(raw_mask)
     if not mask.any() or not math.isfinite(score):
         return Segment(object_id, box, None, 0.0)
     rle = masks.encode(mask)
-    red, green, blue = (int(value) for value in np.median(np.asarray(picture)[mask], axis=0))
+    red, green, blue = (int(value) for value in np.median(np.asarray(image)[mask], axis=0))
     return Segment(object_id, masks.bounding_box(rle), rle, score, (red, green, blue))
 
 
 @dataclass(eq=False)
 class _Shot:
     frame: Frame
-    picture: Image.Image
+    image: Image.Image
     segments: dict[str, Segment] = field(default_factory=dict)
     _changes: dict[str, Mask | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.viewpoint = Viewpoint.of(shrink(self.picture, small_size(self.picture.size)))
+        self.viewpoint = Viewpoint.of(shrink(self.image, small_size(self.image.size)))
 
     def changes_to(self, other: "_Shot") -> Mask | None:
-        """In the small picture. None if the camera has moved."""
+        """In the small image. None if the camera has moved."""
         if other.frame.frame_id not in self._changes:
-            is_still = self.picture.size == other.picture.size and self.viewpoint.shift_of(other.viewpoint) == (0, 0)
+            is_still = self.image.size == other.image.size and self.viewpoint.shift_of(other.viewpoint) == (0, 0)
             ours, theirs = self.viewpoint.pixels, other.viewpoint.pixels
             found = changed(ours, self.viewpoint.lined_up(theirs, (0, 0))) if is_still else None
             self._changes[other.frame.frame_id] = found
@@ -78,7 +78,7 @@ class _Shot:
 
     def palette(self, mask: Rle) -> Palette:
         patch = masks.patch_of(mask)
-        return palette_of(colour_bins(np.asarray(self.picture)[patch.window].astype(np.float32))[patch.pixels])
+        return palette_of(colour_bins(np.asarray(self.image)[patch.window].astype(np.float32))[patch.pixels])
 
     def overlapping(self, this: Segment) -> list[Segment]:
         """The segments that are the same object, likeliest first."""
@@ -101,9 +101,9 @@ def _start_track(detection: Detection, shots: Sequence[_Shot], place: int, track
         other.track_id and other.mask and other is not seed and masks.share_inside(seed.mask, other.mask) >= PART_SHARE
         for other in start.segments.values()
     )
-    is_fixture = area(seed.box) > MAX_PICTURE_SHARE * math.prod(start.picture.size)
+    is_fixture = area(seed.box) > MAX_IMAGE_SHARE * math.prod(start.image.size)
     is_worth_following = is_thing and detection.score >= MIN_SCORE_TO_FOLLOW and not (is_inside_another or is_fixture)
-    around = grown(resized(masks.decode(seed.mask), small_size(start.picture.size)), 1)
+    around = grown(resized(masks.decode(seed.mask), small_size(start.image.size)), 1)
     for others in (shots[place + 1 :], shots[:place][::-1]):
         to_follow = []
         for shot in others:
@@ -115,9 +115,9 @@ def _start_track(detection: Detection, shots: Sequence[_Shot], place: int, track
             elif changes is not None and is_thing and not is_inside_another:
                 _join(seed, _hidden(seed), shot)  # it is still a rival there
         if to_follow:
-            results = tracker.follow(start.picture, detection.box, [shot.picture for shot in to_follow])
+            results = tracker.follow(start.image, detection.box, [shot.image for shot in to_follow])
             for shot, (mask, score) in zip(to_follow, results, strict=True):
-                found = _followed(seed, start, _segment_of("", seed.box, mask, score, shot.picture), shot)
+                found = _followed(seed, start, _segment_of("", seed.box, mask, score, shot.image), shot)
                 # A moving camera has probably left it behind. If it comes back, the detector will find it.
                 if _join(seed, found, shot) == "hidden" and start.changes_to(shot) is None:
                     break

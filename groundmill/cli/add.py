@@ -105,7 +105,7 @@ def describe(source: "Source") -> list[str]:
     if settings := dict.fromkeys(_SETTING_OF_GUESS[guess.about] for guess in source.guesses):
         lines.append(
             f"Guessed: {', '.join(settings)}. Until you set them, a question that rests on one is asked only where "
-            "the pictures confirm it."
+            "the images confirm it."
         )
     return lines
 
@@ -119,7 +119,7 @@ def add(
         bool, typer.Option("--complete", help="Its COCO file labels every instance of each category that it uses.")
     ] = False,
     exclude: Annotated[
-        bool, typer.Option("--exclude", help="List it as a benchmark: no release may hold any of its pictures.")
+        bool, typer.Option("--exclude", help="List it as a benchmark: no release may hold any of its images.")
     ] = False,
     licence: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Its licence, in place of the one that its files state.")
@@ -131,7 +131,7 @@ def add(
 ) -> None:
     """List a dataset or a benchmark in groundmill.yaml, creating the file if need be."""
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
-    from groundmill.sources import open_source, why_no_pictures
+    from groundmill.sources import open_source, why_no_images
     from groundmill.sources.listing import as_found
     from groundmill.util.progress import log
 
@@ -144,7 +144,7 @@ def add(
         return
     source = open_source(listed)
     episodes = source.episodes()
-    if problem := why_no_pictures(source):
+    if problem := why_no_images(source):
         log(f"Warning: nothing in it can be annotated as it stands: {problem}")
     dataset = as_found(dataset, source)
     add_dataset(workspace_folder(), dataset)
@@ -163,15 +163,15 @@ def _add_benchmark(given: "DatasetSettings", listed: "DatasetSettings") -> None:
     from groundmill.util.progress import log
 
     if given.max_episodes:
-        log("--max-episodes does not limit a benchmark: all its pictures are hashed. To exclude some, set `episodes`.")
+        log("--max-episodes does not limit a benchmark: all its images are hashed. To exclude some, set `episodes`.")
     hashed = hash_benchmark(listed.model_copy(update={"name": given.name}))
     add_dataset(workspace_folder(), given.model_copy(update={"max_episodes": None}), "benchmarks")
     (checked,) = Benchmarks([hashed.hashes]).checked()
-    print(f"Added benchmark {given.name}: {checked.pictures:,} pictures hashed, {checked.ids:,} ids and checksums.")
+    print(f"Added benchmark {given.name}: {checked.pictures:,} images hashed, {checked.ids:,} ids and checksums.")
     if hashed.masks_and_blanks:
         print(f"Left out as masks, depth maps or blank: {hashed.masks_and_blanks:,}.")
     if hashed.hashes.unreadable:
-        print(f"Unreadable pictures or files: {hashed.hashes.unreadable:,}.")
+        print(f"Unreadable images or files: {hashed.hashes.unreadable:,}.")
     if hashed.hashes.known_as:
         print(f"Recognised as {', '.join(hashed.hashes.known_as)}.")
     for dataset in (each for each in Workspace.open().datasets if each.path == given.path):

@@ -39,11 +39,11 @@ def evaluate(
         str | None, _option("M", "Compare with this model's newest result, or an evaluation's id.")
     ] = None,
     wrong_images: Annotated[
-        bool, typer.Option("--wrong-images", help="A control: show other questions' pictures.")
+        bool, typer.Option("--wrong-images", help="A control: show other questions' images.")
     ] = False,
     rescore: Annotated[bool, typer.Option("--rescore", help="Score the replies in the lake; open no model.")] = False,
     allow_seen: Annotated[
-        bool, typer.Option("--allow-seen", help="Score a model even on pictures that it was trained on.")
+        bool, typer.Option("--allow-seen", help="Score a model even on images that it was trained on.")
     ] = False,
     limit: Annotated[int | None, _option("N", "Ask only N questions, the same ones each time.", min=1)] = None,
     temperature: Annotated[float, _option("T", "", min=0, max=2)] = 0.2,
@@ -52,7 +52,7 @@ def evaluate(
     revision: Annotated[str | None, _option("R", "A hub revision; for an API, a label for its version.")] = None,
     batch_size: Annotated[int | None, _option("N", "For a model that is loaded here.", min=1)] = None,
     image_splitting: Annotated[
-        bool, typer.Option("--image-splitting", help="Let SmolVLM cut pictures into tiles.")
+        bool, typer.Option("--image-splitting", help="Let SmolVLM cut images into tiles.")
     ] = False,
     precision: Annotated[str | None, _option("P", "bf16 or fp32, for a model that is loaded here.")] = None,
     url: Annotated[str | None, _option("URL", "The API's address, such as http://127.0.0.1:8000/v1.")] = None,

@@ -96,18 +96,18 @@ def _describe_recording(source: "RecordingSource", episode: str, settings: "Keyf
 
 def _describe_labelled(source: "LabelledSource", episode: str) -> dict[str, Any]:
     length, example = source.length(episode), source.reader.read(episode)
-    pictures = example.pictures
+    images = example.pictures
     return {
         "episode": episode,
         "length": length,
         "instruction": "",
-        "cameras": list(dict.fromkeys(each.camera for each in pictures)),
-        "keyframes": [{"frame_index": index, "reason": "start"} for index in sorted({p.frame_index for p in pictures})],
-        "labels": dict(Counter(label.name or "(unnamed)" for each in pictures for label in each.labels).most_common()),
-        "expressions": sum(len(each.expressions) for each in pictures),
-        "contacts": sum(len(each.contacts) for each in pictures),
+        "cameras": list(dict.fromkeys(each.camera for each in images)),
+        "keyframes": [{"frame_index": index, "reason": "start"} for index in sorted({p.frame_index for p in images})],
+        "labels": dict(Counter(label.name or "(unnamed)" for each in images for label in each.labels).most_common()),
+        "expressions": sum(len(each.expressions) for each in images),
+        "contacts": sum(len(each.contacts) for each in images),
         "conversations": len(example.conversations),
-        "depth": any(each.geometry.depth_m is not None for each in pictures),
+        "depth": any(each.geometry.depth_m is not None for each in images),
     }
 
 

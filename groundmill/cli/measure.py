@@ -57,7 +57,7 @@ def _annotated_blind(
     lake = Lake.of(blind)
     cases, notes = labelled.cases(lake, plan), []
     if names := labelled.blind.vocabulary:
-        notes.append(f"The annotators were given {len(names):,} names to look for, but not which picture holds which.")
+        notes.append(f"The annotators were given {len(names):,} names to look for, but not which image holds which.")
     if isinstance(labelled, LabelledEpisodes):
         if left_out := labelled.frame_count - sum(len(case.truths) for case in cases):
             notes.append(
@@ -83,7 +83,7 @@ def measure(
     workspace = Workspace.open_or_default(profile=profile_name)
     material = _annotated_blind(workspace, path, max_images, format_name, label_files or ())
     from groundmill.quality import summary
-    from groundmill.quality.measurements import fitted_pictures
+    from groundmill.quality.measurements import fitted_images
     from groundmill.quality.metrics import judge_answers, score_boxes
     from groundmill.tasks.measure import keep_measurement
 
@@ -92,7 +92,7 @@ def measure(
     boxes = score_boxes(material.cases, lambda case: settings)
     answers = judge_answers(material.cases, lambda case: settings)
     notes = list(material.notes)
-    if fitted := fitted_pictures(material.cases, settings):
+    if fitted := fitted_images(material.cases, settings):
         notes.append(f"The calibration in force was fitted on {fitted:,} of these images, which flatters the figures.")
     keep_measurement(workspace, material.name, material.cases, answers, was_fitted_on=bool(fitted))
     found = {"dataset": material.name, "notes": notes, **summary.of(material.cases, boxes, answers)}
@@ -138,10 +138,8 @@ def calibrate(
     from groundmill.quality.calibration import fit
     from groundmill.tasks.measure import keep_measurement
 
-    pictures = " ".join(sorted(each for case in material.cases for each in case.picture_hashes))
-    blank = Calibration(
-        precision=precision, fitted_on=(material.name,), models=tuple(material.models), pictures=pictures
-    )
+    images = " ".join(sorted(each for case in material.cases for each in case.image_hashes))
+    blank = Calibration(precision=precision, fitted_on=(material.name,), models=tuple(material.models), pictures=images)
     fitted = fit(material.cases, lambda case: material.settings.decide_for(case.labels.dataset), blank)
     is_saved = not dry_run and any(weights.threshold < 1 for weights in fitted.calibration.labels.values())
     if is_saved:

@@ -74,7 +74,7 @@ def start_prefect() -> None:
 def annotate(
     profile: ProfileOption = None,
     sample: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="A pilot of N episodes, with a picture report.")
+        int | None, typer.Option(min=1, metavar="N", help="A pilot of N episodes, with an image report.")
     ] = None,
     backfill: Annotated[
         bool, typer.Option("--backfill", help="Run as the nightly backfill does, by the `backfill` settings.")

@@ -22,7 +22,7 @@ from groundmill.scoring.queries import Query, Referent
 from groundmill.scoring.resolve import resolve
 
 MIN_BOX_IOU = 0.5
-BARE_POINT_REACH = 0.025  # of the picture's longer side, around a dataset's point that has no outline
+BARE_POINT_REACH = 0.025  # of the image's longer side, around a dataset's point that has no outline
 # The most that a path's points may be off, on average. Without the second, standing still would trace a short path.
 PATH_TOLERANCE_OF_DIAGONAL, PATH_TOLERANCE_OF_LENGTH = 0.05, 0.2
 
@@ -65,7 +65,7 @@ class GivenBox:
 
 @dataclass(frozen=True, slots=True)
 class AnswerKey:
-    """All that judging needs, in pixels of the last picture. RobotGrounding stores it, so a new field has a default."""
+    """All that judging needs, in pixels of the last image. RobotGrounding stores it, so a new field has a default."""
 
     form: Form
     size: Size

@@ -14,7 +14,7 @@ TruthOrigin = Literal["published", "dataset", "reviewed", "simulated", "model-la
 
 
 class Media(Protocol):
-    """A picture or a video. It is read only when needed, since a benchmark may not fit in memory."""
+    """An image or a video. It is read only when needed, since a benchmark may not fit in memory."""
 
     def digest(self) -> str:
         """Changes with what the model would be shown."""
@@ -38,7 +38,7 @@ class Still:
 class Question:
     question_id: str  # unique in its benchmark, and the same on every load
     subset: str  # blank where there are none
-    group: str  # questions about one picture or episode are resampled together
+    group: str  # questions about one image or episode are resampled together
     prompt: str
     media: tuple[Media, ...]
     truth: Any = None  # whatever its benchmark needs to mark it
@@ -51,7 +51,7 @@ class Mark:
 
     metrics: dict[str, float]
     parsed: bool = True
-    # What was read from the reply, in pixels of the last picture.
+    # What was read from the reply, in pixels of the last image.
     points: Sequence[Point] = ()
     boxes: Sequence[Box] = ()
     answered: bool = True
@@ -59,7 +59,7 @@ class Mark:
 
 @dataclass(frozen=True)
 class Illustration:
-    """A question's truth, for people. Shapes are in pixels of the last picture, but `given` in the first."""
+    """A question's truth, for people. Shapes are in pixels of the last image, but `given` in the first."""
 
     text: str = ""
     mask: Mask | None = None

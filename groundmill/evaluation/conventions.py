@@ -42,7 +42,7 @@ def check_convention(convention: str) -> None:
 
 
 def extent_of(convention: str, size: Size) -> Size:
-    """What the picture's width and height come to in the convention's units."""
+    """What the image's width and height come to in the convention's units."""
     check_convention(convention)
     if full_scale := _FULL_SCALE.get(convention):
         return full_scale, full_scale
@@ -68,7 +68,7 @@ def write_point(point: Point, convention: str, size: Size) -> str:
 
 
 def read_points(reply: str, convention: str, size: Size) -> list[Point]:
-    """In pixels and in the reply's order, with those outside the picture. A box is not a point."""
+    """In pixels and in the reply's order, with those outside the image. A box is not a point."""
     to_pixels = _scaling(convention, size)
     for text in _places_to_look(reply):
         if pairs := _pairs(text, convention):

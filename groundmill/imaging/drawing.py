@@ -1,4 +1,4 @@
-"""Answers and labels drawn on their pictures, for people to check."""
+"""Answers and labels drawn on their images, for people to check."""
 
 import textwrap
 from collections.abc import Sequence
@@ -19,9 +19,9 @@ _LINE_PX = 19
 
 @dataclass(frozen=True)
 class Sketch:
-    """A picture, and what to draw on it, in its own pixels."""
+    """An image, and what to draw on it, in its own pixels."""
 
-    picture: Image.Image
+    image: Image.Image
     points: list[Point] = field(default_factory=list)
     path: list[Point] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
@@ -32,13 +32,13 @@ class Sketch:
     true_path: Sequence[Point] = ()
 
 
-def _resized(picture: Image.Image, side_px: int = WIDTH_PX) -> tuple[Image.Image, float]:
-    scale = side_px / max(picture.size)
-    return picture.resize((max(1, round(picture.width * scale)), max(1, round(picture.height * scale)))), scale
+def _resized(image: Image.Image, side_px: int = WIDTH_PX) -> tuple[Image.Image, float]:
+    scale = side_px / max(image.size)
+    return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale)))), scale
 
 
 def draw_sketch(sketch: Sketch, side_px: int = WIDTH_PX) -> Image.Image:
-    small, scale = _resized(sketch.picture, side_px)
+    small, scale = _resized(sketch.image, side_px)
     if sketch.true_mask is not None:
         small.paste(_KEPT, mask=Image.fromarray(sketch.true_mask.astype("uint8") * 130).resize(small.size))
     pen = ImageDraw.Draw(small)
@@ -54,23 +54,23 @@ def draw_sketch(sketch: Sketch, side_px: int = WIDTH_PX) -> Image.Image:
 
 
 def draw_answer(sketches: Sequence[Sketch], question: str, answer: str) -> Image.Image:
-    """The pictures side by side with the answer on them, above the question and the answer's text."""
-    pictures = [draw_sketch(sketch, max(1, WIDTH_PX // len(sketches))) for sketch in sketches]
-    height_px = max(picture.height for picture in pictures)
+    """The images side by side with the answer on them, above the question and the answer's text."""
+    images = [draw_sketch(sketch, max(1, WIDTH_PX // len(sketches))) for sketch in sketches]
+    height_px = max(image.height for image in images)
     lines = [(line, "white") for line in textwrap.wrap(question, 64, max_lines=MAX_CAPTION_LINES)]
     lines += [(line, "#ff9be9") for line in textwrap.wrap(answer, 64, max_lines=MAX_CAPTION_LINES)]
     canvas = Image.new("RGB", (WIDTH_PX, height_px + _LINE_PX * len(lines) + 10), "#1c1c1c")
-    for number, picture in enumerate(pictures):
-        canvas.paste(picture, (number * WIDTH_PX // len(pictures), 0))
+    for number, image in enumerate(images):
+        canvas.paste(image, (number * WIDTH_PX // len(images), 0))
     pen = ImageDraw.Draw(canvas)
     for number, (line, colour) in enumerate(lines):
         pen.text((8, height_px + 4 + number * _LINE_PX), line, fill=colour, font=_FONT)
     return canvas
 
 
-def draw_labels(picture: Image.Image, objects: Sequence[SceneObject]) -> Image.Image:
+def draw_labels(image: Image.Image, objects: Sequence[SceneObject]) -> Image.Image:
     """Kept objects in green with their masks, and in red the rejected ones that are there and had a likely name."""
-    tinted = picture.copy()
+    tinted = image.copy()
     for each in objects:
         if each.kept and each.mask:
             tinted.paste(_KEPT, mask=Image.fromarray(masks.decode(each.mask).astype("uint8") * 50))
@@ -82,7 +82,7 @@ def draw_labels(picture: Image.Image, objects: Sequence[SceneObject]) -> Image.I
             pen.rectangle(box, outline=colour, width=2 if each.kept else 1)
             if each.point:
                 pen.circle((each.point[0] * scale, each.point[1] * scale), 4, fill=colour, outline="black")
-            if each.kind == "part":  # their captions would hide the picture
+            if each.kind == "part":  # their captions would hide the image
                 continue
             caption = (each.label or each.kind) + (f" {each.score:.2f}" if each.origin == "model" else "")
             corner = (box[0] + 2, max(0, box[1] - _LINE_PX))

@@ -1,4 +1,4 @@
-"""From a decoded picture to the frame that the lake stores."""
+"""From a decoded image to the frame that the lake stores."""
 
 import functools
 import io
@@ -28,7 +28,7 @@ def make_frame(
     camera_moves: bool = False,
     licence: str | None = None,
 ) -> Frame:
-    """`encoded` is the picture's own file, where that can be stored as it is."""
+    """`encoded` is the image's own file, where that can be stored as it is."""
     image = encoded or _encode(picture, "JPEG", quality=JPEG_QUALITY)
     return Frame(
         frame_id=frame_id_of(labels.dataset, labels.episode, camera, keyframe.frame_index, image),
@@ -50,22 +50,22 @@ def make_frame(
 
 
 @functools.lru_cache(maxsize=16)
-def shared_picture(image: bytes) -> Image.Image:
+def shared_image(image: bytes) -> Image.Image:
     """Decoded once for all that measure a frame, none of which may change it."""
     picture = Image.open(io.BytesIO(image))
     picture.load()
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
-def _encode(picture: Image.Image, image_format: str, **options: Any) -> bytes:
+def _encode(image: Image.Image, image_format: str, **options: Any) -> bytes:
     encoded = io.BytesIO()
-    picture.save(encoded, image_format, **options)
+    image.save(encoded, image_format, **options)
     return encoded.getvalue()
 
 
-def _depth_png(geometry: CameraGeometry, picture: Image.Image) -> bytes | None:
+def _depth_png(geometry: CameraGeometry, image: Image.Image) -> bytes | None:
     # Depth of another size is from another sensor, and would put wrong distances on these pixels.
-    if geometry.depth_m is None or geometry.depth_m.shape != (picture.height, picture.width):
+    if geometry.depth_m is None or geometry.depth_m.shape != (image.height, image.width):
         return None
     depth_mm = np.nan_to_num(geometry.depth_m * 1000.0, posinf=0, neginf=0).round()
     depth_mm[(depth_mm < 0) | (depth_mm > MAX_DEPTH_MM)] = 0

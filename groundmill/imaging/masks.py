@@ -50,7 +50,7 @@ def iou(a: Rle, b: Rle) -> float:
 
 
 def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
-    """Drops pieces under `min_share` of the largest: one stray pixel would stretch the box across the picture."""
+    """Drops pieces under `min_share` of the largest: one stray pixel would stretch the box across the image."""
     pieces, count = ndimage.label(mask)
     if count <= 1:
         return mask
@@ -83,7 +83,7 @@ def deepest_point(mask: Mask) -> tuple[Point, float] | None:
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """A window of a mask, outside which it is empty. Most objects cover a few hundredths of their picture."""
+    """A window of a mask, outside which it is empty. Most objects cover a few hundredths of their image."""
 
     top: int
     left: int
@@ -144,11 +144,11 @@ class Patch:
 
 @functools.lru_cache(maxsize=64)
 def patch_of(rle: Rle) -> Patch:
-    """pycocotools would fill in the whole picture, which takes several times as long."""
+    """pycocotools would fill in the whole image, which takes several times as long."""
     height, width = rle.size
     ends = _runs(rle.counts).cumsum()
     if len(ends) and ends[-1] > height * width:
-        raise ValueError("a mask's runs are longer than its picture")
+        raise ValueError("a mask's runs are longer than its image")
     edges = ends[: len(ends) // 2 * 2]  # where each run of the mask's own pixels starts and stops, down the columns
     if not len(edges):
         return Patch(0, 0, np.zeros((0, 0), bool))

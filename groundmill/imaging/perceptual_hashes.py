@@ -1,4 +1,4 @@
-"""Perceptual hashes, which a picture keeps when it is resized or re-encoded."""
+"""Perceptual hashes, which an image keeps when it is resized or re-encoded."""
 
 import imagehash
 import numpy as np
@@ -12,14 +12,14 @@ _HASH_SIDE = 16
 _CHUNKS = 16  # of 16 bits each
 
 
-def thumbnail(picture: Image.Image) -> Image.Image:
-    """All that the hash sees. Hashing it gives the picture's own hash, and costs less for a second orientation."""
-    return picture.convert("L").resize((4 * _HASH_SIDE, 4 * _HASH_SIDE), Image.Resampling.LANCZOS)
+def thumbnail(image: Image.Image) -> Image.Image:
+    """All that the hash sees. Hashing it gives the image's own hash, and costs less for a second orientation."""
+    return image.convert("L").resize((4 * _HASH_SIDE, 4 * _HASH_SIDE), Image.Resampling.LANCZOS)
 
 
-def perceptual_hash(picture: Image.Image) -> bytes:
+def perceptual_hash(image: Image.Image) -> bytes:
     """Releases store these, so it must never change."""
-    return np.packbits(imagehash.phash(thumbnail(picture), hash_size=_HASH_SIDE).hash).tobytes()
+    return np.packbits(imagehash.phash(thumbnail(image), hash_size=_HASH_SIDE).hash).tobytes()
 
 
 def as_array(joined_hashes: bytes) -> NDArray[np.uint64]:

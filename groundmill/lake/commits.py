@@ -27,7 +27,7 @@ from groundmill.util.progress import log
 
 # A lake stays at format 1 until it holds a commit that covers others, or a void result.
 FORMAT_VERSION = 2
-# Small row groups let a reader fetch a few episodes' pictures without the rest of the shard.
+# Small row groups let a reader fetch a few episodes' images without the rest of the shard.
 _ROWS_PER_GROUP = {"frames": 64}
 _PARQUET = ds.ParquetFileFormat(
     default_fragment_scan_options=ds.ParquetFragmentScanOptions(page_checksum_verification=True)

@@ -8,7 +8,7 @@ class StoredReply:
     """One call to a model. A failed one has no `reply`, and is made again by the next run."""
 
     model_key: str
-    request_key: str  # of the prompt, the pictures and the sampling
+    request_key: str  # of the prompt, the images and the sampling
     model: str
     revision: str
     model_convention: str | None  # the one that it declares, for scoring again when the model is gone
@@ -24,9 +24,9 @@ class StoredReply:
 class MarkedReply:
     evaluation_id: str
     question_id: str
-    item: str  # a hash of the id, the question and the pictures, by which two evaluations are paired
+    item: str  # a hash of the id, the question and the images, by which two evaluations are paired
     subset: str
-    scene: str  # the picture or episode
+    scene: str  # the image or episode
     reply: str | None
     failure: str | None
     parsed: bool

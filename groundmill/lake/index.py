@@ -30,7 +30,7 @@ _REVIEWS_IN_FORCE = """
         PARTITION BY annotator, expression_id ORDER BY answered_at_s DESC, commit_id DESC, project
     ) = 1
 """
-# Each under the frame that shows its picture today.
+# Each under the frame that shows its image today.
 REVIEWS_FOLLOWED = f"""
     SELECT r.* REPLACE (
         coalesce(p.dataset, r.dataset) AS dataset, coalesce(p.episode, r.episode) AS episode,

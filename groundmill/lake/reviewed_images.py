@@ -1,4 +1,4 @@
-"""Keeping reviews with their pictures. A frame's id changes when its dataset or episode is renamed."""
+"""Keeping reviews with their images. A frame's id changes when its dataset or episode is renamed."""
 
 import functools
 from collections import defaultdict
@@ -11,7 +11,7 @@ from groundmill.lake.arrow import from_table, to_rows, to_table
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.row_lookup import Lookup
-from groundmill.lake.tables import PlannedEpisode, ReviewedPicture
+from groundmill.lake.tables import PlannedEpisode, ReviewedImage
 from groundmill.util.hashing import digest, sha256_bytes
 
 _REVIEWED = """
@@ -25,7 +25,7 @@ SELECT f.dataset, f.episode, frame_id, camera, frame_index, picture_sha256, f.ke
 FROM raw.frames f WHERE {condition} ORDER BY ALL
 """
 _BY_ID = "frame_id IN (SELECT frame_id FROM wanted)"
-_BY_PICTURE = "is_current AND picture_sha256 IN (SELECT picture_sha256 FROM wanted)"
+_BY_IMAGE = "is_current AND picture_sha256 IN (SELECT picture_sha256 FROM wanted)"
 # Where either side has no hash.
 _BY_EPISODE = """is_current AND f.episode IN (SELECT episode FROM wanted) AND (
     picture_sha256 IS NULL OR f.episode IN (SELECT episode FROM wanted WHERE wanted.picture_sha256 IS NULL)
@@ -45,35 +45,35 @@ class _Frame:
     is_current: bool
 
     def id_under(self, dataset: str, episode: str) -> str:
-        """`frame_id_of`, from the picture's hash."""
+        """`frame_id_of`, from the image's hash."""
         return digest(dataset, episode, self.camera, self.frame_index, self.picture_sha256)
 
 
-def follow_pictures(lake: Lake, plan: Sequence[PlannedEpisode]) -> bool:
-    """Gives each review whose own frame is not in the plan to a frame with the same picture. Says if any has moved."""
+def follow_images(lake: Lake, plan: Sequence[PlannedEpisode]) -> bool:
+    """Gives each review whose own frame is not in the plan to a frame with the same image. Says if any has moved."""
     lake.refresh()
     if not lake.dataset("reviews").files:
         return False
     with connect(lake, plan) as database:
-        reviewed = from_table(database.sql(_REVIEWED).to_arrow_table(), ReviewedPicture)
-        stored = from_table(database.sql("FROM raw.reviewed_pictures_now").to_arrow_table(), ReviewedPicture)
+        reviewed = from_table(database.sql(_REVIEWED).to_arrow_table(), ReviewedImage)
+        stored = from_table(database.sql("FROM raw.reviewed_pictures_now").to_arrow_table(), ReviewedImage)
         found = set(_located(reviewed, functools.partial(_frames, lake, database)))
     if changed := sorted(found - set(stored), key=lambda each: each.reviewed_frame_id):
-        lake.commit({"reviewed_pictures": to_rows(changed, ReviewedPicture)})
+        lake.commit({"reviewed_pictures": to_rows(changed, ReviewedImage)})
     were_at = {each.reviewed_frame_id: each.frame_id for each in (*reviewed, *stored)}
     return any(were_at[each.reviewed_frame_id] != each.frame_id for each in changed)
 
 
-def has_any_picture(lake: Lake, frames: Sequence[tuple[str, str, str]]) -> bool:
+def has_any_image(lake: Lake, frames: Sequence[tuple[str, str, str]]) -> bool:
     """Each is the dataset, episode and frame id that it had once."""
     with connect(lake) as database:
-        wanted = [ReviewedPicture(frame_id, None, dataset, episode, frame_id) for dataset, episode, frame_id in frames]
+        wanted = [ReviewedImage(frame_id, None, dataset, episode, frame_id) for dataset, episode, frame_id in frames]
         return next(_located(wanted, functools.partial(_frames, lake, database)), None) is not None
 
 
 def _located(
-    reviewed: Sequence[ReviewedPicture], frames_where: Callable[[str, Sequence[ReviewedPicture]], list[_Frame]]
-) -> Iterator[ReviewedPicture]:
+    reviewed: Sequence[ReviewedImage], frames_where: Callable[[str, Sequence[ReviewedImage]], list[_Frame]]
+) -> Iterator[ReviewedImage]:
     own = defaultdict(list)
     for frame in frames_where(_BY_ID, reviewed):
         own[frame.frame_id].append(frame)
@@ -86,26 +86,26 @@ def _located(
             orphans.append(each)
     if not orphans:
         return
-    by_picture, by_episode = defaultdict(list), defaultdict(list)
-    for frame in (*frames_where(_BY_PICTURE, orphans), *frames_where(_BY_EPISODE, orphans)):
-        by_picture[frame.picture_sha256].append(frame)
+    by_image, by_episode = defaultdict(list), defaultdict(list)
+    for frame in (*frames_where(_BY_IMAGE, orphans), *frames_where(_BY_EPISODE, orphans)):
+        by_image[frame.picture_sha256].append(frame)
         by_episode[frame.episode].append(frame)
     for each in orphans:
-        # The same instant before another with the same picture. This also needs no hash, which `gc` may have taken.
+        # The same instant before another with the same image. This also needs no hash, which `gc` may have taken.
         same = [
             frame for frame in by_episode[each.episode] if frame.id_under(each.dataset, each.episode) == each.frame_id
         ]
-        if matches := same or by_picture[each.picture_sha256]:
+        if matches := same or by_image[each.picture_sha256]:
             frame = matches[0]
-            yield ReviewedPicture(each.frame_id, frame.picture_sha256, frame.dataset, frame.episode, frame.frame_id)
+            yield ReviewedImage(each.frame_id, frame.picture_sha256, frame.dataset, frame.episode, frame.frame_id)
         elif each.picture_sha256:
             yield each
 
 
 def _frames(
-    lake: Lake, database: duckdb.DuckDBPyConnection, condition: str, wanted: Sequence[ReviewedPicture]
+    lake: Lake, database: duckdb.DuckDBPyConnection, condition: str, wanted: Sequence[ReviewedImage]
 ) -> list[_Frame]:
-    database.register("wanted", to_table(wanted, ReviewedPicture))
+    database.register("wanted", to_table(wanted, ReviewedImage))
     frames = from_table(database.sql(_CANDIDATES.format(condition=condition)).to_arrow_table(), _Frame)
     hashed = {each.frame_id: each.picture_sha256 for each in wanted if each.picture_sha256}
     unhashed = {(each.key, each.commit_id) for each in frames if not (each.picture_sha256 or each.frame_id in hashed)}

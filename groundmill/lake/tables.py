@@ -33,8 +33,8 @@ class PlannedEpisode:
 
 
 @dataclass(frozen=True)
-class ReviewedPicture:
-    """Which frame shows a picture that people reviewed. The newest row counts."""
+class ReviewedImage:
+    """Which frame shows an image that people reviewed. The newest row counts."""
 
     reviewed_frame_id: str
     picture_sha256: str | None
@@ -68,7 +68,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     "plan": schema_of(PlannedEpisode),
     "results": schema_of(StageResult).append(_COMMIT),
     "reviews": schema_of(Review).append(_COMMIT),
-    "reviewed_pictures": schema_of(ReviewedPicture).append(_COMMIT),
+    "reviewed_pictures": schema_of(ReviewedImage).append(_COMMIT),
     "replies": schema_of(StoredReply).append(_COMMIT),
     "marks": schema_of(MarkedReply).append(_COMMIT),
     "evaluations": schema_of(StoredEvaluation).append(_COMMIT),

@@ -1,4 +1,4 @@
-"""The shipped list of common objects, which open detectors look for in every picture."""
+"""The shipped list of common objects, which open detectors look for in every image."""
 
 import functools
 from dataclasses import dataclass

@@ -25,7 +25,7 @@ _TOO_CLOSE = {"order_too_close", "sizes_too_close", "relation_unclear", "attribu
 
 
 def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool | None:
-    """None where the truth does not say. `view` holds the predictions, with the pictures."""
+    """None where the truth does not say. `view` holds the predictions, with the images."""
     query = Query.model_validate_json(turn.query)
     cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
     asked_names = sorted(set(_names_in(query)))

@@ -1,4 +1,4 @@
-"""Boxes on some frames of some recordings: a COCO file whose images name a frame, and need no picture file."""
+"""Boxes on some frames of some recordings: a COCO file whose images name a frame, and need no image file."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

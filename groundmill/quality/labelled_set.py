@@ -17,14 +17,14 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
 from groundmill.sources.labelled.source import LabelledSource
 
-MAX_CASES = 5000  # they are held in memory with their pictures, and this many give a rate to half a point
+MAX_CASES = 5000  # they are held in memory with their images, and this many give a rate to half a point
 MAX_EPISODES = 500
 EPISODES_TO_LEARN_NAMES_FROM = 2000
 _RAW_TABLES = [table for stage in STAGES if stage != "decide" for table in STAGE_TABLES[stage]]
 
 
 class LabelledSet:
-    """A dataset as the truth, and as the pictures that the annotators get to see."""
+    """A dataset as the truth, and as the images that the annotators get to see."""
 
     def __init__(self, dataset: DatasetSettings) -> None:
         # Whoever measures against a set takes it for the whole truth, unless its settings deny that.
@@ -36,24 +36,24 @@ class LabelledSet:
         labels, synonyms, has_instructions = set(), set(), False
         for episode in source.episodes()[:EPISODES_TO_LEARN_NAMES_FROM]:
             try:
-                pictures = source.reader.read(episode).pictures
+                images = source.reader.read(episode).pictures
             except Unreadable:
                 continue
-            for picture in pictures:
+            for image in images:
                 things = [
                     each
-                    for each in picture.labels
+                    for each in image.labels
                     if each.name and each.kind == "thing" and (each.box or each.mask is not None)
                 ]
                 labels |= {each.name or "" for each in things}
                 synonyms |= {synonym for each in things for synonym in each.other_names}
-                has_instructions |= bool(picture.instruction)
+                has_instructions |= bool(image.instruction)
         if not labels:
             raise BadInput(f"{dataset.path} has no named boxes or masks to measure against.")
         # Only COCO's format promises that a name is labelled wherever it occurs.
         is_whole = source.format == "coco" and dataset.complete is not False
         self._covered = frozenset(map(plain, labels | synonyms)) if is_whole else frozenset()
-        # Robot frames say what to look for through their instructions, as recordings do. Other pictures get the names.
+        # Robot frames say what to look for through their instructions, as recordings do. Other images get the names.
         vocabulary = dataset.vocabulary or (None if has_instructions else tuple(sorted(labels)))
         max_episodes = dataset.max_episodes or MAX_CASES
         if max_episodes > MAX_CASES:
@@ -80,7 +80,7 @@ class LabelledSet:
                 [r for r in true.coverage if r.frame_id == key],
                 [r for r in true.roles if r.frame_id == key],
             )
-            # A picture with no annotation at all may be one that nobody has got to yet.
+            # An image with no annotation at all may be one that nobody has got to yet.
             yield frame.frame_id, FrameTruth(objects, coverage, roles, self._covered if objects else frozenset())
 
 

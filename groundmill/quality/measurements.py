@@ -24,13 +24,13 @@ def _worth(measurement: Measurement) -> tuple[int, bool]:
     return measurement.images, not measurement.was_fitted_on
 
 
-def fitted_pictures(cases: Sequence[Case], settings: DecideSettings) -> int:
+def fitted_images(cases: Sequence[Case], settings: DecideSettings) -> int:
     """How many of them the weights in force were fitted on."""
     seen = 0
     for case in cases:
         in_force = (calibration_for("labels", track, settings) for track in evidence_in(case.labels))
         lists = {fitted.pictures for fitted in in_force if fitted}  # most tracks share one
-        seen += len(case.picture_hashes & {each for listed in lists for each in listed.split()})
+        seen += len(case.image_hashes & {each for listed in lists for each in listed.split()})
     return seen
 
 
@@ -71,7 +71,7 @@ def from_reviews(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings)
         measured_on=REVIEWED,
         images=sum(len(case.truths) for case in cases),
         is_own_data=True,
-        was_fitted_on=bool(fitted_pictures(cases, settings.decide)),
+        was_fitted_on=bool(fitted_images(cases, settings.decide)),
         answers=judge_answers(cases, lambda case: settings.decide_for(case.labels.dataset)),
     )
     return [measurement]

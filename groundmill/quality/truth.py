@@ -40,7 +40,7 @@ class FrameTruth:
 
 @dataclass(frozen=True)
 class Case:
-    """An episode's raw model outputs with its pictures, and the truth of some of its frames, by frame id."""
+    """An episode's raw model outputs with its images, and the truth of some of its frames, by frame id."""
 
     labels: EpisodeLabels
     truths: dict[str, FrameTruth]
@@ -50,5 +50,5 @@ class Case:
         return f"{self.labels.dataset}/{self.labels.episode}"
 
     @property
-    def picture_hashes(self) -> set[str]:
+    def image_hashes(self) -> set[str]:
         return {sha256_bytes(frame.image)[:7] for frame in self.labels.frames if frame.frame_id in self.truths}

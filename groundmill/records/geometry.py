@@ -49,7 +49,7 @@ def gap(a: Box, b: Box) -> float:
 
 
 def edges_touched(box: Box, size: Size) -> int:
-    """How many of the picture's edges the box reaches, so that its object may be cut off."""
+    """How many of the image's edges the box reaches, so that its object may be cut off."""
     return sum(gap_px < EDGE_PX for gap_px in (box[0], box[1], size[0] - box[2], size[1] - box[3]))
 
 
@@ -62,7 +62,7 @@ def grow(box: Box, margin_px: float) -> Box:
 
 
 def unit_cxcywh_to_box(values: Sequence[float], size: Size) -> Box:
-    """From a DETR-style centre and extent in 0..1 to pixel corners inside the picture."""
+    """From a DETR-style centre and extent in 0..1 to pixel corners inside the image."""
     x, y, w, h = values
     width, height = size
     return clip(((x - w / 2) * width, (y - h / 2) * height, (x + w / 2) * width, (y + h / 2) * height), size)

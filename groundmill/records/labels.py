@@ -46,7 +46,7 @@ class Keyframe:
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """One camera's picture at a keyframe."""
+    """One camera's image at a keyframe."""
 
     frame_id: str
     camera: str
@@ -62,13 +62,13 @@ class Frame:
     intrinsics: tuple[float, ...] | None = None  # 3 x 3, row by row
     world_to_camera: tuple[float, ...] | None = None  # 4 x 4, row by row, OpenCV axes, metres
     camera_moves: bool = False
-    licence: str | None = None  # where the dataset gives this picture one of its own
+    licence: str | None = None  # where the dataset gives this image one of its own
 
     @property
     def size(self) -> Size:
         return self.width, self.height
 
-    def picture(self) -> Image.Image:
+    def decode_image(self) -> Image.Image:
         return Image.open(io.BytesIO(self.image)).convert("RGB")
 
 
@@ -120,7 +120,7 @@ class Detection:
     box: Box
     name: str | None  # None for a nameless proposal
     score: float
-    # The same detector's box of that name in the mirrored picture, where it was asked. Both are 0 if it found none.
+    # The same detector's box of that name in the mirrored image, where it was asked. Both are 0 if it found none.
     mirror_score: float | None = None
     mirror_iou: float | None = None
     names: tuple[NameScore, ...] = ()  # an open detector's best names for it
@@ -302,7 +302,7 @@ class ArmPath:
 
 @dataclass(frozen=True, slots=True)
 class ImagePath:
-    """Where a gripper or a carried thing goes in a frame's picture, until the next grasp or release."""
+    """Where a gripper or a carried thing goes in a frame's image, until the next grasp or release."""
 
     frame_id: str
     arm: str  # blank for a robot with one arm
@@ -351,7 +351,7 @@ class Scene:
     fingerprint: str = ""  # the episode's
     phashes: tuple[bytes, ...] = ()  # each frame's perceptual hash
     domain: str = ""
-    licences: tuple[str, ...] = ()  # the dataset's and the pictures'
+    licences: tuple[str, ...] = ()  # the dataset's and the images'
     # These two come from the lake, as the first fields do.
     carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the thing in the gripper
     guesses: tuple[Guess, ...] = ()
@@ -425,7 +425,7 @@ STAGE_TABLES: dict[str, tuple[str, ...]] = {
         *("expressions", "contacts", "conversations", "roles", "tracks"),
     ),
 }
-# A recording goes through these. A labelled picture has the one stage `import`.
+# A recording goes through these. A labelled image has the one stage `import`.
 STAGES = tuple(stage for stage in STAGE_TABLES if stage != "import")
 
 

@@ -11,9 +11,9 @@ from PIL import Image
 from groundmill.errors import Unreadable
 
 MAX_EPISODE_FRAMES = 2_000_000  # 18 hours at 30 frames a second
-MAX_PICTURE_PIXELS = 50_000_000  # 8K is 33 million
+MAX_IMAGE_PIXELS = 50_000_000  # 8K is 33 million
 
-Pictures = dict[int, Image.Image | Unreadable]  # by frame index; RGB and upright
+Images = dict[int, Image.Image | Unreadable]  # by frame index; RGB and upright
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Gripper:
 
 @dataclass(frozen=True)
 class CameraGeometry:
-    """What is known of one picture in 3D. Axes are OpenCV's: x right, y down, z forward."""
+    """What is known of one image in 3D. Axes are OpenCV's: x right, y down, z forward."""
 
-    depth_m: NDArray[np.floating] | None = None  # the picture's height x width, along z; 0 or NaN where unknown
+    depth_m: NDArray[np.floating] | None = None  # the image's height x width, along z; 0 or NaN where unknown
     intrinsics: NDArray[np.floating] | None = None  # 3 x 3, in pixels
     world_to_camera: NDArray[np.floating] | None = None  # 4 x 4, in metres
 
@@ -70,7 +70,7 @@ class Recordings(Protocol):
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str: ...
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures: ...
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images: ...
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry: ...
 

@@ -32,7 +32,7 @@ from groundmill.release.report.card import licence_warnings, write_card
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.validation_images import validation_pictures
+from groundmill.release.select.validation_images import validation_images
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import sha256_file
@@ -90,7 +90,7 @@ def _write_draft(
         funnel, name_counts, pixels = annotation_funnel(database), name_counts_in(database), pixels_in(database)
         models = dict(database.execute(_MODELS_BY_STAGE).fetchall())
     results = StageCache(lake, plan)
-    scored_on = validation_pictures(scored) if (scored := scored_release(workspace)) else ()
+    scored_on = validation_images(scored) if (scored := scored_release(workspace)) else ()
     admission = Admission(results, plan, recipe, workspace.settings, benchmarks, scored_on)
     asker = Asker(admission, recipe, families, name_counts)
     drafting = Drafting(results, taken, pixels, asker, draft.parent)
@@ -131,7 +131,7 @@ def _write_draft(
     manifest.version = manifest.content_version()
     manifest.write(draft)
     write_card(draft, manifest)
-    # Of admitted episodes only, or the report itself would leak a benchmark's pictures.
+    # Of admitted episodes only, or the report itself would leak a benchmark's images.
     write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, drafting.admitted))
     return manifest
 

@@ -40,9 +40,7 @@ class ErrorRate(BaseModel):
     def statement(self) -> str:
         where = f"{self.images:,} randomly drawn, reviewed frames of these datasets, before their corrections"
         if not self.is_own_data:
-            where = (
-                f"{self.images:,} images of {self.measured_on}, a labelled set whose pictures may be easier or harder"
-            )
+            where = f"{self.images:,} images of {self.measured_on}, a labelled set whose images may be easier or harder"
         flattered = " The calibration was fitted on those images, which flatters the figure." * self.was_fitted_on
         if self.accuracy.share is None:
             return f"On {where}, no answer could be judged."

@@ -45,7 +45,7 @@ class Input(BaseModel):
     dataset: str
     episodes: int  # with at least one sample
     fingerprint: str  # of those episodes' content
-    images_by_licence: dict[str, int]  # several licences of one picture are joined by " AND "; or "not stated"
+    images_by_licence: dict[str, int]  # several licences of one image are joined by " AND "; or "not stated"
     label_origins: list[str]  # "dataset", "model" or "review"
 
 
@@ -54,7 +54,7 @@ class CheckedBenchmark(BaseModel):
 
     name: str
     pictures: int  # hashed
-    ids: int  # known by name or checksum, with or without their picture
+    ids: int  # known by name or checksum, with or without their image
     episodes_excluded: int = 0
 
 
@@ -68,7 +68,7 @@ class Manifest(BaseModel):
     models: dict[str, list[str]]  # by stage, each as name@revision
     inputs: list[Input] = []
     benchmarks: list[CheckedBenchmark] = []
-    benchmarks_not_checked: list[str] = []  # well-known ones whose pictures the workspace did not have
+    benchmarks_not_checked: list[str] = []  # well-known ones whose images the workspace did not have
     splits_compared_by_looks: bool = False  # and not only byte for byte; the audit holds a release to its own rule
     error_rates: list[ErrorRate] = []
     counts: Counts

@@ -26,7 +26,7 @@ class StoredImage:
 @dataclass
 class Shard:
     samples: list[Turn] = field(default_factory=list)
-    scenes: list[Scene] = field(default_factory=list)  # their frames hold no pictures
+    scenes: list[Scene] = field(default_factory=list)  # their frames hold no images
     images: list[StoredImage] = field(default_factory=list)
 
 

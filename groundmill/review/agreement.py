@@ -34,7 +34,7 @@ class RegionAgreement(BaseModel):
 
 
 class PointAgreement(BaseModel):
-    """Distances with the picture's width and height taken as 1. An overlap would be blind to them."""
+    """Distances with the image's width and height taken as 1. An overlap would be blind to them."""
 
     pairs: int
     mean_distance: float | None

@@ -22,7 +22,7 @@ UNMOVED_IOU = 0.99  # a box loses a little precision on its way through the canv
 
 
 class _Coordinates(BaseModel):
-    """As shares of the picture's width and height."""
+    """As shares of the image's width and height."""
 
     x: FiniteFloat
     y: FiniteFloat

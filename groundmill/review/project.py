@@ -19,7 +19,7 @@ from groundmill.util.progress import progress_bar
 
 CONFIG_FILE = "config.yaml"
 LOGINS_FILE = "logins.jsonl"
-ENLARGED_UP_TO_PX = 700  # Potato never enlarges a picture, and robots record some as small as 84 pixels
+ENLARGED_UP_TO_PX = 700  # Potato never enlarges an image, and robots record some as small as 84 pixels
 _TEMPLATE = Path(__file__).with_name("potato")
 
 
@@ -39,8 +39,8 @@ def write_project(
         for item, frame in items_of(lake, chosen, uuid.uuid4().hex, sample):
             # The pixels as the models saw them: a browser would turn a JPEG by its EXIF tag.
             scale = max(1, ENLARGED_UP_TO_PX // max(frame.size))
-            picture = frame.picture().resize((frame.width * scale, frame.height * scale))
-            picture.save(out / _image_path(item).lstrip("/"), compress_level=1)
+            image = frame.decode_image().resize((frame.width * scale, frame.height * scale))
+            image.save(out / _image_path(item).lstrip("/"), compress_level=1)
             by_id[item.id] = item.model_copy(update={"sent_at_s": sent_at_s})
             bar.update()
     items = [by_id[frame_id] for _, _, frame_id in chosen]

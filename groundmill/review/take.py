@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from groundmill.errors import BadInput
 from groundmill.lake.commits import Lake
-from groundmill.lake.reviewed_images import has_any_picture
+from groundmill.lake.reviewed_images import has_any_image
 from groundmill.lake.reviews import append_reviews, history_of
 from groundmill.records.review import Review, ReviewVerdict
 from groundmill.review.agreement import Agreement, agreement_of
@@ -38,7 +38,7 @@ class Taken(BaseModel):
 
 def take_verdicts(lake: Lake, project: Path) -> Taken:
     items = _read_items(project)
-    if not has_any_picture(lake, [(item.dataset, item.episode, item.id) for item in items]):
+    if not has_any_image(lake, [(item.dataset, item.episode, item.id) for item in items]):
         raise BadInput(f"None of the frames in {project} is in this lake. Take it in the workspace that sent it.")
     annotators = read_annotators(project)
     reviews: list[Review] = []

@@ -79,10 +79,10 @@ def _hsv(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 class Palette:
-    """One picture's pixels, and what its light does to them."""
+    """One image's pixels, and what its light does to them."""
 
-    def __init__(self, picture: Image.Image) -> None:
-        self._rgb = np.asarray(picture)
+    def __init__(self, image: Image.Image) -> None:
+        self._rgb = np.asarray(image)
         whole = _hsv(_sample(self._rgb[::7, ::7].reshape(-1, 3)))
         saturation, value = (whole[:, 1:] / 255).astype(np.float32).T
         self._is_monochrome = np.percentile(saturation * value, 99) < 0.05

@@ -16,7 +16,7 @@ _OUR_SCALE = re.compile(r"\b0 ?(?:-|\u2013|to|and) ?1000\b")
 def has_other_coordinates(query: Query, view: View) -> bool:
     """In this turn, or in an earlier one that it may lean on.
 
-    They cannot be converted: LLaVA's are shares of the picture padded to a square, others' of the picture itself,
+    They cannot be converted: LLaVA's are shares of the image padded to a square, others' of the image itself,
     and no file says which.
     """
     if query.said_at is None:

@@ -1,4 +1,4 @@
-"""Which questions rest on a guess about their dataset, and what in an episode or a picture confirms one."""
+"""Which questions rest on a guess about their dataset, and what in an episode or an image confirms one."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -109,7 +109,7 @@ def _hues(text: str) -> set[str]:
 
 @once_a_view
 def _is_confirmed(about: str, view: View) -> bool:
-    """Some thing in the picture speaks for the guess, and none against it."""
+    """Some thing in the image speaks for the guess, and none against it."""
     fits = _has_its_colour if about == "colour_order" else _has_its_size
     verdicts = set(map(functools.partial(fits, view=view), view.things))
     return True in verdicts and False not in verdicts

@@ -9,11 +9,11 @@ from groundmill.records.labels import SceneObject
 from groundmill.scoring.context import Matches, View
 from groundmill.scoring.queries import Position
 
-POSITION_MARGIN = 0.05  # of the picture
+POSITION_MARGIN = 0.05  # of the image
 DEPTH_MARGIN = 0.1  # of the nearer distance
 MIN_DEPTH_GAP_M = 0.05
 SIZE_RATIO = 2.0  # of areas
-CLOSEST_RATIO = 2.0  # of distances in the picture
+CLOSEST_RATIO = 2.0  # of distances in the image
 CLOSEST_RATIO_3D = 1.5
 MIN_SCALE_OF_CLOSEST = 0.6
 
@@ -57,7 +57,7 @@ def is_nearer(a: SceneObject, b: SceneObject, view: View) -> bool | None:
 
 
 def of_size(size: str, candidates: Sequence[SceneObject], view: View) -> Matches:
-    """As it appears in the picture, by box and by mask alike."""
+    """As it appears in the image, by box and by mask alike."""
     target = (max if size == "largest" else min)(candidates, key=lambda each: area(each.box))
     pairs = [(target, other) if size == "largest" else (other, target) for other in candidates if other is not target]
     is_clear = all(

@@ -1,4 +1,4 @@
-"""Paths in the picture: a gripper's from calibration and poses, and the points that stand for any path."""
+"""Paths in the image: a gripper's from calibration and poses, and the points that stand for any path."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -10,12 +10,12 @@ from groundmill.records.geometry import Point
 from groundmill.records.labels import ArmPath, EpisodeLabels, Frame, GripperEvent, ImagePath
 
 POINTS_PER_PATH = 8
-MIN_TRAVEL_SHARE = 0.08  # of the picture's longer side, from the start to the furthest point
+MIN_TRAVEL_SHARE = 0.08  # of the image's longer side, from the start to the furthest point
 MIN_DEPTH_M = 0.05
 
 
 def projected_paths(labels: EpisodeLabels, frame: Frame) -> Iterator[ImagePath]:
-    """Only paths that stay in the picture from start to end."""
+    """Only paths that stay in the image from start to end."""
     if frame.intrinsics is None or frame.world_to_camera is None:
         return
     projection = np.reshape(frame.intrinsics, (3, 3)) @ np.reshape(frame.world_to_camera, (4, 4))[:3]
@@ -53,7 +53,7 @@ def _between(arm_path: ArmPath, start_s: float, end_s: float) -> NDArray[np.floa
 
 
 def even_points(points_px: NDArray[np.float64], frame: Frame, turn_at: int = 0) -> tuple[Point, ...]:
-    """Evenly spaced along the path, but for one on point `turn_at`. None if it leaves the picture or hardly moves."""
+    """Evenly spaced along the path, but for one on point `turn_at`. None if it leaves the image or hardly moves."""
     is_inside = ((points_px >= 0) & (points_px <= frame.size)).all()
     if not is_inside or np.hypot(*(points_px - points_px[0]).T).max() < MIN_TRAVEL_SHARE * max(frame.size):
         return ()

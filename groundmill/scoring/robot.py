@@ -12,7 +12,7 @@ from groundmill.scoring.pixels import visible_pixels
 
 ALREADY_THERE_SHARE = 0.2  # of the moved thing's box
 MIN_FREE_SHARE = 0.4
-CONTACT_BAND_SHARE = 0.015  # of the picture's longer side
+CONTACT_BAND_SHARE = 0.015  # of the image's longer side
 
 
 def in_role(role: str, view: View) -> Matches:

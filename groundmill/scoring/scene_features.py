@@ -1,10 +1,10 @@
-"""What a release measures from a scene's pictures, and stores as evidence: colours, distances and bare surfaces."""
+"""What a release measures from a scene's images, and stores as evidence: colours, distances and bare surfaces."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from groundmill import names
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.names import affordances
 from groundmill.records.labels import Looks, Scene
 from groundmill.scoring import places
@@ -14,7 +14,7 @@ from groundmill.scoring.pixels import visible_patch
 
 
 def with_measurements(scene: Scene) -> Scene:
-    """The scene's frames must hold their pictures."""
+    """The scene's frames must hold their images."""
     views = [View(scene, (frame,)) for frame in scene.frames]
     return replace(
         scene,
@@ -25,7 +25,7 @@ def with_measurements(scene: Scene) -> Scene:
 
 def _looks_in(view: View) -> Iterator[Looks]:
     outlined = [each for each in view.things if each.mask]
-    palette = Palette(shared_picture(view.frame.image)) if outlined else None
+    palette = Palette(shared_image(view.frame.image)) if outlined else None
     for each in outlined:
         looks = Looks(each.object_id, centre_m=places.centre_m(view.frame, each))
         is_see_through = affordances.is_one_of(each.label, affordances.table("see_through"))

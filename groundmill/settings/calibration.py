@@ -11,7 +11,7 @@ from groundmill.settings.base import StrictModel, Text, Texts
 Probability = Annotated[float, Field(ge=0, le=1)]
 # The kinds of evidence that an object can have. Their scores mean different things, so each has its own weights.
 # "ranked": a recogniser ranked the whole vocabulary for its crop. "paired": that, and a closed-set detector drew it.
-# "mirrored": a closed-set detector's own class, checked in the mirrored picture. "open": anything else.
+# "mirrored": a closed-set detector's own class, checked in the mirrored image. "open": anything else.
 Regime = Literal["ranked", "paired", "mirrored", "open"]
 
 

@@ -24,7 +24,7 @@ class CameraLayout(StrictModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _a_place_alone_is_the_pictures(cls, value: Any) -> Any:
+    def _a_place_alone_is_the_images(cls, value: Any) -> Any:
         return {"pictures": value} if isinstance(value, str) else value
 
     @model_validator(mode="after")

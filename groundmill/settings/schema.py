@@ -109,7 +109,7 @@ class Settings(StrictModel):
     profile: Profile = "cpu"
     lake: Text = "lake"
     datasets: tuple[DatasetSettings, ...] = ()
-    benchmarks: tuple[DatasetSettings, ...] = ()  # no release may hold any of their pictures
+    benchmarks: tuple[DatasetSettings, ...] = ()  # no release may hold any of their images
     keyframes: KeyframeSettings = KeyframeSettings()
     stages: StageOverrides = StageOverrides()
     decide: DecideSettings = DecideSettings()

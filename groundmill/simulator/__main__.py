@@ -12,7 +12,7 @@ def main() -> None:
     parser.add_argument("out_dir", type=Path, help="a new or empty folder")
     what = parser.add_mutually_exclusive_group()
     what.add_argument("--episodes", type=int, default=2, help="how many to make (default: %(default)s)")
-    what.add_argument("--stills", type=int, help="make this many pictures of crowded tables instead, in COCO format")
+    what.add_argument("--stills", type=int, help="make this many images of crowded tables instead, in COCO format")
     parser.add_argument("--seed", type=int, default=0, help="decides the things and layouts (default: %(default)s)")
     arguments = parser.parse_args()
     for option in ("episodes", "stills"):

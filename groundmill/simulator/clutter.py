@@ -36,10 +36,10 @@ class Clutter:
     camera: Camera
     scene: Scene
     instance_ids: dict[str, int]  # by object id
-    instance_picture: np.ndarray  # which instance each pixel shows, labelled or not
+    instance_image: np.ndarray  # which instance each pixel shows, labelled or not
 
     def on_table_m(self, point_px: Point) -> np.ndarray:
-        """Where the ray through a point of the picture meets the table's plane: x, y."""
+        """Where the ray through a point of the image meets the table's plane: x, y."""
         in_camera = np.linalg.solve(self.camera.intrinsics, (point_px[0] - 0.5, point_px[1] - 0.5, 1))
         ray, eye_m = self.camera.world_to_camera[:3, :3].T @ in_camera, self.camera.position_m
         return (eye_m + ray * (TABLE_HEIGHT_M - eye_m[2]) / ray[2])[:2]
@@ -67,7 +67,7 @@ class Clutter:
         return np.pad(positions_m, ((0, 0), (0, 5))) + np.r_[offset_m, orientation]
 
     def try_putting(self, thing_id: int, point_px: Point, turn_deg: float = 0.0) -> str:
-        """Puts a thing down at a point of the picture, and then back. It `rests`, `touches` or `moves`."""
+        """Puts a thing down at a point of the image, and then back. It `rests`, `touches` or `moves`."""
         world = self.world
         saved = world.bullet.saveState()
         (pose,) = self.poses_at(thing_id, self.on_table_m(point_px)[None], turn_deg)

@@ -28,7 +28,7 @@ class Episode:
 
 
 def simulate_episode(seed: int, episode_index: int) -> Episode:
-    """A successful episode, without pictures. Even-numbered ones hold two things of one kind."""
+    """A successful episode, without images. Even-numbered ones hold two things of one kind."""
     rng = np.random.default_rng([seed, episode_index])
     task = TASKS[episode_index % len(TASKS)]
     for _ in range(_MAX_ATTEMPTS):

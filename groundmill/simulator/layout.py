@@ -88,7 +88,7 @@ def _random_placement(name: str, colour: str, rng: np.random.Generator) -> Place
 
 
 class _Footprint:
-    """The room that a placement takes, on the table and in each picture."""
+    """The room that a placement takes, on the table and in each image."""
 
     def __init__(self, placement: Placement, cameras: Iterable[Camera]) -> None:
         self.placement = placement

@@ -55,7 +55,7 @@ class LeRobotWriter:
         for key, frames in videos.items():
             _write_video(self._new_file(VIDEO_PATH, episode_index, video_key=key), frames, self._fps)
             self._features[key] = _video_feature(frames[0].shape, self._fps)
-            # LeRobot keeps picture statistics from 0 to 1, shaped (3, 1, 1).
+            # LeRobot keeps image statistics from 0 to 1, shaped (3, 1, 1).
             stats[key] = _statistics(np.stack([rgb[::4, ::4] for rgb in frames]).reshape(-1, 3, 1, 1) / 255, length)
         self._episodes.append({"episode_index": episode_index, "tasks": [instruction], "length": length})
         self._stats.append({"episode_index": episode_index, "stats": stats})

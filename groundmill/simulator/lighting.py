@@ -25,7 +25,7 @@ def lamp(size_px: int) -> Camera:
 def shadow(points_m: np.ndarray, lamp: Camera, lamp_depth_m: np.ndarray) -> np.ndarray:
     """The share of light that each point (height, width, 3) loses."""
     xy_px, depth_m = lamp.project(points_m)
-    # A border that blocks nothing, for points beyond the lamp's picture.
+    # A border that blocks nothing, for points beyond the lamp's image.
     margin = lamp.width // 20 + 2
     blockers_m = np.pad(lamp_depth_m, 2 * margin, constant_values=np.inf).astype(np.float32)
     x_px, y_px = np.moveaxis(np.rint(xy_px).clip(-margin, lamp.width + margin).astype(np.int32) + 2 * margin, -1, 0)

@@ -56,16 +56,16 @@ class SimulatedDataset(LabelledReader):
     def read(self, episode: str) -> LabelledExample:
         return _example(self, episode, self.signature(episode))
 
-    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
+    def encoded_pictures(self, episode: str, images: Sequence[LabelledPicture]) -> list[bytes]:
         encoded = {}
-        for camera in dict.fromkeys(each.camera for each in pictures):
-            indices = [each.frame_index for each in pictures if each.camera == camera]
-            for index, picture in self.recording.pictures(episode, camera, indices).items():
-                if isinstance(picture, Unreadable):
-                    raise picture
+        for camera in dict.fromkeys(each.camera for each in images):
+            indices = [each.frame_index for each in images if each.camera == camera]
+            for index, image in self.recording.pictures(episode, camera, indices).items():
+                if isinstance(image, Unreadable):
+                    raise image
                 encoded[camera, index] = io.BytesIO()
-                picture.save(encoded[camera, index], "JPEG", quality=JPEG_QUALITY)
-        return [encoded[each.camera, each.frame_index].getvalue() for each in pictures]
+                image.save(encoded[camera, index], "JPEG", quality=JPEG_QUALITY)
+        return [encoded[each.camera, each.frame_index].getvalue() for each in images]
 
 
 def _truth_folder(episode: str) -> str:
@@ -94,7 +94,7 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
         reasons = _keyframes(truth)
     if truth.num_frames != len(times_s):
         raise Unreadable(f"{folder} has {truth.num_frames} frames, but the recording has {len(times_s)}")
-    pictures = []
+    images = []
     for key, camera in truth.cameras.items():
         packed = reader.files.read(f"{folder}/{key}.npz")
         with as_unreadable(f"{folder}/{key}.npz"):
@@ -102,7 +102,7 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
         for (index, reason), instance_ids, depth_m in zip(reasons.items(), all_ids, depths_mm / 1000, strict=True):
             shot = _Shot(truth, camera, index, instance_ids, camera.back_project(depth_m), all_ids[-1])
             touches = _touches(shot)
-            picture = LabelledPicture(
+            image = LabelledPicture(
                 path=reader.recording.picture_path(episode, key, index),
                 labels=list(_labels(shot)),
                 declared_size=(camera.width, camera.height),
@@ -116,9 +116,9 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
                 instruction=truth.instruction,
                 contact_regions=touches,
             )
-            pictures.append(picture)
+            images.append(image)
     return LabelledExample(
-        sorted(pictures, key=lambda each: (each.frame_index, each.camera)),
+        sorted(images, key=lambda each: (each.frame_index, each.camera)),
         gripper_events=[
             GripperEvent(ARM, "grasp", truth.grasp_frame, times_s[truth.grasp_frame]),
             GripperEvent(ARM, "release", truth.release_frame, times_s[truth.release_frame]),

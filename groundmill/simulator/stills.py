@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def write_stills(root: Path, count: int, seed: int) -> None:
-    """A picture depends only on the seed and its own index."""
+    """An image depends only on the seed and its own index."""
     (root / "images").mkdir(parents=True)
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
@@ -38,7 +38,7 @@ def write_stills(root: Path, count: int, seed: int) -> None:
 
 def _outlines(clutter: Clutter) -> Iterator[dict[str, Any]]:
     for thing_id in clutter.world.thing_ids:
-        thing, seen = clutter.world.instances[thing_id], clutter.instance_picture == thing_id
+        thing, seen = clutter.world.instances[thing_id], clutter.instance_image == thing_id
         if not seen.any():
             continue
         rle, whole_px = (

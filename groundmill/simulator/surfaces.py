@@ -18,7 +18,7 @@ _REFINEMENT = 6  # a cup's rings are 2 cm apart, and its handle is 1 cm thick
 
 
 def outline_area_px(thing: Instance, pose: np.ndarray, camera: Camera) -> float:
-    """Of its convex outline, were nothing in front of it and the picture endless."""
+    """Of its convex outline, were nothing in front of it and the image endless."""
     points_m = _to_world(build_model(thing.name, thing.colour).points_m, pose)
     return float(ConvexHull(camera.project(points_m)[0]).volume)
 

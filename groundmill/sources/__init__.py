@@ -17,7 +17,7 @@ from groundmill.sources.recordings.source import RecordingSource
 Source = RecordingSource | LabelledSource
 
 ENTRY_POINT_GROUP = "groundmill.formats"
-# In the order that they are tried: from those with a marker file down to any folder of pictures.
+# In the order that they are tried: from those with a marker file down to any folder of images.
 _READERS = {
     "described-layout": "recordings.layouts.reader:DescribedLayout",
     "lerobot": "recordings.lerobot.dataset:LeRobotDataset",
@@ -50,8 +50,8 @@ def open_source(settings: DatasetSettings) -> Source:
     return RecordingSource(WithoutLabels(reader)) if settings.ignore_labels else LabelledSource(reader)
 
 
-def why_no_pictures(source: Source) -> str | None:
-    """None as soon as one episode is found that has a picture to offer."""
+def why_no_images(source: Source) -> str | None:
+    """None as soon as one episode is found that has an image to offer."""
     problem = None
     for episode in source.episodes():
         try:
@@ -88,5 +88,5 @@ def _reader_class(files: DatasetFiles, settings: DatasetSettings) -> type[Record
     kinds = Counter(PurePosixPath(path).suffix.lower() or "other" for path in files.find())
     held = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds.most_common(5)) or "no file"
     raise BadInput(
-        f"{settings.path} is in an unknown format, with no picture or video that can be read. It holds {held}."
+        f"{settings.path} is in an unknown format, with no image or video that can be read. It holds {held}."
     )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import Box, Point, Size
 from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, ObjectKind, Rle
-from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files.base import DatasetFiles
 
@@ -83,34 +83,34 @@ class RecordingReader(Reader):
 
     @abstractmethod
     def fingerprint(self, episode: str) -> str:
-        """A hash of the episode's own rows and pictures, unchanged by moving it or by appending others to its file."""
+        """A hash of the episode's own rows and images, unchanged by moving it or by appending others to its file."""
 
     @abstractmethod
     def read(self, episode: str) -> RawEpisode:
-        """Decodes no picture."""
+        """Decodes no image."""
 
     @abstractmethod
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
-        """The file that holds the picture, relative to the dataset."""
+        """The file that holds the image, relative to the dataset."""
 
     @abstractmethod
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         """Decodes those frames, and as few others as the format allows."""
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return CameraGeometry()
 
     def licence(self, episode: str, camera: str) -> str | None:
-        """Where a picture has one of its own."""
+        """Where an image has one of its own."""
         return None
 
 
 @dataclass(frozen=True)
 class Label:
-    """One annotation, in pixels of the upright picture. It needs a box, a mask or a point."""
+    """One annotation, in pixels of the upright image. It needs a box, a mask or a point."""
 
     name: str | None  # verbatim
-    key: str = ""  # what a part, an expression or a contact calls it; unique in its picture
+    key: str = ""  # what a part, an expression or a contact calls it; unique in its image
     box: Box | None = None
     mask: Mask | Rle | None = None  # the visible pixels
     point: Point | None = None
@@ -119,9 +119,9 @@ class Label:
     attributes: Sequence[str] = ()
     unusable: str | None = None  # why the reader could not use it; its name's set is then not complete
     other_names: Sequence[str] = ()  # what else it might be called: it is a possible rival for each
-    role: Literal["moved", "destination"] | None = None  # in the task that the picture's instruction sets
+    role: Literal["moved", "destination"] | None = None  # in the task that the image's instruction sets
     rest: Mask | Rle | None = None  # for the moved thing, before it is moved: the pixels that it will cover in the end
-    track: str = ""  # shared by the labels of one physical thing in the example's pictures
+    track: str = ""  # shared by the labels of one physical thing in the example's images
 
 
 @dataclass(frozen=True)
@@ -134,31 +134,31 @@ class LabelledPicture:
     contacts: Sequence[tuple[str, str]] = ()  # the keys of a hand and of what it touches
     geometry: CameraGeometry = field(default_factory=CameraGeometry)
     camera: str = "image"
-    frame_index: int = 0  # pictures that share one show the same instant
+    frame_index: int = 0  # images that share one show the same instant
     timestamp_s: float = 0.0
     reason: KeyframeReason = "start"
     instruction: str = ""
-    licence: str | None = None  # the picture's own; an SPDX id where there is one
+    licence: str | None = None  # the image's own; an SPDX id where there is one
     # For any of `contacts`, the touched thing's pixels at the touch.
     contact_regions: Mapping[tuple[str, str], Mask | Rle] = field(default_factory=dict)
-    presumed: Sequence[str] = ()  # labelled names, of which the picture may show more
+    presumed: Sequence[str] = ()  # labelled names, of which the image may show more
 
 
 @dataclass(frozen=True)
 class LabelledExample:
     pictures: Sequence[LabelledPicture]  # usually one
-    conversations: Sequence[Sequence[tuple[str, str]]] = ()  # questions and answers about all of the pictures
+    conversations: Sequence[Sequence[tuple[str, str]]] = ()  # questions and answers about all of the images
     gripper_events: Sequence[GripperEvent] = ()
     arm_paths: Sequence[ArmPath] = ()
 
 
 class LabelledReader(Reader):
-    """Labelled pictures, which skip the annotators."""
+    """Labelled images, which skip the annotators."""
 
     @abstractmethod
     def read(self, episode: str) -> LabelledExample:
         """Raises `Unreadable` if a file that holds labels is missing or damaged."""
 
-    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
-        """Each picture's file. A format whose paths are videos decodes them here."""
-        return [self.files.read(each.path) for each in pictures]
+    def encoded_pictures(self, episode: str, images: Sequence[LabelledPicture]) -> list[bytes]:
+        """Each image's file. A format whose paths are videos decodes them here."""
+        return [self.files.read(each.path) for each in images]

@@ -15,9 +15,9 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters["thousands"] = "{:,}".format
 
 
-def data_url(picture: Image.Image, encoding: str = "jpeg") -> str:
+def data_url(image: Image.Image, encoding: str = "jpeg") -> str:
     encoded = io.BytesIO()
-    picture.convert("RGB").save(encoded, encoding, quality=80)
+    image.convert("RGB").save(encoded, encoding, quality=80)
     return f"data:image/{encoding};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 

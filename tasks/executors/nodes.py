@@ -111,7 +111,7 @@ def _signatures(source: Source, sample: str, episodes: Sequence[str]) -> str:
 
 
 def nodes_that_read(source: Source, episodes: Sequence[str], nodes: Sequence[Node]) -> list[Node]:
-    """Those that see the same files as the driver. A copy that is out of date would give other pictures."""
+    """Those that see the same files as the driver. A copy that is out of date would give other images."""
     arguments = source, sample_file(source.reader.files), episodes
     theirs, ours = on_each(nodes, _signatures, *arguments), _signatures(*arguments)
     return [node for node, seen in zip(nodes, theirs, strict=True) if seen == ours]

@@ -61,7 +61,7 @@ def _pending(results: StageCache, episodes: Sequence[PlannedEpisode], group: Seq
 
 
 def _runs_in_driver(job: AnnotationJob, episodes: Sequence[PlannedEpisode], stage: str) -> bool:
-    if stage == "witness":  # it has nothing to do for a single picture
+    if stage == "witness":  # it has nothing to do for a single image
         videos = [planned for planned in episodes if stage in planned.stage_keys and planned.length != 1]
         return len(videos) <= MAX_VIDEOS_WITNESSED_IN_DRIVER
     return stage in job.specs and not job.specs[stage].backend.needs_actor

@@ -10,7 +10,7 @@ from groundmill.lake.index import connect
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace, add_dataset
-from groundmill.sources import open_source, why_no_pictures
+from groundmill.sources import open_source, why_no_images
 from groundmill.sources.files.base import FolderFiles
 from groundmill.sources.listing import as_found
 from groundmill.tasks.planning.out_of_reach import STILL_BEING_WRITTEN
@@ -45,7 +45,7 @@ def list_new_datasets(workspace: Workspace) -> list[str]:
             if _files_of(folder) != files:
                 raise BadInput("it is still being written")
             source = open_source(dataset := DatasetSettings(name=name, path=str(folder.resolve())))
-            if problem := why_no_pictures(source):
+            if problem := why_no_images(source):
                 raise BadInput(problem)
             add_dataset(workspace.folder, as_found(dataset, source))
         except (GroundmillError, OSError) as error:

@@ -20,7 +20,7 @@ STILL_BEING_WRITTEN = "it was still being written, and is left for the next run"
 def with_those_out_of_reach(
     lake: Lake, source: Source, known: Mapping[str, PlannedEpisode], scanned: Sequence[PlannedEpisode]
 ) -> list[PlannedEpisode]:
-    """One dataset's plan: as `scanned`, but as `known` for each episode that would lose pictures which the lake has."""
+    """One dataset's plan: as `scanned`, but as `known` for each episode that would lose images which the lake has."""
     now = {planned.episode: planned for planned in scanned}
     wanted = filter_episodes(known, source.reader.settings, lambda episode: not known[episode].unreadable)
     suspects = [
@@ -67,9 +67,9 @@ def _why_unreadable(source: Source, episode: str, stored: Sequence[Frame], is_re
             if is_read_alike and recording.cameras and set(recording.cameras) < indices.keys():
                 return f"the camera {min(indices.keys() - set(recording.cameras))} is no longer there"
             for camera in sorted(indices.keys() & set(recording.cameras)):
-                for picture in source.pictures(episode, camera, [max(indices[camera])]).values():
-                    if isinstance(picture, Unreadable):
-                        return str(picture)
+                for image in source.pictures(episode, camera, [max(indices[camera])]).values():
+                    if isinstance(image, Unreadable):
+                        return str(image)
             return None if recording.cameras else "it has no camera"
     except Unreadable as error:
         return str(error)

@@ -10,7 +10,7 @@ from groundmill.annotators.stage_specs import check_reachable, stage_spec
 from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
-from groundmill.lake.reviewed_images import follow_pictures
+from groundmill.lake.reviewed_images import follow_images
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
@@ -139,8 +139,8 @@ class AnnotationJob:
             return episodes
 
     def follow_reviews(self, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
-        """`episodes` as they are planned once reviews have moved to the frames that show their pictures."""
-        if follow_pictures(self.lake, self.plan):
+        """`episodes` as they are planned once reviews have moved to the frames that show their images."""
+        if follow_images(self.lake, self.plan):
             self.plan = with_decide_keys(self.plan, self.lake, self.settings)
             self._replanned = {(each.dataset, each.episode): each for each in self.plan}
         return [self._replanned.get((each.dataset, each.episode), each) for each in episodes]

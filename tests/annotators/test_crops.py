@@ -31,12 +31,12 @@ def yellow_pixels(crop):
 def test_what_lies_on_an_object_is_painted_out_of_its_crop(inner_box, inner_name, painted):
     pixels = np.full((HEIGHT, WIDTH, 3), 60, dtype=np.uint8)
     pixels[box_mask(PLATE_BOX)], pixels[box_mask(inner_box)] = 255, (255, 255, 0)
-    picture = Image.fromarray(pixels)
+    image = Image.fromarray(pixels)
     plate, inner = region("plate", box_mask(PLATE_BOX) & ~box_mask(inner_box)), region(inner_name, box_mask(inner_box))
-    crop = crop_of(picture, plate[1], [plate, inner])
+    crop = crop_of(image, plate[1], [plate, inner])
     assert crop.getpixel((crop.width // 2, crop.height // 2)) == ((255, 255, 255) if painted else (255, 255, 0))
     assert (yellow_pixels(crop) == 0) == painted
-    assert yellow_pixels(crop_of(picture, inner[1], [plate, inner])) == box_mask(inner_box).sum()
+    assert yellow_pixels(crop_of(image, inner[1], [plate, inner])) == box_mask(inner_box).sum()
 
 
 def test_the_crop_of_a_long_strip_does_not_show_what_lies_far_from_it():

@@ -11,10 +11,10 @@ from groundmill.models.refs import ModelRef, pin
 from groundmill.records.geometry import clip
 from groundmill.records.labels import Term
 from groundmill.settings.schema import StageSettings
-from tests.support.tiny_models import noise_picture, save_tiny_grounding_dino, tiny_bert_tokenizer
+from tests.support.tiny_models import noise_image, save_tiny_grounding_dino, tiny_bert_tokenizer
 
 TOKENIZER = tiny_bert_tokenizer()
-PICTURE = noise_picture(200, 100)
+IMAGE = noise_image(200, 100)
 
 
 def term(name, appearance=""):
@@ -104,7 +104,7 @@ def test_passes_are_merged_and_the_end_of_a_long_vocabulary_is_found(detector, m
         return SimpleNamespace(logits=logits, pred_boxes=torch.tensor([[[0.2, 0.2, 0.2, 0.2], [0.7, 0.7, 0.2, 0.2]]]))
 
     monkeypatch.setattr(detector._network, "forward", forward)
-    found = detector.detect([PICTURE], [term("cup"), *(term(f"x{number}") for number in range(150)), term("banana")])[0]
+    found = detector.detect([IMAGE], [term("cup"), *(term(f"x{number}") for number in range(150)), term("banana")])[0]
     assert [(each.name, round(each.score, 3)) for each in found] == [("banana", 0.9), ("cup", 0.5)]
 
 
@@ -121,14 +121,14 @@ def test_every_appearance_the_bare_name_and_the_robot_reach_the_model(detector, 
         return forward(input_ids=input_ids, **pixels)
 
     monkeypatch.setattr(detector._network, "forward", spy)
-    detector.detect([PICTURE], [term("cup", "red"), term("cup", "blue")])
+    detector.detect([IMAGE], [term("cup", "red"), term("cup", "blue")])
     assert captions[0].startswith("[CLS] red cup . cup . blue cup . robot arm . robot g")
 
 
-def test_a_batch_gives_what_its_pictures_give_alone(detector):
-    pictures, terms = [PICTURE, PICTURE.rotate(180)], [term("cup"), term("plate")]
-    for picture, batched in zip(pictures, detector.detect(pictures, terms), strict=True):
-        (alone,) = detector.detect([picture], terms)
+def test_a_batch_gives_what_its_images_give_alone(detector):
+    images, terms = [IMAGE, IMAGE.rotate(180)], [term("cup"), term("plate")]
+    for image, batched in zip(images, detector.detect(images, terms), strict=True):
+        (alone,) = detector.detect([image], terms)
         assert alone and [each.name for each in alone] == [each.name for each in batched]
         assert [(e.score, *e.box) for e in alone] == [pytest.approx((e.score, *e.box), abs=0.01) for e in batched]
 
@@ -137,11 +137,11 @@ def test_one_word_phrases_give_what_the_stock_pipeline_gives(model, detector, no
     processor = GroundingDinoProcessor.from_pretrained(model.folder())
     network = GroundingDinoForObjectDetection.from_pretrained(model.folder()).to(detector._network.device)
     with torch.inference_mode():
-        output = network(**processor(images=PICTURE, text="cup. plate.", return_tensors="pt").to(network.device))
+        output = network(**processor(images=IMAGE, text="cup. plate.", return_tensors="pt").to(network.device))
     (stock,) = processor.post_process_grounded_object_detection(output, threshold=-1, target_sizes=[(100, 200)])
-    boxes = [pytest.approx(clip(box, PICTURE.size), abs=0.01) for box in stock["boxes"].tolist()]
+    boxes = [pytest.approx(clip(box, IMAGE.size), abs=0.01) for box in stock["boxes"].tolist()]
 
-    found = detector.detect([PICTURE], [term("Cup"), term("plate")])[0]
+    found = detector.detect([IMAGE], [term("Cup"), term("plate")])[0]
     assert {each.name for each in found} == {"Cup", "plate"}
     for each in found:
         logit = output.logits[0, boxes.index(each.box), {"Cup": 1, "plate": 3}[each.name]]
@@ -151,12 +151,12 @@ def test_one_word_phrases_give_what_the_stock_pipeline_gives(model, detector, no
 
 def test_the_real_network_takes_a_name_longer_than_its_limit(detector, no_absorbers):
     name = "cup " * 300
-    assert {each.name for each in detector.detect([PICTURE], [term(name)])[0]} == {name}
+    assert {each.name for each in detector.detect([IMAGE], [term(name)])[0]} == {name}
 
 
 @pytest.mark.parametrize("terms", [[], [term("?")]])
 def test_no_words_give_no_boxes(detector, terms, no_absorbers):
-    assert detector.detect([PICTURE], terms)[0] == []
+    assert detector.detect([IMAGE], terms)[0] == []
 
 
 def test_another_kind_of_checkpoint_is_refused(tmp_path):

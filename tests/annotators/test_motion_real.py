@@ -19,7 +19,7 @@ def witnessed(path, episode):
     source, labels = open_source(DatasetSettings(name="real", path=str(path))), EpisodeLabels("real", episode)
     extract_frames(source, labels, KeyframeSettings(budget=4))
     for frame in labels.frames:
-        hsv = np.asarray(frame.picture().convert("HSV"))
+        hsv = np.asarray(frame.decode_image().convert("HSV"))
         for colour, (least, most) in COLOURS.items():
             pixels = ndimage.binary_fill_holes(((hsv >= least) & (hsv <= most)).all(axis=2))
             if (mask := masks.without_specks(pixels, 1.0)).any():
@@ -34,7 +34,7 @@ def test_a_wrist_camera_sees_the_banana_ride_along_to_the_plate(shared_data):
     labels = witnessed(shared_data / "robot/lerobot-v21-cr5-banana", "1")
     (movement,) = labels.movements
     assert (movement.object_id, movement.support_ids) == ("yellow at start", ("white at end",))
-    assert movement.rest is None and not labels.carried_paths  # the first picture's pixels are no place any more
+    assert movement.rest is None and not labels.carried_paths  # the first image's pixels are no place any more
 
 
 def test_a_swaying_head_camera_sees_the_can_move_to_the_right(shared_data):

@@ -13,9 +13,9 @@ from groundmill.models.refs import ModelRef, pin
 from groundmill.records.geometry import clip
 from groundmill.records.labels import Term
 from groundmill.settings.schema import StageSettings
-from tests.support.tiny_models import SAM3_SIDE_PX, noise_picture, save_tiny_sam3
+from tests.support.tiny_models import SAM3_SIDE_PX, noise_image, save_tiny_sam3
 
-PICTURE = noise_picture(200, 100)
+IMAGE = noise_image(200, 100)
 BOXES = [(0.0, 0.0, 50.0, 50.0), (100.0, 25.0, 200.0, 75.0), (25.0, 50.0, 75.0, 100.0)]
 
 
@@ -63,14 +63,14 @@ def test_batched_masks_are_those_of_the_stock_pipeline_box_by_box(model, segment
     segmenter._features.clear()
     encodings = count_calls(segmenter._network.vision_encoder, request)
     decodings = count_calls(segmenter._network.mask_decoder, request)
-    results = segmenter.segment(PICTURE, BOXES)
+    results = segmenter.segment(IMAGE, BOXES)
     assert (len(encodings), len(decodings)) == (1, 2)
     assert (results[0][0] != results[1][0]).mean() > 0.05
 
     processor = Sam3TrackerProcessor.from_pretrained(model.folder())
     network = Sam3TrackerModel.from_pretrained(model.folder())
     for box, (mask, score) in zip(BOXES, results, strict=True):
-        inputs = processor(images=PICTURE, input_boxes=[[list(box)]], return_tensors="pt")
+        inputs = processor(images=IMAGE, input_boxes=[[list(box)]], return_tensors="pt")
         with torch.inference_mode():
             output = network(**inputs, multimask_output=False)
         stock = processor.post_process_masks(output.pred_masks, inputs.original_sizes)[0][0, 0].numpy()
@@ -79,7 +79,7 @@ def test_batched_masks_are_those_of_the_stock_pipeline_box_by_box(model, segment
         assert score == pytest.approx(output.iou_scores.item(), abs=1e-4)
 
 
-def test_a_mask_that_fills_its_box_in_the_model_fills_it_in_the_picture(segmenter, monkeypatch):
+def test_a_mask_that_fills_its_box_in_the_model_fills_it_in_the_image(segmenter, monkeypatch):
     def forward(sparse_prompt_embeddings, **_):
         cells = (sparse_prompt_embeddings[0] * 32 / SAM3_SIDE_PX).round().int().tolist()
         logits = -torch.ones(1, len(cells), 1, 32, 32)
@@ -91,24 +91,24 @@ def test_a_mask_that_fills_its_box_in_the_model_fills_it_in_the_picture(segmente
         segmenter._network.prompt_encoder, "forward", lambda points, labels, boxes, masks: (boxes, None)
     )
     monkeypatch.setattr(segmenter._network.mask_decoder, "forward", forward)
-    for box, (mask, _) in zip(BOXES, segmenter.segment(PICTURE, BOXES), strict=True):
+    for box, (mask, _) in zip(BOXES, segmenter.segment(IMAGE, BOXES), strict=True):
         rows, columns = mask.nonzero()
         assert (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1) == box
 
 
-def test_followed_logits_are_the_stock_video_pipelines_and_no_picture_is_encoded_twice(model, segmenter, request):
-    pictures = [PICTURE.rotate(angle) for angle in (3, 6, 9)]
+def test_followed_logits_are_the_stock_video_pipelines_and_no_image_is_encoded_twice(model, segmenter, request):
+    images = [IMAGE.rotate(angle) for angle in (3, 6, 9)]
     encodings = count_calls(segmenter._network.vision_encoder, request)
     logits = []
     request.addfinalizer(
         segmenter._network.register_forward_hook(lambda *call: logits.append(call[2].pred_masks)).remove
     )
     for box in BOXES[:2]:
-        assert [mask.shape for mask, _ in segmenter.follow(pictures[0], box, pictures[1:])] == [(100, 200)] * 2
+        assert [mask.shape for mask, _ in segmenter.follow(images[0], box, images[1:])] == [(100, 200)] * 2
     assert len(encodings) == 3
 
     processor = Sam3TrackerVideoProcessor.from_pretrained(model.folder())
-    pixels = processor(images=pictures, return_tensors="pt").pixel_values
+    pixels = processor(images=images, return_tensors="pt").pixel_values
     session = processor.init_video_session()
     processor.add_inputs_to_inference_session(session, 0, 1, input_boxes=[[list(BOXES[1])]], original_size=(100, 200))
     with torch.inference_mode():
@@ -133,34 +133,34 @@ def test_a_concept_score_includes_its_presence(presence, scores):
 
 def test_concepts_are_those_of_the_stock_pipeline_from_one_vision_pass(model, recogniser, request):
     encodings = count_calls(recogniser._network.vision_encoder, request)
-    found = recogniser.recognise(PICTURE, terms("cup", "paper towel", "cup"), [])
+    found = recogniser.recognise(IMAGE, terms("cup", "paper towel", "cup"), [])
     assert len(encodings) == 1
     assert {each.name for each in found} == {"cup", "paper towel", *ABSORBING_NAMES}
 
     processor = Sam3Processor.from_pretrained(model.folder())
     for name in ("cup", "paper towel"):
         with torch.inference_mode():
-            output = recogniser._network(**processor(images=PICTURE, text=name, return_tensors="pt"))
+            output = recogniser._network(**processor(images=IMAGE, text=name, return_tensors="pt"))
         (stock,) = processor.post_process_object_detection(output, SCORE_FLOOR, target_sizes=[(100, 200)])
         expected = sorted(zip(stock["scores"].tolist(), stock["boxes"].tolist(), strict=True), reverse=True)
         assert [(each.score, *each.box) for each in found if each.name == name] == [
-            pytest.approx((score, *clip(box, PICTURE.size)), abs=1e-4) for score, box in expected
+            pytest.approx((score, *clip(box, IMAGE.size)), abs=1e-4) for score, box in expected
         ]
 
 
 def test_a_name_longer_than_the_text_encoder_is_cut_but_reported_whole(recogniser):
     name = "very " * 40 + "long cup"
-    assert {each.name for each in recogniser.recognise(PICTURE, terms(name), [])} == {name, *ABSORBING_NAMES}
+    assert {each.name for each in recogniser.recognise(IMAGE, terms(name), [])} == {name, *ABSORBING_NAMES}
 
 
 def test_nothing_asked_gives_nothing(segmenter, recogniser):
-    assert segmenter.segment(PICTURE, []) == []
-    assert {each.name for each in recogniser.recognise(PICTURE, terms(" "), [])} == set(ABSORBING_NAMES)
+    assert segmenter.segment(IMAGE, []) == []
+    assert {each.name for each in recogniser.recognise(IMAGE, terms(" "), [])} == set(ABSORBING_NAMES)
 
 
 def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypatch):
     def run():
-        return segmenter.segment(PICTURE, BOXES)[0][0], recogniser.recognise(PICTURE, terms("cup"), [])[0].score
+        return segmenter.segment(IMAGE, BOXES)[0][0], recogniser.recognise(IMAGE, terms("cup"), [])[0].score
 
     mask, score = run()
     monkeypatch.setattr(recogniser, "_precision", "bf16")

@@ -26,21 +26,21 @@ def film(*scenes, pans=False):
     frames = []
     for index, scene in enumerate(scenes):
         table = np.random.default_rng(index * pans).integers(90, 150, (50, 100), np.uint8)
-        picture = Image.fromarray(table).resize((400, 200)).convert("RGB")
+        image = Image.fromarray(table).resize((400, 200)).convert("RGB")
         for name, box in scene:
-            picture.paste(COLOURS[name], box)
-        frames.append(frame(str(index), picture=picture, frame_index=index))
+            image.paste(COLOURS[name], box)
+        frames.append(frame(str(index), picture=image, frame_index=index))
     return EpisodeLabels("d", "0", frames)
 
 
-def boxes_of(picture, name):
-    pieces = ndimage.label((np.asarray(picture) == COLOURS[name]).all(axis=2))[0]
+def boxes_of(image, name):
+    pieces = ndimage.label((np.asarray(image) == COLOURS[name]).all(axis=2))[0]
     return [(across.start, down.start, across.stop, down.stop) for down, across in ndimage.find_objects(pieces)]
 
 
 class Squares(Detector):
-    def detect(self, pictures, terms):
-        return [[Found(box, name, 0.8) for name in COLOURS for box in boxes_of(each, name)] for each in pictures]
+    def detect(self, images, terms):
+        return [[Found(box, name, 0.8) for name in COLOURS for box in boxes_of(each, name)] for each in images]
 
 
 class ByColour(Tracker):
@@ -48,11 +48,11 @@ class ByColour(Tracker):
 
     steps = 0
 
-    def segment(self, picture, boxes):
+    def segment(self, image, boxes):
         return [(box_mask(box), 0.95) for box in boxes]
 
-    def follow(self, picture, box, others):
-        (name,) = (name for name in COLOURS if box in boxes_of(picture, name))
+    def follow(self, image, box, others):
+        (name,) = (name for name in COLOURS if box in boxes_of(image, name))
         for other in others:
             self.steps += 1
             there = boxes_of(other, name) or [each for any_name in COLOURS for each in boxes_of(other, any_name)]
@@ -62,7 +62,7 @@ class ByColour(Tracker):
 class Counting(Recogniser):
     crops = 0
 
-    def recognise(self, picture, terms, regions):
+    def recognise(self, image, terms, regions):
         self.crops += len(regions)
         return []
 

@@ -10,9 +10,9 @@ BOX = (10, 10, 106, 106)
 
 
 def crop(level=100, finger_px=0):
-    picture = Image.new("RGB", (96, 96), (level, level, level))
-    ImageDraw.Draw(picture).rectangle((-1, -1, finger_px - 1, finger_px - 1), fill="red")
-    return picture
+    image = Image.new("RGB", (96, 96), (level, level, level))
+    ImageDraw.Draw(image).rectangle((-1, -1, finger_px - 1, finger_px - 1), fill="red")
+    return image
 
 
 def test_only_a_thing_that_is_in_its_place_and_looks_the_same_is_its_first_sighting():

@@ -26,7 +26,7 @@ def test_answer_coordinates_scale_each_axis_by_its_own_length():
     assert geometry.from_answer_scale((250, 500), (640, 480)) == (160, 240)
 
 
-def test_unit_boxes_become_pixel_corners_inside_the_picture():
+def test_unit_boxes_become_pixel_corners_inside_the_image():
     assert geometry.unit_cxcywh_to_box((0.25, 0.5, 0.25, 0.5), (400, 200)) == (50, 50, 150, 150)
     assert geometry.unit_cxcywh_to_box((1.0, 0.0, 0.5, 0.5), (400, 200)) == (300, 0, 400, 50)
 
@@ -46,7 +46,7 @@ def test_the_deepest_point_of_a_ring_is_on_the_ring():
     assert depth_px == pytest.approx(10, abs=1)
 
 
-def test_the_picture_edge_counts_as_a_mask_edge():
+def test_the_image_edge_counts_as_a_mask_edge():
     assert masks.deepest_point(box_mask((0, 0, 21, 21))) == ((10.5, 10.5), 11)
     assert masks.deepest_point(box_mask((0, 0, 0, 0))) is None
 

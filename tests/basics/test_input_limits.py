@@ -9,7 +9,7 @@ import pytest
 from groundmill.errors import BadInput, Unreadable
 from groundmill.review.answers import read_annotators
 from groundmill.sources.labelled import json_stream
-from tests.support.labelled_sets import opened, write_picture
+from tests.support.labelled_sets import opened, write_image
 from tests.support.lerobot_writer import write_lerobot
 
 pytestmark = pytest.mark.usefixtures("index_cache")
@@ -32,7 +32,7 @@ IMAGES = '"images": [{"id": 1, "file_name": "1.jpg"}]'
     ids=lambda value: value[:14],
 )
 def test_a_deeply_nested_label_file_is_refused_in_little_memory(tmp_path, name, content):
-    write_picture(tmp_path / "1.jpg")
+    write_image(tmp_path / "1.jpg")
     (tmp_path / name).write_text(content)
     with pytest.raises(BadInput, match=f"{name} is nested more than 64 levels"):
         opened(tmp_path)

@@ -1,4 +1,4 @@
-"""Masks in their own windows, against pycocotools and SciPy on the whole picture."""
+"""Masks in their own windows, against pycocotools and SciPy on the whole image."""
 
 import numpy as np
 import pytest
@@ -17,7 +17,7 @@ def random_masks(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_windows_agree_with_whole_pictures(seed):
+def test_windows_agree_with_whole_images(seed):
     one, other, plain = random_masks(seed)
     for mask in (one, other, plain):
         assert np.array_equal(masks.decode(masks.encode(mask)), mask)
@@ -41,6 +41,6 @@ def test_runs_of_no_length_as_other_tools_write_them(runs):
     assert np.array_equal(masks.decode(Rle((3, 4), counts)), expected)
 
 
-def test_runs_past_the_picture_are_refused():
-    with pytest.raises(ValueError, match="longer than its picture"):
+def test_runs_past_the_image_are_refused():
+    with pytest.raises(ValueError, match="longer than its image"):
         masks.decode(Rle((2, 2), masks.encode(np.ones((3, 3), bool)).counts))

@@ -184,7 +184,7 @@ def test_no_reply_is_wrong_even_where_no_point_is_right():
     assert [(mark.metrics["existence"], mark.metrics["correctly_declined"]) for mark in marks] == [(1, 1), (0, 0)]
 
 
-def test_a_damaged_picture_counts_as_wrong_and_still_gives_a_report(mill):
+def test_a_damaged_image_counts_as_wrong_and_still_gives_a_report(mill):
     (mill.folder / "cut.jpg").write_bytes(encoded(Image.effect_noise((200, 200), 50))[:2000])
     lines = [{"id": n, "question": "?", "answer": "a", "metric": "exact-match"} for n in range(2)]
     lines[0]["images"] = ["cut.jpg"]
@@ -202,7 +202,9 @@ def test_half_of_a_surrogate_pair_in_a_reply_is_kept(score, mill):
 
 
 def test_avg_7_needs_every_question_of_all_seven(mill):
-    count = {"data/test-00000-of-00001.parquet": [{"image": public.picture(), "question": "How many?", "answer": "3"}]}
+    count = {
+        "data/test-00000-of-00001.parquet": [{"image": public.decode_image(), "question": "How many?", "answer": "3"}]
+    }
     files = {name: files for name, _, _, _, files in reversed(public.POINTING)}
     files |= {"pixmo-count": count, "sharerobot-affordance": public.SHAREROBOT}
     mill.configure(evaluation={"benchmarks": {name: public.write(mill.folder / name, files[name]) for name in AVG_7}})
@@ -273,7 +275,7 @@ def test_the_report_draws_the_reply_over_the_truth_and_keeps_it_text(mill, page)
     assert "+50.0 (-48.6 to +100.0) against baseline:centre" in page.locator(".comparison").inner_text()
     assert page.locator(".reply").all_inner_texts() == [hostile]
     source = page.locator(".gallery img").get_attribute("src")
-    picture = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
-    reply, truth = (picture.getpixel((x * picture.width, y * picture.height)) for x, y in ((0.8, 0.7), (0.05, 0.1)))
+    image = Image.open(io.BytesIO(base64.b64decode(source.partition(",")[2])))
+    reply, truth = (image.getpixel((x * image.width, y * image.height)) for x, y in ((0.8, 0.7), (0.05, 0.1)))
     assert reply[1] < min(reply[0], reply[2]) - 50  # magenta
     assert truth[1] > max(truth[0], truth[2]) + 20  # green

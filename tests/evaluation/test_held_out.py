@@ -84,8 +84,8 @@ def test_it_reads_no_more_than_it_needs(release):
     edit_samples(release, lambda rows: [row | {"split": "train"} for row in rows])
     for kind in ("scenes", "images"):
         (release / f"{kind}-00000.parquet").rename(release / f"{kind}-00001.parquet")
-    pictures = pq.read_table(release / "images-00001.parquet")
-    pq.write_table(pictures.drop_columns("image"), release / "images-00001.parquet")
+    images = pq.read_table(release / "images-00001.parquet")
+    pq.write_table(images.drop_columns("image"), release / "images-00001.parquet")
     assert len({each.media[0].digest() for each in load_held_out(release, None).questions}) == 2
     (release / "scenes-00001.parquet").unlink()
     with pytest.raises(GroundmillError, match="damaged"):
@@ -154,7 +154,7 @@ def test_another_convention_changes_the_format_sentence_and_the_given_box():
     question = f"{ask} Give one point as [[x, y]], scaled to 0-1000."
     assert prompt_for(question, key, "xy_pixel") == (
         'Told "Give it [x, y]", find the object at [40, 40, 120, 80]. '
-        "Answer with one point, [[x, y]], in pixels of the 100 x 100 picture."
+        "Answer with one point, [[x, y]], in pixels of the 100 x 100 image."
     )
     assert "at [200, 100, 400, 300]." in prompt_for(question, key, "yx_1000")
     assert "at [0.1, 0.2, 0.3, 0.4]." in prompt_for(question, key, "xy_unit")

@@ -27,10 +27,10 @@ def test_the_interval_of_independent_questions_is_the_binomials():
     assert result.interval == pytest.approx((30 - half, 30 + half), abs=0.6)
 
 
-def test_asking_ten_times_about_each_picture_does_not_narrow_it():
+def test_asking_ten_times_about_each_image_does_not_narrow_it():
     once, often = evaluated([1, 0] * 20), evaluated(([1] * 10 + [0] * 10) * 20, lambda number: str(number // 10))
     assert often.result.interval == pytest.approx(once.result.interval)
-    assert evaluated([1, 0], lambda _: "one picture").result.interval is None
+    assert evaluated([1, 0], lambda _: "one image").result.interval is None
 
 
 def test_an_interval_has_width_where_every_reply_is_wrong_or_right():

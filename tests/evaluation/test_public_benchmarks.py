@@ -247,7 +247,7 @@ def test_sharerobot(tmp_path):
         assert paths.mark(paths.questions[0], path).metrics == pytest.approx(expected)
 
 
-def test_pixmo_count_with_its_pictures(tmp_path):
+def test_pixmo_count_with_its_images(tmp_path):
     rows = [
         {
             "id": f"h{n}",
@@ -266,24 +266,24 @@ def test_pixmo_count_with_its_pictures(tmp_path):
 
 
 def test_pixmo_count_takes_downloads_by_checksum_and_says_what_is_missing(tmp_path):
-    urls, pictures = [f"https://example.invalid/{n}" for n in range(4)], [picture(n * 50) for n in range(4)]
+    urls, images = [f"https://example.invalid/{n}" for n in range(4)], [picture(n * 50) for n in range(4)]
     rows = [
         {"image_url": url, "image_sha256": sha256_bytes(content), "label": "cups", "count": 2}
-        for url, content in zip(urls, pictures, strict=True)
+        for url, content in zip(urls, images, strict=True)
     ]
     with pytest.raises(BadInput, match="never fetched"):
         load_public("pixmo-count", write(tmp_path, {split("test"): rows}), None)
     by_url = [f"images/{sha256_bytes(url.encode())}" for url in urls]
-    downloads = {by_url[0]: pictures[0], by_url[1]: picture(255), "any name.jpg": pictures[3]}
+    downloads = {by_url[0]: images[0], by_url[1]: picture(255), "any name.jpg": images[3]}
     benchmark = load_public("pixmo-count", write(tmp_path, downloads), None)
     assert [(each.question_id, each.media[0].images()[0]) for each in benchmark.questions] == [
-        ("0", pictures[0]),
-        ("3", pictures[3]),
+        ("0", images[0]),
+        ("3", images[3]),
     ]
     assert "2 of 4" in benchmark.notes[0] and "1, 2" in benchmark.notes[0] and "n = 2" in benchmark.notes[1]
 
 
-def test_a_turned_picture_is_shown_as_its_mask_was_drawn(tmp_path):
+def test_a_turned_image_is_shown_as_its_mask_was_drawn(tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     for stored_size in (SIZE, SIZE[::-1]):
@@ -357,7 +357,7 @@ def test_real_roboafford(shared_data):
 
 
 def test_real_pointarena_rows(shared_data, tmp_path):
-    """Its pictures are not there, so each name gets a stand-in."""
+    """Its images are not there, so each name gets a stand-in."""
     for name in ("data.json", "pixmo_metadata.csv"):
         shutil.copy(shared_data / "benchmarks/pointarena" / name, tmp_path)
     rows, image, region = json.loads((tmp_path / "data.json").read_bytes()), picture(), mask()

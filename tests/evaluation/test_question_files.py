@@ -208,7 +208,7 @@ def test_videos_are_spaced_evenly_and_hashed_once_without_decoding(load, tmp_pat
         videos[0].images()
 
 
-def test_pictures_are_sent_upright_and_otherwise_untouched(load, tmp_path):
+def test_images_are_sent_upright_and_otherwise_untouched(load, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.new("RGB", (30, 20)).save(tmp_path / "phone.jpg", exif=exif)

@@ -78,8 +78,8 @@ def stills(tmp_path):
     (root / "images").mkdir(parents=True)
     images, annotations = [], []
     for index, name in enumerate(STILLS):
-        picture = Image.fromarray(rng.integers(0, 256, (12, 16, 3), dtype=np.uint8)).resize((320, 240))
-        picture.save(root / "images" / f"{name}.jpg")
+        image = Image.fromarray(rng.integers(0, 256, (12, 16, 3), dtype=np.uint8)).resize((320, 240))
+        image.save(root / "images" / f"{name}.jpg")
         images.append({"id": index, "file_name": f"{name}.jpg", "width": 320, "height": 240})
         for category, (x, y, side) in enumerate([(20, 30, 60), (200, 100, 18)], 1):
             outline = [[x, y, x + side, y, x + side, y + side, x, y + side]]
@@ -108,7 +108,7 @@ def test_true_replies_score_100_in_every_convention(simulated):
     assert all(each.truth.given for each in benchmark.questions if each.subset == "cross_view")
 
 
-def test_replies_that_ignore_the_picture_score_low(simulated):
+def test_replies_that_ignore_the_image_score_low(simulated):
     benchmark = load_robot_grounding(simulated[0], None)
     none = by_group(benchmark, lambda _: "none")
     assert {group: score for group, score in none.items() if score} == {"existence": 0.5, "attribute_existence": 0.5}
@@ -121,7 +121,7 @@ def test_a_simulated_episode_stays_out_of_releases(simulated):
     assert simulated[1] == {"1"}
 
 
-def test_labelled_pictures_stay_out_and_earlier_releases_are_named(stills, capsys):
+def test_labelled_images_stay_out_and_earlier_releases_are_named(stills, capsys):
     before, episodes = released(stills)
     released(stills, "all-validation", validation_datasets=["stills"])
     ids = dict(zip(sorted(STILLS), sorted(episodes), strict=True))

@@ -9,7 +9,7 @@ from groundmill.errors import GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.tasks.failed_share import check_failed_share, check_pictures_present
+from groundmill.tasks.failed_share import check_failed_share, check_images_present
 from tests.support.coco_sets import write_coco
 from tests.support.workspaces import WorkspaceDriver
 
@@ -40,7 +40,7 @@ def test_the_share(tmp_path, counts, max_share, new, message):
         check_failed_share(lake, plan, max_share, {("d", each.episode) for each in plan[:new]})
 
 
-def test_absent_pictures_are_counted_aloud_and_stop_a_release_that_lacks_most(tmp_path, capsys):
+def test_absent_images_are_counted_aloud_and_stop_a_release_that_lacks_most(tmp_path, capsys):
     mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "set", 12))
 
     def check_without(count):
@@ -48,11 +48,11 @@ def test_absent_pictures_are_counted_aloud_and_stop_a_release_that_lacks_most(tm
             (tmp_path / f"set/images/{number}.png").unlink(missing_ok=True)
         job = mill.scanned_job()
         check_failed_share(job.lake, job.plan, None)
-        check_pictures_present(job.plan, job.settings)
+        check_images_present(job.plan, job.settings)
 
     check_without(6)
     assert "Dataset set: 6 of its 12 episodes are listed but absent" in capsys.readouterr().err
-    with pytest.raises(GroundmillError, match="7 of the release's 12 episodes lack their pictures"):
+    with pytest.raises(GroundmillError, match="7 of the release's 12 episodes lack their images"):
         check_without(7)
     mill.configure(max_failed_share=0.6)
     check_without(7)

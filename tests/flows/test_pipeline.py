@@ -96,7 +96,7 @@ def test_bad_episodes_are_recorded_and_the_run_goes_on(tmp_path, prefect_url):
     expected = [
         ("unreadable", "listed but absent"),
         ("unreadable", "not whole Parquet"),
-        ("unreadable", "no usable picture"),
+        ("unreadable", "no usable image"),
         ("done", "front/episode_000003.mp4 is truncated or damaged"),
         ("failed", "detect: RuntimeError: out of memory"),
         ("failed", "detect: its worker crashed"),

@@ -33,7 +33,7 @@ def test_a_workspace_of_format_1(tmp_path):
     counts = {view: mill.sql(f"SELECT count(*) FROM {view}")[0][0] for view in ("episodes", "frames", "objects", "qa")}
     assert counts == {"episodes": 2, "frames": 2, "objects": 5, "qa": 32}
     scenes = list(read_scenes(StageCache(lake, lake.plan()), lake.plan(), images=True))
-    assert [identify(scene.frames[0].picture()) for scene in scenes] == [(0, 0, 0), (1, 0, 0)]
+    assert [identify(scene.frames[0].decode_image()) for scene in scenes] == [(0, 0, 0), (1, 0, 0)]
     assert [each.label for each in scenes[0].objects] == ["banana", "cup", "cup"]
     audit = audit_release(find_release(lake.storage, "1.5m"))
     assert (audit.version, audit.faults) == ("c49e6f6beee2", [])

@@ -59,7 +59,7 @@ def parts_of(sent):
     return sent["contents"][0]["parts"] if "contents" in sent else sent["messages"][0]["content"]
 
 
-def picture_in(part):
+def image_in(part):
     if "image_url" in part:
         kind, data = part["image_url"]["url"].removeprefix("data:").split(";base64,")
     elif "source" in part:
@@ -119,8 +119,8 @@ def test_what_is_sent(provider):
         responses = server.model.respond([question("où?", (png, jpeg), temperature=0), question("plain")])
     assert responses == [Response("yes")] * 2
     pictured, plain = server.requests
-    *pictures, text = parts_of(pictured)
-    assert [picture_in(part) for part in pictures] == [("image/png", png), ("image/jpeg", jpeg)]
+    *images, text = parts_of(pictured)
+    assert [image_in(part) for part in images] == [("image/png", png), ("image/jpeg", jpeg)]
     assert (text["text"], [part["text"] for part in parts_of(plain)]) == ("où?", ["plain"])
     for sent, temperature in [(pictured, 0), (plain, 0.2)]:
         settings = {name: value for name, value in sent.items() if name not in ("messages", "contents")}

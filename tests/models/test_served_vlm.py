@@ -15,7 +15,7 @@ from groundmill.models.vlm.served import ServedVlm, check_server
 from tests.support.scripted_server import completion, scripted_server, unused_port
 
 MODEL = "Qwen/Qwen3.5-9B"
-PICTURE = Image.new("RGB", (48, 32), (255, 0, 0))
+IMAGE = Image.new("RGB", (48, 32), (255, 0, 0))
 KEY = "sk-not-for-messages"
 
 
@@ -28,7 +28,7 @@ def echo(request):
 
 
 def ask(urls, texts=("hello",), in_flight=1, api_key_env=None):
-    return ServedVlm(MODEL, urls, in_flight, api_key_env).ask([Prompt(PICTURE, text, 8) for text in texts])
+    return ServedVlm(MODEL, urls, in_flight, api_key_env).ask([Prompt(IMAGE, text, 8) for text in texts])
 
 
 def dead_url():
@@ -39,15 +39,13 @@ def test_what_is_sent_and_read_back():
     schema = {"type": "array", "maxItems": 3}
     answer = completion(" Yes\n", top_logprobs={"Yes": math.log(0.75), "No": math.log(0.25), "?": -9999.0})
     with scripted_server(lambda request: (200, answer)) as server:
-        replies = ServedVlm(MODEL, [server.url], 1, None).ask(
-            [Prompt(PICTURE, "a", 5), Prompt(PICTURE, "b", 9, schema)]
-        )
+        replies = ServedVlm(MODEL, [server.url], 1, None).ask([Prompt(IMAGE, "a", 5), Prompt(IMAGE, "b", 9, schema)])
     assert replies[0] == Reply("Yes", True, pytest.approx({"Yes": 0.75, "No": 0.25, "?": 0}))
 
     plain, structured = server.requests
     prefix, encoded = plain.pop("messages")[0]["content"][0]["image_url"]["url"].split(",")
     assert prefix == "data:image/png;base64"
-    assert Image.open(io.BytesIO(base64.b64decode(encoded)), formats=["PNG"]).tobytes() == PICTURE.tobytes()
+    assert Image.open(io.BytesIO(base64.b64decode(encoded)), formats=["PNG"]).tobytes() == IMAGE.tobytes()
     assert plain == {
         "model": MODEL,
         "max_tokens": 5,
@@ -77,7 +75,7 @@ def test_single_prompts_also_take_turns():
     with scripted_server(echo) as first, scripted_server(echo) as second:
         vlm = ServedVlm(MODEL, [first.url, second.url], 4, None)
         for text in "abc":
-            vlm.ask([Prompt(PICTURE, text, 8)])
+            vlm.ask([Prompt(IMAGE, text, 8)])
     assert [text_of(request) for request in second.requests] == ["b"]
 
 
@@ -239,8 +237,8 @@ def test_the_client_does_not_import_torch():
 def test_against_a_real_server(real_server):
     model_name, url = real_server
     prompts = [
-        Prompt(PICTURE, "What colour is this picture? Answer in one word.", 12),
-        Prompt(PICTURE, "Describe this picture in detail.", 2, {"type": "string"}),
+        Prompt(IMAGE, "What colour is this image? Answer in one word.", 12),
+        Prompt(IMAGE, "Describe this image in detail.", 2, {"type": "string"}),
     ]
     whole, cut = ServedVlm(model_name, [url], 2, None).ask(prompts)
     assert whole.finished

@@ -19,12 +19,12 @@ from tests.support.scripted_server import completion, scripted_server
 from tests.support.workspaces import WorkspaceDriver
 
 
-def weights(shift=0.0, noise=0.0, only_pictures=False):
+def weights(shift=0.0, noise=0.0, only_images=False):
     """Answers a probe with log probabilities that are about `shift` from those of the first weights."""
 
     def answer(probe):
         content = probe["messages"][0]["content"]
-        own, moved = random.Random(content[-1]["text"]), shift * (len(content) > 1 or not only_pictures)
+        own, moved = random.Random(content[-1]["text"]), shift * (len(content) > 1 or not only_images)
         logprobs = {
             f"t{n}": -2 - n / 4 + own.choice((-moved, moved)) + random.uniform(-noise, noise) for n in range(20)
         }
@@ -62,7 +62,7 @@ def revision(mill):
     "change",
     [
         {"weights": weights(0.02)},
-        {"weights": weights(0.02, only_pictures=True)},
+        {"weights": weights(0.02, only_images=True)},
         {"weights": lambda probe: (200, completion("A mug."))},
         {"root": "/checkpoints/step-2"},
     ],

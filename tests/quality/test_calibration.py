@@ -22,7 +22,7 @@ FRAME = frame()
 
 
 def cases(count, seed):
-    """The detector's own score says nothing here. How well the mirrored picture repeats a box says everything."""
+    """The detector's own score says nothing here. How well the mirrored image repeats a box says everything."""
     rng, made = random.Random(seed), []
     for number in range(count):
         key = f"{seed}-{number}"

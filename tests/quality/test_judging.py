@@ -128,7 +128,7 @@ def test_a_colour_that_the_truth_cannot_confirm_is_unjudged():
 def test_the_interval_holds_the_true_rate_though_errors_come_in_bunches():
     rng, held = random.Random(0), 0
     for _ in range(300):
-        # One wrong label spoils all eight answers about its picture.
+        # One wrong label spoils all eight answers about its image.
         low, high = rate_of((str(n), ok) for n in range(60) for ok in [rng.random() < 0.9] * 8).interval
         held += low <= 0.9 <= high
     assert 0.92 <= held / 300 < 1

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 
 def write_discs(folder):
-    """The stand-ins see every disc. By these labels, picture 0 also has a third cup, and picture 1 has no bottle."""
+    """The stand-ins see every disc. By these labels, image 0 also has a third cup, and image 1 has no bottle."""
     folder.mkdir()
     names, images, annotations = ["banana", "cup", "bowl", "bottle"], [], []
     for number in range(4):

@@ -114,7 +114,7 @@ def drop_a_negative(shard):
         pytest.param(add_a_weak(denied("banana", "fruit")), "evidence", id="true negative, by a hypernym"),
         pytest.param(add_a_weak(lambda turn: turn.family == "count" and "cup"), "evidence", id="doubtful instance"),
         pytest.param(skew_a_template, "balance", id="skewed template"),
-        pytest.param(swap_images, "images", id="other picture"),
+        pytest.param(swap_images, "images", id="other image"),
         pytest.param(drop_a_negative, "balance", id="unbalanced"),
     ],
 )

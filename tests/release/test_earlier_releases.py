@@ -31,7 +31,7 @@ def checkpoint(folder, **groundmill):
 
 @pytest.fixture
 def mill(tmp_path, index_cache):
-    """One of its three pictures is in the benchmark `seen`, at another size, and none is in `unseen`."""
+    """One of its three images is in the benchmark `seen`, at another size, and none is in `unseen`."""
     dataset = write_coco(tmp_path / "set", 3)
     for number in range(3):
         photo(number).resize((40, 30)).save(dataset / f"images/{number}.png")
@@ -62,7 +62,7 @@ def test_it_is_not_trained_on_until_it_is_built_again(mill, monkeypatch):
     mill.configure(evaluation={"benchmarks": {"roboafford": "unseen"}})
     assert job(mill, earlier).version == earlier.name
     mill.configure(evaluation={"benchmarks": {"roboafford": "seen"}})
-    with pytest.raises(BadInput, match="trains on 1 of the pictures of the benchmark roboafford"):
+    with pytest.raises(BadInput, match="trains on 1 of the images of the benchmark roboafford"):
         job(mill, earlier)
     again = build(mill, validation_share=0)
     monkeypatch.delattr(trained_on, "_training_frames")  # its audit has compared them
@@ -91,7 +91,7 @@ def test_a_benchmark_that_cannot_be_compared_is_scored_only_when_that_is_allowed
 def test_another_releases_validation_split_is_a_benchmark_too(mill, tmp_path):
     model = checkpoint(tmp_path / "tuned", release="r", version=build(mill, validation_share=0).name)
     held = build(mill, "held", validation_datasets=["set"])
-    with pytest.raises(BadInput, match="3 of the pictures of the benchmark held-out"):
+    with pytest.raises(BadInput, match="3 of the images of the benchmark held-out"):
         score(mill, model, {"held-out": "held"})
     assert score(mill, checkpoint(tmp_path / "own", release="held", version=held.name), {"held-out": "held"}).questions
 

@@ -44,9 +44,9 @@ def jpeg(seed):
 
 
 def mask():
-    picture = Image.new("L", (192, 128))
-    ImageDraw.Draw(picture).circle((60, 50), 20, fill=255)
-    return encoded(picture)
+    image = Image.new("L", (192, 128))
+    ImageDraw.Draw(image).circle((60, 50), 20, fill=255)
+    return encoded(image)
 
 
 def write(folder, contents):
@@ -66,7 +66,7 @@ def hashed(path, **settings):
 
 def match(benchmarks, content, path="00.jpg", frame_index=0):
     frame = frame_of(content, path, frame_index)
-    return benchmarks.match_frame(frame, perceptual_hash(frame.picture()))
+    return benchmarks.match_frame(frame, perceptual_hash(frame.decode_image()))
 
 
 def seeds_matched(benchmarks):
@@ -74,7 +74,7 @@ def seeds_matched(benchmarks):
     return [seed for seed in range(8) if match(benchmarks, encoded(photo(seed).resize((150, 100)), quality=90))]
 
 
-def test_copies_of_roboafford_are_matched_and_other_pictures_are_not(shared_data):
+def test_copies_of_roboafford_are_matched_and_other_images_are_not(shared_data):
     folder = shared_data / "benchmarks" / "roboafford"
     benchmarks = hashed(folder)
     assert benchmarks.checked()[0].pictures == 100
@@ -87,15 +87,15 @@ def test_copies_of_roboafford_are_matched_and_other_pictures_are_not(shared_data
     assert [path for path in others if match(benchmarks, path.read_bytes(), path.name)] == []
 
 
-def test_pointarena_without_pictures_gives_ids_and_is_not_called_checked(shared_data):
-    assert "holds no picture" in add(shared_data / "benchmarks" / "pointarena", "--exclude").stderr
+def test_pointarena_without_images_gives_ids_and_is_not_called_checked(shared_data):
+    assert "holds no image" in add(shared_data / "benchmarks" / "pointarena", "--exclude").stderr
     benchmarks = load_benchmarks(Workspace.open())
     assert "PointArena" in benchmarks.not_checked()
     assert match(benchmarks, jpeg(0), "images/2928107603_ac7f933ecb_b.png") == "pointarena"
     assert not any(match(benchmarks, jpeg(0), name) for name in ("image.jpg", "2.jpg", "maxresdefault.jpg"))
 
 
-def test_the_hash_of_a_picture_never_changes():
+def test_the_hash_of_an_image_never_changes():
     pixels = (np.arange(64 * 64).reshape(64, 64) ** 2 % 251).astype(np.uint8)
     assert (
         perceptual_hash(Image.fromarray(pixels)).hex()
@@ -123,7 +123,7 @@ def test_the_index_finds_what_comparing_with_every_hash_finds(spread_bits):
     assert outcomes == {True, False}
 
 
-def test_pictures_are_found_in_every_kind_of_file(tmp_path):
+def test_images_are_found_in_every_kind_of_file(tmp_path):
     folder = write(
         tmp_path / "bench",
         {
@@ -158,13 +158,13 @@ def test_a_parquet_file_that_looks_like_a_recording_is_read_whole(tmp_path):
     assert benchmarks.checked()[0].pictures == 6
 
 
-def test_one_table_brings_only_the_pictures_that_it_names(tmp_path):
+def test_one_table_brings_only_the_images_that_it_names(tmp_path):
     rows = [{"img": "0.jpg"}, {"img": "/home/author/bench/images/1.jpg"}]
     folder = write(tmp_path / "bench", {"test.json": rows} | {f"images/{n}.jpg": jpeg(n) for n in range(3)})
     assert seeds_matched(hashed(folder / "test.json")) == [0, 1]
 
 
-def test_a_benchmark_picture_with_an_exif_tag_matches_upright_and_with_the_tag_lost(tmp_path):
+def test_a_benchmark_image_with_an_exif_tag_matches_upright_and_with_the_tag_lost(tmp_path):
     benchmarks = hashed(write(tmp_path / "bench", {"a.jpg": turned_with_tag(photo(0))}))
     assert match(benchmarks, jpeg(0))
     assert match(benchmarks, encoded(photo(0).transpose(Image.Transpose.ROTATE_90)))
@@ -192,7 +192,7 @@ def test_every_frame_of_a_video_is_hashed_and_episodes_can_be_chosen(tmp_path, w
         lerobot_writer.write_video(folder / f"{episode}.mp4", map(photo, seeds))
     add(folder)
     result = add(folder, "--exclude", "--max-episodes", 1)
-    assert "74 pictures" in result.stdout
+    assert "74 images" in result.stdout
     assert "benchmark wins" in result.stdout
     assert "does not limit" in result.stderr
     assert seeds_matched(load_benchmarks(Workspace.open())) == [0, 1, 2, 3]
@@ -213,7 +213,7 @@ def test_what_cannot_be_read_stops_a_release_until_it_is_mended(tmp_path):
     folder = write(tmp_path / "bench", contents)
     for _ in range(2):
         result = add(folder, "--exclude")
-        assert "Unreadable pictures or files: 4" in result.stdout
+        assert "Unreadable images or files: 4" in result.stdout
         assert all(name in result.stderr for name in contents.keys() - {"good.jpg"})
     with pytest.raises(BadInput, match=r"(?s)Benchmark bench cannot be kept out.*cut\.jpg is damaged"):
         load_benchmarks(Workspace.open())
@@ -228,7 +228,7 @@ def test_what_cannot_be_read_stops_a_release_until_it_is_mended(tmp_path):
     [
         ({"0.jpg": jpeg(0), "rows.csv": "image\ncaf\xe9.jpg".encode("latin-1")}, r"rows\.csv .* not UTF-8"),
         ({"0.jpg": jpeg(0), "rows.json": b"[" * 99 + b"]" * 99}, r"rows\.json .* nested more than 64"),
-        ({"rows.json": [{"image": "0.jpg"}]}, "holds no picture, and no id"),
+        ({"rows.json": [{"image": "0.jpg"}]}, "holds no image, and no id"),
     ],
 )
 def test_a_benchmark_that_would_let_copies_pass_stops_a_release(tmp_path, workspace, contents, message):
@@ -269,12 +269,12 @@ def test_a_benchmark_with_no_folder_is_kept_out_by_its_hub_copy(workspace):
 @pytest.mark.parametrize(
     "copy",
     [
-        lambda picture: cropped(picture, right=0.05),
-        lambda picture: cropped(picture, 0.1, 0.1, 0.1, 0.1),
-        lambda picture: ImageOps.mirror(cropped(picture, 0.03, 0.1, 0.07, 0)),
-        lambda picture: ImageOps.pad(picture, (256, 256), color="white"),
-        lambda picture: ImageOps.pad(ImageOps.mirror(picture), (400, 128), centering=(0, 0)),
-        lambda picture: picture.transpose(Image.Transpose.ROTATE_270),
+        lambda image: cropped(image, right=0.05),
+        lambda image: cropped(image, 0.1, 0.1, 0.1, 0.1),
+        lambda image: ImageOps.mirror(cropped(image, 0.03, 0.1, 0.07, 0)),
+        lambda image: ImageOps.pad(image, (256, 256), color="white"),
+        lambda image: ImageOps.pad(ImageOps.mirror(image), (400, 128), centering=(0, 0)),
+        lambda image: image.transpose(Image.Transpose.ROTATE_270),
     ],
 )
 def test_cropped_padded_and_turned_copies_are_matched_from_the_stored_file(tmp_path, copy):
@@ -295,7 +295,7 @@ def test_a_fixed_cameras_frame_that_differs_only_near_its_edge_is_no_copy(tmp_pa
     assert not match(benchmarks, encoded(other))
 
 
-def test_the_window_hashes_of_a_picture_never_change():
+def test_the_window_hashes_of_an_image_never_change():
     pixels = (np.arange(64 * 64).reshape(64, 64) ** 2 % 251).astype(np.uint8)
     (pair,) = window_hashes(Image.fromarray(pixels))
     core = "38ff6a08c08a1241f9ff920907feac09bffdae5ca2fdbdcabae8156a141dbef8"
@@ -354,7 +354,7 @@ def test_the_stored_file_stands_alone_and_is_the_same_wherever_the_benchmarks_li
         ("x", "bench", ["a/annotations_absxy.json", "b/0.jpg"], []),
     ],
 )
-def test_a_well_known_benchmark_counts_only_with_its_pictures(tmp_path, path, name, contents, known):
+def test_a_well_known_benchmark_counts_only_with_its_images(tmp_path, path, name, contents, known):
     folder = write(tmp_path / path, {each: jpeg(0) if Path(each).suffix == ".jpg" else [] for each in contents})
     assert list(set(Benchmarks().not_checked()) - set(hashed(folder, name=name).not_checked())) == known
 

@@ -50,12 +50,12 @@ def test_the_simulator_gives_the_families_of_motion(tmp_path):
 
 
 def write_coco(folder, pictures):
-    """Each picture has one cup."""
+    """Each image has one cup."""
     (folder / "images").mkdir(parents=True)
     images, annotations = [], []
-    for number, (name, picture) in enumerate(pictures.items()):
-        picture.save(folder / "images" / name, quality=70)
-        images.append({"id": number, "file_name": name, "width": picture.width, "height": picture.height})
+    for number, (name, image) in enumerate(pictures.items()):
+        image.save(folder / "images" / name, quality=70)
+        images.append({"id": number, "file_name": name, "width": image.width, "height": image.height})
         annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": [20, 30, 60, 40]})
     content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cup"}]}
     (folder / "instances.json").write_text(json.dumps(content))
@@ -66,14 +66,14 @@ def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data
     originals = sorted((shared_data / "benchmarks/roboafford/images").glob("*.jpg"))
     benchmark = tmp_path / "roboafford"
     benchmark.mkdir()
-    changes = (lambda picture: picture, ImageOps.mirror, lambda picture: picture.resize((400, 300)))
-    pictures = {}
+    changes = (lambda image: image, ImageOps.mirror, lambda image: image.resize((400, 300)))
+    images = {}
     for number, path in enumerate(originals[:6]):
         shutil.copy(path, benchmark)
-        pictures[f"copy{number}.jpg"] = changes[number % 3](Image.open(path))
-    # Other pictures from the same rooms, under the benchmark's own file names.
+        images[f"copy{number}.jpg"] = changes[number % 3](Image.open(path))
+    # Other images from the same rooms, under the benchmark's own file names.
     others = {path.name: Image.open(other) for path, other in zip(originals[:6], originals[6:], strict=False)}
-    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "source", pictures | others))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "source", images | others))
     mill.run("add", benchmark, "--exclude")
     mill.annotate_in_process()
     folder = build(mill, validation_share=0)
@@ -88,7 +88,7 @@ def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data
     assert audit_release(tampered(folder, tmp_path, leak)).faults_by_check == {"leaks": 1}
 
 
-def test_a_copy_of_a_held_out_picture_does_not_train_and_licences_filter(tmp_path):
+def test_a_copy_of_a_held_out_image_does_not_train_and_licences_filter(tmp_path):
     shared, own = Image.effect_mandelbrot((160, 120), (-2, -1, 1, 1), 50), Image.linear_gradient("L")
     listed = [
         {"name": "held", "path": str(write_coco(tmp_path / "held", {"a.jpg": shared})), "licence": "MIT"},

@@ -12,7 +12,7 @@ from groundmill.imaging.perceptual_hashes import MAX_DISTANCE, as_array, distanc
 from groundmill.records.labels import Scene
 from groundmill.release.manifest import read_manifest
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.validation_images import HeldOutPicture, HeldOutPictures
+from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
 from groundmill.release.shards import read_shard
 from tests.planted_copies import encoded, through_video
 from tests.release.test_exclusion import photo
@@ -31,17 +31,15 @@ def trained_on(folder):
     return {scene.episode for scene in shard.scenes if scene.scene_id in trained}
 
 
-def scenes_of(dataset, pictures):
+def scenes_of(dataset, images):
     return [
         replace(Scene("", dataset, "0", (frame(picture=each),), (), ()), phashes=(perceptual_hash(each),))
-        for each in pictures
+        for each in images
     ]
 
 
-def held_out(pictures):
-    return HeldOutPictures(
-        HeldOutPicture.of("held", "9", n, encoded(each, quality=92)) for n, each in enumerate(pictures)
-    )
+def held_out(images):
+    return HeldOutImages(HeldOutImage.of("held", "9", n, encoded(each, quality=92)) for n, each in enumerate(images))
 
 
 @pytest.fixture
@@ -66,11 +64,11 @@ def test_the_same_episode_in_another_format_is_not_trained_on(tmp_path):
     assert "copy_of_held_out" in {drop.reason for drop in read_manifest(folder).funnel.scenes.drops}
 
 
-def test_a_resized_picture_is_not_trained_on_and_the_audit_would_see_it(stills, monkeypatch):
+def test_a_resized_image_is_not_trained_on_and_the_audit_would_see_it(stills, monkeypatch):
     assert trained_on(build(stills, **HELD)) == {"own"}
     for method in ("why_left_out", "why_scene_left_out"):
         monkeypatch.setattr(Admission, method, lambda *_: None)
-    with pytest.raises(GroundmillError, match="a copy of its picture is in the validation split"):
+    with pytest.raises(GroundmillError, match="a copy of its image is in the validation split"):
         build(stills, **HELD)
 
 
@@ -103,15 +101,15 @@ def test_a_scene_that_is_reset_exactly_costs_that_scene_and_not_its_episode(tmp_
 
 
 def test_how_many_shared_instants_make_a_copy():
-    pictures = held_out(map(photo, range(5)))
+    images = held_out(map(photo, range(5)))
     same_ends = [photo(seed) for seed in (0, 10, 11, 12, 4)]
-    assert not pictures.has_original_of(scenes_of("held", same_ends))
-    assert pictures.has_original_of(scenes_of("held", [*same_ends, photo(2)]))
-    assert pictures.has_original_of(scenes_of("converted", same_ends))
-    assert not pictures.has_original_of(scenes_of("converted", [photo(0)] * 3))
+    assert not images.has_original_of(scenes_of("held", same_ends))
+    assert images.has_original_of(scenes_of("held", [*same_ends, photo(2)]))
+    assert images.has_original_of(scenes_of("converted", same_ends))
+    assert not images.has_original_of(scenes_of("converted", [photo(0)] * 3))
 
 
-def test_one_small_thing_that_has_moved_makes_another_picture():
+def test_one_small_thing_that_has_moved_makes_another_image():
     one, other = photo(0).resize((640, 480)), photo(0).resize((640, 480))
     ImageDraw.Draw(other).circle((300, 200), 12, fill="white")
     assert distances(perceptual_hash(one), as_array(perceptual_hash(other))) <= MAX_DISTANCE
@@ -123,7 +121,7 @@ def test_real_episodes_match_their_re_encoded_selves_and_not_others_of_the_same_
     for path in sorted(shared_data.glob("robot/lerobot-v21-cr5-banana/videos/*/*/*.mp4")):
         with av.open(str(path)) as video:
             starts.append(next(video.decode(video=0)).to_image())
-    pictures = held_out(starts)
+    images = held_out(starts)
     copies = [Image.open(io.BytesIO(through_video(each.resize((256, 256)), 30))) for each in starts]
-    found = [[each.frame_index for each in pictures.shown_in(scene)] for scene in scenes_of("other", copies)]
+    found = [[each.frame_index for each in images.shown_in(scene)] for scene in scenes_of("other", copies)]
     assert found == [[0], [1], [2], [3]]

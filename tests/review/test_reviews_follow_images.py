@@ -1,4 +1,4 @@
-"""People's verdicts stay with their pictures, whatever the dataset or episode is called. The verdicts are test data."""
+"""People's verdicts stay with their images, whatever the dataset or episode is called. The verdicts are test data."""
 
 import pyarrow.parquet as pq
 import pytest

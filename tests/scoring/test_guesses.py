@@ -145,7 +145,7 @@ def coloured(*things, instruction="", camera="front"):
         (coloured(("cup", "red"), ("cup", "blue"), instruction="pick up the red cup"), False),
     ],
 )
-def test_a_colour_is_asked_where_the_picture_confirms_the_order(view, is_asked):
+def test_a_colour_is_asked_where_the_image_confirms_the_order(view, is_asked):
     found = resolve(Query(ask="box", name="cup", attribute="red"), view)
     assert isinstance(found, Truth) if is_asked else found == Unknown("colour_order_guessed")
 

@@ -195,7 +195,7 @@ def test_a_thing_that_is_already_there_is_not_said_not_to_fit():
     assert places.fits(view, moved, "between", pair) == Unknown("fit_unsure")
 
 
-def test_a_wall_is_not_the_support_even_where_it_fills_the_picture():
+def test_a_wall_is_not_the_support_even_where_it_fills_the_image():
     camera = look_at((0, -0.8, 0.35), (0, 0, 0.16), 330, 320, 240)
     view, (moved, reference) = view_of([Can(0.15, -0.05), Can(0, 0)], camera, wall_y=0.1)
     assert clearance(on_table(places.placement(view, moved, "left_of", [reference]).region, camera), []).min() > 0

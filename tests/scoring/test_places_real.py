@@ -1,4 +1,4 @@
-"""Places on real pictures, and in the simulator's physics."""
+"""Places on real images, and in the simulator's physics."""
 
 import itertools
 import random
@@ -41,7 +41,7 @@ def test_on_a_real_desk_things_go_to_the_one_open_patch_and_not_onto_the_keyboar
         (surface,) = view.scene.surfaces
         bare = masks.decode(surface.bare)
         assert surface.name == "surface"
-        is_white = ndimage.binary_erosion(np.min(view.frame.picture(), axis=-1) > 235, iterations=5)
+        is_white = ndimage.binary_erosion(np.min(view.frame.decode_image(), axis=-1) > 235, iterations=5)
         keyboard, carpet, clamp = bare[10:90, 20:290], bare[420:, :250], bare[is_white]
         assert not (keyboard.any() or carpet.any() or clamp.any())
         asked = itertools.product(view.objects, DIRECTIONS, view.objects)
@@ -54,10 +54,10 @@ def test_on_a_real_desk_things_go_to_the_one_open_patch_and_not_onto_the_keyboar
 def test_in_coco_a_wooden_table_has_free_space_and_plates_have_none(shared_data):
     source = opened(shared_data / "labelled/coco-val")
 
-    def picture(number):
+    def image(number):
         return read_view(source, next(each for each in source.episodes() if each.endswith(f"{number:012d}")))
 
-    view = picture(530061)
+    view = image(530061)
     bowl = next(each for each in view.objects if each.label == "bowl")
     x1, _, x2, y2 = bowl.box
     left, right, front, behind = (point_of(places.free_space(view, way, [bowl]), view.frame.size) for way in DIRECTIONS)
@@ -66,7 +66,7 @@ def test_in_coco_a_wooden_table_has_free_space_and_plates_have_none(shared_data)
     assert behind is None  # a child sits there
     # In these the table's outline is mostly plate, white or green, or a hanging cloth.
     for number in (18575, 253452, 375430, 447522, 157767):
-        assert picture(number).scene.surfaces == ()
+        assert image(number).scene.surfaces == ()
 
 
 def test_placed_things_rest_and_the_check_tells_when_they_do_not():

@@ -202,10 +202,10 @@ def test_a_blank_turn_of_a_conversation_is_left_out():
 
 
 def painted(rgb, background=(128, 128, 128), box=MIDDLE):
-    picture = Image.new("RGB", (WIDTH, HEIGHT), background)
-    picture.paste((200, 30, 30), (0, 0, 40, 40))  # so that it is a colour photograph
-    picture.paste(rgb, box)
-    return picture
+    image = Image.new("RGB", (WIDTH, HEIGHT), background)
+    image.paste((200, 30, 30), (0, 0, 40, 40))  # so that it is a colour photograph
+    image.paste(rgb, box)
+    return image
 
 
 @pytest.mark.parametrize("label", ["red cup", "gray cup"])
@@ -253,5 +253,5 @@ def test_colours(rgb, sure, possible, impossible):
         pytest.param(painted((30, 70, 200)), (180, 120, 192, 132), id="speck"),
     ],
 )
-def test_no_colour_is_claimed_or_denied_where_it_cannot_be_seen(picture, box):
-    assert Palette(picture).colours_of(Patch(0, 0, box_mask(box))) == (None, ())
+def test_no_colour_is_claimed_or_denied_where_it_cannot_be_seen(image, box):
+    assert Palette(image).colours_of(Patch(0, 0, box_mask(box))) == (None, ())

@@ -17,7 +17,7 @@ from groundmill.release.recipe import Recipe
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DatasetSettings
 from groundmill.util.progress import log
-from tests.support.labelled_sets import coverage, imported, opened, write_json, write_picture
+from tests.support.labelled_sets import coverage, imported, opened, write_image, write_json
 
 pytestmark = pytest.mark.usefixtures("index_cache")
 
@@ -27,7 +27,7 @@ COCOS = {"coco_url": "http://images.cocodataset.org/val2017/1.jpg"}
 
 
 def write_coco(folder, image=None, category=None, annotation=None, info=None, names=("cup", "banana", "fork")):
-    """Two cups and a banana in the first picture, and a fork in the second."""
+    """Two cups and a banana in the first image, and a fork in the second."""
     images = [{"id": n, "file_name": f"{n}.jpg", "width": 400, "height": 200} | (image or {}) for n in (1, 2)]
     annotations = [
         {"id": n, "image_id": picture, "category_id": name, "bbox": [20 + 120 * n, 50, 60, 60]} | (annotation or {})
@@ -37,7 +37,7 @@ def write_coco(folder, image=None, category=None, annotation=None, info=None, na
     content = {"images": images, "annotations": annotations, "categories": categories, "info": info or {}}
     write_json(folder / "instances.json", content)
     for path in ("1.jpg", "2.jpg"):
-        write_picture(folder / path, (400, 200))
+        write_image(folder / path, (400, 200))
     return folder
 
 
@@ -116,7 +116,7 @@ def test_a_conversation_ends_at_coordinates_of_an_unstated_scale(tmp_path, quest
     said = ["What is this?", "A kitchen.", question, answer, "And its colour?", "Red."]
     talk = [{"from": ("human", "gpt")[n % 2], "value": text} for n, text in enumerate(said)]
     write_json(tmp_path / "llava.json", [{"image": "1.jpg", "conversations": talk}])
-    write_picture(tmp_path / "1.jpg")
+    write_image(tmp_path / "1.jpg")
     turns, unasked = questions(opened(tmp_path))
     assert [each.answer for each in turns] == (said[1::2] if is_kept else ["A kitchen."])
     assert [each.reason for each in unasked] == ["other_coordinates"] * (0 if is_kept else 2)

@@ -169,7 +169,7 @@ def test_stills_are_a_coco_set_whose_masks_lie_on_their_things(tmp_path: Path) -
 
     subprocess.run([sys.executable, "-m", "groundmill.simulator", tmp_path, "--stills", "1", "--seed", "1"], check=True)
     coco = COCO(tmp_path / "instances.json")
-    picture = np.asarray(Image.open(tmp_path / "images" / coco.imgs[0]["file_name"]), dtype=int)
+    image = np.asarray(Image.open(tmp_path / "images" / coco.imgs[0]["file_name"]), dtype=int)
     (banana,) = coco.loadAnns(coco.getAnnIds(catIds=coco.getCatIds(["banana"]), iscrowd=False))
-    red, green, blue = np.median(picture[coco.annToMask(banana) > 0], axis=0)
+    red, green, blue = np.median(image[coco.annToMask(banana) > 0], axis=0)
     assert min(red, green) > 2 * blue

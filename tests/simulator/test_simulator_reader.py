@@ -48,12 +48,12 @@ def test_it_is_a_recording_unless_asked_and_needs_no_pybullet(tmp_path):
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_each_picture_shows_the_instant_that_its_masks_do(labels):
+def test_each_image_shows_the_instant_that_its_masks_do(labels):
     instants = [(0, "start"), (12, "grasp"), (20, "middle"), (29, "release"), (37, "end")]
     assert [(frame.frame_index, frame.reason) for frame in labels.frames] == sorted(instants * 2)
     for frame in labels.frames:
         apple = named(labels, frame, "apple")
-        red, green, _ = np.asarray(frame.picture(), int)[masks.decode(apple.mask)].T
+        red, green, _ = np.asarray(frame.decode_image(), int)[masks.decode(apple.mask)].T
         assert apple.attributes == ("red",) and (red > 1.8 * green).mean() > 0.8
         assert frame.instruction == "put the apple in the bowl"
         assert frame.timestamp_s == pytest.approx(frame.frame_index / 10)

@@ -15,7 +15,7 @@ from tests.support.reader_checks import camera_points, complete, depth_m, import
 
 
 def write_scene(scene, folder="rgb"):
-    """Two pictures of 40 x 30, each with two of object 5 and one of object 7."""
+    """Two images of 40 x 30, each with two of object 5 and one of object 7."""
     boxes_xywh = [(2, 3, 10, 5), (20, 3, 4, 6), (5, 15, 20, 10)]
     camera = {
         "cam_K": [50, 0, 20, 0, 60, 15, 0, 0, 1],
@@ -87,7 +87,7 @@ def test_a_box_that_is_not_the_objects_is_not_used(scene, infos):
     assert [each.kept for each in imported(opened(BopDataset, scene), "rgb/000000").objects] == [False, True, True]
 
 
-def test_missing_depth_or_ground_truth_leaves_the_picture(scene):
+def test_missing_depth_or_ground_truth_leaves_the_image(scene):
     (scene / "depth/000000.png").unlink()
     (scene / "scene_gt.json").unlink()
     labels = imported(opened(BopDataset, scene), "rgb/000000")
@@ -95,7 +95,7 @@ def test_missing_depth_or_ground_truth_leaves_the_picture(scene):
 
 
 @pytest.mark.parametrize("path", ["rgb/000000.JPG", "depth/000000.png", "mask_visib/000000_000002.PNG"])
-def test_a_damaged_picture_costs_only_itself(scene, path):
+def test_a_damaged_image_costs_only_itself(scene, path):
     (scene / path).write_bytes(b"damaged")
     source = opened(BopDataset, scene)
     with pytest.raises(Unreadable, match=f"{path} is damaged"):
@@ -128,7 +128,7 @@ def test_a_coco_file_named_in_a_scene_is_left_to_its_own_reader(scene):
     assert recognised(BopDataset, scene / "scene_gt.json")
 
 
-def test_the_real_scene_without_masks_keeps_its_picture_and_says_why(shared_data):
+def test_the_real_scene_without_masks_keeps_its_image_and_says_why(shared_data):
     source = opened(BopDataset, shared_data / "labelled/bop-format/real-no-masks")
     assert len(source.episodes()) == 75
     assert list(filter(source.reader.is_present, source.episodes())) == ["rgb/000010"]

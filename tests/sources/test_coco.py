@@ -12,7 +12,7 @@ from groundmill.sources.labelled.coco import CocoDataset
 from groundmill.sources.labelled.llava import LlavaDataset
 from groundmill.sources.labelled.pixmo import PixMoDataset
 from groundmill.sources.labelled.refcoco import RefCocoDataset
-from tests.support.labelled_sets import coverage, imported, opened, write_json, write_picture
+from tests.support.labelled_sets import coverage, imported, opened, write_image, write_json
 from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.usefixtures("index_cache")
@@ -36,10 +36,10 @@ def document(annotations, images=None, names=("cup", "fork", "never labelled")):
     return listed | {"info": {"complete": True}}
 
 
-def dataset(folder, content, pictures=("images/1.jpg", "images/2.jpg"), name="instances.json"):
+def dataset(folder, content, images=("images/1.jpg", "images/2.jpg"), name="instances.json"):
     write_json(folder / name, content)
-    for path in pictures:
-        write_picture(folder / path)
+    for path in images:
+        write_image(folder / path)
     return opened(folder)
 
 
@@ -127,13 +127,13 @@ def test_an_untidy_file_reads_as_a_clean_one(tmp_path):
     entry = image("001", ".\\mes photos\\Café 1.jpg", width="40", height="30.0")
     cup = annotation("7", "1", 1.0, bbox=["-1", "5", "31", "10"], iscrowd="false", color="teal")
     write_json(tmp_path / "LABELS.JSON", document([cup], [entry]), "utf-8-sig")
-    write_picture(tmp_path / "mes photos/Cafe\u0301 1.JPG", (30, 40), orientation=6)
+    write_image(tmp_path / "mes photos/Cafe\u0301 1.JPG", (30, 40), orientation=6)
     labels = imported(opened(tmp_path))
     assert (labels.episode, labels.frames[0].size) == ("mes photos/Café 1", (40, 30))
     assert [(each.box, each.kept, each.attributes) for each in labels.objects] == [((0, 5, 30, 15), True, ("teal",))]
 
 
-def test_two_pictures_with_one_stem_stay_apart(tmp_path):
+def test_two_images_with_one_stem_stay_apart(tmp_path):
     content = document([annotation(1), annotation(2, 2, 2)], [image(1, "a.jpg"), image(2, "a.png")])
     source = dataset(tmp_path, content, ["a.jpg", "a.png"])
     assert {each: imported(source, each).objects[0].label for each in source.episodes()} == {
@@ -156,7 +156,7 @@ def test_two_pictures_with_one_stem_stay_apart(tmp_path):
         (["../1.jpg"], ["../1.jpg"], None),
     ],
 )
-def test_a_picture_is_found_only_where_it_is_surely_the_one_meant(tmp_path, listed, on_disk, found):
+def test_an_image_is_found_only_where_it_is_surely_the_one_meant(tmp_path, listed, on_disk, found):
     content = document([annotation(1)], [image(number, name) for number, name in enumerate(listed, 1)])
     source = dataset(tmp_path / "set", content, on_disk, "annotations/instances_train.json")
     assert source.signature(source.episodes()[0])
@@ -167,18 +167,18 @@ def test_a_picture_is_found_only_where_it_is_surely_the_one_meant(tmp_path, list
             imported(source)
 
 
-def test_pictures_that_share_an_id_are_refused(tmp_path):
+def test_images_that_share_an_id_are_refused(tmp_path):
     with pytest.raises(Unreadable, match="share the id 1"):
         imported(dataset(tmp_path, document([annotation(1)], [image(1), image(1, "2.jpg")])))
 
 
-def test_the_standard_layout_reads_the_split_that_has_pictures(tmp_path):
+def test_the_standard_layout_reads_the_split_that_has_images(tmp_path):
     for name in ("instances_train2017", "captions_val2017"):
         write_json(tmp_path / f"annotations/{name}.json", document([annotation(1, 2)]))
     source = dataset(tmp_path, document([annotation(1)]), ["val2017/1.jpg"], "annotations/instances_val2017.json")
     assert imported(source).objects[0].label == "cup"
     assert "instances_train2017.json" in source.reader.notes[-1]
-    write_picture(tmp_path / "train2017/1.jpg")
+    write_image(tmp_path / "train2017/1.jpg")
     with pytest.raises(BadInput, match="add each by itself"):
         opened(tmp_path)
     labels = imported(opened(tmp_path / "annotations/instances_train2017.json"))
@@ -260,10 +260,10 @@ def test_a_task_its_roles_and_other_names(tmp_path):
 
     blind = opened(tmp_path, ignore_labels=True)
     assert [blind.read(episode).instruction for episode in blind.episodes()] == ["put the cup <down>", ""]
-    assert len(set(map(blind.fingerprint, blind.episodes()))) == 2  # of two identical pictures
+    assert len(set(map(blind.fingerprint, blind.episodes()))) == 2  # of two identical images
 
 
-def test_each_picture_has_its_own_licence(tmp_path):
+def test_each_image_has_its_own_licence(tmp_path):
     licences = [
         {"id": 1, "name": "Attribution", "url": "http://creativecommons.org/licenses/by/2.0/"},
         {"id": 2, "name": "Ask first", "url": ""},

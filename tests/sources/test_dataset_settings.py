@@ -56,11 +56,11 @@ def test_choosing_cameras_and_saying_which_move(root):
 def test_a_bgr_camera_is_turned_to_rgb(root):
     front, wrist = labels_of(source_of(root, bgr_cameras="wrist"), budget=1).frames
     name, x, y = LAYOUTS[0][1]
-    assert front.picture().getpixel((x, y)) == pytest.approx(COLOURS[name], abs=15)
-    assert wrist.picture().getpixel((x, y))[::-1] == pytest.approx(COLOURS[name], abs=15)
+    assert front.decode_image().getpixel((x, y)) == pytest.approx(COLOURS[name], abs=15)
+    assert wrist.decode_image().getpixel((x, y))[::-1] == pytest.approx(COLOURS[name], abs=15)
 
 
-def test_a_picture_lag_moves_the_events_later(root):
+def test_an_image_lag_moves_the_events_later(root):
     assert [each.frame_index for each in labels_of(source_of(root, picture_lag_frames=2)).gripper_events] == [
         GRASP + 2,
         RELEASE + 2,

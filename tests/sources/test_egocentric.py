@@ -180,7 +180,7 @@ def test_egohos_hands_touch_only_their_own_first_order_objects(tmp_path):
         (lambda split: save(split / "label/a.png", np.ones((15, 20), np.uint8)), "labels are for 20 x 15"),
     ],
 )
-def test_egohos_fault_costs_one_picture(tmp_path, spoil, reason):
+def test_egohos_fault_costs_one_image(tmp_path, spoil, reason):
     for name in "ab":
         write_egohos(tmp_path, name, 1, 3)
     spoil(tmp_path)

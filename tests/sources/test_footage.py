@@ -19,14 +19,14 @@ def source_of(path, **settings):
     return pickle.loads(pickle.dumps(open_source(DatasetSettings(name="footage", path=str(path), **settings))))
 
 
-def film(path, episode=0, camera=0, length=20, codec="libx264", pictures=None, turn=None):
+def film(path, episode=0, camera=0, length=20, codec="libx264", images=None, turn=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=10, options={"g": "8", "bf": "2" if codec != "mjpeg" else "0"})
         stream.width, stream.height, stream.pix_fmt = *SIZE, "yuvj420p" if codec == "mjpeg" else "yuv420p"
         if turn:
             stream.set_display_rotation(*turn)
-        for image in pictures or [picture(episode, camera, frame) for frame in range(length)]:
+        for image in images or [picture(episode, camera, frame) for frame in range(length)]:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
     return path
@@ -46,8 +46,8 @@ def noise(seed):
     return Image.fromarray(np.random.default_rng(seed).integers(0, 255, (6, 8, 3), np.uint8)).resize((240, 200))
 
 
-def save(folder, pictures):
-    for name, image in pictures.items():
+def save(folder, images):
+    for name, image in images.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         image.save(folder / name)
 
@@ -86,7 +86,7 @@ def test_rotation_metadata_is_honoured(tmp_path, degrees, mirrored):
     assert np.abs(np.asarray(shown, float) - np.asarray(expected)).mean() < 3
 
 
-def test_keyframes_are_where_the_picture_changes(tmp_path):
+def test_keyframes_are_where_the_image_changes(tmp_path):
     scenes = [noise(1 if 10 <= frame < 20 else 0).resize(SIZE) for frame in range(60)]
     source = source_of(film(tmp_path / "a.mp4", pictures=scenes))
     keyframes = keyframes_of(source, "a", source.read("a"), KeyframeSettings())
@@ -166,9 +166,9 @@ def test_numbered_frames_are_one_episode_beside_photographs(tmp_path):
     source = source_of(tmp_path)
     assert source.episodes() == ["a.jpg", "a.png", "face_mask", "run é", "run é/cover"]
     assert source.read("run é").length == 24
-    pictures = source.pictures("run é", "image", [2, 5, 10])
-    assert (ball_x(pictures[2]), ball_x(pictures[10])) == (28, 60)
-    assert "f5.PNG is damaged" in str(pictures[5])
+    images = source.pictures("run é", "image", [2, 5, 10])
+    assert (ball_x(images[2]), ball_x(images[10])) == (28, 60)
+    assert "f5.PNG is damaged" in str(images[5])
     assert "frames of one episode" in source.reader.notes[0]
     assert "separate photographs" in source.reader.notes[1]
 
@@ -183,9 +183,9 @@ def test_numbered_frames_are_one_episode_beside_photographs(tmp_path):
     ],
     ids=["unrelated", "one tripod", "sizes differ", "a stray among frames"],
 )
-def test_no_photograph_is_taken_for_a_frame(tmp_path, pictures):
-    save(tmp_path, {f"{number:03d}.jpg": image for number, image in enumerate(pictures)})
-    assert source_of(tmp_path).episodes() == [f"{number:03d}" for number in range(len(pictures))]
+def test_no_photograph_is_taken_for_a_frame(tmp_path, images):
+    save(tmp_path, {f"{number:03d}.jpg": image for number, image in enumerate(images)})
+    assert source_of(tmp_path).episodes() == [f"{number:03d}" for number in range(len(images))]
     assert source_of(tmp_path, fps=5).episodes() == ["episode"]
 
 

@@ -6,7 +6,7 @@ from PIL import ExifTags, Image
 
 from groundmill.errors import Unreadable
 from groundmill.sources.files.base import FolderFiles
-from groundmill.sources.files.images import decode_picture, is_plain_rgb, picture_from_array
+from groundmill.sources.files.images import decode_picture, image_from_array, is_plain_rgb
 
 GREY = np.arange(0, 240, 10, dtype=np.uint8).reshape(4, 6)
 CLEAN = Image.fromarray(GREY).convert("RGB")
@@ -35,13 +35,13 @@ def sideways():
     ],
     ids=["grey", "rgba", "palette", "16-bit", "exif"],
 )
-def test_an_untidy_picture_decodes_like_a_clean_one_and_is_not_stored_as_is(content):
-    picture = decode_picture(content, "p")
-    assert (picture.size, picture.tobytes()) == (CLEAN.size, CLEAN.tobytes())
-    assert (is_plain_rgb(content), is_plain_rgb(saved(picture))) == (False, True)
+def test_an_untidy_image_decodes_like_a_clean_one_and_is_not_stored_as_is(content):
+    image = decode_picture(content, "p")
+    assert (image.size, image.tobytes()) == (CLEAN.size, CLEAN.tobytes())
+    assert (is_plain_rgb(content), is_plain_rgb(saved(image))) == (False, True)
 
 
-def test_the_labels_size_settles_whether_a_picture_is_turned():
+def test_the_labels_size_settles_whether_an_image_is_turned():
     assert [decode_picture(sideways(), "p", size).size for size in ((6, 4), (4, 6))] == [(6, 4), (4, 6)]
     with pytest.raises(Unreadable, match="p is 4 x 6, but its labels are for 12 x 8"):
         decode_picture(sideways(), "p", (12, 8))
@@ -49,7 +49,7 @@ def test_the_labels_size_settles_whether_a_picture_is_turned():
 
 @pytest.mark.parametrize("pixels", [GREY, GREY[..., None], np.stack([GREY] * 3), np.asarray(CLEAN) / 255])
 def test_arrays_of_every_usual_shape(pixels):
-    assert picture_from_array(pixels, "p").tobytes() == CLEAN.tobytes()
+    assert image_from_array(pixels, "p").tobytes() == CLEAN.tobytes()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_arrays_of_every_usual_shape(pixels):
     [(b"", "damaged"), (saved(CLEAN)[:50], "damaged"), (saved(Image.new("1", (8000, 8000))), "limit")],
     ids=["empty", "cut", "huge"],
 )
-def test_a_bad_picture_says_why(content, reason):
+def test_a_bad_image_says_why(content, reason):
     with pytest.raises(Unreadable, match=reason):
         decode_picture(content, "p")
 

@@ -10,10 +10,10 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import FolderFiles
 from groundmill.sources.labelled.source import LabelledSource
-from tests.support.labelled_sets import coverage, expression_boxes, imported, write_picture
+from tests.support.labelled_sets import coverage, expression_boxes, imported, write_image
 
 
-class OnePicture(LabelledReader):
+class OneImage(LabelledReader):
     format = "one-picture"
     picture: LabelledPicture
 
@@ -34,8 +34,8 @@ class OnePicture(LabelledReader):
 @pytest.fixture
 def source_of(tmp_path):
     def build(*labels, path="a.png", **facts):
-        write_picture(tmp_path / "a.png")
-        reader = OnePicture(FolderFiles(tmp_path), DatasetSettings(name="set", path=str(tmp_path)))
+        write_image(tmp_path / "a.png")
+        reader = OneImage(FolderFiles(tmp_path), DatasetSettings(name="set", path=str(tmp_path)))
         reader.picture = LabelledPicture(path, labels, **facts)
         return LabelledSource(reader)
 
@@ -89,6 +89,6 @@ def test_the_fingerprint_follows_the_labels(source_of):
     assert first == same != moved
 
 
-def test_an_absent_picture_is_named(source_of):
+def test_an_absent_image_is_named(source_of):
     with pytest.raises(Unreadable, match=r"listed but absent: b\.png"):
         source_of(path="b.png").length("a")

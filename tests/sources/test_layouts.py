@@ -286,7 +286,7 @@ def test_oversize_arrays_are_refused_by_their_shapes(tmp_path):
             file.create_dataset("action", (length, 7), "f4", chunks=(1, 7))
             file.create_dataset("image", (length, side, side, 3), "u1", chunks=(1, 32, 32, 3))
     source = opened(tmp_path)
-    assert "pixels a picture" in source.read("wide").missing_cameras["image"]
+    assert "pixels an image" in source.read("wide").missing_cameras["image"]
     with pytest.raises(Unreadable, match="over the limit"):
         source.read("long")
 

@@ -28,15 +28,15 @@ def test_droid_needs_no_settings(shared_data):
     assert np.allclose(recording.poses["arm"][0, :3], [0.446, 0.107, 0.523], atol=0.001)
 
 
-def test_one_picture_beside_many_rows_is_the_first_frame(shared_data):
+def test_one_image_beside_many_rows_is_the_first_frame(shared_data):
     source = drafted(shared_data / "robot/hdf5-unitree-z1-signals")
     (episode,) = source.episodes()
     recording = source.read(episode)
     assert (recording.length, recording.fps, recording.instruction[:16]) == (736, 30, "Stack the blocks")
     assert [frame for kind, frame in events(source, episode) if kind == "grasp"] == [83, 310, 506]
-    pictures = source.pictures(episode, recording.cameras[0], [0, 83])
-    assert pictures[0].size == (640, 480)
-    assert isinstance(pictures[83], Unreadable) and "only picture" in str(pictures[83])
+    images = source.pictures(episode, recording.cameras[0], [0, 83])
+    assert images[0].size == (640, 480)
+    assert isinstance(images[83], Unreadable) and "only image" in str(images[83])
 
 
 def test_parquet_with_jpeg_columns_goes_by_its_own_clock(shared_data):
@@ -49,8 +49,8 @@ def test_parquet_with_jpeg_columns_goes_by_its_own_clock(shared_data):
 
 def test_an_npz_of_frames_alone_is_a_recording(shared_data):
     path = shared_data / "robot/rt1-frames-npz"
-    picture = drafted(path).pictures("fractal_sample", "image", [21])[21]
-    assert np.array_equal(picture, np.load(path / "fractal_sample.npz")["image"][21])
+    image = drafted(path).pictures("fractal_sample", "image", [21])[21]
+    assert np.array_equal(image, np.load(path / "fractal_sample.npz")["image"][21])
 
 
 def test_each_agibot_hand_is_just_ahead_of_its_own_camera(shared_data):
@@ -69,7 +69,7 @@ def test_the_agibot_preset_moves_poses_from_the_wrist_to_the_fingers(shared_data
     plain, source = drafted(path), opened(path, preset="agibot", **drafted(path).reader.drafted_settings)
     geometry = source.geometry("actions", "head_color", 0)
     x, y, z = geometry.intrinsics @ geometry.world_to_camera[:3] @ [*source.read("actions").poses["left"][0, :3], 1]
-    assert 90 < x / z < 150 and 155 < y / z < 200  # between the open fingers; the wrist is out of the picture
+    assert 90 < x / z < 150 and 155 < y / z < 200  # between the open fingers; the wrist is out of the image
     assert events(source, "actions") == events(plain, "actions")
     assert source.identity != plain.identity
 

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from groundmill.annotators.keyframes.stage import extract_frames, picture_problems
+from groundmill.annotators.keyframes.stage import extract_frames, image_problems
 from groundmill.errors import BadInput, Unreadable
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
@@ -62,12 +62,14 @@ def replace_column(path, name, values):
         ("v3.0", "image", None),
     ],
 )
-def test_every_keyframe_is_the_right_picture(tmp_path, version, storage, codec):
+def test_every_keyframe_is_the_right_image(tmp_path, version, storage, codec):
     root = write_lerobot(tmp_path / "à b", 4, version, storage, CAMERAS, codec)
     assert source_of(root).format == f"lerobot-{version}"
     for episode in range(4):
         frames = frames_of(root, str(episode)).frames
-        assert [identify(each.picture()) for each in frames] == [(episode, c, i) for i in KEYFRAMES for c in (0, 1)]
+        assert [identify(each.decode_image()) for each in frames] == [
+            (episode, c, i) for i in KEYFRAMES for c in (0, 1)
+        ]
         assert [(each.frame_index, each.camera) for each in frames] == [(i, c) for i in KEYFRAMES for c in CAMERAS]
         assert {(each.size, each.instruction) for each in frames} == {(SIZE, TASKS[episode % 2])}
 
@@ -93,19 +95,19 @@ def test_only_the_frames_that_the_codec_needs_are_decoded(tmp_path, monkeypatch)
 
     monkeypatch.setattr(video.av, "open", Counting)
     assert identify(source_of(root).pictures("2", CAMERAS[0], [35])[35]) == (2, 0, 35)
-    assert 1 <= len(decoded) <= 8  # one group of pictures, of 120 frames
+    assert 1 <= len(decoded) <= 8  # one group of images, of 120 frames
 
 
-def test_wall_clock_timestamps_do_not_shift_the_pictures(tmp_path):
+def test_wall_clock_timestamps_do_not_shift_the_images(tmp_path):
     root = write_lerobot(tmp_path)
     replace_column(root / FIRST_ROWS, "timestamp", [frame * 0.13 for frame in range(LENGTH)])
-    assert [identify(each.picture())[2] for each in frames_of(root).frames] == KEYFRAMES
+    assert [identify(each.decode_image())[2] for each in frames_of(root).frames] == KEYFRAMES
 
 
 def test_rows_that_were_filtered_out_are_skipped_in_the_video(tmp_path):
     root = write_lerobot(tmp_path)
     pq.write_table(pq.read_table(root / FIRST_ROWS).slice(5), root / FIRST_ROWS)
-    assert identify(frames_of(root).frames[0].picture()) == (0, 0, 5)
+    assert identify(frames_of(root).frames[0].decode_image()) == (0, 0, 5)
 
 
 def test_missing_values_in_a_signal_hold_their_neighbours(tmp_path):
@@ -155,7 +157,7 @@ def test_a_bad_video_costs_only_its_camera(tmp_path, damage, problem):
     assert [(each.camera, each.frame_index) for each in sorted(labels.dropped_frames, key=lambda d: d.frame_index)] == [
         (CAMERAS[0], index) for index in KEYFRAMES
     ]
-    assert problem in picture_problems(labels)[0]
+    assert problem in image_problems(labels)[0]
     assert source_of(root).fingerprint("0")
 
 
@@ -166,8 +168,8 @@ def test_a_video_cut_off_after_its_header_gives_its_early_frames_and_no_wrong_on
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     labels = frames_of(root)
     assert 0 < len(labels.frames) < len(KEYFRAMES)
-    assert all(identify(each.picture())[2] == each.frame_index for each in labels.frames)
-    assert "cut short" in picture_problems(labels)[0]
+    assert all(identify(each.decode_image())[2] == each.frame_index for each in labels.frames)
+    assert "cut short" in image_problems(labels)[0]
 
 
 def test_near_identical_frames_are_dropped_and_the_grasp_is_the_one_kept(tmp_path):

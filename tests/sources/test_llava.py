@@ -6,7 +6,7 @@ from PIL import Image
 from groundmill.errors import Unreadable
 from groundmill.training.data.samples import stream_samples
 from groundmill.training.job import Position
-from tests.support.labelled_sets import imported, opened, write_json, write_picture
+from tests.support.labelled_sets import imported, opened, write_image, write_json
 from tests.support.lerobot_writer import identify, picture, write_video
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -21,8 +21,8 @@ def record(image, *texts):
 
 def dataset(folder, *records):
     write_json(folder / "mix.json", records, "utf-8-sig")
-    write_picture(folder / "images/a.png")
-    write_picture(folder / "images/b.png", colour="blue")
+    write_image(folder / "images/a.png")
+    write_image(folder / "images/b.png", colour="blue")
     return opened(folder)
 
 
@@ -30,7 +30,7 @@ def turns(labels):
     return [(each.conversation, each.question, each.answer) for each in labels.conversations]
 
 
-def test_records_on_one_picture_make_one_episode_without_placeholders(tmp_path):
+def test_records_on_one_image_make_one_episode_without_placeholders(tmp_path):
     source = dataset(
         tmp_path,
         record(None, "Hello?", "Hello."),
@@ -42,7 +42,7 @@ def test_records_on_one_picture_make_one_episode_without_placeholders(tmp_path):
     assert "Records of text alone, left out: 1." in source.reader.notes
 
 
-def test_several_pictures_keep_their_order_and_all_must_be_there(tmp_path):
+def test_several_images_keep_their_order_and_all_must_be_there(tmp_path):
     source = dataset(
         tmp_path, *(record(pair, "<image><image>Which?", "1") for pair in (["b.png", "a.png"], ["a", "c"]))
     )

@@ -88,9 +88,9 @@ def test_a_dataset_reads_as_from_its_folder(bucket, folder):
         assert source.episodes() == local.episodes() == ["0", "1", "2"]
         for episode in local.episodes():
             assert source.fingerprint(episode) == local.fingerprint(episode)
-            picture = source.pictures(episode, CAMERAS[1], [17])[17]
-            assert identify(picture) == (int(episode), 1, 17)
-            assert picture.tobytes() == local.pictures(episode, CAMERAS[1], [17])[17].tobytes()
+            image = source.pictures(episode, CAMERAS[1], [17])[17]
+            assert identify(image) == (int(episode), 1, 17)
+            assert image.tobytes() == local.pictures(episode, CAMERAS[1], [17])[17].tobytes()
     assert arm_in(bucket).signature("1") == remote.signature("1")
 
 

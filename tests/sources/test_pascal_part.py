@@ -69,7 +69,7 @@ def test_masks_drawn_on_unturned_pixels_win_over_exif(voc):
     assert (labels.frames[0].size, labels.objects[0].kept) == ((40, 30), True)
 
 
-def test_a_damaged_annotation_or_an_absent_picture_costs_one_picture(voc):
+def test_a_damaged_annotation_or_an_absent_image_costs_one_image(voc):
     (voc / "Annotations_Part/0.mat").write_bytes(b"damaged")
     (voc / "JPEGImages/a.JPG").unlink()
     source = opened(PascalPartDataset, voc)

@@ -6,9 +6,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.sources import why_no_pictures
+from groundmill.sources import why_no_images
 from groundmill.util.hashing import sha256_bytes, sha256_file
-from tests.support.labelled_sets import coverage, imported, opened, write_picture
+from tests.support.labelled_sets import coverage, imported, opened, write_image
 
 pytestmark = pytest.mark.usefixtures("index_cache")
 
@@ -22,7 +22,7 @@ def row(label, *percents, **more):
 
 
 def dataset(folder, rows, suffix="jsonl"):
-    write_picture(folder / "pixmo_images" / URL_HASH, (30, 40), orientation=6)
+    write_image(folder / "pixmo_images" / URL_HASH, (30, 40), orientation=6)
     path = folder / f"train.{suffix}"
     if suffix == "parquet":
         pq.write_table(pa.Table.from_pylist(rows), path)
@@ -35,7 +35,7 @@ def dataset(folder, rows, suffix="jsonl"):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "jsonl"])
-def test_listed_points_are_in_percent_of_the_upright_picture(tmp_path, suffix):
+def test_listed_points_are_in_percent_of_the_upright_image(tmp_path, suffix):
     labels = imported(dataset(tmp_path, [row("cups", (25, 50), (100, 10)), row("dog")], suffix))
     assert [(each.label, each.point) for each in labels.objects] == [("cups", (10, 15)), ("cups", (40, 3))]
     assert coverage(labels) == {"complete": {"cups"}, "absent": {"dog"}}
@@ -78,8 +78,8 @@ def test_points_in_another_unit_are_refused(tmp_path, point, unit):
         dataset(tmp_path, [row("cup", point)])
 
 
-def test_a_picture_is_checked_against_its_hash(tmp_path):
-    with pytest.raises(Unreadable, match="not the picture that was labelled"):
+def test_an_image_is_checked_against_its_hash(tmp_path):
+    with pytest.raises(Unreadable, match="not the image that was labelled"):
         imported(dataset(tmp_path, [row("cup", (25, 50), image_sha256="0" * 64)]))
     sha256 = sha256_file(tmp_path / "pixmo_images" / URL_HASH)
     assert imported(dataset(tmp_path, [row("cup", (25, 50), image_sha256=sha256)])).objects[0].kept
@@ -87,8 +87,8 @@ def test_a_picture_is_checked_against_its_hash(tmp_path):
 
 def test_real_rows_say_what_is_missing_and_are_read_once_it_is_there(shared_data, tmp_path):
     folder = shared_data / "labelled/pixmo-points-rows"
-    assert "main_lab1.jpeg is missing, as is every picture that pixmo_metadata.csv" in why_no_pictures(opened(folder))
+    assert "main_lab1.jpeg is missing, as is every image that pixmo_metadata.csv" in why_no_images(opened(folder))
     (tmp_path / "rows.csv").symlink_to(folder / "pixmo_metadata.csv")
-    write_picture(tmp_path / "images/main_lab1.jpeg", (200, 100))
+    write_image(tmp_path / "images/main_lab1.jpeg", (200, 100))
     (floor,) = imported(opened(tmp_path)).objects
     assert (floor.label, floor.point) == ("Background white floor", pytest.approx((159.74, 71.57), abs=0.01))

@@ -36,7 +36,7 @@ def test_inspect_marks_every_real_grasp_and_release_and_no_others(shared_data, t
     ("dataset", "episode"),
     [("lerobot-v21-cr5-banana", "0"), ("lerobot-v21-so101-bimanual-cloth", "3"), ("lerobot-v30-droid", "0")],
 )
-def test_seeking_gives_the_same_pictures_as_decoding_everything(shared_data, dataset, episode):
+def test_seeking_gives_the_same_images_as_decoding_everything(shared_data, dataset, episode):
     root = shared_data / "robot" / dataset
     source = open_source(DatasetSettings(name="d", path=str(root)))
     recording = source.read(episode)

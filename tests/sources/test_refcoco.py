@@ -1,14 +1,14 @@
 import pytest
 
 from groundmill.errors import BadInput
-from groundmill.sources import why_no_pictures
+from groundmill.sources import why_no_images
 from tests.sources.test_coco import BOX, annotation, document, image
 from tests.support.labelled_sets import (
     expression_boxes,
     imported,
     opened,
+    write_image,
     write_json,
-    write_picture,
 )
 
 pytestmark = pytest.mark.usefixtures("index_cache")
@@ -21,7 +21,7 @@ def ref(text, ann_id, **more):
 def test_refs_point_at_the_instances_beside_them(tmp_path):
     annotations = [annotation(1), annotation(2, bbox=[0, 0, 5, 5])]
     write_json(tmp_path / "instances.json", document(annotations, [image(1, "COCO_train2014_000000000001.jpg")]))
-    write_picture(tmp_path / "train2017/000000000001.jpg")
+    write_image(tmp_path / "train2017/000000000001.jpg")
     refs = [ref("Big cup", "1", split="testA"), ref("both", [1, 2]), ref("dog", [-1], no_target=True)]
     refs += [ref("lost one", [1, 9]), ref("unclear", []), ref("contrary", [1], no_target=True)]
     write_json(tmp_path / "grefs(unc).json", refs)
@@ -51,7 +51,7 @@ def test_a_row_without_a_box_does_not_say_that_nothing_matches(tmp_path):
     boxes = {"pass the cup": list(BOX), "I need the cup": list(map(str, BOX)), "no box": None, "xywh": [10, 5, 4, 4]}
     rows = [{"image": "a.png", "problem": text, "instruction": "", "bbox": box} for text, box in boxes.items()]
     write_json(tmp_path / "test.json", rows)
-    write_picture(tmp_path / "images/a.png")
+    write_image(tmp_path / "images/a.png")
     labels = imported(opened(tmp_path))
     assert expression_boxes(labels) == {"pass the cup": [BOX], "I need the cup": [BOX]}
     assert [each.drop_reason for each in labels.objects] == [None, "unusable_annotation", "unusable_annotation"]
@@ -65,5 +65,5 @@ def test_real_refcocos(shared_data):
 
 
 def test_real_roborefit_rows_say_what_is_missing(shared_data):
-    problem = why_no_pictures(opened(shared_data / "labelled/roborefit-rows"))
-    assert "image_0.png is missing, as is every picture that roborefit_test.json names" in problem
+    problem = why_no_images(opened(shared_data / "labelled/roborefit-rows"))
+    assert "image_0.png is missing, as is every image that roborefit_test.json names" in problem

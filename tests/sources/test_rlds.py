@@ -62,7 +62,7 @@ def folder(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["jpeg", "png", "bytes", "zlib", "none"])
-def test_every_picture_is_the_right_one(tmp_path, encoding):
+def test_every_image_is_the_right_one(tmp_path, encoding):
     episodes = [episode(n, {"steps/observation/image": camera(n, encoding)}) for n in range(3)]
     source = pickle.loads(pickle.dumps(source_of(write_rlds(tmp_path, episodes, shard_lengths=[1, 0, 2]))))
     assert (source.format, source.episodes()) == ("rlds", ["train/0", "train/1", "train/2"])
@@ -145,7 +145,7 @@ def test_a_template_cannot_lead_outside(folder, tmp_path):
 
 
 def test_padding_and_depth_are_not_cameras(tmp_path):
-    pictures = {
+    images = {
         "steps/observation/image_1": camera(1),
         "steps/observation/image_2": Stored(camera(0).values * 0, "jpeg"),
         "steps/observation/wrist": camera(2),
@@ -153,7 +153,7 @@ def test_padding_and_depth_are_not_cameras(tmp_path):
         "episode_metadata/has_image_1": False,
         "episode_metadata/has_image_2": False,
     }
-    episodes = [episode(0, pictures), episode(1, pictures | {"steps/observation/wrist": [""] * LENGTH})]
+    episodes = [episode(0, images), episode(1, images | {"steps/observation/wrist": [""] * LENGTH})]
     source = source_of(write_rlds(tmp_path, episodes))
     first, second = map(source.read, source.episodes())
     assert (first.cameras, first.moving_cameras) == (("image", "image_1", "wrist"), {"wrist"})
@@ -162,12 +162,12 @@ def test_padding_and_depth_are_not_cameras(tmp_path):
     assert "Depth in unknown units is left out: observation/depth." in source.reader.notes
 
 
-def test_a_bad_picture_costs_only_its_frame(tmp_path):
+def test_a_bad_image_costs_only_its_frame(tmp_path):
     short = episode(1, {"steps/observation/image": Stored(camera(1).values[:-1], "png")})
     source = source_of(write_rlds(tmp_path, [episode(0), short, episode(2, {"steps/observation/image": ["x"]})]))
-    pictures = source.pictures("train/1", "image", [0, LENGTH - 1])
-    assert pictures[0].getpixel((0, 0)) == colour(1, 0)
-    assert f"step {LENGTH - 1} in record 1 of toy-train" in str(pictures[LENGTH - 1])
+    images = source.pictures("train/1", "image", [0, LENGTH - 1])
+    assert images[0].getpixel((0, 0)) == colour(1, 0)
+    assert f"step {LENGTH - 1} in record 1 of toy-train" in str(images[LENGTH - 1])
     assert "is damaged" in str(source.pictures("train/2", "image", [0])[0])
 
 
@@ -265,15 +265,15 @@ def test_real_bridge(shared_data):
     assert (source.preset.name, recording.instruction, recording.fps) == ("bridge", "put carrot on plate", 5)
     # Every has_image flag is false in this copy, and only the last camera is padding.
     assert (recording.cameras, list(recording.missing_cameras)) == (("image_0", "image_1", "image_2"), ["image_3"])
-    # The command comes at step 4, and the pictures trail it.
+    # The command comes at step 4, and the images trail it.
     assert (events(source, "train/17"), events(source, "train/0")) == ([("grasp", 5)], [])
     red, green, blue = source.pictures("train/17", "image_0", [0])[0].getpixel((36, 37))
     assert red > green + 40 > blue + 40, "the carrot is orange"
 
 
 class BlindDetector(stand_ins.Detector):
-    def detect(self, pictures, terms):
-        return [[] for _ in pictures]
+    def detect(self, images, terms):
+        return [[] for _ in images]
 
 
 def test_real_bridge_reaches_the_lake(shared_data, tmp_path):

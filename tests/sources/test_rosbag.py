@@ -52,7 +52,7 @@ def test_topics_are_aligned_to_the_reference_camera(folder, number, episode):
     assert source.pictures(episode, "front/color", [9])[9].tobytes() == picture(number, 0, 9).tobytes()
     for frame, wrist in source.pictures(episode, "wrist", range(LENGTH)).items():
         if frame in bags.WRIST_GAP:
-            assert f"no picture near frame {frame}" in str(wrist)
+            assert f"no image near frame {frame}" in str(wrist)
         else:
             assert identify(wrist) == (number, 1, frame)
             assert wrist.getpixel((50, 55) if number else (95, 50))[2 if number else 0] > 180

@@ -82,7 +82,7 @@ def test_another_sets_class_list_is_refused(video):
 
 
 @pytest.mark.parametrize("name", ["color.PNG", "label.png", "depth.png", "meta.MAT", "box.txt"])
-def test_a_damaged_file_costs_one_picture(video, name):
+def test_a_damaged_file_costs_one_image(video, name):
     (video / f"000001-{name}").write_bytes(b"damaged")
     with pytest.raises(Unreadable, match=f"000001-{name} is damaged"):
         read(video)

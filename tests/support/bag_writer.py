@@ -1,4 +1,4 @@
-"""Writes small ROS 2 bags, with rosbags, whose every picture says which episode, camera and frame it is."""
+"""Writes small ROS 2 bags, with rosbags, whose every image says which episode, camera and frame it is."""
 
 import io
 
@@ -55,7 +55,7 @@ def front_camera(episode=0, length=LENGTH):
 
 
 def robot_messages(episode):
-    """Topic, log time and message. The wrist's pictures arrive late, and the gripper shares the arm's topic."""
+    """Topic, log time and message. The wrist's images arrive late, and the gripper shares the arm's topic."""
     yield from front_camera(episode)
     region = make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
     lens = ("plumb_bob", np.zeros(5), INTRINSICS.ravel(), np.eye(3).ravel(), np.zeros(12), 0, 0, region)

@@ -1,6 +1,6 @@
 """Judges a turn by trying everything that is really in a random scene. It shares no code with `groundmill.scoring`.
 
-It knows what a picture shows, labelled or not, and takes words in their plain sense. Its margins are narrower than the
+It knows what an image shows, labelled or not, and takes words in their plain sense. Its margins are narrower than the
 product's, so that it objects to a wrong or doubtful answer, and not to a retuned threshold.
 """
 
@@ -157,7 +157,7 @@ def _clear(lead, margin):
 
 
 class Judge:
-    """Answers for the last of a turn's pictures."""
+    """Answers for the last of a turn's images."""
 
     def __init__(self, pictures):
         self.pictures, self.picture = pictures, pictures[-1]

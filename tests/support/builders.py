@@ -13,11 +13,11 @@ WIDTH, HEIGHT = 400, 200
 _ids = itertools.count()
 
 
-def frame(frame_id="f", camera="front", picture=None, instruction="", frame_index=0):
-    picture = picture or Image.new("RGB", (WIDTH, HEIGHT), "grey")
+def frame(frame_id="f", camera="front", image=None, instruction="", frame_index=0):
+    image = image or Image.new("RGB", (WIDTH, HEIGHT), "grey")
     encoded = io.BytesIO()
-    picture.save(encoded, "PNG")
-    return Frame(frame_id, camera, frame_index, 0.0, "start", instruction, *picture.size, "v.mp4", encoded.getvalue())
+    image.save(encoded, "PNG")
+    return Frame(frame_id, camera, frame_index, 0.0, "start", instruction, *image.size, "v.mp4", encoded.getvalue())
 
 
 def box_mask(box, size=(WIDTH, HEIGHT)):

@@ -23,15 +23,15 @@ def target_box(number):
 
 
 def write_pointing_benchmark(folder, count):
-    """Question N is about picture N, in which the target is the white square."""
+    """Question N is about image N, in which the target is the white square."""
     for name in ("images", "masks"):
         (folder / name).mkdir(parents=True)
     rows = []
     for number in range(count):
-        picture = Image.new("L", SIZE)
-        picture.paste(255, target_box(number))
-        picture.save(folder / f"masks/{number}.png")
-        picture.convert("RGB").save(folder / f"images/{number}.png")
+        image = Image.new("L", SIZE)
+        image.paste(255, target_box(number))
+        image.save(folder / f"masks/{number}.png")
+        image.convert("RGB").save(folder / f"images/{number}.png")
         question = f"Find square {number}. Your answer should be formatted as a list of tuples, between 0 and 1."
         names = dict.fromkeys(("img", "mask"), f"{number}.png")
         rows.append(names | {"category": SUBSETS[number % 2], "question": question})
@@ -44,7 +44,7 @@ def number_asked(request):
 
 
 def looking(request):
-    """Points at the white square of the picture that it is really shown."""
+    """Points at the white square of the image that it is really shown."""
     url = request["messages"][0]["content"][0]["image_url"]["url"]
     rows, columns = np.nonzero(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("L"))
     return 200, completion(f"[({columns.mean() / SIZE[0]:.3f}, {rows.mean() / SIZE[1]:.3f})]")

@@ -9,7 +9,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
 
 
-def write_picture(path, size=(40, 30), colour="red", orientation=1):
+def write_image(path, size=(40, 30), colour="red", orientation=1):
     path.parent.mkdir(parents=True, exist_ok=True)
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation

@@ -1,4 +1,4 @@
-"""Writes HDF5, Zarr and in-house recordings, with pictures that say which episode, camera and frame they are."""
+"""Writes HDF5, Zarr and in-house recordings, with images that say which episode, camera and frame they are."""
 
 import io
 import json
@@ -79,7 +79,7 @@ def write_demos(path, numbers, *, libero):
     return write_hdf5(path, arrays)
 
 
-def write_zarr(path, arrays, version=2, **picture_options):
+def write_zarr(path, arrays, version=2, **image_options):
     """`arrays` has a list, with an entry for each episode, under each name."""
     import zarr
 
@@ -87,7 +87,7 @@ def write_zarr(path, arrays, version=2, **picture_options):
     root = zarr.open_group(folder, mode="w", zarr_format=version)
     for name, parts in arrays.items():
         data = np.concatenate(parts)
-        options = {"chunks": (1, *data.shape[1:])} | picture_options if data.ndim == 4 else {}
+        options = {"chunks": (1, *data.shape[1:])} | image_options if data.ndim == 4 else {}
         root.create_array(f"data/{name}", data=data, **options)
     root.create_array("meta/episode_ends", data=np.cumsum([len(part) for part in parts]))
     if folder != path:

@@ -1,4 +1,4 @@
-"""Writes small LeRobot datasets whose every picture says which episode, camera and frame it is."""
+"""Writes small LeRobot datasets whose every image says which episode, camera and frame it is."""
 
 import io
 import json
@@ -34,17 +34,17 @@ def picture(episode, camera, frame):
 
 
 def identify(image):
-    """The episode, camera and frame that a picture was drawn for."""
+    """The episode, camera and frame that an image was drawn for."""
     code = sum((image.getpixel((bit * 16 + 8, 8))[0] > 128) << bit for bit in range(12))
     return code >> 8, code >> 7 & 1, code & 127
 
 
-def write_video(path, pictures, codec="libx264", **container_options):
+def write_video(path, images, codec="libx264", **container_options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=FPS, options={"g": "8", "crf": "20"})
         stream.width, stream.height, stream.pix_fmt = *SIZE, "yuv420p"
-        for image in pictures:
+        for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
         container.mux(stream.encode())
 
@@ -109,8 +109,8 @@ def _write_v2(root, episodes, cameras, storage, codec, tasks):
     for episode in range(episodes):
         _write_table(root / f"data/chunk-000/episode_{episode:06d}.parquet", _rows(episode, cameras, storage))
         for number, camera in enumerate(cameras if storage == "video" else ()):
-            pictures = [picture(episode, number, frame) for frame in range(LENGTH)]
-            write_video(root / f"videos/chunk-000/{camera}/episode_{episode:06d}.mp4", pictures, codec)
+            images = [picture(episode, number, frame) for frame in range(LENGTH)]
+            write_video(root / f"videos/chunk-000/{camera}/episode_{episode:06d}.mp4", images, codec)
     listing = [{"episode_index": each, "tasks": [tasks[each % 2]], "length": LENGTH} for each in range(episodes)]
     _write_lines(root / "meta/episodes.jsonl", listing)
     _write_lines(root / "meta/tasks.jsonl", [{"task_index": 8, "task": tasks[1]}, {"task_index": 7, "task": tasks[0]}])

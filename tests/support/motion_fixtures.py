@@ -24,15 +24,15 @@ def _filmed(dataset, episode):
     source, truth = open_source(DatasetSettings(name="sim", path=str(dataset))), load_truth(dataset)[episode]
     labels = EpisodeLabels("sim", str(episode))
     extract_frames(source, labels, KeyframeSettings(budget=5))
-    pictures = {camera: source.pictures(str(episode), camera, range(truth.num_frames)) for camera in truth.cameras}
-    return labels, truth, pictures, {camera: truth.read_masks(camera) for camera in truth.cameras}
+    images = {camera: source.pictures(str(episode), camera, range(truth.num_frames)) for camera in truth.cameras}
+    return labels, truth, images, {camera: truth.read_masks(camera) for camera in truth.cameras}
 
 
 class Episode:
     """`shown` says which true frame each frame shows, and `nudge_px` how far the camera has slid by then."""
 
     def __init__(self, episode=0, cameras=(FRONT,), shown=int, nudge_px=lambda index: 0, dataset=DEMO_DATASET):
-        filmed, self.truth, self._pictures, self._ids = _filmed(dataset, episode)
+        filmed, self.truth, self._images, self._ids = _filmed(dataset, episode)
         self._shown, self._nudge_px = shown, nudge_px
         self.labels = labels = EpisodeLabels("sim", str(episode), gripper_events=filmed.gripper_events)
         self.instance_of = {}
@@ -51,9 +51,7 @@ class Episode:
         return self._nudged(self._ids[camera][self._shown(index)], index)
 
     def pictures(self, episode, camera, indices):
-        return {
-            i: Image.fromarray(self._nudged(np.asarray(self._pictures[camera][self._shown(i)]), i)) for i in indices
-        }
+        return {i: Image.fromarray(self._nudged(np.asarray(self._images[camera][self._shown(i)]), i)) for i in indices}
 
     def _nudged(self, array, index):
         return array[:, (np.arange(array.shape[1]) + self._nudge_px(index)).clip(0, array.shape[1] - 1)]

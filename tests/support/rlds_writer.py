@@ -1,4 +1,4 @@
-"""Writes small RLDS datasets byte by byte, sharing no code with the reader. Each picture says where it belongs."""
+"""Writes small RLDS datasets byte by byte, sharing no code with the reader. Each image says where it belongs."""
 
 import io
 import json

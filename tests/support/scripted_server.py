@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from groundmill.models.vlm.identity import PICTURE_PROBES, TEXT_PROBES
+from groundmill.models.vlm.identity import IMAGE_PROBES, TEXT_PROBES
 
 HANG_UP = object()  # an answer: close the connection without a word
 
@@ -38,7 +38,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if any(probe in json.dumps(request) for probe in (*TEXT_PROBES, *PICTURE_PROBES)):
+        if any(probe in json.dumps(request) for probe in (*TEXT_PROBES, *IMAGE_PROBES)):
             self.server.probes.append(request)
             self._answer(self.server.chat_path, lambda: self.server.weights(request))
         else:

@@ -13,7 +13,7 @@ SAM3_SIDE_PX = 112
 _WORDS = ["red", "blue", "cup", "plate", "bowl", "banana", "towel", "robot", "arm"]
 
 
-def noise_picture(width, height):
+def noise_image(width, height):
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (height, width, 3), dtype=np.uint8))
 
 
@@ -57,7 +57,7 @@ def save_tiny_sam3(folder):
     alphabet = sorted(ByteLevel.alphabet())
     tokens = [*alphabet, *(f"{character}</w>" for character in alphabet), "<|startoftext|>", "<|endoftext|>"]
     tokenizer = transformers.CLIPTokenizer(vocab={token: index for index, token in enumerate(tokens)}, merges=[])
-    # With the usual small weights, the outputs would hardly depend on the picture, the box or the text.
+    # With the usual small weights, the outputs would hardly depend on the image, the box or the text.
     layers = {"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 32, "initializer_range": 0.2}
     vision = {
         "backbone_config": {

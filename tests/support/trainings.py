@@ -27,7 +27,7 @@ def noise(seed, size=(96, 64)):
 
 
 def small_release(folder, scenes_per_shard=(7, 6)):
-    """Samples of one to three turns and one or two pictures. Every fifth is held out."""
+    """Samples of one to three turns and one or two images. Every fifth is held out."""
     from tests.support.written_releases import format_1_release, scene_of, turn, write_release
 
     shards, number = [], 0

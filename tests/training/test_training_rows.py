@@ -23,7 +23,7 @@ from groundmill.util.hashing import digest
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, noise, small_release
 
-TWO_PICTURES = Sample("a", (noise(0), noise(1, (64, 128))), (("Where?", "[[1, 2]]"), (" How many? ", "3\n")))
+TWO_IMAGES = Sample("a", (noise(0), noise(1, (64, 128))), (("Where?", "[[1, 2]]"), (" How many? ", "3\n")))
 OTHERS = [Sample("b", (), (("Hello", "no"),)), Sample("c", (noise(2),), (("Is it?", "yes"), ("And?", "none")))]
 PAD = (
     "<|vision_start|>" + "<|image_pad|>" * 6 + "<|vision_end|><|vision_start|>" + "<|image_pad|>" * 8 + "<|vision_end|>"
@@ -70,7 +70,7 @@ def stretches(row, processor):
 @pytest.mark.parametrize("kind", KINDS)
 def test_only_answers_and_their_stop_tokens_are_labelled(loaded, kind):
     forward, processor = loaded(kind)
-    assert stretches(forward.encoder.encode(TWO_PICTURES), processor) == EXPECTED[kind]
+    assert stretches(forward.encoder.encode(TWO_IMAGES), processor) == EXPECTED[kind]
 
 
 @pytest.mark.slow
@@ -81,7 +81,7 @@ def test_the_real_smolvlm_processor_gives_the_same_mask():
 
     processor = load_processor(pin(SMALL_VLM, None, download=True).folder())
     expected = [text.replace("<image>" * 4, "<image>" * 64) for text in EXPECTED["idefics3"]]
-    assert stretches(ConversationEncoder(processor).encode(TWO_PICTURES), processor) == expected
+    assert stretches(ConversationEncoder(processor).encode(TWO_IMAGES), processor) == expected
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -97,7 +97,7 @@ def test_special_tokens_in_a_users_text_stay_text(loaded, kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_sample_is_measured_exactly_without_decoding_it(loaded, kind):
     encoder = loaded(kind)[0].encoder
-    for sample in (TWO_PICTURES, *OTHERS):
+    for sample in (TWO_IMAGES, *OTHERS):
         labels = encoder.encode(sample)["labels"]
         assert encoder.measure(sample) == Measured(sample, labels.shape[1], int((labels != NO_LABEL).sum()))
 
@@ -106,9 +106,9 @@ def test_a_sample_is_measured_exactly_without_decoding_it(loaded, kind):
 @torch.no_grad()
 def test_answer_only_logits_give_the_models_own_loss(loaded, kind):
     forward, _ = loaded(kind)
-    logits, targets = forward.answer_logits(forward.row_of([TWO_PICTURES]))
+    logits, targets = forward.answer_logits(forward.row_of([TWO_IMAGES]))
     # Its own positions, pixels and shifting, with none of ours.
-    stock = forward.network(**forward.encoder.encode(TWO_PICTURES))
+    stock = forward.network(**forward.encoder.encode(TWO_IMAGES))
     assert len(logits) == len(targets) < stock.logits.shape[1] / 4
     assert torch.nn.functional.cross_entropy(logits, targets).item() == pytest.approx(stock.loss.item(), abs=1e-5)
 
@@ -125,7 +125,7 @@ def test_training_starts_an_answer_from_the_prompt_that_evaluation_gives(loaded,
 @torch.no_grad()
 def test_packed_equals_separate(loaded, kind):
     forward, _ = loaded(kind)
-    together = [TWO_PICTURES, *OTHERS]
+    together = [TWO_IMAGES, *OTHERS]
     logits, targets = forward.answer_logits(forward.row_of(together))
     separate = [forward.answer_logits(forward.row_of([each])) for each in together]
     torch.testing.assert_close(logits, torch.cat([each[0] for each in separate]), atol=1e-5, rtol=0)

@@ -24,7 +24,7 @@ class Step:
 
 
 def steps_of(samples: Iterable[tuple[Measured, Position]], pack_tokens: int, packs_per_step: int) -> Iterator[Step]:
-    """A sample longer than a pack is passed over: cutting it could cut through a picture."""
+    """A sample longer than a pack is passed over: cutting it could cut through an image."""
     packs: list[list[Measured]] = []
     room, end = 0, Position()
     for sample, position in samples:

@@ -22,8 +22,8 @@ def pack(network: Any, rows: Sequence[Row]) -> Row:
     is_smolvlm = network.config.model_type in SMOLVLM_TYPES
     packed: Row = {"use_cache": False}  # a cache, too, would hide the boundaries
     for name in dict.fromkeys(name for row in rows for name in row):
-        is_by_picture = name in ("pixel_values", "image_grid_thw") and not is_smolvlm
-        packed[name] = torch.cat([row[name] for row in rows if name in row], dim=0 if is_by_picture else 1)
+        is_by_image = name in ("pixel_values", "image_grid_thw") and not is_smolvlm
+        packed[name] = torch.cat([row[name] for row in rows if name in row], dim=0 if is_by_image else 1)
     lengths = [row["input_ids"].shape[1] for row in rows]
     # Attention finds the boundaries where these start again.
     packed["position_ids"] = torch.cat([torch.arange(length) for length in lengths])[None]

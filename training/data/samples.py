@@ -14,7 +14,7 @@ from groundmill.training.job import Position
 from groundmill.util.hashing import digest
 
 # A shard holds neighbouring episodes, so shuffling shards would give a step one dataset. A block is a row group of 64
-# pictures; a window of blocks from all over the release is held in memory and shuffled.
+# images; a window of blocks from all over the release is held in memory and shuffled.
 BLOCKS_PER_WINDOW = 64
 IS_TRAIN = pc.field("split") == "train"
 CAN_BE_MARKED = IS_TRAIN & (pc.field("answer_form") != "text")
@@ -43,7 +43,7 @@ def _text_shards(release_folder: Path) -> list[Path]:
     return shard_paths(release_folder, "samples")
 
 
-def _pictures_beside(text_shard: Path) -> pq.ParquetFile:
+def _images_beside(text_shard: Path) -> pq.ParquetFile:
     return pq.ParquetFile(text_shard.with_name(text_shard.name.replace("samples", "images")))
 
 
@@ -52,7 +52,7 @@ def stream_samples(
 ) -> Iterator[tuple[Sample, Position]]:
     """Each sample with the position after it. Several releases are mixed in proportion to their sizes."""
     shards = [shard for folder in release_folders for shard in _text_shards(folder)]
-    blocks = [(shard, group) for shard in shards for group in range(_pictures_beside(shard).num_row_groups)]
+    blocks = [(shard, group) for shard in shards for group in range(_images_beside(shard).num_row_groups)]
     windows = []
     for epoch in range(epochs):
         order = random.Random(digest(seed, epoch)).sample(blocks, len(blocks))
@@ -75,8 +75,8 @@ def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> l
 
 
 def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
-    """A sample belongs to the block of its first picture. A second one may lie in the next."""
-    pictures = _pictures_beside(shard)
+    """A sample belongs to the block of its first image. A second one may lie in the next."""
+    pictures = _images_beside(shard)
     group_of = {
         frame_id: group
         for group in range(pictures.num_row_groups)

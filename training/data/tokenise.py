@@ -51,22 +51,22 @@ class ConversationEncoder:
         if self._before_answer.strip() or stop not in processor.tokenizer.added_tokens_encoder:
             raise BadInput("The model's chat template does not put an answer between its prompt and a stop token.")
         self._next_prompt = after_answer.removeprefix(stop)
-        self._picture_tokens = functools.lru_cache(maxsize=4096)(self._count_picture_tokens)
+        self._image_tokens = functools.lru_cache(maxsize=4096)(self._count_image_tokens)
 
     def encode(self, sample: Sample) -> dict[str, torch.Tensor]:
         """The processor's tensors for one row, and `labels`, which are not shifted."""
         return continued(self.first_prompt(sample), *self._after_first_prompt(sample))
 
     def first_prompt(self, sample: Sample) -> dict[str, torch.Tensor]:
-        pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
-        return dict(encode_prompts(self._processor, [sample.turns[0][0]], [pictures]))
+        images = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
+        return dict(encode_prompts(self._processor, [sample.turns[0][0]], [images]))
 
     def measure(self, sample: Sample) -> Measured:
-        """Decodes no picture, since every rank measures every sample."""
+        """Decodes no image, since every rank measures every sample."""
         sizes = tuple(Image.open(io.BytesIO(image)).size for image in sample.images)
         first = self._ids(render_chat(self._processor, [self._plain(sample.turns[0][0])], len(sizes)))
         _, labels = self._after_first_prompt(sample)
-        tokens = len(first) + self._picture_tokens(sizes) + len(labels)
+        tokens = len(first) + self._image_tokens(sizes) + len(labels)
         return Measured(sample, tokens, sum(label != NO_LABEL for label in labels))
 
     def _after_first_prompt(self, sample: Sample) -> tuple[list[int], list[int]]:
@@ -79,8 +79,8 @@ class ConversationEncoder:
             labels += [NO_LABEL] * len(asked) + said
         return token_ids, labels
 
-    def _count_picture_tokens(self, sizes: tuple[Size, ...]) -> int:
-        """How many more tokens a prompt has once the processor has made room for its pictures."""
+    def _count_image_tokens(self, sizes: tuple[Size, ...]) -> int:
+        """How many more tokens a prompt has once the processor has made room for its images."""
         encoded = encode_prompts(self._processor, [_QUESTION], [[Image.new("RGB", size) for size in sizes]])
         return encoded["input_ids"].shape[1] - len(self._ids(render_chat(self._processor, [_QUESTION], len(sizes))))
 

@@ -14,7 +14,7 @@ from groundmill import names
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.answer_key import answer_key, illustration_of, judge, truth_of
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin
-from groundmill.evaluation.benchmarks.stored_images import stored_pictures
+from groundmill.evaluation.benchmarks.stored_images import stored_images
 from groundmill.evaluation.conventions import check_convention
 from groundmill.evaluation.prompts import OWN_CONVENTION, origin_of, prompt_for, weakest
 from groundmill.lake.arrow import from_table
@@ -81,7 +81,7 @@ def _validation_turns(folder: Path) -> Iterator[tuple[int, Turn]]:
 
 
 def _sample(turns: list[tuple[int, Turn]], size: int | None) -> list[tuple[int, Turn]]:
-    """By what each asks, and not by where it lies. They keep their order, which is that of their pictures."""
+    """By what each asks, and not by where it lies. They keep their order, which is that of their images."""
     if size is None:
         return turns
     lots = [digest("held-out", turn.frame_ids, turn.template, turn.query) for _, turn in turns]
@@ -99,7 +99,7 @@ def _questions(
             wanted = pc.field("scene_id").isin({turn.scene_id for turn in own})
             table = pq.read_table(folder / f"scenes-{number:05d}.parquet", filters=wanted, partitioning=None)
             scenes = {scene.scene_id: scene for scene in from_table(table, Scene)}
-            pictures = stored_pictures(folder / f"images-{number:05d}.parquet")
+            images = stored_images(folder / f"images-{number:05d}.parquet")
             for turn in own:
                 scene = scenes[turn.scene_id]
                 frames = {frame.frame_id: frame for frame in scene.frames}
@@ -112,7 +112,7 @@ def _questions(
                     subset=turn.template,
                     group=f"{scene.dataset}/{scene.episode}",
                     prompt=prompt_for(turn.question, key, convention),
-                    media=tuple(pictures[each] for each in turn.frame_ids),
+                    media=tuple(images[each] for each in turn.frame_ids),
                     truth=key,
                     asks=turn.question,
                 )

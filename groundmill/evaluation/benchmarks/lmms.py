@@ -67,8 +67,8 @@ def run_lmms_eval(
     command += ["--limit", str(limit)] if limit else []
 
     out_folder.mkdir(parents=True, exist_ok=True)
-    log_path, kept_cache = out_folder / "lmms-eval.log", out_folder / "cache.db"
-    log(f"lmms-eval {version} is running {entry.title}. Its progress is in {log_path}")
+    log_file, kept_cache = out_folder / "lmms-eval.log", out_folder / "cache.db"
+    log(f"lmms-eval {version} is running {entry.title}. Its progress is in {log_file}")
     # Its own files quote a server's errors, which may quote the key, so only cleaned parts of them are kept.
     with tempfile.TemporaryDirectory(prefix="groundmill-lmms-") as scratch:
         cache, output = Path(scratch, "cache"), Path(scratch, "output")
@@ -77,17 +77,17 @@ def run_lmms_eval(
             shutil.copy(kept_cache, cache)
         command += ["--log_samples", "--output_path", str(output), "--use_cache", str(cache)]
         try:
-            status, last_words = _run(command, environment, log_path, hide_secrets)
+            status, last_words = _run(command, environment, log_file, hide_secrets)
         finally:
             _keep_replies(cache, kept_cache)
         results = next(output.rglob("*_results.json"), None)
         if status or results is None:  # it exits with 0 after most errors
-            raise GroundmillError(f"lmms-eval gave no result for {entry.title}: {last_words} (see {log_path})")
+            raise GroundmillError(f"lmms-eval gave no result for {entry.title}: {last_words} (see {log_file})")
         try:
             return _read_result(entry, version, results, _failures(cache), hide_secrets)
         except (KeyError, TypeError, ValueError, ZeroDivisionError, OSError) as error:
             raise GroundmillError(
-                f"The results of lmms-eval {version} cannot be read ({one_line(error)}). Version 0.7.3 is known to work."
+                f"lmms-eval {version}'s results cannot be read ({one_line(error)}). Version 0.7.3 is known to work."
             ) from error
 
 
@@ -142,15 +142,15 @@ def _model_arguments(model: str, url: str | None) -> list[str]:
 
 
 def _run(
-    command: list[str], environment: dict[str, str], log_path: Path, hide: Callable[[str], str]
+    command: list[str], environment: dict[str, str], log_file: Path, hide: Callable[[str], str]
 ) -> tuple[int, str]:
     """Its exit status, and the last thing that it said."""
     last_words = "it printed nothing"
     with (
-        log_path.open("w", encoding="utf-8", buffering=1) as file,
+        log_file.open("w", encoding="utf-8", buffering=1) as file,
         subprocess.Popen(
             command,
-            cwd=log_path.parent,  # so that no file of the user's is imported in place of a library
+            cwd=log_file.parent,  # so that no file of the user's is imported in place of a library
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,4 +1,4 @@
-"""Whether a model that groundmill trained has seen the pictures that it is to be scored on."""
+"""Whether a model that groundmill trained has seen the images that it is to be scored on."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -21,12 +21,12 @@ def check_unseen(subject: Subject, name: str, data: str | None, workspace: Works
     if not (titles := releases_behind(parse_json(read_text(config), subject.name))):
         return []
     if (only_it := _listing_only(name, data, workspace)) is None:
-        return [f"No copy of {name} is listed, so the model's training pictures were not compared with it."]
+        return [f"No copy of {name} is listed, so the model's training images were not compared with it."]
     folders = releases_at_hand(workspace, titles)
     try:
         seen = benchmarks_trained_on(only_it, folders.values())
     except BadInput as error:
-        fault = f"The model's training pictures cannot be compared with {name}."
+        fault = f"The model's training images cannot be compared with {name}."
         if allow_seen:
             return [fault]
         raise BadInput(f"{fault} --allow-seen scores it all the same. {error}") from error

@@ -1,4 +1,4 @@
-"""The wrong-image control. What a model scores without seeing the right picture, it has not earned by looking."""
+"""The wrong-image control. What a model scores without seeing the right image, it has not earned by looking."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
@@ -10,13 +10,13 @@ from groundmill.util.hashing import digest
 
 
 def with_wrong_images(questions: Sequence[Question], seed: int) -> list[Question]:
-    """Each takes the pictures of another scene, from its own subset where there is one, so that they look plausible."""
+    """Each takes the images of another scene, from its own subset where there is one, so that they look plausible."""
     alike = _donors(questions, lambda each: (each.subset, len(each.media)), seed)
     anywhere = _donors(questions, lambda each: bool(each.media), seed)
     swapped = []
     for each in questions:
         if not (donor := alike.get(each.question_id) or anywhere.get(each.question_id)):
-            raise BadInput("The wrong-image control needs questions about at least two pictures or episodes.")
+            raise BadInput("The wrong-image control needs questions about at least two images or episodes.")
         swapped.append(replace(each, media=donor.media))
     return swapped
 

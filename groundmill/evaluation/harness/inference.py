@@ -116,7 +116,7 @@ class Interviewer:
             for key, question in pending.items():
                 try:
                     yield key, sampling.request(question, key)
-                except GroundmillError as error:  # a damaged picture or video
+                except GroundmillError as error:  # a damaged image or video
                     keep(key, Response(None, failure=one_line(error)))
 
         size, remaining = 1 if subject.api else self.batch_size, requests()

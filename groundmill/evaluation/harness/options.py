@@ -35,5 +35,5 @@ class EvaluationRequest(StrictModel):
     protocol: Protocol = Protocol()
     against: Text | None = None  # a model or an evaluation's id, already in the lake
     rescore: bool = False  # only the replies in the lake; no model is opened
-    allow_seen: bool = False  # score a model even on pictures that its release trained on
+    allow_seen: bool = False  # score a model even on images that its release trained on
     batch_size: int | None = Field(default=None, ge=1)

@@ -17,7 +17,7 @@ from groundmill.util.hashing import digest
 from groundmill.util.html import data_url, write_page
 
 FAILURES_SHOWN = 24
-MAX_PICTURES_SHOWN = 4
+MAX_IMAGES_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -48,18 +48,18 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
             continue
         question, mark = questions[row.question_id], evaluated.marks[row.question_id]
         truth = benchmark.illustrate(question)
-        # A damaged picture may be why it went unanswered.
-        yield Failure(row, question.prompt, truth.text, _pictures(question, truth, mark) if mark.answered else ())
+        # A damaged image may be why it went unanswered.
+        yield Failure(row, question.prompt, truth.text, _images(question, truth, mark) if mark.answered else ())
 
 
-def _pictures(question: Question, truth: Illustration, mark: Mark) -> list[str]:
+def _images(question: Question, truth: Illustration, mark: Mark) -> list[str]:
     images = [image for each in question.media for image in each.images()]
-    shown = images[: MAX_PICTURES_SHOWN - 1] + images[MAX_PICTURES_SHOWN - 1 :][-1:]
+    shown = images[: MAX_IMAGES_SHOWN - 1] + images[MAX_IMAGES_SHOWN - 1 :][-1:]
     pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in shown]
     sketches = [Sketch(picture) for picture in pictures[:-1]]
     if pictures:
         size = pictures[-1].size
-        # A reply's coordinates may be anything. One outside the picture is drawn on its edge.
+        # A reply's coordinates may be anything. One outside the image is drawn on its edge.
         boxes = [clip((min(a, c), min(b, d), max(a, c), max(b, d)), size) for a, b, c, d in mark.boxes]
         points = [clip((x, y, x, y), size)[:2] for x, y in mark.points]
         dots, path = ([], points) if truth.path else (points, [])

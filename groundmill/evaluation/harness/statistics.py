@@ -1,4 +1,4 @@
-"""Means with bootstrap intervals. Questions about one picture err together, so pictures are what is drawn again."""
+"""Means with bootstrap intervals. Questions about one image err together, so images are what is drawn again."""
 
 import warnings
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Asking a vision-language model about a picture, in process or over HTTP."""
+"""Asking a vision-language model about an image, in process or over HTTP."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

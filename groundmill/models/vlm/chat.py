@@ -7,7 +7,7 @@ from typing import Protocol
 
 @dataclass(frozen=True)
 class Request:
-    """One user turn: its pictures, then its text."""
+    """One user turn: its images, then its text."""
 
     images: tuple[bytes, ...]  # upright JPEG or PNG, sent as they are; there may be none
     text: str

@@ -1,4 +1,4 @@
-"""SmolVLM's vision features, kept so that a picture is encoded once. On a CPU that is most of the work."""
+"""SmolVLM's vision features, kept so that an image is encoded once. On a CPU that is most of the work."""
 
 import hashlib
 import uuid
@@ -33,7 +33,7 @@ class VisionFeatures:
         self._model = network.model if network.config.model_type in SMOLVLM_TYPES else None
         self._recent: OrderedDict[str, torch.Tensor] = OrderedDict()
         self._folder: Path | None = None
-        # A GPU encodes a picture about as fast as a disk returns it.
+        # A GPU encodes an image about as fast as a disk returns it.
         if self._model and on_disk and network.device.type == "cpu":
             tower = _hash_of([*self._model.vision_model.parameters(), *self._model.connector.parameters()])
             self._folder = platformdirs.user_cache_path("groundmill") / "vision-features" / tower
@@ -45,7 +45,7 @@ class VisionFeatures:
         if self._model is None or inputs.get("pixel_values") is None:
             return
         pixels, masks = inputs.pop("pixel_values"), inputs.pop("pixel_attention_mask")
-        is_tile = pixels.flatten(2).any(-1)  # a row with fewer pictures than the others is padded with zeros
+        is_tile = pixels.flatten(2).any(-1)  # a row with fewer images than the others is padded with zeros
         by_row = self._of(pixels[is_tile].to(self._model.vision_model.dtype), masks[is_tile]).split(
             is_tile.sum(1).tolist()
         )

@@ -27,7 +27,7 @@ TEXT_PROBES = (
     "How many things lie on a usual desk?",
     "Is a fork more useful than a spoon? Why?",
 )
-PICTURE_PROBES = ("Point to the brightest square of the pattern.", "What might this pattern be made of?")
+IMAGE_PROBES = ("Point to the brightest square of the pattern.", "What might this pattern be made of?")
 _MAX_TOKENS, _COMPARED_TOKENS = 16, 10
 # The distances of the same weights, at least and at most. See `_distance`. SmolVLM-256M in bf16 is 0.07 from itself
 # in fp32, and 0.21 from itself after one step of training.
@@ -138,7 +138,7 @@ def _probe(server: ApiModel, strict: bool) -> _Weights:
         return _Weights(claimed=[_ask(model, Request((), TEXT_PROBES[0], _MAX_TOKENS, 1, 0)).model], rounds=[])
     accepted, reply = _accepted_request(model)
     probes = [replace(accepted, text=text) for text in TEXT_PROBES]
-    probes += [replace(accepted, text=text, images=(_pattern(),)) for text in PICTURE_PROBES]
+    probes += [replace(accepted, text=text, images=(_pattern(),)) for text in IMAGE_PROBES]
     rounds = [[_ask(model, each) for each in probes]]
     if strict:  # once more, in one batch, to see the server's noise
         with ThreadPoolExecutor(len(probes)) as pool:
@@ -162,7 +162,7 @@ def _accepted_request(model: ChatModel) -> tuple[Request, Response]:
 
 
 def _ask(model: ChatModel, request: Request) -> Response:
-    """A refusal is an answer too: a judge may take no pictures."""
+    """A refusal is an answer too: a judge may take no images."""
     (response,) = model.respond([request])
     if response.is_transient:
         raise ServerDown(f"The server cannot be asked which weights it runs: {response.failure}.")

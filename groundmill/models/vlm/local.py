@@ -48,7 +48,7 @@ class LocalChat:
         return [responses[request] for request in requests]
 
     def _respond_or_split(self, batch: Sequence[Request]) -> list[Response]:
-        """One bad picture, or a batch too large for memory, must not cost the other requests."""
+        """One bad image, or a batch too large for memory, must not cost the other requests."""
         try:
             return self._generate(batch)
         except (RuntimeError, ValueError, OSError) as error:
@@ -60,8 +60,8 @@ class LocalChat:
     @torch.inference_mode()
     def _generate(self, batch: Sequence[Request]) -> list[Response]:
         device, temperature = self._network.device, batch[0].temperature
-        pictures = [[Image.open(io.BytesIO(image)).convert("RGB") for image in each.images] for each in batch]
-        inputs = encode_prompts(self._processor, [each.text for each in batch], pictures)
+        images = [[Image.open(io.BytesIO(image)).convert("RGB") for image in each.images] for each in batch]
+        inputs = encode_prompts(self._processor, [each.text for each in batch], images)
         inputs = inputs.to(device, dtype=self._network.dtype)
         self._features.replace_pixels(inputs)
         generators = [torch.Generator(device).manual_seed(each.seed) for each in batch]

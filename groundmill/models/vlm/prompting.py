@@ -11,12 +11,12 @@ TILES_ACROSS = 4
 
 
 def load_processor(folder: str, *, image_splitting: bool = False) -> Any:
-    """SmolVLM would cut each picture into as many as 17 tiles, at 17 times the cost."""
+    """SmolVLM would cut each image into as many as 17 tiles, at 17 times the cost."""
     processor = AutoProcessor.from_pretrained(folder)
     processor.tokenizer.padding_side = "left"
     if AutoConfig.from_pretrained(folder).model_type in SMOLVLM_TYPES:
         images = processor.image_processor
-        if not image_splitting:  # unsplit pictures would be scaled up to the tiling size and straight back down
+        if not image_splitting:  # unsplit images would be scaled up to the tiling size and straight back down
             images.size = images.max_image_size
         elif not images.do_image_splitting:  # as in a model that was trained here
             images.size = {"longest_edge": TILES_ACROSS * images.max_image_size["longest_edge"]}
@@ -44,14 +44,14 @@ def render_chat(processor: Any, texts: Sequence[str], image_count: int) -> str:
     return processor.apply_chat_template(turns, add_generation_prompt=len(texts) % 2 == 1, **options)
 
 
-def encode_prompts(processor: Any, texts: Sequence[str], pictures: Sequence[Sequence[Image.Image]]) -> Any:
-    """One user turn for each row, padded on the left. Either every row has pictures, or none has."""
-    rows = zip(texts, pictures, strict=True)
+def encode_prompts(processor: Any, texts: Sequence[str], images: Sequence[Sequence[Image.Image]]) -> Any:
+    """One user turn for each row, padded on the left. Either every row has images, or none has."""
+    rows = zip(texts, images, strict=True)
     prompts = [render_chat(processor, [as_plain_text(processor, text)], len(shown)) for text, shown in rows]
     start = processor.tokenizer.bos_token
     return processor(
         text=prompts,
-        images=[list(shown) for shown in pictures] if any(pictures) else None,
+        images=[list(shown) for shown in images] if any(images) else None,
         padding=True,
         add_special_tokens=not (start and prompts[0].startswith(start)),
         return_tensors="pt",

@@ -14,7 +14,7 @@ from groundmill.release.exclusion import Benchmarks
 from groundmill.release.integrity import data_files
 from groundmill.release.manifest import Counts, Manifest, read_manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.select.validation_images import HeldOutPictures, validation_pictures
+from groundmill.release.select.validation_images import HeldOutImages, validation_images
 from groundmill.release.shards import shard_files, shard_numbers
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.util.hashing import sha256_file
@@ -71,12 +71,12 @@ def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
         audit.record("version", "manifest.json", "the version is not the hash of the content")
 
 
-def _held_out(folder: Path, manifest: Manifest, audit: Audit) -> HeldOutPictures:
+def _held_out(folder: Path, manifest: Manifest, audit: Audit) -> HeldOutImages:
     try:
-        return HeldOutPictures(validation_pictures(folder) if manifest.splits_compared_by_looks else ())
+        return HeldOutImages(validation_images(folder) if manifest.splits_compared_by_looks else ())
     except UNREADABLE:
-        audit.record("split", "validation", "its pictures cannot all be read")
-        return HeldOutPictures()
+        audit.record("split", "validation", "its images cannot all be read")
+        return HeldOutImages()
 
 
 def _benchmarks(folder: Path, manifest: Manifest, audit: Audit) -> Benchmarks:

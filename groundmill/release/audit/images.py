@@ -1,9 +1,9 @@
-"""That each picture is the one annotated, and that it may be in the release at all."""
+"""That each image is the one annotated, and that it may be in the release at all."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import as_array, distances, perceptual_hash
 from groundmill.records.labels import Frame, Scene
 from groundmill.release.audit.findings import Audit
@@ -12,7 +12,7 @@ from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.near_identical import Likeness, NearIdenticalCap
 from groundmill.release.select.splits import split_of
-from groundmill.release.select.validation_images import HeldOutPictures
+from groundmill.release.select.validation_images import HeldOutImages
 from groundmill.release.shards import Shard
 from groundmill.util.hashing import frame_id_of, sha256_bytes
 
@@ -26,7 +26,7 @@ class Sighting:
 
     where: str
     split: str
-    contents: tuple[str, ...]  # hashes of its episode and its pictures
+    contents: tuple[str, ...]  # hashes of its episode and its images
     likeness: Likeness
 
 
@@ -37,14 +37,14 @@ class RepeatCheck:
 
     def add(self, scene: Sighting) -> None:
         if any(self._split_of_content.setdefault(each, scene.split) != scene.split for each in scene.contents):
-            self._audit.record("split", scene.where, "it, or one of its pictures, is in both splits")
+            self._audit.record("split", scene.where, "it, or one of its images, is in both splits")
         elif not self._cap.admit(scene.likeness):
             self._audit.record("caps", scene.where, "too many scenes are nearly identical to it")
 
 
-class PictureCheck:
+class ImageCheck:
     def __init__(
-        self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, held_out: HeldOutPictures, audit: Audit
+        self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, held_out: HeldOutImages, audit: Audit
     ) -> None:
         self._recipe, self._benchmarks, self._held_out, self._audit = recipe, benchmarks, held_out, audit
         self._has_provenance = manifest.format_version > 1
@@ -72,20 +72,20 @@ class PictureCheck:
 
     def _frame_fault(self, frame: Frame, scene: Scene, split: str) -> tuple[str, str] | None:
         try:
-            picture = shared_picture(frame.image)
+            image = shared_image(frame.image)
         except OSError:
-            return "images", "its picture is missing or cannot be decoded"
-        phash = perceptual_hash(picture)
+            return "images", "its image is missing or cannot be decoded"
+        phash = perceptual_hash(image)
         if benchmark := self._benchmarks.match_frame(frame, phash):
             return "leaks", f"it is in the benchmark {benchmark}"
         if frame.frame_id != frame_id_of(scene.dataset, scene.episode, frame.camera, frame.frame_index, frame.image):
-            return "images", "its picture is not the one that was annotated"
-        if picture.size != frame.size:
-            return "images", "its picture is not the size that its labels assume"
+            return "images", "its image is not the one that was annotated"
+        if image.size != frame.size:
+            return "images", "its image is not the size that its labels assume"
         if scene.phashes and distances(phash, as_array(b"".join(scene.phashes))).min() > MAX_REHASH_DISTANCE:
             return "images", "its scene records another perceptual hash"
         if split == "train" and self._held_out.same_as(frame, phash):
-            return "split", "a copy of its picture is in the validation split"
+            return "split", "a copy of its image is in the validation split"
         return None
 
     def _scene_fault(self, scene: Scene) -> tuple[str, str] | None:

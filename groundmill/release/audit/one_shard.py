@@ -8,13 +8,13 @@ from groundmill import names
 from groundmill.errors import GroundmillError
 from groundmill.names import affordances
 from groundmill.release.audit.findings import Audit
-from groundmill.release.audit.images import PictureCheck, Sighting
+from groundmill.release.audit.images import ImageCheck, Sighting
 from groundmill.release.audit.mix import ShardMix
 from groundmill.release.audit.turns import check_turns
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.select.validation_images import HeldOutPictures
+from groundmill.release.select.validation_images import HeldOutImages
 from groundmill.release.shards import shard_from
 
 UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)
@@ -37,7 +37,7 @@ class ShardCheck:
     manifest: Manifest
     recipe: Recipe
     benchmarks: Benchmarks
-    held_out: HeldOutPictures
+    held_out: HeldOutImages
 
     def __call__(self, numbered_files: tuple[int, dict[str, bytes]]) -> Checked:
         (number, files), manifest = numbered_files, self.manifest
@@ -45,9 +45,7 @@ class ShardCheck:
         try:
             shard = shard_from(files)
             with names.using(manifest.lexicon), affordances.using(manifest.affordances):
-                sightings = list(
-                    PictureCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard)
-                )
+                sightings = list(ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard))
                 check_turns(shard, manifest, self.recipe, audit)
                 return Checked(number, audit, ShardMix.of(shard, self.recipe), sightings)
         except UNREADABLE as error:  # the file, or a mask in it

@@ -1,4 +1,4 @@
-"""A classifier that never sees the picture. What it can guess, a trained model would learn to guess."""
+"""A classifier that never sees the image. What it can guess, a trained model would learn to guess."""
 
 import heapq
 from collections import Counter

@@ -1,4 +1,4 @@
-"""Keeping benchmarks' pictures and episodes out of releases."""
+"""Keeping benchmarks' images and episodes out of releases."""
 
 from groundmill.release.exclusion.loading import hash_benchmark, load_benchmarks
 from groundmill.release.exclusion.matching import Benchmarks

@@ -1,4 +1,4 @@
-"""Finding pictures and their ids in any file, with no knowledge of the benchmark's layout."""
+"""Finding images and their ids in any file, with no knowledge of the benchmark's layout."""
 
 import base64
 import csv
@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from groundmill.errors import Unreadable, as_unreadable
 from groundmill.release.exclusion.findings import Findings, has_label_word
-from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, ids_in
+from groundmill.release.exclusion.ids import ANY_IMAGE_SUFFIXES, ids_in
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.parquet_file import ParquetFile
 from groundmill.sources.files.video import VIDEO_SUFFIXES
@@ -23,11 +23,11 @@ from groundmill.util.text_files import BadText, decode_text, is_too_deep, too_de
 
 TABLE_SUFFIXES = (".parquet", ".arrow", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-# These may hold pictures, which only a recording's reader can take out.
+# These may hold images, which only a recording's reader can take out.
 _CLOSED = re.compile(r"\.(h5|hdf5|npz|pkl|bag|mcap|db3|7z|rar|gz|zst|tfrecords?(-\d+-of-\d+)?)$")
-_PICTURE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}", re.DOTALL)
-_BASE64_PICTURE = re.compile(r"(?:data:image/\w+;base64,)?(?=/9j/|iVBORw0KGgo|UklGR)")
-_PICTURE_COLUMN = re.compile(r"image|img|photo|picture|file|url|sha|hash", re.IGNORECASE)
+_IMAGE_START = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|RIFF....WEBP|II\*\x00|MM\x00\*|BM....\x00{4}", re.DOTALL)
+_BASE64_IMAGE = re.compile(r"(?:data:image/\w+;base64,)?(?=/9j/|iVBORw0KGgo|UklGR)")
+_IMAGE_COLUMN = re.compile(r"image|img|photo|picture|file|url|sha|hash", re.IGNORECASE)
 _MAX_NAME_CHARACTERS = 2000
 _MAX_MEMBER_BYTES = 2**31
 _MAX_NESTING = 2
@@ -59,7 +59,7 @@ def _read(file: IO[bytes], name: str, found: Findings, nesting: int) -> None:
             _read_value(row, "", f"{name}, row {number}", found)
     elif lower.endswith(VIDEO_SUFFIXES) or _CLOSED.search(lower):
         raise Unreadable(f"{name} was not opened: unpack it, or add it by itself as a recording")
-    elif _PICTURE_START.match(start := file.read(16)) or lower.endswith(ANY_PICTURE_SUFFIXES):
+    elif _IMAGE_START.match(start := file.read(16)) or lower.endswith(ANY_IMAGE_SUFFIXES):
         found.add_encoded(start + file.read(), name)
 
 
@@ -101,7 +101,7 @@ def _rows(file: IO[bytes], lower_name: str) -> Iterator[object]:
 
 
 def _within_limit(file: IO[bytes]) -> bytes:
-    if file.seek(0, io.SEEK_END) > _MAX_MEMBER_BYTES:  # far more than other text, since a cell may be a picture
+    if file.seek(0, io.SEEK_END) > _MAX_MEMBER_BYTES:  # far more than other text, since a cell may be an image
         raise too_large("it", _MAX_MEMBER_BYTES)
     file.seek(0)
     return file.read()
@@ -109,7 +109,7 @@ def _within_limit(file: IO[bytes]) -> bytes:
 
 def _text_rows(text: str, lower_name: str) -> Iterator[object]:
     if lower_name.endswith((".csv", ".tsv")):
-        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # a cell may be a picture
+        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # a cell may be an image
         delimiter = max(",\t;", key=text.partition("\n")[0].count)
         rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter)
         yield {"image": rows.fieldnames}  # there may be no header
@@ -137,10 +137,10 @@ def _read_value(value: object, column: str, place: str, found: Findings) -> None
         for inner in (each for each in value if not isinstance(each, int | float)):
             _read_value(inner, column, place, found)
     elif isinstance(value, bytes):
-        if _PICTURE_START.match(value) or (value and re.search("image|img", column) and not has_label_word(column)):
+        if _IMAGE_START.match(value) or (value and re.search("image|img", column) and not has_label_word(column)):
             found.add_encoded(value, f"{place}, column {column}")
     elif isinstance(value, str):
-        if start := _BASE64_PICTURE.match(value):
+        if start := _BASE64_IMAGE.match(value):
             with _reporting(found, place):
                 found.add_encoded(base64.b64decode(value[start.end() :]), f"{place}, column {column}")
         elif not has_label_word(column):
@@ -148,7 +148,7 @@ def _read_value(value: object, column: str, place: str, found: Findings) -> None
 
 
 def _read_text(text: str, column: str, found: Findings) -> None:
-    is_media_name = text.lower().endswith((*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES))
-    if len(text) <= _MAX_NAME_CHARACTERS and (is_media_name or _PICTURE_COLUMN.search(column)):
+    is_media_name = text.lower().endswith((*ANY_IMAGE_SUFFIXES, *VIDEO_SUFFIXES))
+    if len(text) <= _MAX_NAME_CHARACTERS and (is_media_name or _IMAGE_COLUMN.search(column)):
         found.ids += ids_in(text)
         found.paths += [text] * is_media_name

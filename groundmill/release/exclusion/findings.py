@@ -31,18 +31,18 @@ class Findings:
     sha256s: list[str] = field(default_factory=list)
     ids: list[str] = field(default_factory=list)
     fingerprints: list[str] = field(default_factory=list)
-    paths: list[str] = field(default_factory=list)  # of pictures that a table names, or that an episode was read from
+    paths: list[str] = field(default_factory=list)  # of images that a table names, or that an episode was read from
     masks_and_blanks: int = 0
     unreadable: list[str] = field(default_factory=list)  # why, for each
 
-    def add_picture(self, picture: Image.Image, *other_views: Image.Image) -> bool:
-        """A blank one is left out: its hash is noise, or that of every other blank picture."""
-        views = [thumbnail(view) for view in (picture, *other_views)]
+    def add_image(self, image: Image.Image, *other_views: Image.Image) -> bool:
+        """A blank one is left out: its hash is noise, or that of every other blank image."""
+        views = [thumbnail(view) for view in (image, *other_views)]
         if np.ptp(np.asarray(views[0])) < _BLANK_SPREAD:
             self.masks_and_blanks += 1
             return False
         self.pictures.append([perceptual_hash(each).hex() for view in views for each in (view, ImageOps.mirror(view))])
-        self.windows += [each.hex() for view in (picture, *other_views) for each in window_hashes(view)]
+        self.windows += [each.hex() for view in (image, *other_views) for each in window_hashes(view)]
         return True
 
     def add_encoded(self, content: bytes, name: str) -> None:
@@ -50,7 +50,7 @@ class Findings:
             if has_label_word(name) and _looks_like_labels(open_image(content, name)):
                 self.masks_and_blanks += 1
                 return
-            if not self.add_picture(*_views(content, name)):
+            if not self.add_image(*_views(content, name)):
                 return
         except Unreadable as error:
             self.unreadable.append(str(error))

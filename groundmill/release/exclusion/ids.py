@@ -1,14 +1,14 @@
-"""Which file names belong to one picture in all the world. `00.jpg` and `image.jpg` do not."""
+"""Which file names belong to one image in all the world. `00.jpg` and `image.jpg` do not."""
 
 import re
 import unicodedata
 from collections.abc import Set
 from urllib.parse import unquote
 
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.util.hashing import sha256_bytes
 
-ANY_PICTURE_SUFFIXES = (*PICTURE_SUFFIXES, ".gif", ".jfif", ".ppm", ".avif", ".heic")
+ANY_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".jfif", ".ppm", ".avif", ".heic")
 
 _COCO = re.compile(r"(?:coco_[a-z]+\d{4}_)?0{6}(\d{6})")
 _RANDOM = re.compile(
@@ -23,9 +23,9 @@ _MIN_RUN, _RUN_DENSITY = 3, 0.9  # COCO itself uses little over half of its numb
 
 
 def name_id(path: str) -> str | None:
-    """The same whatever the folder, case, Unicode form and picture format."""
+    """The same whatever the folder, case, Unicode form and image format."""
     name = unicodedata.normalize("NFC", re.split(r"[/\\]", path.strip())[-1]).casefold()
-    if "." in name and not name.endswith(ANY_PICTURE_SUFFIXES):
+    if "." in name and not name.endswith(ANY_IMAGE_SUFFIXES):
         return None
     stem = name.rpartition(".")[0] or name
     if coco := _COCO.fullmatch(stem):
@@ -39,7 +39,7 @@ def ids_in(text: str) -> list[str]:
     """Of a file name, a checksum or a URL."""
     if not text.startswith(("http://", "https://")):
         return list(filter(None, [name_id(text)]))
-    # Molmo's downloader saves a picture under the hash of its URL.
+    # Molmo's downloader saves an image under the hash of its URL.
     url_hash = sha256_bytes(text.encode(errors="surrogatepass"))
     return list(filter(None, [url_hash, name_id(unquote(re.split("[?#]", text)[0]))]))
 

@@ -10,7 +10,7 @@ from functools import partial
 from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_file
 from groundmill.release.exclusion.findings import Cache, Findings, open_cache
-from groundmill.release.exclusion.ids import ANY_PICTURE_SUFFIXES, without_frame_numbers
+from groundmill.release.exclusion.ids import ANY_IMAGE_SUFFIXES, without_frame_numbers
 from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks
 from groundmill.release.exclusion.recordings import read_episode, read_video
 from groundmill.release.exclusion.scored_on import scored_benchmarks
@@ -48,7 +48,7 @@ def load_benchmarks(workspace: Workspace) -> Benchmarks:
                 raise BadInput(f"{_unreadable(found)}\nMend those files, or move them out of {benchmark.path}.")
             # A question file may well be of words alone.
             if section == "benchmarks" and not (found.hashes.pictures or found.hashes.ids or found.episodes):
-                raise BadInput(f"{benchmark.path} holds no picture, and no id of one.")
+                raise BadInput(f"{benchmark.path} holds no image, and no id of one.")
         except BadInput as error:
             raise BadInput(
                 f"Benchmark {benchmark.name} cannot be kept out of the release: {error} "
@@ -65,7 +65,7 @@ def hash_benchmark(settings: DatasetSettings) -> HashedBenchmark:
         log(f"Warning: no release is built until all of benchmark {settings.name} can be read. {_unreadable(found)}")
     if not found.hashes.pictures:
         left = "only ids are matched" if found.hashes.ids else "it keeps no copy out"
-        log(f"Warning: benchmark {settings.name} holds no picture, so {left}. Add its pictures too.")
+        log(f"Warning: benchmark {settings.name} holds no image, so {left}. Add its images too.")
     return found
 
 
@@ -88,11 +88,11 @@ def _hashed(settings: DatasetSettings) -> HashedBenchmark:
             paths = [] if is_narrowed else _beside_recordings(source, recorded)
         else:
             recorded = []
-            stills = _picture_paths(source, episodes) if source and (is_narrowed or files.chosen) else []
+            stills = _image_paths(source, episodes) if source and (is_narrowed or files.chosen) else []
             paths = stills if is_narrowed else [*files.find(), *stills]
         by_path = _read_files(files, paths, cache)
         if files.chosen in by_path:
-            named = _named_pictures(files, by_path[files.chosen].paths)
+            named = _named_images(files, by_path[files.chosen].paths)
             by_path |= _read_files(files, (path for path in named if path not in by_path), cache)
     hashes = _combine(settings, files, recorded, by_path)
     parts = [*recorded, *by_path.values()]
@@ -137,31 +137,31 @@ def _read_files(files: DatasetFiles, paths: Iterable[str], cache: Cache) -> dict
 
 
 def _beside_recordings(source: RecordingSource, recorded: Sequence[Findings]) -> list[str]:
-    """The files that may hold pictures which the reader did not give."""
+    """The files that may hold images which the reader did not give."""
     files, covered = source.reader.files, {path for part in recorded for path in part.paths}
     if source.format == "videos":
         return [path for path in files.find() if path not in covered]
     # A table of questions can be mistaken for a recording, of which a guessed layout reads only a part.
     tables = files.find(*TABLE_SUFFIXES, ".zip") if source.reader.drafted_settings else []
-    return [*tables, *(path for path in files.find(*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES) if path not in covered)]
+    return [*tables, *(path for path in files.find(*ANY_IMAGE_SUFFIXES, *VIDEO_SUFFIXES) if path not in covered)]
 
 
-def _picture_paths(source: RecordingSource, episodes: Sequence[str]) -> list[str]:
+def _image_paths(source: RecordingSource, episodes: Sequence[str]) -> list[str]:
     paths = []
     for episode in episodes:
-        with suppress(Unreadable), as_unreadable():  # a row whose picture is absent counts by its id
+        with suppress(Unreadable), as_unreadable():  # a row whose image is absent counts by its id
             raw = source.reader.read(episode)
             frames = range(len(raw.timestamps_s))
             paths += [source.picture_path(episode, camera, index) for camera in raw.cameras for index in frames]
     return paths
 
 
-def _named_pictures(files: DatasetFiles, names: Sequence[str]) -> list[str]:
-    """Where the user gave one table, the pictures and videos near it that it names."""
+def _named_images(files: DatasetFiles, names: Sequence[str]) -> list[str]:
+    """Where the user gave one table, the images and videos near it that it names."""
     wanted = {re.sub(r"^(\.*/)+", "", unicodedata.normalize("NFC", name).replace("\\", "/")) for name in names}
-    # A path from its author's machine ends like the picture's own, and a bare name is how the picture's own ends.
+    # A path from its author's machine ends like the image's own, and a bare name is how the image's own ends.
     tails = {tail for name in wanted for tail in _tails(name)}
-    near = files.find(*ANY_PICTURE_SUFFIXES, *VIDEO_SUFFIXES, beside_chosen=True) if wanted else []
+    near = files.find(*ANY_IMAGE_SUFFIXES, *VIDEO_SUFFIXES, beside_chosen=True) if wanted else []
     return [path for path in near if path in tails or not wanted.isdisjoint(_tails(path))]
 
 
@@ -174,15 +174,15 @@ def _combine(
     settings: DatasetSettings, files: DatasetFiles, recorded: Sequence[Findings], by_path: dict[str, Findings]
 ) -> BenchmarkHashes:
     parts = [*recorded, *by_path.values()]
-    frames = [picture[0] for part in recorded for picture in part.pictures]
+    frames = [image[0] for part in recorded for image in part.pictures]
     counted = set(frames)
-    others = sum(picture[0] not in counted for part in by_path.values() for picture in part.pictures)
-    with_pictures = {path for path, part in by_path.items() if part.pictures}
-    with_pictures |= {path for part in recorded if part.pictures for path in part.paths}
-    hashes = {each for part in parts for picture in part.pictures for each in picture}
+    others = sum(image[0] not in counted for part in by_path.values() for image in part.pictures)
+    with_images = {path for path, part in by_path.items() if part.pictures}
+    with_images |= {path for part in recorded if part.pictures for path in part.paths}
+    hashes = {each for part in parts for image in part.pictures for each in image}
     return BenchmarkHashes(
         name=settings.name,
-        known_as=recognise(settings.name, settings.path, files.find(), with_pictures),
+        known_as=recognise(settings.name, settings.path, files.find(), with_images),
         pictures=len(frames) + others,
         unreadable=sum(len(part.unreadable) for part in parts),
         perceptual_hashes=bytes.fromhex("".join(sorted(hashes))),

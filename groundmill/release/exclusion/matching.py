@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow.parquet as pq
 
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import HASH_BYTES, HashIndex, as_array
 from groundmill.lake.arrow import from_table, to_table
 from groundmill.records.labels import Frame
@@ -26,11 +26,11 @@ class BenchmarkHashes:
     """What a release stores of a benchmark. Nothing in it depends on where the benchmark lies."""
 
     name: str
-    known_as: tuple[str, ...]  # the well-known benchmarks that it supplied pictures of
+    known_as: tuple[str, ...]  # the well-known benchmarks that it supplied images of
     pictures: int
     unreadable: int
     perceptual_hashes: bytes  # joined; of every orientation
-    sha256s: tuple[str, ...]  # of its pictures' files
+    sha256s: tuple[str, ...]  # of its images' files
     ids: tuple[str, ...]  # distinctive file names, and checksums that its rows give
     fingerprints: tuple[str, ...]  # of its episodes
     window_hashes: bytes = b""  # joined pairs
@@ -53,7 +53,7 @@ class Benchmarks:
         self._windows = WindowIndex(joined) if joined else None
 
     def match_frame(self, frame: Frame, phash: bytes) -> str | None:
-        """The name of a benchmark that holds this picture."""
+        """The name of a benchmark that holds this image."""
         if not self._hashed:
             return None
         # Later frames' files are numbered, sometimes with twelve digits as COCO's are.
@@ -62,7 +62,7 @@ class Benchmarks:
             return name
         if self._index and (row := self._index.nearest(phash)) is not None:
             return self._hashed[np.searchsorted(self._ends, row, side="right")].name
-        if self._windows and frame.image and (row := self._windows.match(shared_picture(frame.image))) is not None:
+        if self._windows and frame.image and (row := self._windows.match(shared_image(frame.image))) is not None:
             return self._hashed[np.searchsorted(self._window_ends, row, side="right")].name
         return None
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from groundmill.errors import Unreadable, as_unreadable
-from groundmill.records.recording import Pictures
+from groundmill.records.recording import Images
 from groundmill.release.exclusion.findings import Findings
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.video import VideoStretch
@@ -26,7 +26,7 @@ def read_episode(source: RecordingSource, episode: str) -> Findings:
                 _add_frames(partial(source.pictures, episode, camera), frames, f"episode {episode}: ", found)
             # A partial download lacks a camera for good, and its episode is known by the others.
             found.unreadable += [] if found.pictures else missing
-            # Episodes with no picture can have equal rows, and so one fingerprint.
+            # Episodes with no image can have equal rows, and so one fingerprint.
             found.fingerprints += [source.fingerprint(episode)] if found.pictures else []
     except Unreadable as error:
         found.unreadable.append(f"episode {episode}: {error}")
@@ -45,15 +45,15 @@ def read_video(files: DatasetFiles, path: str) -> Findings:
     return found
 
 
-def _add_frames(decode: Callable[[Sequence[int]], Pictures], frames: range, prefix: str, found: Findings) -> None:
+def _add_frames(decode: Callable[[Sequence[int]], Images], frames: range, prefix: str, found: Findings) -> None:
     for batch in (frames[start : start + _FRAMES_AT_ONCE] for start in frames[::_FRAMES_AT_ONCE]):
         try:
             with as_unreadable():
-                pictures = decode(list(batch))
+                images = decode(list(batch))
         except Unreadable as error:
-            pictures = dict.fromkeys(batch, error)
-        for picture in pictures.values():
-            if isinstance(picture, Unreadable):
-                found.unreadable.append(f"{prefix}{picture}")
+            images = dict.fromkeys(batch, error)
+        for image in images.values():
+            if isinstance(image, Unreadable):
+                found.unreadable.append(f"{prefix}{image}")
             else:
-                found.add_picture(picture)
+                found.add_image(image)

@@ -1,4 +1,4 @@
-"""Where the pictures lie of the benchmarks under `evaluation.benchmarks`, which trained models are scored on."""
+"""Where the images lie of the benchmarks under `evaluation.benchmarks`, which trained models are scored on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +18,7 @@ from groundmill.release.benchmark_names import (
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 
-_OWN_PICTURES = "images.parquet"  # of a benchmark that `hold-out` made
+_OWN_IMAGES = "images.parquet"  # of a benchmark that `hold-out` made
 
 
 def scored_benchmarks(workspace: Workspace) -> list[DatasetSettings]:
@@ -59,10 +59,10 @@ def _locations(workspace: Workspace) -> Iterator[tuple[str, str]]:
         if name in PUBLIC:
             yield name, public_location(name, data and workspace.resolve_model(data))
         elif name == ROBOT_GROUNDING:
-            made_here = Storage.of(workspace).download("benchmarks").glob(f"[!.]*/{_OWN_PICTURES}")
+            made_here = Storage.of(workspace).download("benchmarks").glob(f"[!.]*/{_OWN_IMAGES}")
             by_name = {path.parent.name: path for path in sorted(made_here)}
             if data:
-                by_name = {name: by_name.get(data) or Path(workspace.resolve(data), _OWN_PICTURES)}
+                by_name = {name: by_name.get(data) or Path(workspace.resolve(data), _OWN_IMAGES)}
             yield from ((own_name, str(path)) for own_name, path in by_name.items())
         elif name in (HELD_OUT, ALL_SEVEN):
             continue

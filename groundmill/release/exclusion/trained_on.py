@@ -1,4 +1,4 @@
-"""Whether a published release trains on a benchmark's pictures, as one that was built before it was listed may."""
+"""Whether a published release trains on a benchmark's images, as one that was built before it was listed may."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from groundmill.errors import BadInput
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import perceptual_hash
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
@@ -17,7 +17,7 @@ from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.manifest import read_manifest
-from groundmill.release.select.validation_images import HeldOutPictures, validation_pictures
+from groundmill.release.select.validation_images import HeldOutImages, validation_images
 from groundmill.release.shards import read_shard, shard_numbers
 from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import progress_bar
@@ -33,7 +33,7 @@ def releases_at_hand(workspace: Workspace, titles: Iterable[str]) -> dict[str, P
 
 
 def benchmarks_trained_on(workspace: Workspace, release_folders: Iterable[Path]) -> list[str]:
-    """A sentence for each release and each of the workspace's benchmarks whose pictures it trains on."""
+    """A sentence for each release and each of the workspace's benchmarks whose images it trains on."""
     if not (release_folders := list(release_folders)):
         return []
     listed, held_out_of = load_benchmarks(workspace), scored_release(workspace)
@@ -42,7 +42,7 @@ def benchmarks_trained_on(workspace: Workspace, release_folders: Iterable[Path])
         manifest = read_manifest(folder)
         by_benchmark = _seen(folder, manifest.version, listed, held_out_of)
         sentences += [
-            f"Release {manifest.name}@{manifest.version} trains on {by_benchmark.count(name):,} of the pictures "
+            f"Release {manifest.name}@{manifest.version} trains on {by_benchmark.count(name):,} of the images "
             f"of the benchmark {name}."
             for name in sorted(set(by_benchmark))
         ]
@@ -50,7 +50,7 @@ def benchmarks_trained_on(workspace: Workspace, release_folders: Iterable[Path])
 
 
 def _seen(folder: Path, version: str, listed: Benchmarks, held_out_of: Path | None) -> list[str]:
-    """A benchmark's name for each training picture that is one's. What the release's audit checked is passed over."""
+    """A benchmark's name for each training image that is one's. What the release's audit checked is passed over."""
     unchecked = listed.without(Benchmarks.read(folder))
     if (held_out_version := held_out_of and read_manifest(held_out_of).version) == version:
         held_out_of = None
@@ -58,9 +58,9 @@ def _seen(folder: Path, version: str, listed: Benchmarks, held_out_of: Path | No
         return []
 
     def search() -> Findings:
-        held_out, names = HeldOutPictures(validation_pictures(held_out_of) if held_out_of else ()), []
+        held_out, names = HeldOutImages(validation_images(held_out_of) if held_out_of else ()), []
         for scene, frame in _training_frames(folder):
-            phash = perceptual_hash(shared_picture(frame.image))
+            phash = perceptual_hash(shared_image(frame.image))
             name = unchecked.match_episode("", scene.episode, scene.fingerprint) or unchecked.match_frame(frame, phash)
             if name or held_out.same_as(frame, phash):
                 names.append(name or HELD_OUT)

@@ -17,19 +17,19 @@ _OTHER_NAMES = {"PointArena": ["pointbench"]}
 _SAYS_NOTHING = re.compile(r"(selected_)?images?|data|test|val(idation)?|snapshots|[\da-f]{40}|.*\.[a-z]+")
 
 
-def recognise(name: str, location: str, paths: Sequence[str], with_pictures: Collection[str]) -> tuple[str, ...]:
-    """Those that supplied pictures. `paths` are the benchmark's files, of which `with_pictures` gave some."""
-    if not with_pictures:
+def recognise(name: str, location: str, paths: Sequence[str], with_images: Collection[str]) -> tuple[str, ...]:
+    """Those that supplied images. `paths` are the benchmark's files, of which `with_pictures` gave some."""
+    if not with_images:
         return ()
     # Folders further up say whose project this is, and not what the data is.
     own_folder = next((part for part in location.lower().split("/")[::-1] if not _SAYS_NOTHING.fullmatch(part)), "")
-    tops = {path.partition("/")[0] for path in with_pictures}
+    tops = {path.partition("/")[0] for path in with_images}
     said = [_plain(each) for each in (name, own_folder, *tops)]
     return tuple(
         known
         for known, marker in WELL_KNOWN.items()
         if any(spelling in each for each in said for spelling in (_plain(known), *_OTHER_NAMES.get(known, ())))
-        or (marker and any(each.startswith(top) for top in _folders_with(marker, paths) for each in with_pictures))
+        or (marker and any(each.startswith(top) for top in _folders_with(marker, paths) for each in with_images))
     )
 
 

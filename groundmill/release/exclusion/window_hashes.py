@@ -1,6 +1,6 @@
-"""Finding cropped, padded, mirrored and turned copies of a picture, from hashes alone.
+"""Finding cropped, padded, mirrored and turned copies of an image, from hashes alone.
 
-A window's hash is the signs of its 16 x 16 lowest DCT coefficients. A benchmark's picture is known by two: that of its
+A window's hash is the signs of its 16 x 16 lowest DCT coefficients. A benchmark's image is known by two: that of its
 core, the middle part that every allowed crop keeps, and that of the whole. A copy is searched for the core.
 """
 
@@ -24,7 +24,7 @@ _FIRST_INSETS = (0.025, 0.0725, _MARGIN)
 _STEPS = (0.016, 0.012, 0.008, 0.006, 0.004, 0.003, 0.002)
 _STEADY_BITS = 32
 _LONGLIST, _SHORTLIST, _ALIGNED = 2048, 64, 3  # the rows that each step of a search keeps
-_MAX_UNALIGNED_DISTANCE = 84  # unrelated pictures are over 90 bits away in their best first window
+_MAX_UNALIGNED_DISTANCE = 84  # unrelated images are over 90 bits away in their best first window
 _REPEAT_DISTANCE = 6  # of a pair's 512 bits
 _UNCROPPED = 0.008  # the most that a side may seem to have lost
 
@@ -33,12 +33,12 @@ Hashes = NDArray[np.uint64]
 Span = tuple[float, float]  # what a window leaves out before and after it on one axis, as shares
 
 
-def window_hashes(picture: Image.Image) -> list[bytes]:
+def window_hashes(image: Image.Image) -> list[bytes]:
     """Pairs of core and whole. Releases store these, so they must never change. A blank core's signs are noise."""
     inset = round(_MARGIN * _VIEW_PX)
     return [
         b"".join(_hashes(view, [span], [span]).tobytes() for span in ((_MARGIN, _MARGIN), (0.0, 0.0)))
-        for view in _views(picture)
+        for view in _views(image)
         if np.ptp(view[inset:-inset, inset:-inset]) >= _BLANK_SPREAD
     ]
 
@@ -64,14 +64,14 @@ class WindowIndex:
         self._cores, self._wholes = hashes[0::2], hashes[1::2]
         self._coarse = _coarse(self._cores)
 
-    def match(self, picture: Image.Image) -> int | None:
-        """The row of a pair whose picture this is a copy of."""
-        bits, row = self.nearest(picture)
+    def match(self, image: Image.Image) -> int | None:
+        """The row of a pair whose image this is a copy of."""
+        bits, row = self.nearest(image)
         return row if bits <= MAX_WINDOW_DISTANCE else None
 
-    def nearest(self, picture: Image.Image) -> tuple[int, int]:
+    def nearest(self, image: Image.Image) -> tuple[int, int]:
         """The least distance that the search reaches, and its row."""
-        bits, row = min(self._nearest_to(view) for view in _views(picture))
+        bits, row = min(self._nearest_to(view) for view in _views(image))
         return bits, row % self._count
 
     def _nearest_to(self, view: View) -> tuple[int, int]:
@@ -154,9 +154,9 @@ def _coarse(hashes: Hashes) -> Hashes:
     return np.ascontiguousarray(rows[:, :_COARSE_FREQUENCIES, 0]).view(np.uint64).ravel()
 
 
-def _views(picture: Image.Image) -> list[View]:
+def _views(image: Image.Image) -> list[View]:
     """The whole, and what lies inside any padding. A plain background looks like padding, in a copy as well."""
-    whole = _resized(np.asarray(picture.convert("L")), _PADDING_SEARCH_PX)
+    whole = _resized(np.asarray(image.convert("L")), _PADDING_SEARCH_PX)
     top, bottom, left, right = (_padding_px(each) for each in (whole, whole[::-1], whole.T, whole.T[::-1]))
     inside = whole[top : _PADDING_SEARCH_PX - bottom, left : _PADDING_SEARCH_PX - right]
     is_padded = inside.shape != whole.shape and min(inside.shape) >= _VIEW_PX // 2

@@ -1,4 +1,4 @@
-"""What every format is written from: one shard's samples of one split, with their pictures and evidence."""
+"""What every format is written from: one shard's samples of one split, with their images and evidence."""
 
 import json
 import re
@@ -47,7 +47,7 @@ def batches_of(shard: Shard, number: int) -> Iterator[Batch]:
             if not re.fullmatch(r"[\w-]+", name):
                 raise GroundmillError(f"The release is damaged: {name!r} is not a split or a frame id.")
         if missing := shown.keys() - stored.keys():
-            raise GroundmillError(f"The release is damaged: frame {min(missing)} has no picture.")
+            raise GroundmillError(f"The release is damaged: frame {min(missing)} has no image.")
         yield Batch(split, f"{number:05d}", samples, {frame_id: stored[frame_id] for frame_id in shown}, shard.scenes)
 
 

@@ -72,7 +72,7 @@ _TRL_SCHEMA = pa.schema(
 class Trl(Exporter):
     """An image folder, whose `file_names` column `datasets` turns into `images`.
 
-    Pictures inside the Parquet would be repeated for each sample, and paths inside it would break when it is moved.
+    Images inside the Parquet would be repeated for each sample, and paths inside it would break when it is moved.
     """
 
     def __init__(self, draft: Path, out: Path, manifest: Manifest) -> None:

@@ -85,7 +85,7 @@ class Asker:
 
     def _about(self, stored: Scene, place: int) -> dict[str, list[Any]]:
         scene = with_measurements(stored)
-        # Without its pictures, as the audit will see it.
+        # Without its images, as the audit will see it.
         scene = replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames))
         questions = list(questions_about(scene, self.recipe, self.name_counts, self.families))
         turns = [each for each in questions if isinstance(each, Turn)]

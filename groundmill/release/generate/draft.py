@@ -1,4 +1,4 @@
-"""From the lake to a release's shards: ask about every scene, select, and fetch the pictures that are needed.
+"""From the lake to a release's shards: ask about every scene, select, and fetch the images that are needed.
 
 This process handles Arrow tables only, and never more than a part of the release at a time.
 """
@@ -82,7 +82,7 @@ class Drafting:
             Selection(ds.dataset(standings_path), self._asker.recipe) as selection,
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
-            self._fetch_pictures(selection.episodes())
+            self._fetch_images(selection.episodes())
             parts = (self._chosen_in(part, capped[part], selection, unasked_file) for part in self._parts)
             with progress_bar("write", answers := selection.answers(), "answer") as bar:
                 for shard in cut_into_shards(parts):
@@ -124,7 +124,7 @@ class Drafting:
                 file.write_table(_without(self._sorters["standings"].take(part), capped[part]))
         return capped
 
-    def _fetch_pictures(self, places: Sequence[int]) -> None:
+    def _fetch_images(self, places: Sequence[int]) -> None:
         with progress_bar("pictures", len(places), "episode") as bar:
             for episodes in self._batches(places):
                 rows = self._results.rows(list(episodes.values()), "frames", images=True)

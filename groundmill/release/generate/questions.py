@@ -76,7 +76,7 @@ def questions_about(
 
 
 def _views_of(scene: Scene, seed: int) -> list[View]:
-    """Each frame alone, some pairs where objects are matched across cameras, and each conversation's pictures."""
+    """Each frame alone, some pairs where objects are matched across cameras, and each conversation's images."""
     by_id, rng = {frame.frame_id: frame for frame in scene.frames}, random.Random(digest(seed, scene.scene_id))
     shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in by_id]
     for frame_id in by_id if scene.tracks else ():

@@ -74,7 +74,7 @@ def _front_matter(manifest: Manifest) -> str:
     digits = len(str(manifest.counts.samples))
     content = {
         "pretty_name": markdown.one_line(f"groundmill {manifest.name}"),
-        "license": "other" if stated else "unknown",  # each picture keeps its source's
+        "license": "other" if stated else "unknown",  # each image keeps its source's
         "language": ["en"],
         "task_categories": ["image-text-to-text", "visual-question-answering"],
         "tags": ["groundmill", "grounding", "pointing"],

@@ -37,9 +37,9 @@ class Figure:
     source: str
 
 
-def _figure(picture: Image.Image, description: str, scene: Scene, frame: Frame) -> Figure:
+def _figure(image: Image.Image, description: str, scene: Scene, frame: Frame) -> Figure:
     source = f"{scene.dataset}, episode {scene.episode}, {frame.camera}, frame {frame.frame_index} ({frame.reason})"
-    return Figure(data_url(picture), description, source)
+    return Figure(data_url(image), description, source)
 
 
 class Gallery:
@@ -102,7 +102,7 @@ def _label_figures(scenes: Sequence[Scene], limit: int) -> Iterator[Figure]:
             objects = [each for each in scene.objects if each.frame_id == frame.frame_id]
             kept = ", ".join(each.label for each in objects if each.kept and each.label) or "nothing"
             description = f"Kept: {kept}. Instruction: {frame.instruction or 'none'}"
-            yield _figure(draw_labels(frame.picture(), objects), description, scene, frame)
+            yield _figure(draw_labels(frame.decode_image(), objects), description, scene, frame)
 
 
 def write_release_report(path: Path, manifest: Manifest, gallery: Gallery, scenes: Sequence[Scene]) -> None:

@@ -22,7 +22,7 @@ def pairing_key(turn: Turn) -> str | None:
         return None
     if query.ask not in TWO_SIDED_ASKS:
         return None
-    # A dataset's description belongs to one picture, and has no partner in another.
+    # A dataset's description belongs to one image, and has no partner in another.
     return turn.template if query.expression else f"{turn.template} {turn.query}"
 
 

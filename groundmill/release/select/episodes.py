@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import perceptual_hash
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
@@ -11,7 +11,7 @@ from groundmill.records.labels import Scene
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.splits import split_of
-from groundmill.release.select.validation_images import HeldOutPicture, HeldOutPictures
+from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings, Settings
 from groundmill.util.hashing import sha256_bytes
 
@@ -24,7 +24,7 @@ class Admission:
         recipe: Recipe,
         settings: Settings,
         benchmarks: Benchmarks,
-        scored_on: Iterable[HeldOutPicture] = (),
+        scored_on: Iterable[HeldOutImage] = (),
     ) -> None:
         """`plan` is the whole workspace's: a held-out episode's copies stay out, whatever the recipe's datasets.
 
@@ -34,12 +34,12 @@ class Admission:
         self._datasets = {dataset.name: dataset for dataset in settings.datasets}
         held_out = [planned for planned in plan if self._is_held_out(planned) and results.is_finished(planned)]
         self._held_out_content = {planned.fingerprint for planned in held_out}
-        pictures = list(scored_on)
+        images = list(scored_on)
         for labels in results.read(sorted(held_out, key=results.stored_at), ["frames"], images=True):
             for frame in labels.frames:
                 self._held_out_content.add(sha256_bytes(frame.image))
-                pictures.append(HeldOutPicture.of(labels.dataset, labels.episode, frame.frame_index, frame.image))
-        self._held_out_pictures = HeldOutPictures(pictures)
+                images.append(HeldOutImage.of(labels.dataset, labels.episode, frame.frame_index, frame.image))
+        self._held_out_images = HeldOutImages(images)
 
     def with_provenance(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> list[Scene]:
         """The other methods take these."""
@@ -50,7 +50,7 @@ class Admission:
                 scene,
                 task=planned.instruction or "",
                 fingerprint=planned.fingerprint or "",
-                phashes=tuple(perceptual_hash(shared_picture(frame.image)) for frame in scene.frames),
+                phashes=tuple(perceptual_hash(shared_image(frame.image)) for frame in scene.frames),
                 domain=domain,
                 licences=tuple(
                     sorted({each for each in (dataset.licence, *(f.licence for f in scene.frames)) if each})
@@ -74,14 +74,12 @@ class Admission:
         if self._is_held_out(planned):
             return None
         content = {planned.fingerprint, *(sha256_bytes(frame.image) for scene in scenes for frame in scene.frames)}
-        is_copy = content & self._held_out_content or self._held_out_pictures.has_original_of(scenes)
+        is_copy = content & self._held_out_content or self._held_out_images.has_original_of(scenes)
         return "copy_of_held_out" if is_copy else None
 
     def why_scene_left_out(self, planned: PlannedEpisode, scene: Scene) -> str | None:
-        """Of an admitted episode. Where a scene is reset exactly, one shared picture must not cost every episode."""
-        return (
-            "copy_of_held_out" if not self._is_held_out(planned) and self._held_out_pictures.shown_in(scene) else None
-        )
+        """Of an admitted episode. Where a scene is reset exactly, one shared image must not cost every episode."""
+        return "copy_of_held_out" if not self._is_held_out(planned) and self._held_out_images.shown_in(scene) else None
 
     def _is_held_out(self, planned: PlannedEpisode) -> bool:
         return split_of(planned.dataset, planned.episode, planned.instruction or "", self._recipe) == "validation"

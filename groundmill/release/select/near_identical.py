@@ -21,7 +21,7 @@ class Likeness:
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
-        # Another task or conversation makes other questions of the same picture.
+        # Another task or conversation makes other questions of the same image.
         content = digest(
             sorted(each.label or "" for each in scene.objects if each.kept),
             [frame.instruction for frame in scene.frames],

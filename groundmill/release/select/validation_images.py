@@ -1,4 +1,4 @@
-"""The validation split's pictures, and knowing them again when they were resized or re-encoded."""
+"""The validation split's images, and knowing them again when they were resized or re-encoded."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import HashIndex, as_array, perceptual_hash, thumbnail
 from groundmill.records.labels import Frame, Scene
 from groundmill.release.shards import shard_numbers
@@ -23,7 +23,7 @@ _INSTANTS_IN_ONE_DATASET, _INSTANTS_ACROSS_DATASETS = 3, 2
 
 
 @dataclass(frozen=True, slots=True)
-class HeldOutPicture:
+class HeldOutImage:
     dataset: str
     episode: str
     frame_index: int
@@ -32,29 +32,29 @@ class HeldOutPicture:
 
     @classmethod
     def of(cls, dataset: str, episode: str, frame_index: int, image: bytes) -> Self:
-        return cls(dataset, episode, frame_index, perceptual_hash(shared_picture(image)), _small(image))
+        return cls(dataset, episode, frame_index, perceptual_hash(shared_image(image)), _small(image))
 
 
-class HeldOutPictures:
-    def __init__(self, pictures: Iterable[HeldOutPicture] = ()) -> None:
-        self._pictures = [each for each in pictures if max(each.small) - min(each.small) >= _BLANK_SPREAD]
+class HeldOutImages:
+    def __init__(self, images: Iterable[HeldOutImage] = ()) -> None:
+        self._images = [each for each in images if max(each.small) - min(each.small) >= _BLANK_SPREAD]
         self._instants: dict[tuple[str, str], set[int]] = defaultdict(set)
-        for each in self._pictures:
+        for each in self._images:
             self._instants[each.dataset, each.episode].add(each.frame_index)
-        joined = b"".join(each.phash for each in self._pictures)
+        joined = b"".join(each.phash for each in self._images)
         self._index = HashIndex(as_array(joined)) if joined else None
-        self._smalls = _levels(b"".join(each.small for each in self._pictures), np.uint8)
+        self._smalls = _levels(b"".join(each.small for each in self._images), np.uint8)
 
-    def same_as(self, frame: Frame, phash: bytes) -> list[HeldOutPicture]:
+    def same_as(self, frame: Frame, phash: bytes) -> list[HeldOutImage]:
         if self._index is None or not len(rows := self._index.within(phash)):
             return []
         own, theirs = _levels(_small(frame.image), np.float32), self._smalls[rows].astype(np.float32)
         own, theirs = own - own.mean(), theirs - theirs.mean(axis=1, keepdims=True)
         # Video is often decoded in the wrong range, which changes its contrast by a sixth.
         gain = np.clip(own.std() / theirs.std(axis=1, keepdims=True), 0.8, 1.25)
-        return [self._pictures[row] for row in rows[np.abs(gain * theirs - own).max(axis=1) <= _MAX_DIFFERENCE]]
+        return [self._images[row] for row in rows[np.abs(gain * theirs - own).max(axis=1) <= _MAX_DIFFERENCE]]
 
-    def shown_in(self, scene: Scene) -> list[HeldOutPicture]:
+    def shown_in(self, scene: Scene) -> list[HeldOutImage]:
         return [each for pair in zip(scene.frames, scene.phashes, strict=True) for each in self.same_as(*pair)]
 
     def has_original_of(self, scenes: Sequence[Scene]) -> bool:
@@ -71,7 +71,7 @@ class HeldOutPictures:
         return False
 
 
-def validation_pictures(release_folder: Path) -> Iterator[HeldOutPicture]:
+def validation_images(release_folder: Path) -> Iterator[HeldOutImage]:
     """Reads only the parts of the image files that hold one."""
     for number in shard_numbers(release_folder):
         samples, scenes, images = (
@@ -90,11 +90,11 @@ def validation_pictures(release_folder: Path) -> Iterator[HeldOutPicture]:
             for group in range(file.num_row_groups):
                 if not wanted.isdisjoint(file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()):
                     rows = (row for row in file.read_row_group(group).to_pylist() if row["frame_id"] in wanted)
-                    yield from (HeldOutPicture.of(*owners[row["frame_id"]], row["image"]) for row in rows)
+                    yield from (HeldOutImage.of(*owners[row["frame_id"]], row["image"]) for row in rows)
 
 
 def _small(image: bytes) -> bytes:
-    return thumbnail(shared_picture(image)).reduce(2).tobytes()
+    return thumbnail(shared_image(image)).reduce(2).tobytes()
 
 
 def _levels(joined_smalls: bytes, dtype: type) -> np.ndarray:

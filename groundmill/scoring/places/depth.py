@@ -15,7 +15,7 @@ from groundmill.scoring.places.regions import shrunk
 MIN_POINTS = 30
 MIN_SHARE_WITH_DEPTH = 0.6
 MAX_PLANES = 4
-MIN_PLANE_SHARE = 0.05  # of the picture
+MIN_PLANE_SHARE = 0.05  # of the image
 FIT_TOLERANCE_M = 0.006
 TOLERANCE_RANGE_M = (0.003, 0.010)
 
@@ -56,7 +56,7 @@ def points_of(frame: Frame) -> np.ndarray:
 
 
 def pixels_of(frame: Frame, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's index in the flattened picture, and whether it is in the picture at all."""
+    """Each point's index in the flattened image, and whether it is in the image at all."""
     assert frame.intrinsics
     fx, _, cx, _, fy, cy, *_ = frame.intrinsics
     depth_m = np.maximum(points_m[..., 2], 0.001)

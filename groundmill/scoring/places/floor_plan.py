@@ -44,7 +44,7 @@ class FloorPlan:
         self._free: dict[Footprint, Mask] = {}
         self._clear_by_layer = [self._bare.ravel()[self._pixel] & self._in_view]
 
-    def in_picture(self, cells: Mask) -> Mask:
+    def in_image(self, cells: Mask) -> Mask:
         """The bare pixels that show these cells."""
         return np.append(cells.ravel(), False)[self._cell] & self._bare
 
@@ -57,7 +57,7 @@ class FloorPlan:
     def _room_for(self, moved: Footprint) -> Mask:
         height_m = moved.height_m + MARGIN_M
         clear = self._clear_up_to(int(np.ceil(height_m / LAYER_M)))
-        # Something thin can slip between the layers and the cells, but not out of the picture.
+        # Something thin can slip between the layers and the cells, but not out of the image.
         clear = clear & ~self._holding(2 * self.support.plane.tolerance_m, height_m)
         away = moved.centre_m / max(float(np.linalg.norm(moved.centre_m)), 1e-6)
         needed_m = moved.half_widths_m + HIDDEN_SIDE_SHARE * moved.height_m * np.abs(away @ HEADINGS) + MARGIN_M
@@ -84,7 +84,7 @@ class FloorPlan:
         blocked = self._obstacles
         for each in apart_from:
             blocked = blocked & (self.distance_to_m(each) > OWN_RIM_M)
-        # In the picture a thing is also in the way of a line that passes behind it.
+        # In the image a thing is also in the way of a line that passes behind it.
         blocked = blocked | (np.append(blocked.ravel(), False)[self._cell.ravel()[self._pixel]] & self._in_view)
         shares = np.linspace(0, 1, 60)[:, None, None]
         along = self._cells_of(reference.centre_m * shares + self.xy_m[cells] * (1 - shares))

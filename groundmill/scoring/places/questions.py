@@ -14,7 +14,7 @@ from groundmill.scoring.places.floor_plan import FloorPlan, plan_of
 from groundmill.scoring.places.supports import Footprint, supports_of
 from groundmill.scoring.places.zones import Direction
 
-CLEARANCE_SHARE = 0.015  # of the picture's longer side: a crack between two things is not free space
+CLEARANCE_SHARE = 0.015  # of the image's longer side: a crack between two things is not free space
 CONTACT_SHADOW_PX = 8
 NOMINAL_RADIUS_M = 0.03  # of whatever free space is for
 MAX_HIDDEN_SHARE_OF_MOVED = 0.02
@@ -36,9 +36,9 @@ def free_space(view: View, direction: Direction, references: Sequence[SceneObjec
         cells = _next_to(plan, footprints, zones.on_support(plan, direction, footprints, NOMINAL_RADIUS_M))
         region = _pixels(plan, direction, references, cells) & _roomy(view.frame, surfaces)
     else:
-        if not all(regions.stands_in_picture(each, _with_shadows(surfaces[0])) for each in references):
+        if not all(regions.stands_in_image(each, _with_shadows(surfaces[0])) for each in references):
             return Unknown("not_on_surface")
-        region = zones.in_picture(view.frame, direction, references) & _roomy(view.frame, surfaces)
+        region = zones.in_image(view.frame, direction, references) & _roomy(view.frame, surfaces)
     return Truth(references=tuple(references), region=region) if region.any() else Unknown("no_room")
 
 
@@ -91,7 +91,7 @@ def _next_to(plan: FloorPlan, references: Sequence[Footprint], cells: Mask, *lif
 
 
 def _pixels(plan: FloorPlan, direction: Direction, references: Sequence[SceneObject], cells: Mask) -> Mask:
-    return plan.in_picture(cells) & zones.past_the_box(plan.support.frame, direction, references)
+    return plan.in_image(cells) & zones.past_the_box(plan.support.frame, direction, references)
 
 
 def _on_one_support(

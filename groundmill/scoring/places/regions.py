@@ -13,7 +13,7 @@ from groundmill.records import geometry
 from groundmill.records.labels import Frame, SceneObject
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
-MAX_PICTURE_SHARE = 0.15  # in a close-up, the plate under a thing passes for the table
+MAX_IMAGE_SHARE = 0.15  # in a close-up, the plate under a thing passes for the table
 BESIDE_TABLES = {"person", "chair", "bench", "couch"}
 MIN_SHARE_OF_FOOT_ON_SURFACE = 0.5
 
@@ -51,7 +51,7 @@ def occupied(frame: Frame, objects: Sequence[SceneObject], surface: Mask) -> Mas
 
 @functools.lru_cache(maxsize=32)
 def under_foot(each: SceneObject) -> Mask:
-    """A thin band below the lower part of an object's outline: the picture shows there what it stands on."""
+    """A thin band below the lower part of an object's outline: the image shows there what it stands on."""
     assert each.mask
     mask = masks.decode(each.mask)
     x1, y1, x2, y2 = each.box
@@ -64,11 +64,11 @@ def under_foot(each: SceneObject) -> Mask:
     return band[: len(mask)]
 
 
-def stands_in_picture(each: SceneObject, surface: Mask) -> bool:
+def stands_in_image(each: SceneObject, surface: Mask) -> bool:
     """Without depth. An apple on a plate has plate below it; a chair has table below it, but none beside it."""
     if surface_name(each) or head(each.label or "") in BESIDE_TABLES:
         return False
-    if each.mask is None or masks.area_px(each.mask) > MAX_PICTURE_SHARE * surface.size:
+    if each.mask is None or masks.area_px(each.mask) > MAX_IMAGE_SHARE * surface.size:
         return False
     band = under_foot(each)
     if band.sum() == 0 or surface[band].mean() < MIN_SHARE_OF_FOOT_ON_SURFACE:

@@ -29,7 +29,7 @@ class Footprint:
     centre_m: np.ndarray  # (2,)
     half_widths_m: np.ndarray  # from the centre to the further side, along each of HEADINGS
     height_m: float
-    hidden_share: float  # of its outline: behind something else, or at the picture's edge
+    hidden_share: float  # of its outline: behind something else, or at the image's edge
 
     @property
     def radius_m(self) -> float:
@@ -56,7 +56,7 @@ class Support:
 
     @property
     def faces_up(self) -> bool:
-        """To an upright camera that looks level or down, the normal of a wall never points up the picture."""
+        """To an upright camera that looks level or down, the normal of a wall never points up the image."""
         x, y, _ = self.plane.normal
         return bool(-y > np.cos(np.radians(MAX_PITCH_DEG)) and abs(x) < -y * np.tan(np.radians(MAX_ROLL_DEG)))
 
@@ -111,7 +111,7 @@ class Support:
         rows, columns = ndimage.find_objects(mask.astype(np.uint8))[0]
         window = np.s_[rows.start - pad : rows.stop + pad, columns.start - pad : columns.stop + pad]
         mask = ndimage.binary_fill_holes(mask[window])
-        # Beyond the picture's edge, all counts as something near and tall.
+        # Beyond the image's edge, all counts as something near and tall.
         depth_m = np.pad(depth.points_of(self.frame)[..., 2], pad)[window]
         height_m = np.pad(self.points_m[..., 2], pad, constant_values=1)[window]
         own_m = ndimage.minimum_filter(np.where(mask & (depth_m > 0), depth_m, np.inf), 2 * pad + 3)
@@ -132,7 +132,7 @@ def supports_of(frame: Frame, objects: tuple[SceneObject, ...]) -> list[Support]
         unclaimed &= ~planes[-1].level  # the plane of a sloping keyboard cuts through the desk
     if not planes:
         return []
-    # With the camera upside down a wall faces up the picture, but the table is still where most things stand.
+    # With the camera upside down a wall faces up the image, but the table is still where most things stand.
     main = max(planes, key=lambda each: (each.name is not None, each.num_standing))
     if not (main.faces_up or (main.name and -main.plane.normal[2] > np.sin(np.radians(MAX_PITCH_DEG)))):
         return []

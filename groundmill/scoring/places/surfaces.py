@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from groundmill.imaging import masks
-from groundmill.imaging.frame_encoding import shared_picture
+from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Frame, SceneObject, Surface
 from groundmill.scoring.places import depth, regions
@@ -17,14 +17,14 @@ from groundmill.scoring.places.supports import supports_of
 MAX_EDGE = 0.03  # for each pixel
 MAX_TINT_GAP = 0.16
 LIGHT_RANGE = (-0.5, 0.3)  # shadows are darker than the surface; napkins and plates are mostly lighter
-MIN_TABLE_SHARE = 0.04  # of the picture
+MIN_TABLE_SHARE = 0.04  # of the image
 MIN_RIM_SHARE = 0.55
 MIN_TINT_OF_A_LIGHT_TABLE = 0.2
 DARK = float(np.log(150))
 
 
 def find_surfaces(frame: Frame, objects: Sequence[SceneObject]) -> list[Surface]:
-    """Needs the frame's picture. With depth the planes decide, and without it the labels."""
+    """Needs the frame's image. With depth the planes decide, and without it the labels."""
     objects = tuple(each for each in objects if each.frame_id == frame.frame_id)
     found: list[tuple[str, Mask]] = []
     if depth.has_depth(frame):
@@ -42,8 +42,8 @@ def _is_large(frame: Frame, each: SceneObject) -> bool:
 
 def _colours(frame: Frame, blur_px: float) -> np.ndarray:
     """The offset keeps the noise of dark pixels from counting as colour."""
-    picture, side_px = np.asarray(shared_picture(frame.image), np.float32), 2 * int(2.5 * blur_px + 0.5) + 1
-    return np.log(cv2.GaussianBlur(picture, (side_px, side_px), blur_px, borderType=cv2.BORDER_REFLECT) + 40)
+    image, side_px = np.asarray(shared_image(frame.image), np.float32), 2 * int(2.5 * blur_px + 0.5) + 1
+    return np.log(cv2.GaussianBlur(image, (side_px, side_px), blur_px, borderType=cv2.BORDER_REFLECT) + 40)
 
 
 def _alike(colours: np.ndarray, own: np.ndarray, slack: float = 1.0) -> Mask:

@@ -1,4 +1,4 @@
-"""What "left of", "behind" and "between" cover: on a support where there is depth, else in the picture."""
+"""What "left of", "behind" and "between" cover: on a support where there is depth, else in the image."""
 
 import functools
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ CONE_DEG, REACH_M = 35, 0.10
 LOOSE_CONE_DEG, LOOSE_REACH_M = 45, 0.12
 MAX_GAP_BETWEEN_M = 0.35
 REACH_IN_SIZES = 1.25  # without depth; a size is the root of the reference's area
-MAX_REACH_SHARE = 0.2  # of the picture's longer side
+MAX_REACH_SHARE = 0.2  # of the image's longer side
 
 
 def on_support(
@@ -56,7 +56,7 @@ def past_the_box(frame: Frame, direction: Direction, references: Sequence[SceneO
     return np.broadcast_to(sides.get(direction, True), (frame.height, frame.width))
 
 
-def in_picture(frame: Frame, direction: Direction, references: Sequence[SceneObject]) -> Mask:
+def in_image(frame: Frame, direction: Direction, references: Sequence[SceneObject]) -> Mask:
     """Without depth: level with the reference's foot, or within its width, and near it."""
     x, y = _pixel_centres(frame)
     if direction == "between":

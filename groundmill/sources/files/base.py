@@ -137,7 +137,7 @@ class FolderFiles(DatasetFiles):
             yield from (name if prefix == "." else f"{prefix}/{name}" for name in names)
 
     def glob(self, pattern: str) -> list[str]:
-        """Asks the file system, which spares listing a million pictures to find one marker file."""
+        """Asks the file system, which spares listing a million images to find one marker file."""
         found = (path.relative_to(self.location) for path in Path(self.location).glob(pattern) if path.is_file())
         return natsorted(path.as_posix() for path in found if not any(map(_is_litter, path.parts)))
 

@@ -1,4 +1,4 @@
-"""Decoding a picture's file to upright 8-bit RGB."""
+"""Decoding an image's file to upright 8-bit RGB."""
 
 import io
 
@@ -8,9 +8,9 @@ from PIL import ExifTags, Image, ImageOps
 
 from groundmill.errors import Unreadable
 from groundmill.records.geometry import Size
-from groundmill.records.recording import MAX_PICTURE_PIXELS
+from groundmill.records.recording import MAX_IMAGE_PIXELS
 
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
 
 
@@ -23,7 +23,7 @@ def open_image(content: bytes, name: str) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise _too_large(name) from error
     except (OSError, SyntaxError, ValueError) as error:
-        raise Unreadable(f"{name} is damaged, or is not a picture") from error
+        raise Unreadable(f"{name} is damaged, or is not an image") from error
     return image
 
 
@@ -38,20 +38,20 @@ def decode_picture(content: bytes, name: str, declared_size: Size | None = None)
 
 
 def is_plain_rgb(content: bytes) -> bool:
-    """Whether every library would decode these bytes to the same upright picture, so that they can be stored as is."""
+    """Whether every library would decode these bytes to the same upright image, so that they can be stored as is."""
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
     untagged = image.getexif().get(ExifTags.Base.Orientation, 1) == 1
     return image.format in ("JPEG", "PNG") and image.mode == "RGB" and untagged and "transparency" not in image.info
 
 
-def picture_from_array(pixels: NDArray, name: str) -> Image.Image:
+def image_from_array(pixels: NDArray, name: str) -> Image.Image:
     """Takes grey, RGB or RGBA; channels first or last; 8-bit, 16-bit, or floats in 0..1 or 0..255."""
     if pixels.ndim == 3 and pixels.shape[0] in (1, 3, 4) and pixels.shape[2] not in (1, 3, 4):
         pixels = np.moveaxis(pixels, 0, 2)
     if pixels.ndim == 3 and pixels.shape[2] == 1:
         pixels = pixels[..., 0]
     if not pixels.size or pixels.ndim not in (2, 3) or pixels.shape[2:] not in ((), (3,), (4,)):
-        raise Unreadable(f"{name} has shape {pixels.shape}, which is not a picture")
+        raise Unreadable(f"{name} has shape {pixels.shape}, which is not an image")
     check_size((pixels.shape[1], pixels.shape[0]), name)
     if pixels.dtype.kind == "f":
         pixels = np.nan_to_num(pixels * (255 if np.nanmax(pixels) <= 1 else 1)).round()
@@ -61,17 +61,17 @@ def picture_from_array(pixels: NDArray, name: str) -> Image.Image:
 
 
 def check_size(size: Size, name: str) -> None:
-    if size[0] * size[1] > MAX_PICTURE_PIXELS:
+    if size[0] * size[1] > MAX_IMAGE_PIXELS:
         raise _too_large(name)
 
 
 def _too_large(name: str) -> Unreadable:
-    return Unreadable(f"{name} is over the limit of {MAX_PICTURE_PIXELS:,} pixels a picture")
+    return Unreadable(f"{name} is over the limit of {MAX_IMAGE_PIXELS:,} pixels an image")
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip 16-bit grey to white
-        return picture_from_array(np.asarray(image), "the picture")
+        return image_from_array(np.asarray(image), "the image")
     if image.has_transparency_data:  # on white, as a viewer shows it; hidden pixels can hold anything
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     picture = image.convert("RGB")

@@ -33,6 +33,6 @@ def open_files(location: str) -> DatasetFiles:
         raise BadInput(f"{location} does not exist.")
     if path.is_dir():
         return FolderFiles(path)
-    # COCO and its kin keep annotations/ beside the folders of pictures.
+    # COCO and its kin keep annotations/ beside the folders of images.
     folder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     return FolderFiles(folder, path.relative_to(folder).as_posix())

@@ -47,7 +47,7 @@ class ObjectStoreFiles(DatasetFiles):
         return {name: value for name, value in super().__getstate__().items() if name not in ("_store", "_downloads")}
 
     def _choose(self, file: PurePosixPath) -> None:
-        # COCO and its kin keep annotations/ beside the folders of pictures.
+        # COCO and its kin keep annotations/ beside the folders of images.
         beside = file.parent.name.lower() == "annotations" and len(file.parts) > 2
         folder = file.parent.parent if beside else file.parent
         self._root, self.chosen = str(folder), str(file.relative_to(folder))

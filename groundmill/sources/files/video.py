@@ -57,7 +57,7 @@ class VideoStretch:
         self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]
     ) -> dict[int, Image.Image | Unreadable]:
         """`timestamps_s` has an entry for every row of the episode."""
-        pictures: dict[int, Image.Image | Unreadable] = {}
+        images: dict[int, Image.Image | Unreadable] = {}
         frames = _frame_index(self, self.files.stat(self.name))
         with self._open() as container:
             counted = _lacks_display_times(container)
@@ -66,9 +66,9 @@ class VideoStretch:
             decoder = _CountingDecoder(container, frames) if counted else _Decoder(container, frames.seekable_pts)
             for index in sorted(set(frame_indices)):
                 pts = self._pts_of_row(index, timestamps_s, frames)
-                picture = None if pts is None else decoder.picture_at(pts)
-                pictures[index] = picture or Unreadable(f"{self.name} is cut short or damaged at frame {index}")
-        return pictures
+                image = None if pts is None else decoder.image_at(pts)
+                images[index] = image or Unreadable(f"{self.name} is cut short or damaged at frame {index}")
+        return images
 
     def _pts_of_row(self, row: int, timestamps_s: NDArray[np.float64], frames: "_FrameIndex") -> int | None:
         # Home-made exports log wall-clock times that drift from the video's, so a frame for each row wins over them.
@@ -138,14 +138,14 @@ def _lacks_display_times(container: Any) -> bool:
 
 def _upright(frame: Any) -> Image.Image:
     """Turned and mirrored as a player would: phones store the sensor's pixels and a display matrix."""
-    picture = Image.fromarray(frame.to_ndarray(format="rgb24"))  # `to_image` copies the pixels twice more
+    image = Image.fromarray(frame.to_ndarray(format="rgb24"))  # `to_image` copies the pixels twice more
     if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
-        return picture
+        return image
     (x_by_x, y_by_x), (x_by_y, y_by_y) = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2].tolist()
     if abs(y_by_x) > abs(x_by_x):
-        picture, x_by_x, y_by_y = picture.transpose(Image.Transpose.TRANSPOSE), x_by_y, y_by_x
-    picture = ImageOps.mirror(picture) if x_by_x < 0 else picture
-    return ImageOps.flip(picture) if y_by_y < 0 else picture
+        image, x_by_x, y_by_y = image.transpose(Image.Transpose.TRANSPOSE), x_by_y, y_by_x
+    image = ImageOps.mirror(image) if x_by_x < 0 else image
+    return ImageOps.flip(image) if y_by_y < 0 else image
 
 
 class _CountingDecoder:
@@ -154,7 +154,7 @@ class _CountingDecoder:
     def __init__(self, container: Any, frames: _FrameIndex) -> None:
         self._numbered = zip(frames.pts, container.decode(video=0), strict=False)
 
-    def picture_at(self, pts: int) -> Image.Image | None:
+    def image_at(self, pts: int) -> Image.Image | None:
         try:
             frame = next((frame for number, frame in self._numbered if number == pts), None)
         except av.FFmpegError:
@@ -171,7 +171,7 @@ class _Decoder:
         self._frames: Iterator[Any] = iter(())
         self._position: int | None = None
 
-    def picture_at(self, pts: int) -> Image.Image | None:
+    def image_at(self, pts: int) -> Image.Image | None:
         stream, seekable = self._container.streams.video[0], self._seekable_pts
         position, self._position = self._position, None
         try:

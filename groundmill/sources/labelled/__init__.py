@@ -1,1 +1,1 @@
-"""Readers of labelled pictures, one module for each format."""
+"""Readers of labelled images, one module for each format."""

@@ -58,14 +58,14 @@ class ApcDataset(LabelledReader):
             intrinsics = _matrix(text, "Color camera intrinsic matrix", 3)
             poses = {view: np.linalg.inv(_matrix(text, f"for {view}", 4)) for view in self._views[folder]}
         unusable = "the scene has two of one product, which share a mask" if len(set(names)) < len(names) else None
-        pictures = []
+        images = []
         for view, world_to_camera in poses.items():
             colour, depth, outlines = _paths(folder, view)
             values = stored_values(self.files, outlines)
             labels = [_label(values == value, str(value), unusable) for value in np.unique(values) if value]
             geometry = CameraGeometry(self._depth_m(depth), intrinsics, world_to_camera)
-            pictures.append(LabelledPicture(colour, labels, geometry=geometry, camera=view))
-        return LabelledExample(pictures)
+            images.append(LabelledPicture(colour, labels, geometry=geometry, camera=view))
+        return LabelledExample(images)
 
     def _depth_m(self, path: str) -> NDArray[np.float64] | None:
         if not self.files.exists(path):

@@ -1,4 +1,4 @@
-"""BOP scenes: RGB-D pictures of objects in known poses."""
+"""BOP scenes: RGB-D images of objects in known poses."""
 
 import functools
 import glob
@@ -16,8 +16,8 @@ from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES, open_image
-from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
+from groundmill.sources.labelled.label_images import image_named, stored_values
 from groundmill.util.hashing import digest
 
 _TABLES = _CAMERAS, _OBJECTS, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
@@ -43,7 +43,7 @@ class BopDataset(LabelledReader):
         return [episode for scene in self._scenes for episode in self._episodes_of(scene)]
 
     def is_present(self, episode: str) -> bool:
-        return picture_named(self.files, episode) is not None
+        return image_named(self.files, episode) is not None
 
     def signature(self, episode: str) -> str:
         scene, stem = _scene_and_stem(episode)
@@ -51,14 +51,14 @@ class BopDataset(LabelledReader):
         with suppress(Unreadable, TypeError):
             objects = self._entry(scene, _OBJECTS, stem) or ()
             stems += [_mask_stem(scene, stem, position) for position in range(len(objects))]
-        paths = [*(scene + table for table in _TABLES), *(picture_named(self.files, each) for each in stems)]
+        paths = [*(scene + table for table in _TABLES), *(image_named(self.files, each) for each in stems)]
         return digest([path and self.files.stat(path) for path in paths])
 
     def read(self, episode: str) -> LabelledExample:
         scene, stem = _scene_and_stem(episode)
         for table in _TABLES:
             self._table(scene + table)  # first, so that a damaged one is the reason given
-        if (path := picture_named(self.files, episode)) is None:
+        if (path := image_named(self.files, episode)) is None:
             return LabelledExample([LabelledPicture(f"{episode}.png")])
         labels = self._labels(scene, stem)
         # Only the objects annotated here: LINEMOD's scenes, for one, show others of the set without a label.
@@ -69,9 +69,9 @@ class BopDataset(LabelledReader):
         folder, stems = "rgb", {}
         for candidate in ("rgb", "gray"):
             paths = map(PurePosixPath, self.files.glob(f"{glob.escape(scene)}{candidate}/*"))
-            pictures = [path for path in paths if path.suffix.lower() in PICTURE_SUFFIXES and path.stem.isdecimal()]
-            if pictures:
-                folder, stems = candidate, {int(path.stem): path.stem for path in pictures}
+            images = [path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.stem.isdecimal()]
+            if images:
+                folder, stems = candidate, {int(path.stem): path.stem for path in images}
                 break
         for table in (_CAMERAS, _OBJECTS):
             try:
@@ -104,7 +104,7 @@ class BopDataset(LabelledReader):
 
     def _label(self, name: str, mask_stem: str, box_xywh: list[float] | None) -> Label:
         # mask/ is no substitute: it covers an object's hidden pixels too.
-        if path := picture_named(self.files, mask_stem):
+        if path := image_named(self.files, mask_stem):
             return Label(name, mask=masks.encode(np.asarray(open_image(self.files.read(path), path).convert("L")) > 0))
         if box_xywh is None:
             return Label(name, unusable=f"{mask_stem}.png is missing, and {_VISIBILITY} gives no box")
@@ -125,7 +125,7 @@ class BopDataset(LabelledReader):
                 world_to_camera[:3, 3] = np.array(camera["cam_t_w2c"], float).reshape(3) / 1000
             mm_per_unit = float(camera.get("depth_scale", 0))
         # Sets use both 1 and 0.1, so depth without its scale is unknown.
-        if mm_per_unit > 0 and (path := picture_named(self.files, f"{scene}depth/{stem}")):
+        if mm_per_unit > 0 and (path := image_named(self.files, f"{scene}depth/{stem}")):
             depth_m = stored_values(self.files, path) * (mm_per_unit / 1000)
         return CameraGeometry(depth_m, intrinsics, world_to_camera)
 
@@ -152,7 +152,7 @@ def _visible_xywh(info: dict[str, Any]) -> list[float] | None:
 
 @functools.lru_cache(maxsize=len(_TABLES))  # one scene's
 def _parsed_table(files: DatasetFiles, path: str, stat: tuple[int, int] | None) -> dict[int, Any] | str:
-    """Entries by picture number, or why there are none: a damaged file is not parsed again for each picture."""
+    """Entries by image number, or why there are none: a damaged file is not parsed again for each image."""
     try:
         return {int(number): entry for number, entry in (files.json(path) if stat else {}).items()}
     except (ValueError, AttributeError) as error:

@@ -7,7 +7,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
-from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
+from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
 from groundmill.sources.labelled.label_files import (
     candidates,
@@ -21,7 +21,7 @@ from groundmill.sources.labelled.label_files import (
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row
 
-# COCO's other files start just as its instances do, with the list of pictures.
+# COCO's other files start just as its instances do, with the list of images.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _MAY_BE_PARTIAL = (
     "It does not say that every instance is labelled, so it gives no count, ranking or negative. "
@@ -55,7 +55,7 @@ class CocoDataset(IndexedReader):
         return coco_file_names(records[0])
 
     def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
-        return LabelledExample([coco_picture(self.files, rows, records, paths[0], self.settings.complete)])
+        return LabelledExample([coco_image(self.files, rows, records, paths[0], self.settings.complete)])
 
 
 def _is_coco(files: DatasetFiles, path: str) -> bool:
@@ -73,7 +73,7 @@ def _is_coco(files: DatasetFiles, path: str) -> bool:
 
 
 def _likeliest(files: DatasetFiles, paths: list[str]) -> list[str]:
-    """COCO's archive has every task and split, though people often download the pictures of only one."""
+    """COCO's archive has every task and split, though people often download the images of only one."""
     paths = [path for path in paths if not posixpath.basename(path).startswith(_OTHER_TASKS)] or paths
     if len(paths) < 2 or not all(posixpath.basename(path).startswith("instances_") for path in paths):
         return paths

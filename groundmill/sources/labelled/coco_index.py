@@ -27,8 +27,8 @@ class CocoSummary:
     attribute_names: dict[str, str] = field(default_factory=dict)
     part_ids: list[str] = field(default_factory=list)
     labelled_ids: list[str] = field(default_factory=list)  # categories with an instance somewhere in the file
-    astray_ids: list[str] = field(default_factory=list)  # categories with an annotation that names no picture
-    federated: bool = False  # each picture lists the categories that were checked on it
+    astray_ids: list[str] = field(default_factory=list)  # categories with an annotation that names no image
+    federated: bool = False  # each image lists the categories that were checked on it
     has_parts: bool = False
     has_ignore_boxes: bool = False  # COCO's own crowds are masks; bare boxes mark what a labeller passed over
     is_cocos_own: bool = True  # its photographs and categories, as COCO's labellers covered them
@@ -80,9 +80,9 @@ def index_coco(files: DatasetFiles, path: str, rows: Rows, tally: Tally) -> None
 
 def _evidence_note(summary: CocoSummary) -> str | None:
     if not summary.labelled_ids:
-        return "It labels no object, which is no evidence that there is none. `--ignore-labels` annotates its pictures."
+        return "It labels no object, which is no evidence that there is none. `--ignore-labels` annotates its images."
     if summary.federated:
-        return "A name is complete or absent only on the pictures where the file says that it was checked."
+        return "A name is complete or absent only on the images where the file says that it was checked."
     if summary.has_ignore_boxes:
         return "Its ignore regions show that things were left unlabelled, so no name is taken to be absent."
     return None
@@ -120,7 +120,7 @@ def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summ
         summary.federated |= federated
         # Not by `info`, which people copy into files of their own.
         summary.is_cocos_own &= bool(_COCOS_ADDRESS.match(as_text(image.get("coco_url"))))
-        # Early LVIS has 2014's file names for pictures that are published under those in its URLs.
+        # Early LVIS has 2014's file names for images that are published under those in its URLs.
         written = (federated and url_path(image)) or as_text(image.get("file_name")) or url_path(image)
         if image_id := as_id(image.get("id")):
             written = written or f"{image_id:0>12}.jpg"
@@ -130,7 +130,7 @@ def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summ
         tally["Pictures with neither an id nor a file name, left out"] += not written
         listed |= bool(written)
     if not listed:
-        raise BadInput(f"{path} lists no picture under `images`, so it is not a file of COCO instances.")
+        raise BadInput(f"{path} lists no image under `images`, so it is not a file of COCO instances.")
 
 
 def _index_annotations(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summary: CocoSummary) -> None:
@@ -144,10 +144,10 @@ def _index_annotations(files: DatasetFiles, path: str, rows: Rows, tally: Tally,
         image_id, category_id = as_id(annotation.get("image_id")), as_id(annotation.get("category_id"))
         if not image_id:
             astray.add(category_id)
-            tally["Annotations with no image_id, whose names are then complete on no picture"] += 1
+            tally["Annotations with no image_id, whose names are then complete on no image"] += 1
             continue
         if not rows.has("image", image_id):
-            tally["Annotations of pictures that the file does not list, left out"] += 1
+            tally["Annotations of images that the file does not list, left out"] += 1
             continue
         rows.put("annotation", image_id, {key: annotation[key] for key in _ANNOTATION_KEYS if key in annotation})
         tally["Annotations of a category that the file does not list"] += category_id not in summary.names

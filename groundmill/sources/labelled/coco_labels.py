@@ -1,4 +1,4 @@
-"""One picture's labels from an indexed COCO, LVIS or PACO file, and the names that they are complete for."""
+"""One image's labels from an indexed COCO, LVIS or PACO file, and the names that they are complete for."""
 
 import posixpath
 import re
@@ -30,10 +30,10 @@ def coco_file_names(image: Row) -> list[str]:
     return []
 
 
-def coco_picture(
+def coco_image(
     files: DatasetFiles, rows: Rows, images: list[Row], path: str, said_complete: bool | None
 ) -> LabelledPicture:
-    """`images` are the file's entries for this picture: one, unless it is listed twice."""
+    """`images` are the file's entries for this image: one, unless it is listed twice."""
     image_ids = list(dict.fromkeys(as_id(image.get("id")) for image in images))
     for image_id in image_ids:
         if len(sharers := sorted(set(rows.get("image", image_id)))) > 1:
@@ -43,7 +43,7 @@ def coco_picture(
     annotation_ids = {as_id(annotation.get("id")) for annotation in annotations}
     drawn_size = size or upright_size(files, path)
     labels = [_label(annotation, annotation_ids, drawn_size, summary, rows) for annotation in annotations]
-    # Listed under two ids, a picture may have each of its objects twice.
+    # Listed under two ids, an image may have each of its objects twice.
     doubtful = len(image_ids) > 1 or any((label.name or "").lower() in _VAGUE_NAMES for label in labels)
     is_complete = said_complete is not False if summary.federated else summary.is_complete(said_complete)
     complete = [] if doubtful or is_complete is False else _complete_names(images[0], annotations, summary)
@@ -51,7 +51,7 @@ def coco_picture(
     if is_complete is None:
         complete, presumed = [], [name for name in complete if any(label.name == name for label in labels)]
     licences = dict.fromkeys(each for image in images for each in rows.get("licence", as_id(image.get("license"))))
-    # Listed once for each of several tasks, a picture has all of their roles, and so no one instruction.
+    # Listed once for each of several tasks, an image has all of their roles, and so no one instruction.
     instructions = {as_text(image.get("instruction")) for image in images}
     instruction = instructions.pop() if len(instructions) == 1 else ""
     return LabelledPicture(
@@ -69,7 +69,7 @@ def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoS
     faults = {
         f"its category {category_id or '(none)'} is not among the file's categories": category_id not in summary.names,
         f"it has no usable outline, and its bbox is {annotation.get('bbox')!s:.80}": not (box or mask),
-        "it is a part of an object that the picture does not have": is_part and parent_key not in annotation_ids,
+        "it is a part of an object that the image does not have": is_part and parent_key not in annotation_ids,
     }
     attributes = [summary.attribute_names.get(each, "") for each in as_ids(annotation.get("attribute_ids"))]
     colour = as_text(annotation.get("color"))
@@ -95,7 +95,7 @@ def _complete_names(image: Row, annotations: list[Row], summary: CocoSummary) ->
     annotated = {as_id(annotation.get("category_id")) for annotation in annotations}
     if summary.federated:
         return _checked_names(image, annotated, astray, summary)
-    # A picture with no annotation at all may be one that nobody has got to yet.
+    # An image with no annotation at all may be one that nobody has got to yet.
     judged = annotated if summary.has_ignore_boxes or not annotations else set(summary.labelled_ids)
     names = {summary.names[each] for each in judged if each in summary.names}
     return sorted(names - {summary.names[each] for each in astray})

@@ -5,7 +5,7 @@ from pycocotools import mask as coco_mask
 from groundmill.imaging import masks
 from groundmill.records.geometry import Box, Size, grow, iou
 from groundmill.records.labels import Rle
-from groundmill.records.recording import MAX_PICTURE_PIXELS
+from groundmill.records.recording import MAX_IMAGE_PIXELS
 from groundmill.sources.labelled.values import Row, as_numbers
 
 _MIN_AGREEMENT_IOU = 0.5
@@ -31,12 +31,12 @@ def _box(written: object) -> Box | None:
 
 
 def _polygons(written: object, size: Size) -> Rle | None:
-    if not isinstance(written, list) or not written or size[0] * size[1] > MAX_PICTURE_PIXELS:
+    if not isinstance(written, list) or not written or size[0] * size[1] > MAX_IMAGE_PIXELS:
         return None
     polygons = []
     for polygon in written if isinstance(written[0], list) else [written]:
         xy = as_numbers(polygon)
-        # Drawing takes memory in proportion to an edge's length, inside the picture or not.
+        # Drawing takes memory in proportion to an edge's length, inside the image or not.
         if xy is None or len(xy) % 2 or max(map(abs, xy), default=0) > 4 * max(size):
             return None
         if len(xy) >= 6:  # pycocotools would take four numbers for a box
@@ -50,7 +50,7 @@ def _run_lengths(written: Row) -> Rle | None:
     if not runs or not shape:
         return None
     height, width, whole_runs = int(shape[0]), int(shape[1]), [int(run) for run in runs]
-    if min(height, width, *whole_runs) < 0 or not 0 < sum(whole_runs) == height * width <= MAX_PICTURE_PIXELS:
+    if min(height, width, *whole_runs) < 0 or not 0 < sum(whole_runs) == height * width <= MAX_IMAGE_PIXELS:
         return None
     return _as_rle(coco_mask.frPyObjects({"size": [height, width], "counts": whole_runs}, height, width))
 

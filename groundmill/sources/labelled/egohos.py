@@ -1,4 +1,4 @@
-"""EgoHOS: a label image for each picture, with the two hands and what they handle."""
+"""EgoHOS: a label image for each image, with the two hands and what they handle."""
 
 from collections import defaultdict
 from pathlib import PurePosixPath
@@ -10,8 +10,8 @@ from groundmill.imaging import masks
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
-from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.labelled.label_images import image_named, stored_values
 from groundmill.util.hashing import digest
 
 # By value in the label image.
@@ -29,17 +29,17 @@ class EgoHosDataset(LabelledReader):
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         super().__init__(files, settings)
-        self._splits = {split for split, folders in _picture_folders(files).items() if "label" in folders}
+        self._splits = {split for split, folders in _image_folders(files).items() if "label" in folders}
         if not self._splits:
             raise BadInput(f"{files.location} is not EgoHOS: it has no folder label/ of label images.")
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
         # Many segmentation sets have image/ and label/, with other meanings for the same values.
-        return any({"label", "contact"} <= folders for folders in _picture_folders(files).values())
+        return any({"label", "contact"} <= folders for folders in _image_folders(files).values())
 
     def episodes(self) -> list[str]:
-        paths = map(PurePosixPath, self.files.find(*PICTURE_SUFFIXES))
+        paths = map(PurePosixPath, self.files.find(*IMAGE_SUFFIXES))
         listed = (path for path in paths if path.parent.name in ("image", "label"))
         return list(
             dict.fromkeys(
@@ -50,7 +50,7 @@ class EgoHosDataset(LabelledReader):
         )
 
     def is_present(self, episode: str) -> bool:
-        return picture_named(self.files, episode) is not None
+        return image_named(self.files, episode) is not None
 
     def signature(self, episode: str) -> str:
         return digest([self.files.stat(path) for path in self._paths(episode)])
@@ -70,18 +70,18 @@ class EgoHosDataset(LabelledReader):
         return LabelledExample([LabelledPicture(picture_path, labels, size, contacts=contacts)])
 
     def _paths(self, episode: str) -> tuple[str, str]:
-        picture = PurePosixPath(episode)
-        label = (picture.parent.with_name("label") / picture.name).as_posix()
+        image = PurePosixPath(episode)
+        label = (image.parent.with_name("label") / image.name).as_posix()
         return (
-            picture_named(self.files, episode) or f"{episode}.jpg",
-            picture_named(self.files, label) or f"{label}.png",
+            image_named(self.files, episode) or f"{episode}.jpg",
+            image_named(self.files, label) or f"{label}.png",
         )
 
 
-def _picture_folders(files: DatasetFiles) -> dict[PurePosixPath, set[str]]:
-    """The names of the folders that hold pictures, by the folder around them."""
+def _image_folders(files: DatasetFiles) -> dict[PurePosixPath, set[str]]:
+    """The names of the folders that hold images, by the folder around them."""
     names = defaultdict(set)
-    for folder in map(PurePosixPath, {path.rpartition("/")[0] for path in files.find(*PICTURE_SUFFIXES)}):
+    for folder in map(PurePosixPath, {path.rpartition("/")[0] for path in files.find(*IMAGE_SUFFIXES)}):
         names[folder.parent].add(folder.name)
     return names
 

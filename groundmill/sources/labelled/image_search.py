@@ -1,4 +1,4 @@
-"""From the path that a label file gives to the picture that it means, which is often in another folder."""
+"""From the path that a label file gives to the image that it means, which is often in another folder."""
 
 import posixpath
 import re
@@ -10,11 +10,11 @@ from PIL import ExifTags, Image
 from groundmill.errors import Unreadable
 from groundmill.records.geometry import Size
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.labelled.row_index import RowIndex, Rows
 
-# Folders whose names say nothing about which pictures they hold.
-_PLAIN_FOLDERS = frozenset("images image imgs img jpegimages pictures photos data".split())
+# Folders whose names say nothing about which images they hold.
+_PLAIN_FOLDERS = frozenset("images image imgs img jpegimages images photos data".split())
 
 
 def tidy_path(written: str) -> str:
@@ -32,10 +32,10 @@ def upright_size(files: DatasetFiles, path: str) -> Size:
             turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
             return (image.height, image.width) if turned else image.size
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise Unreadable(f"{path} is damaged, too large, or not a picture") from error
+        raise Unreadable(f"{path} is damaged, too large, or not an image") from error
 
 
-class PictureSearch:
+class ImageSearch:
     """It only ever answers with one of the dataset's own files, so no written path can lead outside."""
 
     def __init__(self, files: DatasetFiles, label_file: str) -> None:
@@ -43,7 +43,7 @@ class PictureSearch:
         self._listing: RowIndex | None = None
 
     def find(self, written: str, namesakes: Sequence[str] = (), *, unique_name: bool = False) -> str | None:
-        """`namesakes` are other listed pictures with this file name. A `unique_name` is right in any folder."""
+        """`namesakes` are other listed images with this file name. A `unique_name` is right in any folder."""
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(self._label_file), written))
         if exact := next(filter(self._files.exists, (beside, written)), None):
             return exact
@@ -60,12 +60,12 @@ class PictureSearch:
             raise Unreadable(f"{written}, named in {self._label_file}, could be {best[0]} or {best[1]}")
         return best[0] if best else None
 
-    def finds_no_picture(self) -> bool:
+    def finds_no_image(self) -> bool:
         with self._index().open(self._list_files) as listing:
-            return not listing.get("any picture")[0]
+            return not listing.get("any image")[0]
 
     def _could_be(self, path: str, written: str, namesakes: Sequence[str]) -> bool:
-        """Many sets number each folder's pictures from 1, and another picture's labels are worse than none."""
+        """Many sets number each folder's images from 1, and another image's labels are worse than none."""
         shared, folders = _shared_folders(path, written), _parts(path)[:-1]
         if any(_shared_folders(path, other) >= shared for other in namesakes):
             return False
@@ -88,14 +88,14 @@ class PictureSearch:
         return self._listing
 
     def _list_files(self, listing: Rows) -> None:
-        any_picture = False
+        any_image = False
         for path in self._files.find(beside_chosen=True):
             stem, suffix = posixpath.splitext(name_key(path))
             listing.put("file", stem + suffix, path)
-            if suffix in PICTURE_SUFFIXES:
+            if suffix in IMAGE_SUFFIXES:
                 listing.put("file", stem, path)  # for a name that is written without its extension
-            any_picture |= suffix in (*PICTURE_SUFFIXES, "")
-        listing.put("any picture", "", any_picture)
+            any_image |= suffix in (*IMAGE_SUFFIXES, "")
+        listing.put("any image", "", any_image)
 
 
 def _parts(path: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the formats with one large label file share: an index of it, episodes' names, and finding their pictures."""
+"""What the formats with one large label file share: an index of it, episodes' names, and finding their images."""
 
 import posixpath
 from abc import abstractmethod
@@ -11,7 +11,7 @@ from groundmill.errors import Unreadable
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.labelled.image_search import PictureSearch, name_key, tidy_path
+from groundmill.sources.labelled.image_search import ImageSearch, name_key, tidy_path
 from groundmill.sources.labelled.label_files import some_of
 from groundmill.sources.labelled.row_index import RowIndex, Rows
 from groundmill.util.hashing import digest
@@ -19,16 +19,16 @@ from groundmill.util.hashing import digest
 Tally = Counter[str]  # for the notes: how many there were of each thing, which is worded in the plural
 
 
-def put_record(rows: Rows, pictures: Sequence[str], record: object) -> None:
-    """Records about the same pictures, named as the label file names them, make one episode."""
-    rows.put("record", "\n".join(map(tidy_path, pictures)), record)
+def put_record(rows: Rows, images: Sequence[str], record: object) -> None:
+    """Records about the same images, named as the label file names them, make one episode."""
+    rows.put("record", "\n".join(map(tidy_path, images)), record)
 
 
 class IndexedReader(LabelledReader):
     def __init__(self, files: DatasetFiles, settings: DatasetSettings, label_files: Sequence[str]) -> None:
         super().__init__(files, settings)
         self.label_files = label_files
-        self._search = PictureSearch(files, label_files[0])
+        self._search = ImageSearch(files, label_files[0])
         self._index = self._current_index()
         with self._rows() as rows:
             self.notes = [f"Labels are read from {some_of(label_files)}.", *rows.get("note")]
@@ -41,7 +41,7 @@ class IndexedReader(LabelledReader):
     def _example(self, rows: Rows, records: list[Any], paths: list[str]) -> LabelledExample: ...
 
     def _unique_names(self, records: list[Any]) -> Sequence[str]:
-        """Other names of the picture, which no different picture can have."""
+        """Other names of the image, which no different image can have."""
         return ()
 
     def episodes(self) -> list[str]:
@@ -70,9 +70,9 @@ class IndexedReader(LabelledReader):
         if not (keys := rows.get("episode", episode)):
             raise Unreadable(f"{episode} is not listed in {some_of(self.label_files)}")
         records = rows.get("record", keys[0])
-        return records, [self._picture(rows, written, records) for written in keys[0].split("\n")]
+        return records, [self._image(rows, written, records) for written in keys[0].split("\n")]
 
-    def _picture(self, rows: Rows, written: str, records: list[Any]) -> str:
+    def _image(self, rows: Rows, written: str, records: list[Any]) -> str:
         namesakes = [other for other in rows.get("name", name_key(written)) if other != written]
         path = self._search.find(written, namesakes)
         for name in self._unique_names(records):
@@ -80,9 +80,9 @@ class IndexedReader(LabelledReader):
         if path:
             return path
         reason = f"listed but absent: {written} is missing"
-        if self._search.finds_no_picture():
+        if self._search.finds_no_image():
             reason += (
-                f", as is every picture that {some_of(self.label_files)} names. None is ever downloaded: "
+                f", as is every image that {some_of(self.label_files)} names. None is ever downloaded: "
                 "put the files beside the labels, or in images/"
             )
         raise Unreadable(reason)

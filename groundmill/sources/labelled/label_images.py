@@ -1,16 +1,16 @@
-"""For the formats that keep their labels in a few files beside each picture."""
+"""For the formats that keep their labels in a few files beside each image."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from groundmill.errors import Unreadable
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES, open_image
+from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 
 
-def picture_named(files: DatasetFiles, stem: str) -> str | None:
-    """The picture whose path is `stem` and an extension."""
-    suffixes = (spell(suffix) for spell in (str.lower, str.upper) for suffix in PICTURE_SUFFIXES)
+def image_named(files: DatasetFiles, stem: str) -> str | None:
+    """The image whose path is `stem` and an extension."""
+    suffixes = (spell(suffix) for spell in (str.lower, str.upper) for suffix in IMAGE_SUFFIXES)
     return next(filter(files.exists, (stem + suffix for suffix in suffixes)), None)
 
 

@@ -39,22 +39,20 @@ class LlavaDataset(IndexedReader):
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
         probed = few_candidates(files, *JSON_SUFFIXES)
-        return any(
-            _pictures(row) and _turns(row) for path in probed for row in first_rows(files, path, _PROBED_RECORDS)
-        )
+        return any(_images(row) and _turns(row) for path in probed for row in first_rows(files, path, _PROBED_RECORDS))
 
     def _fill(self, rows: Rows, tally: Tally) -> None:
         for record in (row for path in self.label_files for row in label_files.rows(self.files, path)):
-            pictures, turns = _pictures(record), _turns(record)
+            images, turns = _images(record), _turns(record)
             spoken = [turn for turn in turns if turn[0] != "system"]
-            if (videos := _listed(record, "video")) and (videos != pictures or not all(map(_is_video, videos))):
-                tally["Records about both pictures and a video, or about a video that is no file, left out"] += 1
-            elif not pictures:
+            if (videos := _listed(record, "video")) and (videos != images or not all(map(_is_video, videos))):
+                tally["Records about both images and a video, or about a video that is no file, left out"] += 1
+            elif not images:
                 tally["Records of text alone, left out"] += 1
-            elif not (conversation := _conversation(spoken)) or not all(pictures):
-                tally["Records with no answered question or a blank picture name, left out"] += 1
+            elif not (conversation := _conversation(spoken)) or not all(images):
+                tally["Records with no answered question or a blank image name, left out"] += 1
             else:
-                put_record(rows, pictures, conversation)
+                put_record(rows, images, conversation)
                 tally["Conversations cut short at a blank or misplaced turn"] += 2 * len(conversation) < len(spoken)
                 tally["System prompts, left out"] += len(turns) - len(spoken)
 
@@ -69,8 +67,8 @@ class LlavaDataset(IndexedReader):
             [[(question, answer) for question, answer in conversation] for conversation in records],
         )
 
-    def encoded_pictures(self, episode: str, pictures: Sequence[LabelledPicture]) -> list[bytes]:
-        return [self._video_frame(each) if _is_video(each.path) else self.files.read(each.path) for each in pictures]
+    def encoded_pictures(self, episode: str, images: Sequence[LabelledPicture]) -> list[bytes]:
+        return [self._video_frame(each) if _is_video(each.path) else self.files.read(each.path) for each in images]
 
     def _instants_s(self, path: str) -> list[float]:
         """A video is shown as the middles of equal stretches of it."""
@@ -82,10 +80,10 @@ class LlavaDataset(IndexedReader):
     def _video_frame(self, wanted: LabelledPicture) -> bytes:
         video = VideoStretch(self.files, wanted.path, _ANY_FPS)
         index = int((times_s := video.frame_times_s()).searchsorted(wanted.timestamp_s))
-        if isinstance(picture := video.pictures([index], times_s)[index], Unreadable):
-            raise picture
-        picture.thumbnail((MAX_VIDEO_SIDE_PX,) * 2)
-        picture.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
+        if isinstance(image := video.pictures([index], times_s)[index], Unreadable):
+            raise image
+        image.thumbnail((MAX_VIDEO_SIDE_PX,) * 2)
+        image.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
         return encoded.getvalue()
 
 
@@ -93,7 +91,7 @@ def _is_video(path: str) -> bool:
     return path.lower().endswith(VIDEO_SUFFIXES)
 
 
-def _pictures(record: Row) -> list[str]:
+def _images(record: Row) -> list[str]:
     return _listed(record, "image") or _listed(record, "video")
 
 

@@ -1,4 +1,4 @@
-"""PASCAL-Part: a MATLAB file for each picture, with its objects' masks and their parts' masks."""
+"""PASCAL-Part: a MATLAB file for each image, with its objects' masks and their parts' masks."""
 
 import io
 import re
@@ -15,8 +15,8 @@ from groundmill.records.labels import ObjectKind, Rle
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
-from groundmill.sources.labelled.label_images import picture_named
+from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.labelled.label_images import image_named
 from groundmill.util.hashing import digest
 
 _FILES_TRIED = 3  # so that one damaged file does not hide the format
@@ -31,7 +31,7 @@ class PascalPartDataset(LabelledReader):
         super().__init__(files, settings)
         if not _label_files(files):
             raise BadInput(f"{files.location} is not PASCAL-Part: it holds no .mat file.")
-        folders = {PurePosixPath(path).parent for path in files.find(*PICTURE_SUFFIXES, beside_chosen=True)}
+        folders = {PurePosixPath(path).parent for path in files.find(*IMAGE_SUFFIXES, beside_chosen=True)}
         self._voc_folders = sorted(folder for folder in folders if folder.name.lower() == "jpegimages")
 
     @classmethod
@@ -46,7 +46,7 @@ class PascalPartDataset(LabelledReader):
         return False
 
     def episodes(self) -> list[str]:
-        """Named after the annotation, which stays the same whether or not its picture is there."""
+        """Named after the annotation, which stays the same whether or not its image is there."""
         return [path[: -len(".mat")] for path in _label_files(self.files)]
 
     def is_present(self, episode: str) -> bool:
@@ -68,7 +68,7 @@ class PascalPartDataset(LabelledReader):
         nearest_first = sorted(self._voc_folders, key=lambda folder: folder.parent != label.parent.parent)
         stems = [(folder / label.name).as_posix() for folder in (label.parent, *nearest_first)]
         expected = stems[1] if nearest_first else stems[0]
-        return next(filter(None, (picture_named(self.files, stem) for stem in stems)), f"{expected}.jpg")
+        return next(filter(None, (image_named(self.files, stem) for stem in stems)), f"{expected}.jpg")
 
 
 def _label_files(files: DatasetFiles) -> list[str]:

@@ -1,7 +1,7 @@
-"""PixMo-Points and PixMo-Count: a row for each picture and phrase, with the pictures already on disk.
+"""PixMo-Points and PixMo-Count: a row for each image and phrase, with the images already on disk.
 
 The two differ in how they write `points`, and Molmo's loaders scale them to match: a list of {x, y} is in percent of
-the upright picture, and {x: [...], y: [...]} is in pixels.
+the upright image, and {x: [...], y: [...]} is in pixels.
 """
 
 import posixpath
@@ -53,17 +53,15 @@ class PixMoDataset(IndexedReader):
         percent_rows = too_large = fractions = 0
         for row in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             phrase = _phrase(row)
-            # Molmo's downloader saves a picture under the hash of its URL, with no extension.
+            # Molmo's downloader saves an image under the hash of its URL, with no extension.
             url_hash = phrase["url"] and sha256_bytes(phrase["url"].encode())
             written = as_text(row.get("image_filename")) or as_text(row.get("image")) or url_hash
             if not (written and phrase["label"]):
-                tally["Rows with no picture or no label, left out"] += 1
+                tally["Rows with no image or no label, left out"] += 1
                 continue
             put_record(rows, [written], phrase)
             _tally(phrase, tally)
-            tally["Rows with no file name, whose pictures are sought as the SHA-256 of image_url"] += (
-                written == url_hash
-            )
+            tally["Rows with no file name, whose images are sought as the SHA-256 of image_url"] += written == url_hash
             if phrase["in_percent"] and phrase["points"]:
                 largest = max(map(max, phrase["points"]))
                 percent_rows += 1
@@ -105,9 +103,9 @@ class PixMoDataset(IndexedReader):
         if all(phrase["sha256"] for phrase in phrases):
             sha256 = self.files.sha256(path)
             if not (phrases := [phrase for phrase in phrases if phrase["sha256"] == sha256]):
-                raise Unreadable(f"{path} is not the picture that was labelled: its SHA-256 is not image_sha256")
+                raise Unreadable(f"{path} is not the image that was labelled: its SHA-256 is not image_sha256")
         elif len({phrase["url"] for phrase in phrases} - {""}) > 1:
-            raise Unreadable(f"{path} is the file name of several image_urls, and only one can be this picture")
+            raise Unreadable(f"{path} is the file name of several image_urls, and only one can be this image")
         return phrases
 
 

@@ -12,7 +12,7 @@ from groundmill.sources.base import Label, LabelledExample, LabelledPicture
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.coco_index import index_coco
-from groundmill.sources.labelled.coco_labels import coco_file_names, coco_picture
+from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
 from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows, the_only
 from groundmill.sources.labelled.row_index import Rows
@@ -35,7 +35,7 @@ class RefCocoDataset(IndexedReader):
         self._has_instances = first_rows(files, path)[0].keys() >= _REF_KEYS
         instances = posixpath.join(posixpath.dirname(path), "instances.json")
         if self._has_instances and not files.exists(instances):
-            raise BadInput(f"{path} refers to its boxes and pictures by id, but {instances} is missing.")
+            raise BadInput(f"{path} refers to its boxes and images by id, but {instances} is missing.")
         super().__init__(files, settings, [path, instances] if self._has_instances else [path])
 
     @classmethod
@@ -54,10 +54,10 @@ class RefCocoDataset(IndexedReader):
 
     def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
         if not self._has_instances:
-            return LabelledExample([_boxed_picture(records, paths[0])])
+            return LabelledExample([_boxed_image(records, paths[0])])
         image_ids = dict.fromkeys(as_id(image.get("id")) for image in records)
         expressions = [(text, keys) for image_id in image_ids for text, keys in rows.get("expression", image_id)]
-        picture = coco_picture(self.files, rows, records, paths[0], self.settings.complete)
+        picture = coco_image(self.files, rows, records, paths[0], self.settings.complete)
         return LabelledExample([replace(picture, expressions=expressions)])
 
 
@@ -83,7 +83,7 @@ def _put_ref(rows: Rows, ref: Row, tally: Tally) -> None:
     targets = [each for each in ids if each != _NO_TARGET]
     matches_nothing = as_flag(ref["no_target"]) if "no_target" in ref else ids == [_NO_TARGET]
     if not rows.has("image", image_id) or matches_nothing == bool(targets) or not isinstance(sentences, list):
-        tally["Refs left out for an unlisted picture, unclear targets or no sentences"] += 1
+        tally["Refs left out for an unlisted image, unclear targets or no sentences"] += 1
         return
     for sentence in sentences:
         text = as_text(sentence.get("raw") or sentence.get("sent") if isinstance(sentence, dict) else sentence)
@@ -97,7 +97,7 @@ def _put_boxed_row(rows: Rows, row: Row, tally: Tally) -> None:
     is_caption = "normal_caption" in row
     text, box = (row["normal_caption"], row.get("solution")) if is_caption else (row.get("problem"), row.get("bbox"))
     if not (image := as_text(row.get("image"))) or not as_text(text):
-        tally["Rows with no picture or no text, left out"] += 1
+        tally["Rows with no image or no text, left out"] += 1
         return
     # A box that is merely missing does not say that nothing matches.
     facts = row.get("categories")
@@ -108,7 +108,7 @@ def _put_boxed_row(rows: Rows, row: Row, tally: Tally) -> None:
     put_record(rows, [image], {"text": as_text(text), "box": box, "empty": empty, **size})
 
 
-def _boxed_picture(records: list[Row], path: str) -> LabelledPicture:
+def _boxed_image(records: list[Row], path: str) -> LabelledPicture:
     """The rows name no category, so their objects have no name and no name is complete."""
     labels: dict[str, Label] = {}
     expressions: list[tuple[str, list[str]]] = []

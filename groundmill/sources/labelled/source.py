@@ -1,4 +1,4 @@
-"""Any format's labelled pictures, as the lake's records."""
+"""Any format's labelled images, as the lake's records."""
 
 import math
 from collections import Counter
@@ -25,7 +25,7 @@ from groundmill.records.labels import (
     SceneObject,
     Track,
 )
-from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.records.recording import CameraGeometry, Images
 from groundmill.sources.base import (
     Label,
     LabelledPicture,
@@ -38,7 +38,7 @@ from groundmill.sources.files.images import decode_picture, is_plain_rgb
 from groundmill.sources.selection import chosen_episodes
 from groundmill.util.hashing import digest, sha256_bytes
 
-# A box with less than this inside the picture is not a little outside: it belongs to another picture or convention.
+# A box with less than this inside the image is not a little outside: it belongs to another image or convention.
 MIN_SHARE_INSIDE = 0.5
 MAX_POINT_OUTSIDE_PX = 2
 # How many fields each had when it was first released. Later ones count towards a hash only where they are set, so that
@@ -61,7 +61,7 @@ class LabelledSource:
 
     @as_unreadable()
     def length(self, episode: str) -> int:
-        return len({each.frame_index for each in _present_pictures(self.reader, episode)})
+        return len({each.frame_index for each in _present_images(self.reader, episode)})
 
     @as_unreadable()
     def instruction(self, episode: str) -> str:
@@ -83,14 +83,14 @@ class LabelledSource:
         example = self.reader.read(labels.episode)
         contents = self.reader.encoded_pictures(labels.episode, example.pictures)
         for labelled, content in zip(example.pictures, contents, strict=True):
-            picture = decode_picture(content, labelled.path, labelled.declared_size)
+            image = decode_picture(content, labelled.path, labelled.declared_size)
             keyframe = Keyframe(labelled.frame_index, labelled.timestamp_s, labelled.reason, labelled.instruction)
             encoded = content if is_plain_rgb(content) else None
             frame = make_frame(
                 labels,
                 labelled.camera,
                 keyframe,
-                picture,
+                image,
                 labelled.path,
                 labelled.geometry,
                 encoded=encoded,
@@ -107,11 +107,11 @@ class LabelledSource:
         ]
 
 
-def _present_pictures(reader: LabelledReader, episode: str) -> Sequence[LabelledPicture]:
-    pictures = reader.read(episode).pictures
-    if absent := [each.path for each in pictures if not reader.files.exists(each.path)]:
+def _present_images(reader: LabelledReader, episode: str) -> Sequence[LabelledPicture]:
+    images = reader.read(episode).pictures
+    if absent := [each.path for each in images if not reader.files.exists(each.path)]:
         raise Unreadable(f"listed but absent: {absent[0]} is missing")
-    return pictures
+    return images
 
 
 def _plain(value: object) -> object:
@@ -259,18 +259,18 @@ def _point_inside(point: Point | None, frame: Frame) -> Point | None:
     return (x, y) if math.dist((x, y), point) <= MAX_POINT_OUTSIDE_PX else None
 
 
-def _shared_instruction(pictures: Mapping[str, LabelledPicture]) -> str:
-    instructions = {each.instruction for each in pictures.values()}
+def _shared_instruction(images: Mapping[str, LabelledPicture]) -> str:
+    instructions = {each.instruction for each in images.values()}
     return instructions.pop() if len(instructions) == 1 else ""
 
 
 class WithoutLabels(RecordingReader):
-    """A labelled set's pictures alone, for the annotators."""
+    """A labelled set's images alone, for the annotators."""
 
     def __init__(self, labelled: LabelledReader) -> None:
         super().__init__(labelled.files, labelled.settings)
         self._labelled = labelled
-        self.format, self.notes = labelled.format, ["Its labels are ignored: the annotators label its pictures."]
+        self.format, self.notes = labelled.format, ["Its labels are ignored: the annotators label its images."]
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: object) -> bool:
@@ -287,11 +287,11 @@ class WithoutLabels(RecordingReader):
 
     def fingerprint(self, episode: str) -> str:
         by_camera = self._by_camera(episode)
-        pictures = [
+        images = [
             (camera, sha256_bytes(self.files.read(each.path)), each.declared_size, _plain(each.geometry))
             for camera, each in by_camera.items()
         ]
-        return digest(pictures, *filter(None, [_shared_instruction(by_camera)]))
+        return digest(images, *filter(None, [_shared_instruction(by_camera)]))
 
     def read(self, episode: str) -> RawEpisode:
         by_camera = self._by_camera(episode)
@@ -300,7 +300,7 @@ class WithoutLabels(RecordingReader):
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._by_camera(episode)[camera].path
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         labelled = self._by_camera(episode)[camera]
         (content,) = self._labelled.encoded_pictures(episode, [labelled])
         return {0: decode_picture(content, labelled.path, labelled.declared_size)}
@@ -312,6 +312,6 @@ class WithoutLabels(RecordingReader):
         return self._by_camera(episode)[camera].licence
 
     def _by_camera(self, episode: str) -> dict[str, LabelledPicture]:
-        pictures = _present_pictures(self._labelled, episode)
-        several_instants = len({each.frame_index for each in pictures}) > 1
-        return {each.camera + f"/{each.frame_index}" * several_instants: each for each in pictures}
+        images = _present_images(self._labelled, episode)
+        several_instants = len({each.frame_index for each in images}) > 1
+        return {each.camera + f"/{each.frame_index}" * several_instants: each for each in images}

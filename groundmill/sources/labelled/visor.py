@@ -20,14 +20,14 @@ from groundmill.records.geometry import Size
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES, open_image
+from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled import json_stream
-from groundmill.sources.labelled.label_images import picture_named
+from groundmill.sources.labelled.label_images import image_named
 from groundmill.util.hashing import digest
 
 # What the polygons were drawn on, whatever size the frames were extracted at. The files do not say.
 _SPARSE_SIZE, _DENSE_SIZE = (1920, 1080), (854, 480)
-_MAX_OVERSHOOT = 0.1  # of the picture's side; a corner further out was drawn at another size
+_MAX_OVERSHOOT = 0.1  # of the image's side; a corner further out was drawn at another size
 _HANDS = ("left hand", "right hand")
 _USUAL_NAME = re.compile(r"P\d+_\d+(_interpolations)?", re.IGNORECASE)
 _FILES_TRIED = 5
@@ -46,8 +46,8 @@ class VisorDataset(LabelledReader):
             raise BadInput(f"{files.location} is not VISOR: no JSON file in it has `video_annotations`.")
         self._label_files = {path[: -len(".json")]: path for path in sorted(paths, key=_is_dense)}
         self._frame_folders: dict[str, set[PurePosixPath]] = defaultdict(set)  # by video
-        for picture in map(PurePosixPath, files.find(*PICTURE_SUFFIXES, beside_chosen=True)):
-            self._frame_folders[_video_of(picture.stem) or picture.parent.name].add(picture.parent)
+        for image in map(PurePosixPath, files.find(*IMAGE_SUFFIXES, beside_chosen=True)):
+            self._frame_folders[_video_of(image.stem) or image.parent.name].add(image.parent)
         self.notes = ["Only the hands and the objects in use are labelled."]
         if any(map(_is_dense, paths)):
             self.notes += ["A model interpolated the dense masks: they give no contact and no complete set."]
@@ -97,14 +97,14 @@ class VisorDataset(LabelledReader):
         with as_unreadable(path):
             entries = [json.loads(zlib.decompress(entry)) for entry in packed[frame]]
             dense = _is_dense(path) or "interpolation" in entries[0]["image"]
-            return LabelledExample([_labelled_picture(picture_path, size, _merged(entries), dense)])
+            return LabelledExample([_labelled_image(picture_path, size, _merged(entries), dense)])
 
     def _picture_path(self, episode: str) -> str | None:
         """Found by name: unpacked archives land in any folder, and dense files say .png of frames saved as .jpg."""
         path = PurePosixPath(episode)
         video = _video_of(path.name) or path.parent.name.removesuffix("_interpolations")
         stems = sorted((folder / path.name).as_posix() for folder in self._frame_folders.get(video, ()))
-        found = filter(None, (picture_named(self.files, stem) for stem in stems))
+        found = filter(None, (image_named(self.files, stem) for stem in stems))
         # VISOR's tools save masks as PNG, and small copies of the sparse frames, under the frames' own names.
         return max(found, key=lambda each: (not each.lower().endswith(".png"), self.files.stat(each)), default=None)
 
@@ -153,7 +153,7 @@ def _packed_frames(
     try:
         for entry in _entries(files, path):
             if (frame := _frame_name(entry)) == _DAMAGED:
-                damage = f"{path} has an entry that names no picture"
+                damage = f"{path} has an entry that names no image"
             else:
                 frames[frame].append(zlib.compress(json.dumps(entry).encode(), level=1))
     except Unreadable as error:
@@ -170,7 +170,7 @@ def _merged(entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return annotations
 
 
-def _labelled_picture(path: str, size: Size, annotations: list[dict[str, Any]], dense: bool) -> LabelledPicture:
+def _labelled_image(path: str, size: Size, annotations: list[dict[str, Any]], dense: bool) -> LabelledPicture:
     drawn_size = _DENSE_SIZE if dense else _SPARSE_SIZE
     if abs(size[0] / size[1] / (drawn_size[0] / drawn_size[1]) - 1) > 0.02:
         raise Unreadable(f"{path} is {size[0]} x {size[1]}, but its labels are for {drawn_size[0]} x {drawn_size[1]}")

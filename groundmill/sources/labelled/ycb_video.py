@@ -16,7 +16,7 @@ from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.labelled.label_images import picture_named, stored_values
+from groundmill.sources.labelled.label_images import image_named, stored_values
 from groundmill.util.hashing import digest
 
 _FRAME_FILE = re.compile(r"(.*)-(?:meta\.mat|(?:color|label)\.(?:png|jpe?g))", re.IGNORECASE)
@@ -45,7 +45,7 @@ class YcbVideoDataset(LabelledReader):
         return list(dict.fromkeys(f"{match[1]}-color" for match in matches if match))
 
     def is_present(self, episode: str) -> bool:
-        return picture_named(self.files, episode) is not None
+        return image_named(self.files, episode) is not None
 
     def signature(self, episode: str) -> str:
         return digest(self._classes, [self.files.stat(path) for path in self._paths(episode).values()])
@@ -71,7 +71,7 @@ class YcbVideoDataset(LabelledReader):
     def _paths(self, episode: str) -> dict[str, str]:
         frame, paths = episode.removesuffix("-color"), {}
         for role in ("color", "label", "depth"):
-            paths[role] = picture_named(self.files, f"{frame}-{role}") or f"{frame}-{role}.png"
+            paths[role] = image_named(self.files, f"{frame}-{role}") or f"{frame}-{role}.png"
         for role, suffix in (("meta", "mat"), ("box", "txt")):
             upper = f"{frame}-{role}.{suffix.upper()}"
             paths[role] = upper if self.files.exists(upper) else f"{frame}-{role}.{suffix}"

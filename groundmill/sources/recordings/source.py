@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.records.labels import Guess
-from groundmill.records.recording import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Pictures, Recording
+from groundmill.records.recording import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Images, Recording
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.presets import find_preset, presets
@@ -70,7 +70,7 @@ class RecordingSource:
     def read(self, episode: str) -> Recording:
         raw, settings = self.reader.read(episode), self._settings
         signals, length = _mended_signals(raw), len(raw.timestamps_s)
-        # Where pictures trail the signals, what was commanded at one frame is seen a few frames later.
+        # Where images trail the signals, what was commanded at one frame is seen a few frames later.
         earlier = np.clip(np.arange(length) - (settings.picture_lag_frames or 0), 0, length - 1)
         signals = {column: values[earlier] for column, values in signals.items()}
         texts = settings.instruction or raw.texts.get(settings.instruction_key or "", raw.instructions)
@@ -97,11 +97,11 @@ class RecordingSource:
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self.reader.picture_path(episode, camera, frame_index)
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
-        pictures = self.reader.pictures(episode, camera, frame_indices)
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
+        images = self.reader.pictures(episode, camera, frame_indices)
         if not is_camera(camera, self._settings.bgr_cameras):
-            return pictures
-        return {i: p if isinstance(p, Unreadable) else Image.merge("RGB", p.split()[::-1]) for i, p in pictures.items()}
+            return images
+        return {i: p if isinstance(p, Unreadable) else Image.merge("RGB", p.split()[::-1]) for i, p in images.items()}
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return self.reader.geometry(episode, camera, frame_index)

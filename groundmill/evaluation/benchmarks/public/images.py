@@ -1,4 +1,4 @@
-"""A benchmark's pictures and masks: checked when it loads, and decoded only when they are used."""
+"""A benchmark's images and masks: checked when it loads, and decoded only when they are used."""
 
 import io
 import warnings
@@ -32,7 +32,7 @@ class BenchmarkImage:
                 turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
                 image.verify()
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-            raise Unreadable(f"{name} is damaged, too large, or not a picture") from error
+            raise Unreadable(f"{name} is damaged, too large, or not an image") from error
         check_size(image.size, name)
         if image.format == "JPEG" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):
             open_image(content, name)  # its last scan has no end mark, so it is probably cut short

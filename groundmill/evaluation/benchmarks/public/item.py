@@ -13,7 +13,7 @@ class Item:
     question_id: str
     subset: str
     official_prompt: str
-    picture: BenchmarkImage
+    image: BenchmarkImage
     mask: BenchmarkImage | None = None
     truth: Truth = field(default_factory=Truth)
     # Only where the answer has coordinates: their form, and the prompt without the sentences on how to write them.

@@ -11,10 +11,10 @@ from groundmill.evaluation.benchmarks.public.images import BenchmarkImage
 from groundmill.evaluation.benchmarks.public.item import Item
 from groundmill.evaluation.benchmarks.public.parsers import literal, numbers
 from groundmill.evaluation.benchmarks.public.rules import Truth
-from groundmill.evaluation.benchmarks.public.tables import PicturesByName, Row, picture_at, rows_of, split_tables
+from groundmill.evaluation.benchmarks.public.tables import ImagesByName, Row, image_at, rows_of, split_tables
 from groundmill.records.geometry import Point, as_box
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.labelled.label_files import some_of
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.text_files import parse_json
@@ -44,16 +44,16 @@ _ARENA_REFERENCES = "pixmo_metadata.csv"
 def where2place(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
     for number, row in enumerate(_rows(files, "point_questions.jsonl", "test")):
         if "mask" in row.cells:
-            text, subset, mask = row.text("question"), row.text("question_type", ""), row.picture("mask")
+            text, subset, mask = row.text("question"), row.text("question_type", ""), row.image("mask")
         else:
-            text, subset, mask = row.text("text"), row.text("category", ""), picture_at(files, f"masks/{number:02}.jpg")
-        yield _pointing(row.text("question_id", str(number)), subset, text, row.picture("image", "images"), mask)
+            text, subset, mask = row.text("text"), row.text("category", ""), image_at(files, f"masks/{number:02}.jpg")
+        yield _pointing(row.text("question_id", str(number)), subset, text, row.image("image", "images"), mask)
 
 
 def roboafford(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
     for row in _rows(files, "annotations_normxy.json"):
-        picture, mask = row.picture("img", "images"), row.picture("mask", "masks")
-        yield _pointing(str(row.number), row.text("category"), row.text("question"), picture, mask)
+        image, mask = row.image("img", "images"), row.image("mask", "masks")
+        yield _pointing(str(row.number), row.text("category"), row.text("question"), image, mask)
 
 
 def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
@@ -67,11 +67,11 @@ def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
     notes += [f"The split {split} is not in the data." for split, tables in splits.items() if not tables]
     for split, tables in splits.items():
         for number, row in enumerate(rows_of(files, tables)):
-            picture, mask = map(row.picture, ("image", "mask") if "mask" in row.cells else ("rgb_path", "mask_path"))
+            image, mask = map(row.image, ("image", "mask") if "mask" in row.cells else ("rgb_path", "mask_path"))
             # Every split numbers its questions from 0.
             question_id, prompt = f"{split}/{row.text('id', str(number))}", row.text("prompt")
             official = f"{prompt} {row.text('suffix')}"
-            yield Item(question_id, split, official, picture.under(mask), mask, form="point", bare_prompt=prompt)
+            yield Item(question_id, split, official, image.under(mask), mask, form="point", bare_prompt=prompt)
 
 
 def robospatial(files: DatasetFiles, notes: list[str], *, with_masks: bool) -> Iterator[Item]:
@@ -79,41 +79,41 @@ def robospatial(files: DatasetFiles, notes: list[str], *, with_masks: bool) -> I
     rows = itertools.chain.from_iterable(_rows(files, "annotations.json", split) for split in splits)
     for number, row in enumerate(rows):
         subset, text, answer = row.text("category"), row.text("question"), row.text("answer")
-        picture = row.picture("img", "images")
+        image = row.image("img", "images")
         if answer.lower() in ("yes", "no"):
-            yield Item(str(number), subset, text, picture, truth=Truth(truth=answer))
+            yield Item(str(number), subset, text, image, truth=Truth(truth=answer))
         elif with_masks:
-            yield _pointing(str(number), subset, text, picture, row.picture("mask", "images"))
+            yield _pointing(str(number), subset, text, image, row.image("mask", "images"))
         else:
             truth = Truth(polygon=_points(row, literal(answer)))
-            yield Item(str(number), subset, text, picture, truth=truth, form="points", bare_prompt=_bare(text))
+            yield Item(str(number), subset, text, image, truth=truth, form="points", bare_prompt=_bare(text))
 
 
 def pointarena(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
     rows = list(_rows(files, "data.json"))
     listed = rows_of(files, files.glob(_ARENA_REFERENCES))
     references, unsteered = {row.text("image_filename"): row for row in listed}, 0
-    pictures = PicturesByName(files, "selected_images", "images")
-    masks = PicturesByName(files, "selected_masks", "masks")
+    images = ImagesByName(files, "selected_images", "images")
+    masks = ImagesByName(files, "selected_masks", "masks")
     for row in rows:
         category, name, question = row.text("category"), row.text("image_filename"), row.text("user_input")
         mask = masks.get(row.text("mask_filename"), category)
-        picture = pictures.get(name, category).under(mask)
-        given = _reference_points(references[name], picture) if category == "steerable" and name in references else []
+        image = images.get(name, category).under(mask)
+        given = _reference_points(references[name], image) if category == "steerable" and name in references else []
         unsteered += category == "steerable" and not given
         pixels = ", ".join(f"[{x:.1f}, {y:.1f}]" for x, y in given)
         counting = category == "counting"
         official = _ARENA_PROMPT.format(
             question=question,
-            width=picture.size[0],
-            height=picture.size[1],
+            width=image.size[0],
+            height=image.size[1],
             given=existing_point(f"pixel coordinates: {pixels}") if given else "",
             more=", ..." if counting else "",
             subject="The points" if counting else "Return EXACTLY ONE POINT. The point",
         )
         truth = Truth(category=category, count=row.count("count") if counting else 1)
         form = "points" if counting else "point"
-        yield Item(str(row.number), category, official, picture, mask, truth, form, question, given)
+        yield Item(str(row.number), category, official, image, mask, truth, form, question, given)
     if unsteered:  # the official script goes on too, and the file may not be on the hub
         notes.append(
             f"{unsteered} steerable questions are asked without the point that they refer to, which lowers the score. "
@@ -136,19 +136,19 @@ def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
         else:
             raise row.fault("has no number in its answer")
         try:
-            picture = row.picture("image") if "image" in row.cells else downloads.picture_of(row)
+            image = row.image("image") if "image" in row.cells else downloads.image_of(row)
         except Unreadable as error:  # as the official loader leaves out what could not be downloaded
             left_out.append((question_id, error))
         else:
-            yield Item(question_id, "", f"{question} Answer with a number.", picture, truth=Truth(count=count))
+            yield Item(question_id, "", f"{question} Answer with a number.", image, truth=Truth(count=count))
     if left_out and len(left_out) == total:
         raise BadInput(
-            f"{files.location} has no picture for any question ({left_out[0][1]}), and URLs are never fetched. Put the "
+            f"{files.location} has no image for any question ({left_out[0][1]}), and URLs are never fetched. Put the "
             "downloaded files in its folder, or use kcz358/pixmo-count, which holds them."
         )
     if left_out:
         notes.append(
-            f"{len(left_out)} of {total} questions have no usable picture and are left out: "
+            f"{len(left_out)} of {total} questions have no usable image and are left out: "
             f"{some_of([question_id for question_id, _ in left_out])}. For the first, {left_out[0][1]}."
         )
 
@@ -167,8 +167,8 @@ def sharerobot(files: DatasetFiles, notes: list[str], *, task: str) -> Iterator[
             form, official, truth = "box", f"{bare}\n{_BOX}", Truth(box=as_box(box))
         else:
             raise row.fault("has an answer that is not a box in pixels")
-        picture = row.picture("image", "images")
-        yield Item(row.text("id", str(row.number)), "", official, picture, None, truth, form, bare)
+        image = row.image("image", "images")
+        yield Item(row.text("id", str(row.number)), "", official, image, None, truth, form, bare)
 
 
 class _Downloads:
@@ -176,7 +176,7 @@ class _Downloads:
 
     def __init__(self, files: DatasetFiles) -> None:
         self._files = files
-        paths = (path for path in map(PurePosixPath, files.find()) if path.suffix.lower() in (*PICTURE_SUFFIXES, ""))
+        paths = (path for path in map(PurePosixPath, files.find()) if path.suffix.lower() in (*IMAGE_SUFFIXES, ""))
         self._paths = list(map(str, paths))
         self._by_stem = {PurePosixPath(path).stem: path for path in self._paths}
 
@@ -184,15 +184,15 @@ class _Downloads:
     def _by_content(self) -> dict[str | None, str]:
         return {self._files.sha256(path): path for path in self._paths}
 
-    def picture_of(self, row: Row) -> BenchmarkImage:
+    def image_of(self, row: Row) -> BenchmarkImage:
         url, sha256 = row.text("image_url"), row.text("image_sha256", "")
-        # Molmo's downloader saves a picture under the hash of its URL.
+        # Molmo's downloader saves an image under the hash of its URL.
         path = self._by_stem.get(sha256) or self._by_stem.get(sha256_bytes(url.encode()))
         if sha256 and not (path and self._files.sha256(path) == sha256):
             path = self._by_content.get(sha256)
         if not path:
             raise Unreadable(f"no file has the checksum of {url}")
-        return picture_at(self._files, path)
+        return image_at(self._files, path)
 
 
 def _rows(files: DatasetFiles, name: str | None, split: str | None = None) -> Iterator[Row]:
@@ -208,9 +208,9 @@ def _bare(prompt: str) -> str:
     return prompt.partition(_FORMAT_STARTS)[0].strip()
 
 
-def _pointing(question_id: str, subset: str, text: str, picture: BenchmarkImage, mask: BenchmarkImage) -> Item:
+def _pointing(question_id: str, subset: str, text: str, image: BenchmarkImage, mask: BenchmarkImage) -> Item:
     official = text if _FORMAT_STARTS in text else f"{text} {_UNIT_TUPLES}"
-    return Item(question_id, subset, official, picture.under(mask), mask, form="points", bare_prompt=_bare(text))
+    return Item(question_id, subset, official, image.under(mask), mask, form="points", bare_prompt=_bare(text))
 
 
 def _points(row: Row, value: object) -> list[Point]:
@@ -220,8 +220,8 @@ def _points(row: Row, value: object) -> list[Point]:
     return [(xy[0], xy[1]) for xy in pairs if xy]
 
 
-def _reference_points(row: Row, picture: BenchmarkImage) -> list[Point]:
-    width, height = picture.size
+def _reference_points(row: Row, image: BenchmarkImage) -> list[Point]:
+    width, height = image.size
     try:
         points = parse_json(row.text("points", "[]"), row.table)
         return [(float(each["x"]) * width / 100, float(each["y"]) * height / 100) for each in points]

@@ -54,13 +54,13 @@ class PublicBenchmark(Benchmark):
 
     def mark(self, question: Question, reply: str) -> Mark:
         item: Item = question.truth
-        credit, truth = self._credit(item), replace(item.truth, image_size=item.picture.size)
+        credit, truth = self._credit(item), replace(item.truth, image_size=item.image.size)
         mark = RULES[self.rule_name].mark(Reply(reply, self.convention, self.official), truth, credit)
         return replace(mark, metrics=mark.metrics | _measures(item, mark, credit))
 
     def illustrate(self, question: Question) -> Illustration:
         item: Item = question.truth
-        truth, size = item.truth, item.picture.size
+        truth, size = item.truth, item.image.size
         if item.form == "box":
             return Illustration(boxes=[truth.box])
         if item.form == "path":
@@ -75,7 +75,7 @@ class PublicBenchmark(Benchmark):
 
     def _credit(self, item: Item) -> NDArray:
         credit = RULES[self.rule_name].credit
-        return credit(item.mask.as_mask(item.picture.size)) if item.mask and credit else NO_MASK
+        return credit(item.mask.as_mask(item.image.size)) if item.mask and credit else NO_MASK
 
 
 def load(name: str, rule_name: str, location: str | None, declared: str | None) -> Benchmark:
@@ -116,26 +116,26 @@ def _read(published: _Published, location: str) -> tuple[list[Item], list[str]]:
         raise BadInput(f"{files.location}: several questions have the id {some_of(repeated)}.")
     if len(items) != published.size:
         notes.append(f"n = {len(items):,}, where the published benchmark has {published.size:,} questions.")
-    if odd := [item.mask.name for item in items if item.mask and item.mask.stored_size != item.picture.size]:
-        notes.append(f"Masks of another size than their picture are stretched to fit it: {some_of(odd)}.")
+    if odd := [item.mask.name for item in items if item.mask and item.mask.stored_size != item.image.size]:
+        notes.append(f"Masks of another size than their image are stretched to fit it: {some_of(odd)}.")
     return items, notes
 
 
 def _question(item: Item, convention: str | None) -> Question:
-    prompt, size = item.official_prompt, item.picture.size
+    prompt, size = item.official_prompt, item.image.size
     if convention and item.form:
         given = ", ".join(write_point(point, convention, size) for point in item.given)
         steering = layouts.existing_point(given) if given else ""
         prompt = f"{item.bare_prompt}{steering} {format_instruction(item.form, convention, size)}"
-    return Question(item.question_id, item.subset, item.picture.sha256[:16], prompt, (item.picture,), item)
+    return Question(item.question_id, item.subset, item.image.sha256[:16], prompt, (item.image,), item)
 
 
 def _region(item: Item, credit: NDArray) -> Mask:
     if item.mask:
         return credit if credit.dtype == bool else credit > 0.5
-    drawn = Image.new("1", item.picture.size)
+    drawn = Image.new("1", item.image.size)
     if len(item.truth.polygon) >= 3:
-        ImageDraw.Draw(drawn).polygon(to_pixels(item.truth.polygon, item.picture.size), fill=1)
+        ImageDraw.Draw(drawn).polygon(to_pixels(item.truth.polygon, item.image.size), fill=1)
     return np.asarray(drawn.convert("L")) > 0
 
 
@@ -148,8 +148,8 @@ def _measures(item: Item, mark: Mark, credit: NDArray) -> dict[str, float]:
     if item.form == "path" or (mark.boxes and not mark.points):
         return measures
     if item.mask:
-        return measures | point_measures(mark.points, _region(item, credit), item.picture.size)
+        return measures | point_measures(mark.points, _region(item, credit), item.image.size)
     # A drawn polygon is only good to a pixel, so the rule says whether the point hit.
     if mark.metrics["score"]:
         return measures | {"hit_rate": 1.0}
-    return measures | point_measures(mark.points, _region(item, credit), item.picture.size) | {"hit_rate": 0.0}
+    return measures | point_measures(mark.points, _region(item, credit), item.image.size) | {"hit_rate": 0.0}

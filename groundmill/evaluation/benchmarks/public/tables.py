@@ -1,4 +1,4 @@
-"""A benchmark's rows, from JSON, CSV or Parquet, and the files or cells that hold their pictures."""
+"""A benchmark's rows, from JSON, CSV or Parquet, and the files or cells that hold their images."""
 
 import functools
 import posixpath
@@ -44,7 +44,7 @@ class Row:
             raise self.fault(f"has a {key} that is not a whole number")
         return int(text)
 
-    def picture(self, key: str, folder: str = "") -> BenchmarkImage:
+    def image(self, key: str, folder: str = "") -> BenchmarkImage:
         """Held in the cell, or named by it: from the table's folder, or from `folder` in that."""
         cell = self.cells.get(key)
         if callable(cell):
@@ -53,10 +53,10 @@ class Row:
             raise self.fault(f"has no {key}")
         beside = posixpath.dirname(self.table)
         paths = [posixpath.join(beside, folder, written), posixpath.join(beside, written), written]
-        return picture_at(self.files, next(filter(self.files.exists, paths), paths[-2 if "/" in written else 0]))
+        return image_at(self.files, next(filter(self.files.exists, paths), paths[-2 if "/" in written else 0]))
 
 
-def picture_at(files: DatasetFiles, path: str) -> BenchmarkImage:
+def image_at(files: DatasetFiles, path: str) -> BenchmarkImage:
     return BenchmarkImage.checked(path, functools.partial(files.read, path))
 
 
@@ -76,7 +76,7 @@ def split_tables(files: DatasetFiles, split: str) -> list[str]:
     return tables
 
 
-class PicturesByName:
+class ImagesByName:
     """The files in some folders, or in zips of the same names."""
 
     def __init__(self, files: DatasetFiles, *folders: str) -> None:
@@ -110,7 +110,7 @@ def _real_name(entry: zipfile.ZipInfo) -> str:
     return entry.filename
 
 
-@functools.lru_cache(maxsize=2)  # pictures and masks
+@functools.lru_cache(maxsize=2)  # images and masks
 def _opened_zip(files: DatasetFiles, path: str) -> zipfile.ZipFile:
     with as_unreadable(path):
         return zipfile.ZipFile(files.local(path))
@@ -122,18 +122,18 @@ def _zip_member(files: DatasetFiles, path: str, member: str) -> bytes:
 
 
 def _parquet_rows(files: DatasetFiles, path: str) -> Iterator[dict[str, Any]]:
-    """A cell that holds a picture comes as a function that reads it."""
+    """A cell that holds an image comes as a function that reads it."""
     with as_unreadable(path), files.open(path) as file:
         table = ParquetFile(file)
-        pictures = [each.name for each in table.schema_arrow if "binary" in str(each.type)]
-        others = [name for name in table.schema_arrow.names if name not in pictures]
+        images = [each.name for each in table.schema_arrow if "binary" in str(each.type)]
+        others = [name for name in table.schema_arrow.names if name not in images]
         groups = [table.read_row_group(group, columns=others).to_pylist() for group in range(table.num_row_groups)]
     for group, rows in enumerate(groups):
         for index, row in enumerate(rows):
-            yield row | {name: functools.partial(_cell, files, path, group, name, index) for name in pictures}
+            yield row | {name: functools.partial(_cell, files, path, group, name, index) for name in images}
 
 
-@functools.lru_cache(maxsize=2)  # pictures and masks
+@functools.lru_cache(maxsize=2)  # images and masks
 def _column(files: DatasetFiles, path: str, group: int, name: str) -> pa.ChunkedArray:
     with as_unreadable(path), files.open(path) as file:
         return ParquetFile(file).read_row_group(group, columns=[name]).column(0)

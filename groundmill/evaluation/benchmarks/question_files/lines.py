@@ -20,7 +20,7 @@ from pydantic import (
 
 from groundmill.evaluation.benchmark import Media, Question
 from groundmill.evaluation.benchmarks.ace_suite import MetricName
-from groundmill.evaluation.benchmarks.question_files.media import PictureFile, VideoFile
+from groundmill.evaluation.benchmarks.question_files.media import ImageFile, VideoFile
 from groundmill.evaluation.benchmarks.question_files.metrics import (
     LETTER_INSTRUCTION,
     METRICS,
@@ -65,7 +65,7 @@ _OBJECTS: TypeAdapter[Any] = TypeAdapter(dict[Annotated[str, AfterValidator(_obj
 
 
 class _Line(BaseModel):
-    # A misspelt "images" must not become a question without its pictures.
+    # A misspelt "images" must not become a question without its images.
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
     id: _Text
@@ -130,7 +130,7 @@ class LineReader:
         return self._files.local(name.replace("\\", "/"))
 
     def _open_media(self, name: str, frames: int | None) -> Media:
-        media = PictureFile(self._path(name)) if frames is None else VideoFile(self._path(name), frames)
+        media = ImageFile(self._path(name)) if frames is None else VideoFile(self._path(name), frames)
         media.check_header()
         return media
 

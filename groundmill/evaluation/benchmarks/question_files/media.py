@@ -1,4 +1,4 @@
-"""The pictures and videos that a question file names."""
+"""The images and videos that a question file names."""
 
 import functools
 import io
@@ -20,7 +20,7 @@ _UNUSED_FPS = 30.0  # frames are taken by number
 
 
 @dataclass(frozen=True)
-class PictureFile:
+class ImageFile:
     path: Path
 
     def check_header(self) -> None:
@@ -33,8 +33,8 @@ class PictureFile:
     def images(self) -> list[bytes]:
         with as_unreadable(str(self.path)):
             content = self.path.read_bytes()
-            picture = decode_picture(content, str(self.path))
-            return [content if is_plain_rgb(content) else _encode(picture, "PNG", compress_level=3)]
+            image = decode_picture(content, str(self.path))
+            return [content if is_plain_rgb(content) else _encode(image, "PNG", compress_level=3)]
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,14 @@ def _spaced_frames(state: _FileState, wanted: int) -> tuple[bytes, ...]:
     times_s = stretch.frame_times_s()
     numbers = np.linspace(0, len(times_s) - 1, min(wanted, len(times_s))).round().astype(int).tolist()
     encoded = []
-    for picture in stretch.pictures(numbers, times_s).values():
-        if isinstance(picture, Unreadable):
-            raise picture
-        encoded.append(_encode(picture, "JPEG", quality=JPEG_QUALITY))
+    for image in stretch.pictures(numbers, times_s).values():
+        if isinstance(image, Unreadable):
+            raise image
+        encoded.append(_encode(image, "JPEG", quality=JPEG_QUALITY))
     return tuple(encoded)
 
 
-def _encode(picture: Image.Image, image_format: str, **options: int) -> bytes:
+def _encode(image: Image.Image, image_format: str, **options: int) -> bytes:
     encoded = io.BytesIO()
-    picture.save(encoded, image_format, **options)
+    image.save(encoded, image_format, **options)
     return encoded.getvalue()

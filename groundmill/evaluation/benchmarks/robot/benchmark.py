@@ -14,7 +14,7 @@ from groundmill.evaluation.benchmarks.robot.folder import (
     read_robot_manifest,
 )
 from groundmill.evaluation.benchmarks.robot.groups import BOX, BOX_IOUS, GROUPS
-from groundmill.evaluation.benchmarks.stored_images import stored_pictures
+from groundmill.evaluation.benchmarks.stored_images import stored_images
 from groundmill.evaluation.conventions import check_convention
 from groundmill.evaluation.prompts import OWN_CONVENTION, prompt_for, weakest
 from groundmill.lake.arrow import from_table
@@ -44,14 +44,14 @@ class RobotGrounding(Benchmark):
 
 def load_robot_grounding(folder: Path, convention: str | None) -> Benchmark:
     check_convention(convention := convention or OWN_CONVENTION)
-    manifest, pictures = read_robot_manifest(folder), stored_pictures(folder / IMAGES_FILE)
+    manifest, images = read_robot_manifest(folder), stored_images(folder / IMAGES_FILE)
     questions = [
         Question(
             question_id=each.question_id,
             subset=each.kind,
             group=f"{each.dataset}/{each.episode}",
             prompt=prompt_for(each.question, each.key, convention),
-            media=tuple(pictures[frame_id] for frame_id in each.frame_ids),
+            media=tuple(images[frame_id] for frame_id in each.frame_ids),
             truth=each.key,
         )
         for each in from_table(pq.read_table(folder / QUESTIONS_FILE, partitioning=None), StoredQuestion)

@@ -36,7 +36,7 @@ class StoredQuestion:
 class RobotManifest(BaseModel):
     format_version: int
     name: str
-    version: str  # a hash of the episodes, questions and pictures
+    version: str  # a hash of the episodes, questions and images
     episodes: dict[str, list[str]]  # by dataset
     questions: int
     questions_by_group: dict[str, int]  # all 14
@@ -69,7 +69,7 @@ class RobotManifest(BaseModel):
 
 
 def version_of(episodes: dict[str, list[str]], questions: list[StoredQuestion]) -> str:
-    return digest(episodes, [repr(each) for each in questions])[:12]  # a frame's id hashes its picture
+    return digest(episodes, [repr(each) for each in questions])[:12]  # a frame's id hashes its image
 
 
 def benchmarks_folder(lake_folder: Path) -> Path:

@@ -11,7 +11,7 @@ GROUPS = (
 # A kind of question is named as its group is, but for this one, which feeds two.
 BOX = "box"
 BOX_IOUS = {"box_iou_0.5": 0.5, "box_iou_0.75": 0.75}
-MAX_SMALL_SHARE = 0.005  # of the picture, for the object's box
+MAX_SMALL_SHARE = 0.005  # of the image, for the object's box
 
 _KIND_OF_TEMPLATE = {
     "category.point": "name_point",

@@ -26,7 +26,7 @@ _OF_A_NUMBER = ("counting", "every_instance")
 
 
 def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) -> Iterator[StoredQuestion]:
-    """The scene's frames must hold their pictures."""
+    """The scene's frames must hold their images."""
     scene = with_measurements(scene)
     frames = {frame.frame_id: frame for frame in scene.frames}
     for turn in questions_about(scene, Recipe(families=FAMILIES), name_counts):
@@ -64,7 +64,7 @@ def _with_boxes(key: AnswerKey, query: Query, truth: Truth) -> AnswerKey | None:
 
 
 def select(candidates: Iterable[StoredQuestion]) -> list[StoredQuestion]:
-    """In the order given, which is that of their pictures."""
+    """In the order given, which is that of their images."""
     by_id = {each.question_id: each for each in candidates}
     by_kind = defaultdict(list)
     for question_id in sorted(by_id):  # hashes, and so a seeded shuffle

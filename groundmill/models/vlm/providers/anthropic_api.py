@@ -30,11 +30,11 @@ class Api:
 
     def send(self, request: Request) -> bytes:
         sources = [{"media_type": wire.media_type(image), "data": wire.in_base64(image)} for image in request.images]
-        pictures: list[Any] = [{"type": "image", "source": {"type": "base64", **source}} for source in sources]
+        images: list[Any] = [{"type": "image", "source": {"type": "base64", **source}} for source in sources]
         try:
             return self.client.messages.with_raw_response.create(
                 model=self._name,
-                messages=[{"role": "user", "content": [*pictures, {"type": "text", "text": request.text}]}],
+                messages=[{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
                 max_tokens=request.max_tokens,
                 thinking=anthropic.omit if _ALWAYS_THINKS.match(self._name) else {"type": "disabled"},
                 # The SDK has dropped the argument, since newer models take only the default of 1. There is no seed.

@@ -38,8 +38,8 @@ class Api:
         )
 
     def send(self, request: Request) -> str:
-        pictures = [types.Part.from_bytes(data=image, mime_type=wire.media_type(image)) for image in request.images]
-        turn = types.Content(role="user", parts=[*pictures, types.Part(text=request.text)])
+        images = [types.Part.from_bytes(data=image, mime_type=wire.media_type(image)) for image in request.images]
+        turn = types.Content(role="user", parts=[*images, types.Part(text=request.text)])
         config = types.GenerateContentConfig(
             temperature=request.temperature,
             max_output_tokens=request.max_tokens,

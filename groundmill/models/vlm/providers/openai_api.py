@@ -27,10 +27,10 @@ class Api:
 
     def parameters(self, request: Request) -> dict[str, Any]:
         urls = [f"data:{wire.media_type(image)};base64,{wire.in_base64(image)}" for image in request.images]
-        pictures = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         common = {
             "model": self._name,
-            "messages": [{"role": "user", "content": [*pictures, {"type": "text", "text": request.text}]}],
+            "messages": [{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
             "temperature": request.temperature,
             "seed": request.seed,
             **({"logprobs": True, "top_logprobs": request.top_tokens} if request.top_tokens else {}),

@@ -36,7 +36,7 @@ def http_client(endpoint: Endpoint) -> httpx2.Client:
         return httpx2.Client(
             timeout=httpx2.Timeout(REPLY_TIMEOUT_S, connect=CONNECT_TIMEOUT_S),
             limits=httpx2.Limits(max_connections=None),  # the caller's threads are the limit
-            follow_redirects=False,  # they would take the pictures, and Gemini's key header, to another server
+            follow_redirects=False,  # they would take the images, and Gemini's key header, to another server
             trust_env=endpoint.may_use_proxy,
         )
     except Exception as error:  # its words may quote a proxy's password

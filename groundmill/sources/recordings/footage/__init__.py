@@ -1,1 +1,1 @@
-"""Plain videos and folders of pictures: footage with no signals."""
+"""Plain videos and folders of images: footage with no signals."""

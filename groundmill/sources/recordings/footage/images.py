@@ -1,4 +1,4 @@
-"""One picture, or folders of them: photographs, or the frames of videos."""
+"""One image, or folders of them: photographs, or the frames of videos."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from natsort import natsorted
 from PIL import Image
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.records.recording import Pictures
+from groundmill.records.recording import Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES, decode_picture
+from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_picture
 from groundmill.sources.recordings.footage.instructions import InstructionFiles
-from groundmill.sources.recordings.footage.label_files import label_data, label_pictures
+from groundmill.sources.recordings.footage.label_files import label_data, label_images
 from groundmill.sources.recordings.footage.names import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
 from groundmill.sources.recordings.footage.sequences import is_sequence, numbered_runs
 from groundmill.util.hashing import digest
@@ -28,7 +28,7 @@ class ImageFolder(RecordingReader):
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         super().__init__(files, settings)
-        paths, ignored = self._colour_pictures()
+        paths, ignored = self._colour_images()
         sequences = self._sequences(paths)
         in_sequences = {path for frames in sequences.values() for path in frames}
         photographs = episode_names([path for path in paths if path not in in_sequences], taken=list(sequences))
@@ -39,7 +39,7 @@ class ImageFolder(RecordingReader):
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        return bool(files.find(*PICTURE_SUFFIXES))
+        return bool(files.find(*IMAGE_SUFFIXES))
 
     def episodes(self) -> list[str]:
         return list(self._frames)
@@ -62,28 +62,28 @@ class ImageFolder(RecordingReader):
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._frames[episode][frame_index]
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
-        return {index: self._picture(self._frames[episode][index]) for index in frame_indices}
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
+        return {index: self._image(self._frames[episode][index]) for index in frame_indices}
 
-    def _picture(self, path: str) -> Image.Image | Unreadable:
+    def _image(self, path: str) -> Image.Image | Unreadable:
         try:
             return decode_picture(self.files.read(path), path)
         except Unreadable as error:
             return error
 
-    def _colour_pictures(self) -> tuple[list[str], list[str]]:
+    def _colour_images(self) -> tuple[list[str], list[str]]:
         """And the label files beside them. Relabelling a labelled set unasked would waste its labels in silence."""
-        pictures = self.files.find(*PICTURE_SUFFIXES)
-        masks = set() if self.files.chosen else set(label_pictures(self.files, pictures))
-        colour = [path for path in pictures if path not in masks]
+        images = self.files.find(*IMAGE_SUFFIXES)
+        masks = set() if self.files.chosen else set(label_images(self.files, images))
+        colour = [path for path in images if path not in masks]
         if not colour:
-            only = f", only depth maps or masks: {some_of(pictures)}" if pictures else ""
-            raise BadInput(f"{self.settings.path} holds no colour picture{only}.")
+            only = f", only depth maps or masks: {some_of(images)}" if images else ""
+            raise BadInput(f"{self.settings.path} holds no colour image{only}.")
         labels = [*label_data(self.files, colour), *natsorted(masks)]
         if labels and not self.settings.ignore_labels:
             raise BadInput(
                 f"{self.settings.path} has depth, mask or label files in a layout that is not understood: "
-                f"{some_of(labels, 4)}. With --ignore-labels, its colour pictures ({len(colour):,}) are read alone "
+                f"{some_of(labels, 4)}. With --ignore-labels, its colour images ({len(colour):,}) are read alone "
                 "and the annotators label them."
             )
         return colour, labels

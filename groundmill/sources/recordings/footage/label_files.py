@@ -1,4 +1,4 @@
-"""Telling depth maps, masks and label files from the colour pictures among which they lie."""
+"""Telling depth maps, masks and label files from the colour images among which they lie."""
 
 import re
 from collections import defaultdict
@@ -18,17 +18,17 @@ _LABEL_WORD = re.compile(
 _LOOKS = 3  # at each family of names
 
 
-def label_pictures(files: DatasetFiles, pictures: Sequence[str]) -> list[str]:
+def label_images(files: DatasetFiles, images: Sequence[str]) -> list[str]:
     """Named like a mask or a depth map, and looking like one: `face_mask.jpg` is a photograph."""
     families = defaultdict(list)
-    for path in filter(_has_label_word, pictures):
+    for path in filter(_has_label_word, images):
         families[re.sub(r"\d+", "#", path)].append(path)
     return [path for family in families.values() if _looks_like_labels(files, family) for path in family]
 
 
-def label_data(files: DatasetFiles, pictures: Sequence[str]) -> list[str]:
-    """A text file counts only if it is named like labels or after a picture, so that a licence does not."""
-    stems = {PurePosixPath(path).stem for path in pictures}
+def label_data(files: DatasetFiles, images: Sequence[str]) -> list[str]:
+    """A text file counts only if it is named like labels or after an image, so that a licence does not."""
+    stems = {PurePosixPath(path).stem for path in images}
     texts = [path for path in files.find(".txt") if _has_label_word(path) or PurePosixPath(path).stem in stems]
     data = [path for path in files.find(*_DATA_SUFFIXES) if PurePosixPath(path).name not in (TASK_FILE, SUBTASKS_FILE)]
     return data + texts

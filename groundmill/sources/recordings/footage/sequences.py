@@ -1,4 +1,4 @@
-"""Whether numbered pictures are a video's frames. In doubt they are not: most of a sequence is never labelled."""
+"""Whether numbered images are a video's frames. In doubt they are not: most of a sequence is never labelled."""
 
 import functools
 import re
@@ -20,7 +20,7 @@ EVEN_LOOKS = 12  # pairs of neighbours, evenly spaced
 SUSPECT_LOOKS = 6  # and those whose files differ most in size, which is how a stray photograph shows
 THUMBNAIL_SIZE = (32, 24)
 CHANGED_LEVELS = 30  # of 255
-CUT_SHARE = 0.5  # of the picture, changed from one frame to the next
+CUT_SHARE = 0.5  # of the image, changed from one frame to the next
 LATER_FRAMES = 8
 # A video drifts, so a frame is more like the next than like a later one. Photographs from one tripod are not.
 MAX_NEXT_TO_LATER = 0.7
@@ -47,11 +47,11 @@ def is_sequence(files: DatasetFiles, run: Sequence[str]) -> bool:
     @functools.cache
     def thumbnail(index: int) -> NDArray[np.int16] | None:
         try:
-            picture = decode_picture(files.read(run[index]), run[index])
+            image = decode_picture(files.read(run[index]), run[index])
         except Unreadable:
             return None
-        sizes.add(picture.size)
-        return np.asarray(picture.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
+        sizes.add(image.size)
+        return np.asarray(image.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
 
     def change(first: int, second: int) -> NDArray[np.int16] | None:
         before, after = thumbnail(first), thumbnail(second)

@@ -11,11 +11,11 @@ from natsort import natsorted
 from numpy.typing import NDArray
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.records.recording import MAX_EPISODE_FRAMES, Pictures
+from groundmill.records.recording import MAX_EPISODE_FRAMES, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.recordings.footage.instructions import InstructionFiles
 from groundmill.sources.recordings.footage.names import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
@@ -74,7 +74,7 @@ class VideoFolder(RecordingReader):
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._videos[episode][camera]
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         return self._stretch(self._videos[episode][camera]).pictures(frame_indices, self._timeline(episode)[0])
 
     def _with_several_cameras(self, paths: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -124,15 +124,15 @@ class VideoFolder(RecordingReader):
         return InstructionFiles.near(self.files, folder, alone_in_folder=self._episodes_in[folder] == 1)
 
     def _notes(self, joined: int, alone: int, skipped: Sequence[str]) -> list[str]:
-        notes = ["Plain videos have no signals, so keyframes are where the picture changes."]
+        notes = ["Plain videos have no signals, so keyframes are where the image changes."]
         if joined:
             notes.append(f"Equally long videos with cameras' names are one episode's cameras (episodes: {joined:,}).")
         if alone:
             notes.append(f"Each {'other ' * bool(joined)}video is an episode (episodes: {alone:,}).")
         if skipped:
             notes.append(f"Skipped as depth or masks: {some_of(skipped)}.")
-        if pictures := self.files.find(*PICTURE_SUFFIXES):
-            notes.append(f"Pictures beside the videos are read only with `format: images`: {some_of(pictures)}.")
+        if images := self.files.find(*IMAGE_SUFFIXES):
+            notes.append(f"Pictures beside the videos are read only with `format: images`: {some_of(images)}.")
         return notes
 
 

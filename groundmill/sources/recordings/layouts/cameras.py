@@ -1,4 +1,4 @@
-"""The three ways in which an episode's pictures, or depth maps, are stored."""
+"""The three ways in which an episode's images, or depth maps, are stored."""
 
 import glob
 import posixpath
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import Unreadable
-from groundmill.records.recording import Pictures
+from groundmill.records.recording import Images
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES, check_size, decode_picture, open_image, picture_from_array
+from groundmill.sources.files.images import IMAGE_SUFFIXES, check_size, decode_picture, image_from_array, open_image
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles, Rows, cell_bytes
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF
@@ -23,23 +23,23 @@ _CHANNELS = (1, 3, 4)
 class _Stills:
     """Pictures that are decoded one by one."""
 
-    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Pictures:
-        pictures: Pictures = {}
+    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Images:
+        images: Images = {}
         for index in sorted(frame_indices):
             try:
-                pictures[index] = self._picture(index, len(timestamps_s))
+                images[index] = self._image(index, len(timestamps_s))
             except Unreadable as error:
-                pictures[index] = error
-        return pictures
+                images[index] = error
+        return images
 
     def stored_values(self, index: int, length: int) -> NDArray:
         """As they are, for depth."""
         frame, name = self._frame(index, length)
         return np.asarray(open_image(frame, name)) if isinstance(frame, bytes) else frame.squeeze()
 
-    def _picture(self, index: int, length: int) -> Image.Image:
+    def _image(self, index: int, length: int) -> Image.Image:
         frame, name = self._frame(index, length)
-        return decode_picture(frame, name) if isinstance(frame, bytes) else picture_from_array(frame, name)
+        return decode_picture(frame, name) if isinstance(frame, bytes) else image_from_array(frame, name)
 
     def _frame(self, index: int, length: int) -> tuple[bytes | NDArray, str]:
         raise NotImplementedError
@@ -52,7 +52,7 @@ class ArrayCamera(_Stills):
         self._rows, self.count, shape = rows, len(rows), rows.shape
         is_buffers = (len(shape) == 2 and rows.array.dtype == np.uint8) or rows.array.dtype.kind in "OSV"
         if not is_buffers and (len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)):
-            raise Unreadable(f"{rows.name} has shape {shape}, which is not a picture for each frame")
+            raise Unreadable(f"{rows.name} has shape {shape}, which is not an image for each frame")
         self.is_raw_colour = len(shape) == 4 and 1 not in (shape[1], shape[3])
         if len(shape) > 2:
             sides = shape[1:3] if len(shape) == 3 or shape[3] in _CHANNELS else shape[2:]
@@ -72,14 +72,14 @@ class ArrayCamera(_Stills):
 
 
 class FileCamera(_Stills):
-    """A folder of numbered pictures, or one picture of the first frame."""
+    """A folder of numbered images, or one image of the first frame."""
 
     def __init__(self, files: DatasetFiles, path: str) -> None:
         self._files, self._path = files, path
-        self._numbered = numbered_pictures(files, path) if path.endswith("/") else {0: path}
+        self._numbered = numbered_images(files, path) if path.endswith("/") else {0: path}
         self.count = len(self._numbered)
         if not self.count:
-            raise Absent(f"{path} is missing, or holds no numbered picture")
+            raise Absent(f"{path} is missing, or holds no numbered image")
 
     def path(self, index: int, length: int) -> str:
         numbers = sorted(self._numbered)
@@ -97,20 +97,20 @@ class FileCamera(_Stills):
         if path := self.path(index, length):
             return self._files.read(path), path
         if self._path.endswith("/"):
-            raise Unreadable(f"{self._path} has no picture of frame {index}")
-        raise Unreadable(f"{self._path} is the only picture, and shows the first frame")
+            raise Unreadable(f"{self._path} has no image of frame {index}")
+        raise Unreadable(f"{self._path} is the only image, and shows the first frame")
 
 
-def picture_number(path: str) -> int | None:
-    """The last number in a picture's name."""
+def image_number(path: str) -> int | None:
+    """The last number in an image's name."""
     stem, suffix = posixpath.splitext(posixpath.basename(path))
     numbers = re.findall(r"[0-9]+", stem)
-    return int(numbers[-1]) if numbers and suffix.lower() in PICTURE_SUFFIXES else None
+    return int(numbers[-1]) if numbers and suffix.lower() in IMAGE_SUFFIXES else None
 
 
-def numbered_pictures(files: DatasetFiles, folder: str) -> dict[int, str]:
+def numbered_images(files: DatasetFiles, folder: str) -> dict[int, str]:
     paths = files.glob(glob.escape(folder.removeprefix("./")) + "*")
-    return {number: path for path in paths if (number := picture_number(path)) is not None}
+    return {number: path for path in paths if (number := image_number(path)) is not None}
 
 
 class _WholeVideo(VideoStretch):
@@ -132,12 +132,12 @@ class VideoCamera:
     def content(self) -> Iterator[bytes]:
         yield self._video.content_hash().encode()
 
-    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Pictures:
+    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Images:
         if abs(self.count - len(timestamps_s)) <= MAX_ROWS_OFF:  # a frame for each row, whatever rate the file claims
             timestamps_s = np.arange(self.count) / self.fps
         there = [index for index in frame_indices if index < len(timestamps_s)]
-        pictures: Pictures = {i: Unreadable(f"{self._video.name} has no frame {i}") for i in frame_indices}
-        return pictures | self._video.pictures(there, timestamps_s)
+        images: Images = {i: Unreadable(f"{self._video.name} has no frame {i}") for i in frame_indices}
+        return images | self._video.pictures(there, timestamps_s)
 
     def stored_values(self, index: int, length: int) -> NDArray:
         raise Unreadable(f"{self._video.name} is a video, from which depth is not read")
@@ -150,6 +150,6 @@ def open_camera(episode: EpisodeFiles, text: str) -> Camera:
     place = episode.place(text)
     if place.is_video:
         return VideoCamera(episode.files, episode.existing(place))
-    if place.is_picture_files:
+    if place.is_image_files:
         return FileCamera(episode.files, episode.existing(place))
     return ArrayCamera(episode.rows(text))

@@ -13,7 +13,7 @@ import numpy as np
 from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.layouts.arms import guess_grippers, guess_poses
 from groundmill.sources.recordings.layouts.containers import KINDS, ROOT, kind_of, suffix_of
@@ -41,8 +41,8 @@ class Found:
 
 
 def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
-    """None unless the files hold a recording: pictures over time, or a robot's signals."""
-    without_pictures = None
+    """None unless the files hold a recording: images over time, or a robot's signals."""
+    without_images = None
     for path in _candidates(files, paths):
         with suppress(Unreadable), as_unreadable():
             with EpisodeFiles(files, Entry(path, {})) as file:
@@ -51,10 +51,10 @@ def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
                 found = _survey(files, paths, path, arrangement, parting)
                 if found.cameras and _is_recording(path, found):
                     return _draft(files, paths, path, arrangement, parting, found)
-                if found.signals and kind_of(path) in ("hdf5", "zarr") and not without_pictures:
-                    without_pictures = _draft(files, paths, path, arrangement, parting, found)
-    has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES) for path in paths)
-    return None if has_footage and not files.chosen else without_pictures
+                if found.signals and kind_of(path) in ("hdf5", "zarr") and not without_images:
+                    without_images = _draft(files, paths, path, arrangement, parting, found)
+    has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES) for path in paths)
+    return None if has_footage and not files.chosen else without_images
 
 
 def _candidates(files: DatasetFiles, paths: Sequence[str]) -> Iterator[str]:
@@ -96,7 +96,7 @@ def _survey(
     found, neighbours = Survey(), list(arrangement.neighbours)
     for file in [each for each in matching if each.path == path] + spread(matching, FILES_SAMPLED):
         if file.path != path:
-            if not (found.cameras or found.signals) or not _is_recording(path, found, pictures_may_come=True):
+            if not (found.cameras or found.signals) or not _is_recording(path, found, images_may_come=True):
                 break
             alike = (each for each in arrangements(file.path, paths) if each.episodes == arrangement.episodes)
             neighbours += [place for each in alike for place in each.neighbours if place not in neighbours]
@@ -110,15 +110,15 @@ def _survey(
     return found
 
 
-def _is_recording(path: str, found: Survey, *, pictures_may_come: bool = False) -> bool:
-    """Tables and arrays also lie beside plain footage and labelled pictures, and those have their own readers."""
+def _is_recording(path: str, found: Survey, *, images_may_come: bool = False) -> bool:
+    """Tables and arrays also lie beside plain footage and labelled images, and those have their own readers."""
     places = [Place.parse(camera["pictures"], {}) for camera in found.cameras.values()]
     if any(ROBOT_WORDS.search(words(name)) for name in found.signals):
         return True
-    if any(not place.is_video and not place.is_picture_files for place in places):
+    if any(not place.is_video and not place.is_image_files for place in places):
         return kind_of(path) != "parquet" or "time" in found.singles
     is_dense = kind_of(path) in ("hdf5", "zarr", "npz", "npy") and bool(found.signals)
-    return is_dense and (pictures_may_come or any(place.is_video for place in places))
+    return is_dense and (images_may_come or any(place.is_video for place in places))
 
 
 def _draft(
@@ -153,8 +153,8 @@ def _guesses(layout: Layout, gripper_note: str | None, unmatched: Sequence[str])
     if any(camera.depth for camera in layout.cameras.values()):
         yield "Guessed that depth is in millimetres if it is whole numbers, and otherwise in metres."
     for name, camera in layout.cameras.items():
-        if camera.pictures.lower().endswith(PICTURE_SUFFIXES):
-            yield f"Camera {name} is one picture for each episode, which is taken to be the first frame."
+        if camera.pictures.lower().endswith(IMAGE_SUFFIXES):
+            yield f"Camera {name} is one image for each episode, which is taken to be the first frame."
     if unmatched:
         yield f"Files like {unmatched[0]} ({len(unmatched):,} of them) are not taken to be episodes."
 

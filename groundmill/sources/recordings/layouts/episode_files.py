@@ -76,7 +76,7 @@ class Rows:
         rows = range(len(self)) if self.rows is None else self.rows
         with as_unreadable(self.name):
             if stored_row and self.shape and stored_row(rows.start) is not None:
-                yield from map(stored_row, rows)  # spares decoding every picture
+                yield from map(stored_row, rows)  # spares decoding every image
                 return
         row_bytes = max(1, math.prod(self.shape[1:]) * self.array.dtype.itemsize)
         step = max(1, min(_BLOCK_ROWS, _BLOCK_BYTES // row_bytes))

@@ -37,7 +37,7 @@ def read_pose(episode: EpisodeFiles, pose: PoseLayout, length: int) -> NDArray[n
 
 
 def read_geometry(episode: EpisodeFiles, camera: CameraLayout, index: int, length: int) -> CameraGeometry:
-    """Whatever cannot be read is left out: the picture is still worth having."""
+    """Whatever cannot be read is left out: the image is still worth having."""
     depth_m = intrinsics = world_to_camera = None
     if camera.depth:
         with suppress(Unreadable):

@@ -68,7 +68,7 @@ def _fitted(known: Known, samples: Sequence[EpisodeFiles]) -> Found:
     notes = []
     if known.upside_down_unless and not _says(samples[0], *known.upside_down_unless):
         found.cameras = {name: camera | {"upside_down": True} for name, camera in found.cameras.items()}
-        notes.append("Its pictures are stored upside down, and are flipped.")
+        notes.append("Its images are stored upside down, and are flipped.")
     content = stated.model_dump(exclude_defaults=True, exclude={"cameras", "instruction", "poses"}) | found.layout()
     content["poses"] = {arm: pose for arm, pose in stated.poses.items() if is_there(pose.position)}
     content |= {"instruction": stated.instruction} if is_there(stated.instruction) else {}

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from groundmill.errors import Unreadable
 from groundmill.settings.layout import PLACEHOLDER
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
-from groundmill.sources.recordings.layouts.cameras import picture_number
+from groundmill.sources.recordings.layouts.cameras import image_number
 from groundmill.sources.recordings.layouts.containers import suffix_of
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.places import ANY_FOLDERS
@@ -44,11 +44,11 @@ def arrangements(path: str, paths: Sequence[str]) -> Iterator[Arrangement]:
 
 
 def _units(paths: Sequence[str]) -> Iterator[str]:
-    """What a place could name: a container, a video, a picture, or a folder of numbered pictures."""
+    """What a place could name: a container, a video, an image, or a folder of numbered images."""
     for path in paths:
-        if picture_number(path) is not None:
+        if image_number(path) is not None:
             yield f"{posixpath.dirname(path)}/"
-        if suffix_of(path) or path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES):
+        if suffix_of(path) or path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES):
             stem, suffix = posixpath.splitext(path)
             yield stem + (suffix.lower() if suffix.isupper() else suffix)  # a place finds either
 
@@ -58,7 +58,7 @@ def _by_folder(folder: str, name: str, paths: Sequence[str]) -> Arrangement:
     inside = [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
     others = tuple(f"{posixpath.dirname(path)}/" for path in inside if path.endswith(f"/{name}"))
     units = dict.fromkeys(_units([path for path in inside if path != name and not path.startswith(others)]))
-    places = [ANY_FOLDERS + unit.lstrip("/") for unit in units if picture_number(unit) is None]
+    places = [ANY_FOLDERS + unit.lstrip("/") for unit in units if image_number(unit) is None]
     return Arrangement(ANY_FOLDERS + name, tuple(places) if len(places) <= MAX_NEIGHBOURS else ())
 
 
@@ -72,8 +72,8 @@ def _by_name(path: str, stem: str, suffix: str, paths: Sequence[str]) -> Arrange
         *steps, last = token.sub("{episode}", unit, count=1).split("/")
         place = "/".join([*(step if step == stem else placeholders.get(step, step) for step in steps), last])
         if "{episode}" in place:
-            is_picture = unit.lower().endswith(("/", *PICTURE_SUFFIXES))
-            by_kind["picture" if is_picture else suffix_of(unit) or "video"].append(place)
+            is_image = unit.lower().endswith(("/", *IMAGE_SUFFIXES))
+            by_kind["picture" if is_image else suffix_of(unit) or "video"].append(place)
     places = [
         place
         for found in by_kind.values()

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from groundmill.settings.layout import PLACEHOLDER
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.layouts.containers import KINDS
 
 ANY_FOLDERS = "**/"
 
-_SUFFIXES = "|".join(map(re.escape, (*KINDS, *VIDEO_SUFFIXES, *PICTURE_SUFFIXES)))
+_SUFFIXES = "|".join(map(re.escape, (*KINDS, *VIDEO_SUFFIXES, *IMAGE_SUFFIXES)))
 _PLACE = re.compile(
     rf"(?:(?P<file>[^:]*?(?:{_SUFFIXES})|[^:]*/(?=$)|(?=:))(?::|(?=\[)|$))?"
     r"(?P<key>.*?)"
@@ -50,8 +50,8 @@ class Place:
         return self.file.lower().endswith(VIDEO_SUFFIXES)
 
     @property
-    def is_picture_files(self) -> bool:
-        return self.file.lower().endswith(("/", *PICTURE_SUFFIXES))
+    def is_image_files(self) -> bool:
+        return self.file.lower().endswith(("/", *IMAGE_SUFFIXES))
 
 
 def match(pattern: str, path: str) -> dict[str, str] | None:

@@ -7,16 +7,16 @@ from contextlib import suppress
 from PIL import ImageOps
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.layout import Layout
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import read_yaml, validate
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles, leads_outside
-from groundmill.sources.files.images import PICTURE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.layouts import containers
-from groundmill.sources.recordings.layouts.cameras import ArrayCamera, Camera, numbered_pictures, open_camera
+from groundmill.sources.recordings.layouts.cameras import ArrayCamera, Camera, numbered_images, open_camera
 from groundmill.sources.recordings.layouts.checks import never_read
 from groundmill.sources.recordings.layouts.draft import draft_layout
 from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles
@@ -46,7 +46,7 @@ class LayoutReader(RecordingReader):
         if not self._entries:
             raise BadInput(f"No file in {settings.path} matches the layout's episodes: {', '.join(layout.episodes)}.")
         path = next(iter(self._entries.values())).path
-        self.format = "layout" if path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES) else containers.kind_of(path)
+        self.format = "layout" if path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES) else containers.kind_of(path)
         if any(Place.parse(camera.pictures, {}).is_video for camera in layout.cameras.values()):
             self.format = f"video-{self.format}"
 
@@ -76,7 +76,7 @@ class LayoutReader(RecordingReader):
                     raise Unreadable(f"{rows.name} is over the limit of {MAX_SIGNAL_VALUES:,} values a row")
                 signals[name] = as_signal(rows.numbers(), length, rows.name)
             for arm, pose in self._layout.poses.items():
-                with suppress(Unreadable):  # the pictures are still worth having
+                with suppress(Unreadable):  # the images are still worth having
                     poses[arm] = read_pose(opened, pose, length)
             return RawEpisode(
                 timestamps_s=timeline.timestamps_s,
@@ -99,15 +99,13 @@ class LayoutReader(RecordingReader):
             timeline = read_timeline(opened, self._layout)
             return timeline.camera(camera).path(frame_index, timeline.length) or path
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         with self._open(episode) as opened:
             timeline = read_timeline(opened, self._layout)
-            pictures = timeline.camera(camera).pictures(frame_indices, timeline.timestamps_s)
+            images = timeline.camera(camera).pictures(frame_indices, timeline.timestamps_s)
         if not self._layout.cameras[camera].upside_down:
-            return pictures
-        return {
-            index: each if isinstance(each, Unreadable) else ImageOps.flip(each) for index, each in pictures.items()
-        }
+            return images
+        return {index: each if isinstance(each, Unreadable) else ImageOps.flip(each) for index, each in images.items()}
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         if len(self._layout.cameras[camera].places()) == 1:
@@ -120,7 +118,7 @@ class LayoutReader(RecordingReader):
         return EpisodeFiles(self.files, self._entries[episode])
 
     def _may_be_bgr(self, name: str, camera: Camera) -> bool:
-        """A file of pictures says what its colours are. Bare pixels are as OpenCV or the driver left them."""
+        """A file of images says what its colours are. Bare pixels are as OpenCV or the driver left them."""
         is_said = self.family or "rgb" in self._layout.cameras[name].pictures.lower()
         return isinstance(camera, ArrayCamera) and camera.is_raw_colour and not is_said
 
@@ -136,10 +134,10 @@ class LayoutReader(RecordingReader):
 
     def _stat(self, path: str) -> object:
         if path.endswith("/"):
-            return [(each, self.files.stat(each)) for each in numbered_pictures(self.files, path).values()]
+            return [(each, self.files.stat(each)) for each in numbered_images(self.files, path).values()]
         if (stat := self.files.stat(path)) or not containers.is_zarr_folder(self.files, path):
             return stat
-        if path not in self._store_signatures:  # kept for the next episode, since a store has a file for each picture
+        if path not in self._store_signatures:  # kept for the next episode, since a store has a file for each image
             inside = (
                 each for each in self.files.find(beside_chosen=True) if each.startswith(f"{path}/") or path == "."
             )
@@ -209,7 +207,7 @@ class FoundLayout(LayoutReader):
             return True
         if suffixes <= {"", ".txt"}:
             return False
-        has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + PICTURE_SUFFIXES) for path in own)
+        has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES) for path in own)
         if suffixes & {".h5", ".hdf5"} and not has_footage:
             return True  # even if damaged, since no later reader could say so
         return bool(known_layout(files, paths) or draft_layout(files, paths))
@@ -221,7 +219,7 @@ def _why_none(files: DatasetFiles, paths: Sequence[str]) -> str:
             with EpisodeFiles(files, Entry(path, {})) as opened:
                 opened.rows("?")
         except Absent as error:
-            return f"{path} has no pictures or signals over time ({str(error).partition('; ')[2]})"
+            return f"{path} has no images or signals over time ({str(error).partition('; ')[2]})"
         except Unreadable as error:
             return str(error)
     return "it has no HDF5, Zarr, Parquet, NumPy, JSON or CSV file"

@@ -26,7 +26,7 @@ MAX_KEYS = 400  # of one file
 MAX_GUESSED_VALUES = 128  # in a row of a signal
 ROBOT_WORDS = re.compile(r"\b(joint|grip|proprio|(actions?|states?|qpos|eef?|tcp|arm\d*|j\d|poses?|cmd|commands?)\b)")
 
-_PICTURE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF")
+_IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF")
 _NOT_COLOUR = re.compile(r"mask|\bseg|normal|flow|\bnext obs|\bgoal")
 _BOOKKEEPING = re.compile(r"\b(episode|index|idx|id|frame|step|rewards?|dones?|success|is|next obs|time\w*|fps)\b|^t$")
 _INSTRUCTIONS = ("instruction", "language", "lang", "prompt", "description", "text", "caption", "task")  # best first
@@ -80,14 +80,14 @@ def keys_in(episode: EpisodeFiles, file: str = "") -> list[str]:
 def survey(episode: EpisodeFiles, places: Sequence[str]) -> Survey:
     found, arrays, footage = Survey(), {}, []
     for place in places:
-        if (parsed := episode.place(place)).is_video or parsed.is_picture_files:
+        if (parsed := episode.place(place)).is_video or parsed.is_image_files:
             footage.append(place)
         else:
             with suppress(Unreadable):
                 arrays[place] = episode.rows(place)
     labels = {place: _label(place) for place in (*arrays, *footage)}
     named = {place: words(label) for place, label in labels.items()}
-    footage += [place for place, rows in arrays.items() if _holds_pictures(rows, named[place])]
+    footage += [place for place, rows in arrays.items() if _holds_images(rows, named[place])]
     colour = [place for place in footage if "depth" not in named[place] and not _NOT_COLOUR.search(named[place])]
     short = [posixpath.basename(labels[place]) or "camera" for place in colour]
     names = short if len(set(short)) == len(short) else [labels[place].replace("/", ".") for place in colour]
@@ -126,7 +126,7 @@ def _view(named: str) -> set[str]:
     return {word for word in re.findall(r"[^\W\d]+|\d+", named) if not _NOT_A_VIEW.fullmatch(word)}
 
 
-def _holds_pictures(rows: Rows, named: str) -> bool:
+def _holds_images(rows: Rows, named: str) -> bool:
     shape, dtype = rows.shape, rows.array.dtype
     if not shape or len(rows) < 2:
         return False
@@ -138,7 +138,7 @@ def _holds_pictures(rows: Rows, named: str) -> bool:
         return min(sides) >= 16 and (dtype == np.uint8 or is_named)
     if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "OSV"):
         with suppress(Unreadable):  # a camera may have dropped its first few frames
-            return any(cell_bytes(cell).startswith(_PICTURE_STARTS) for cell in rows.read(0, 8))
+            return any(cell_bytes(cell).startswith(_IMAGE_STARTS) for cell in rows.read(0, 8))
     return False
 
 

@@ -67,10 +67,10 @@ def read_timeline(episode: EpisodeFiles, layout: Layout) -> Timeline:
 
 
 def _length(signal_lengths: list[int], cameras: list[Camera]) -> int:
-    """Where signals and pictures are a row or two apart, the pictures decide, so that the last frame has one."""
+    """Where signals and images are a row or two apart, the images decide, so that the last frame has one."""
     rows = max(signal_lengths or [camera.count for camera in cameras], default=0)
     near = [camera for camera in cameras if camera.count and abs(camera.count - rows) <= MAX_ROWS_OFF]
-    # A folder that is short of a picture has a gap, not an earlier end.
+    # A folder that is short of an image has a gap, not an earlier end.
     return min((max(c.count, rows) if isinstance(c, FileCamera) else c.count for c in near), default=rows)
 
 

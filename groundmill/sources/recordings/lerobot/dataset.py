@@ -1,4 +1,4 @@
-"""A LeRobot dataset's episodes: their rows and their pictures."""
+"""A LeRobot dataset's episodes: their rows and their images."""
 
 import functools
 from collections import Counter
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import Unreadable
-from groundmill.records.recording import MAX_EPISODE_FRAMES, Pictures
+from groundmill.records.recording import MAX_EPISODE_FRAMES, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
@@ -112,7 +112,7 @@ class LeRobotDataset(RecordingReader):
         entry = self._entries[episode]
         return entry.videos[camera].path if camera in entry.videos else entry.data_path
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         if camera in self._entries[episode].videos:
             return self._video(episode, camera).pictures(frame_indices, self._timestamps_s(self._rows(episode)))
         cells = self._image_cells(episode, camera)
@@ -182,7 +182,7 @@ class LeRobotDataset(RecordingReader):
         return rows[camera]
 
     def _cell_bytes(self, cell: dict | bytes | None) -> bytes:
-        """A cell holds the encoded picture, or the path of its file. Empty where there is neither."""
+        """A cell holds the encoded image, or the path of its file. Empty where there is neither."""
         if not isinstance(cell, dict):
             return cell if isinstance(cell, bytes) else b""
         if not cell.get("bytes") and cell.get("path") and self.files.exists(cell["path"]):

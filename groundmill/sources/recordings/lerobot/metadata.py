@@ -62,7 +62,7 @@ class Info(BaseModel):
 
     @property
     def cameras(self) -> list[str]:
-        """Depth that is stored as a picture has no stated scale, and is no camera to detect objects in."""
+        """Depth that is stored as an image has no stated scale, and is no camera to detect objects in."""
         return [key for key in self.columns("video", "image") if "depth" not in key.lower()]
 
     def columns(self, *dtypes: str) -> list[str]:

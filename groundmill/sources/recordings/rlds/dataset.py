@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput
-from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
@@ -104,9 +104,9 @@ class RldsDataset(RecordingReader):
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._locate(episode)[0]
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         record = self._record(episode)
-        return {index: record.picture(self._cameras[camera], index) for index in frame_indices}
+        return {index: record.image(self._cameras[camera], index) for index in frame_indices}
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         columns = (self._preset.geometry if self._preset else {}).get(camera, GeometryColumns())
@@ -140,7 +140,7 @@ class RldsDataset(RecordingReader):
     def _why_absent(self, record: EpisodeRecord, camera: str) -> str | None:
         feature, flag = self._cameras[camera], self._features.get(f"episode_metadata/has_{camera}")
         if record.is_empty(feature):
-            return f"{record.name} has no pictures for {camera}"
+            return f"{record.name} has no images for {camera}"
         # The flag alone is not enough: copies of Bridge have it false for cameras that are there.
         if flag and not record.numbers(flag).any() and record.is_frozen(feature):
             return f"{camera} is only padding: has_{camera} is false"

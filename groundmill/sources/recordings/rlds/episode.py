@@ -1,4 +1,4 @@
-"""One record's flat lists, as the arrays, texts and pictures that `features.json` describes."""
+"""One record's flat lists, as the arrays, texts and images that `features.json` describes."""
 
 import zlib
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from PIL import Image
 
 from groundmill.errors import Unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES
-from groundmill.sources.files.images import check_size, decode_picture, open_image, picture_from_array
+from groundmill.sources.files.images import check_size, decode_picture, image_from_array, open_image
 from groundmill.sources.recordings.rlds.example import parse_example
 from groundmill.sources.recordings.rlds.metadata import Feature
 from groundmill.util.hashing import sha256_bytes
@@ -80,11 +80,11 @@ class EpisodeRecord:
         except (TypeError, ValueError, zlib.error) as error:
             raise self._misshapen(feature) from error
 
-    def picture(self, feature: Feature, step: int) -> Image.Image | Unreadable:
+    def image(self, feature: Feature, step: int) -> Image.Image | Unreadable:
         try:
             if feature.encoding == "image":
                 return decode_picture(self._row(feature, step)[0], self._place(feature, step))
-            return picture_from_array(self.array(feature, step), self._place(feature, step))
+            return image_from_array(self.array(feature, step), self._place(feature, step))
         except Unreadable as error:
             return error
 

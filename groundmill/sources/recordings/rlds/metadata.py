@@ -77,8 +77,8 @@ class Feature:
             return "other"
         if name.endswith("instruction") and "int" in self.dtype and self.size > 1:
             return "text"  # Language Table stores a number for each character
-        is_picture = len(self.shape) == 3 and self.shape[2] in (1, 3, 4) and min(self.shape[:2]) >= 16
-        if self.encoding == "image" or is_picture:
+        is_image = len(self.shape) == 3 and self.shape[2] in (1, 3, 4) and min(self.shape[:2]) >= 16
+        if self.encoding == "image" or is_image:
             is_camera = self.dtype == "uint8" and not _NOT_A_CAMERA.search(name)
             return "camera" if is_camera else "other"
         is_signal = name.startswith(("action", "observation/")) and not _NOT_A_SIGNAL.search(name)

@@ -46,7 +46,7 @@ def intrinsics_of(scan: Scan, camera: Topic, size: Size) -> NDArray[np.float64] 
     info = matches[0].values[0]
     k, p = (np.array(getattr(info, name if hasattr(info, name) else name.upper()), float) for name in "kp")
     matrix = p.reshape(3, 4)[:, :3] if "rect" in camera.name and p.any() else k.reshape(-1, 3)
-    # An uncalibrated driver publishes zeros, and a picture of another size may have been cropped.
+    # An uncalibrated driver publishes zeros, and an image of another size may have been cropped.
     return matrix if matrix.any() and (info.width, info.height) == size else None
 
 

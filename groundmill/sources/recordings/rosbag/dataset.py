@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.records.recording import CameraGeometry, Pictures
+from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.extras import require
@@ -79,11 +79,11 @@ class BagDataset(RecordingReader):
         number = alignment.message_near(topic, _reference(scan).times_ns, [frame_index])[frame_index]
         return str(topic.values[number or 0].part)
 
-    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Pictures:
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         scan = self._scan(episode)
         topic = cameras_of(scan)[camera]
-        pictures: Pictures = {
-            index: Unreadable(f"{topic.name} has no picture near frame {index}") for index in frame_indices
+        pictures: Images = {
+            index: Unreadable(f"{topic.name} has no image near frame {index}") for index in frame_indices
         }
         numbers = alignment.message_near(topic, _reference(scan).times_ns, frame_indices)
         for index, name, image in self._messages(topic, numbers):
@@ -103,7 +103,7 @@ class BagDataset(RecordingReader):
         topic, depth_m = cameras_of(scan)[camera], None
         if depth := depth_of(scan, topic):
             numbers = alignment.message_near(depth, _reference(scan).times_ns, [frame_index])
-            with suppress(Unreadable):  # the picture is still good without it
+            with suppress(Unreadable):  # the image is still good without it
                 for _, name, image in self._messages(depth, numbers):
                     depth_m = images.to_depth_m(image, name)
         fits = depth_m is not None and depth_m.shape == (picture.height, picture.width)
@@ -134,7 +134,7 @@ class BagDataset(RecordingReader):
 
 
 def _reference(scan: Scan) -> Topic:
-    """The camera with the most pictures, whichever the settings choose, so that frame numbers stay the same."""
+    """The camera with the most images, whichever the settings choose, so that frame numbers stay the same."""
     if not (cameras := cameras_of(scan)):
         held = [f"{name} ({kind})" for name, kind in ({t.name: t.kind for t in scan.topics} | scan.unread).items()]
         raise Unreadable(f"the bag has no camera topic that can be read. It has: {', '.join(held[:8]) or 'no message'}")
@@ -143,7 +143,7 @@ def _reference(scan: Scan) -> Topic:
 
 def _notes(scan: Scan) -> list[str]:
     reference = _reference(scan)
-    notes = [f"Topics are aligned by time to the camera with the most pictures: {reference.name} in the first bag."]
+    notes = [f"Topics are aligned by time to the camera with the most images: {reference.name} in the first bag."]
     if key := alignment.instruction_key(alignment.texts_at(scan, reference.times_ns[:1])):
         notes.append(f"The instruction is the topic {key}, unless `instruction_key` names another.")
     paired = [depth_of(scan, camera) for camera in scan.having("camera")]

@@ -1,4 +1,4 @@
-"""From ROS and Foxglove image messages to pictures and depth."""
+"""From ROS and Foxglove image messages to images and depth."""
 
 import struct
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import Unreadable
-from groundmill.sources.files.images import check_size, decode_picture, open_image, picture_from_array
+from groundmill.sources.files.images import check_size, decode_picture, image_from_array, open_image
 
 # Each value's type, and the order of a pixel's values. OpenCV's unnamed colour images are BGR.
 _ENCODINGS = {
@@ -53,7 +53,7 @@ def to_picture(image: Any, name: str) -> Image.Image:
         yuyv = np.ascontiguousarray(pixels[..., [order.index("y"), order.index("c")]])
         return av.VideoFrame.from_ndarray(yuyv, format="yuyv422").to_image()
     # Alpha is dropped, because drivers use it as padding.
-    return picture_from_array(pixels[..., 0] if order == "m" else pixels[..., [order.index(c) for c in "rgb"]], name)
+    return image_from_array(pixels[..., 0] if order == "m" else pixels[..., [order.index(c) for c in "rgb"]], name)
 
 
 def to_depth_m(image: Any, name: str) -> NDArray[np.float32]:

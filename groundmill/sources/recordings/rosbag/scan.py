@@ -1,4 +1,4 @@
-"""One pass over a bag, which keeps its numbers and texts, and where its pictures are."""
+"""One pass over a bag, which keeps its numbers and texts, and where its images are."""
 
 import functools
 import hashlib
@@ -53,7 +53,7 @@ class Topic:
     kind: str
     role: Role
     frame_id: str
-    problem: str | None = None  # why its pictures cannot be decoded
+    problem: str | None = None  # why its images cannot be decoded
     lacks_colour_order: bool = False
     value_names: dict[str, int] = field(default_factory=dict)  # with their places in a row of `values`
     # One for each message, in time order: a Place, a row of numbers, a text, or only the first calibration.
@@ -149,7 +149,7 @@ def _stamp_ns(body: Any) -> int:
 
 
 def _put_in_order(topic: Topic, log_ns: NDArray[np.int64], stamps_ns: NDArray[np.int64]) -> None:
-    # A stamp says when a picture was taken, not when it arrived. But it may be unset, or on a device's own clock.
+    # A stamp says when an image was taken, not when it arrived. But it may be unset, or on a device's own clock.
     ticking = len(np.unique(stamps_ns)) > len(stamps_ns) / 2 and stamps_ns.any()
     near = np.abs(stamps_ns - log_ns) < SAME_CLOCK_NS
     times_ns = np.where(near, stamps_ns, log_ns) if ticking and near.mean() > 0.5 else log_ns

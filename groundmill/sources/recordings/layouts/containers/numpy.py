@@ -1,4 +1,4 @@
-"""NPY and NPZ, read by rows so that one picture never costs a whole episode's memory."""
+"""NPY and NPZ, read by rows so that one image never costs a whole episode's memory."""
 
 import math
 import zipfile

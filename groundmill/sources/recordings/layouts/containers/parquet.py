@@ -22,8 +22,8 @@ def _tree(file: ParquetFile, fields: list[pa.Field], parents: tuple[str, ...]) -
         names = (*parents, field.name)
         if not pa.types.is_struct(field.type):
             return _Column(file, names)
-        is_picture = field.type.get_field_index("bytes") >= 0  # Hugging Face's {bytes, path}
-        return _Column(file, (*names, "bytes")) if is_picture else _tree(file, list(field.type), names)
+        is_image = field.type.get_field_index("bytes") >= 0  # Hugging Face's {bytes, path}
+        return _Column(file, (*names, "bytes")) if is_image else _tree(file, list(field.type), names)
 
     return Tree.over({field.name: field for field in fields}, child)
 

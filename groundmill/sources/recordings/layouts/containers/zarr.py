@@ -20,7 +20,7 @@ from groundmill.util.text_files import parse_json
 zarr = require("zarr", "zarr")
 
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
-_PICTURE_CODECS = {f"imagecodecs_{name}" for name in ("jpegxl", "jpeg2k", "jpeg", "png", "webp")}
+_IMAGE_CODECS = {f"imagecodecs_{name}" for name in ("jpegxl", "jpeg2k", "jpeg", "png", "webp")}
 # Listed, and not merely cleared of `pickle`: any installed package can register a codec.
 _PLAIN_CODECS = set(
     "blosc zlib gzip bz2 lzma zstd lz4 delta shuffle fixedscaleoffset quantize bitround packbits crc32 crc32c adler32 "
@@ -70,7 +70,7 @@ class _Zip:
 
 @functools.lru_cache(maxsize=1)
 def _open_zip(files: DatasetFiles, path: str, stat: object) -> _Zip:
-    """Kept open, because its directory has an entry for each picture and takes seconds to read."""
+    """Kept open, because its directory has an entry for each image and takes seconds to read."""
     return _Zip(files, path)
 
 
@@ -106,10 +106,10 @@ def _codecs(metadata: dict[str, Any]) -> Iterator[str]:
 class _StoredArray:
     def __init__(self, store: _Folder | _Zip, key: str, metadata: dict[str, Any]) -> None:
         codecs = set(_codecs(metadata))
-        if refused := sorted(codecs - _PLAIN_CODECS - _PICTURE_CODECS):
+        if refused := sorted(codecs - _PLAIN_CODECS - _IMAGE_CODECS):
             raise Unreadable(f"{key} in {store.path} uses the codec {refused[0]}, which is never run")
-        if pictures := codecs & _PICTURE_CODECS:
-            require("imagecodecs.numcodecs", "zarr").register_codecs(pictures, verbose=False)
+        if images := codecs & _IMAGE_CODECS:
+            require("imagecodecs.numcodecs", "zarr").register_codecs(images, verbose=False)
         self._store, self._key = store, key
         self._array = zarr.Array.from_dict(zarr.storage.StorePath(_ReadOnlyStore(store), key), metadata)
         self.shape, self.dtype = self._array.shape, self._array.dtype
