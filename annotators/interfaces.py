@@ -1,4 +1,4 @@
-"""What a backend declares, and what each stage asks of it. docs/own-backend.md shows how to write one.
+"""What a backend declares, and what each stage asks of it. docs/guides/own-backend.md shows how to write one.
 
 Images are RGB, and boxes are pixel corners in the image that was passed in.
 """

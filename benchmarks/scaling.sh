@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The scaling study in docs/results.md. Run again, it goes on where it stopped.
+# The scaling study in docs/reference/results.md. Run again, it goes on where it stopped.
 # Usage: benchmarks/scaling.sh WORKSPACE COCO_FOLDER ROBOAFFORD_FOLDER, with .venv/bin on the PATH.
 set -euo pipefail
 coco=$(realpath "$2") roboafford=$(realpath "$3")

@@ -1,4 +1,4 @@
-"""The public interface for reading a format of your own. docs/own-format.md has an example."""
+"""The public interface for reading a format of your own. docs/guides/own-format.md has an example."""
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.records.labels import ArmPath, GripperEvent

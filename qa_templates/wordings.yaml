@@ -1,4 +1,4 @@
-# A question is one of its template's `asks`, then one of the `formats` of its answer's form. docs/families.md lists
+# A question is one of its template's `asks`, then one of the `formats` of its answer's form. docs/reference/questions.md lists
 # the slots.
 
 formats:

@@ -1,4 +1,4 @@
-# groundmill on one machine with two or more GPUs. See docs/deploying.md.
+# groundmill on one machine with two or more GPUs. See docs/guides/deploying.md.
 name: groundmill
 
 x-groundmill: &groundmill

@@ -1,4 +1,4 @@
-# groundmill on KubeRay. See docs/deploying.md.
+# groundmill on KubeRay. See docs/guides/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: groundmill

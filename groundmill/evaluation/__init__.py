@@ -6,7 +6,7 @@ __all__ = ["score_answer"]
 
 
 def score_answer(benchmark: str, answer: str, convention: str | None, **truth: Any) -> dict[str, float]:
-    """One reply, by a public benchmark's official parser and rule: see docs/public-benchmarks.md.
+    """One reply, by a public benchmark's official parser and rule: see docs/reference/benchmarks.md.
 
     `truth` takes `mask` (uint8, height x width), `image_size` (width, height), `category`, `count`, `truth`, `polygon`,
     `box` and `trajectory`. `convention` chooses among the parsers of a benchmark that has several.

@@ -1,4 +1,4 @@
--- Views over the committed shards, which are registered as raw.<table>. docs/lake.md describes the public ones.
+-- Views over the committed shards, which are registered as raw.<table>. docs/reference/lake.md describes the public ones.
 
 CREATE VIEW raw.standing AS
 SELECT * FROM raw.results QUALIFY commit_id > max(if(status = 'void', commit_id, '')) OVER (PARTITION BY key);

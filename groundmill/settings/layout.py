@@ -1,4 +1,4 @@
-"""A dataset's `layout` setting. docs/layouts.md explains it, and how a place is written."""
+"""A dataset's `layout` setting. docs/guides/recordings.md explains it, and how a place is written."""
 
 import re
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Every setting of `groundmill.yaml`. docs/settings.md explains them to users."""
+"""Every setting of `groundmill.yaml`. docs/reference/settings.md explains them to users."""
 
 from collections.abc import Collection
 from typing import Annotated, Literal, Self

@@ -84,9 +84,9 @@ def test_a_model_that_no_node_takes_is_not_run_in_the_driver(tmp_path):
 
 
 def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, monkeypatch):
-    (tmp_path / "red_things.py").write_text(code_in("docs/own-backend.md", "python"))
+    (tmp_path / "red_things.py").write_text(code_in("docs/guides/own-backend.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
-    stages = stand_ins.STAGES | YAML(typ="safe").load(code_in("docs/own-backend.md", "yaml"))["stages"]
+    stages = stand_ins.STAGES | YAML(typ="safe").load(code_in("docs/guides/own-backend.md", "yaml"))["stages"]
     mill = WorkspaceDriver(
         tmp_path / "workspace", write_lerobot(tmp_path / "discs"), stages=stages, keyframes={"budget": 1}
     )

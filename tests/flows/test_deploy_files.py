@@ -89,7 +89,7 @@ def test_vllm_has_a_key_which_the_documented_settings_send():
     services = read_yaml(DOCKER / "compose.yaml")["services"]
     keys = {services[name]["environment"]["VLLM_API_KEY"] for name in ("vllm", "ray-head", "ray-worker")}
     assert len(keys) == 1 and keys.pop().startswith("${VLLM_API_KEY:?")
-    documented = read_yaml((REPOSITORY / "docs/deploying.md").read_text().split("```yaml")[1].split("```")[0])
+    documented = read_yaml((REPOSITORY / "docs/guides/deploying.md").read_text().split("```yaml")[1].split("```")[0])
     assert {stage["api_key_env"] for stage in documented["stages"].values()} == {"VLLM_API_KEY"}
 
 

@@ -11,7 +11,9 @@ from tests.scoring.test_families import turns_about
 from tests.support.brute_force import fault_in
 from tests.support.random_scenes import collage
 
-(EXAMPLE,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/families.md").read_text(), re.DOTALL)
+(EXAMPLE,) = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/questions.md").read_text(), re.DOTALL
+)
 
 
 def own_families(workspace, source, name="beside"):

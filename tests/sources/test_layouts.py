@@ -306,7 +306,7 @@ def test_footage_labels_and_a_lake_are_left_to_others(tmp_path):
 
 
 def test_the_documented_example_works(tmp_path):
-    page = (Path(__file__).parents[2] / "docs/layouts.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/recordings.md").read_text()
     (settings,) = YAML(typ="safe").load(page.split("```yaml")[1].split("```")[0])["datasets"]
     arrays = {"command": write.actions(), "tcp": write.each_frame([1, 2, 3, *QUARTER_TURN_XYZW])}
     arrays["stamp"] = 1_700_000_000 * 10**9 + np.arange(LENGTH) * 10**8

@@ -15,7 +15,7 @@ def test_the_documented_reader_goes_from_add_to_a_release_with_no_model(tmp_path
     (package / "mine-1.dist-info/entry_points.txt").write_text(
         "[groundmill.formats]\nbox-files = my_package:BoxFiles\n"
     )
-    page = (REPOSITORY / "docs/own-format.md").read_text()
+    page = (REPOSITORY / "docs/guides/own-format.md").read_text()
     (package / "my_package.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     data.mkdir()
     for name, lines in {"a": "cup 20 10 60 50", "b": "plate 100 0 200 100", "absent": "cup 0 0 9 9"}.items():

@@ -6,7 +6,7 @@ import pytest
 from groundmill.errors import BadInput
 from groundmill.sources.presets import find_preset, presets
 
-PAGE = Path(__file__).parents[2] / "docs" / "presets.md"
+PAGE = Path(__file__).parents[2] / "docs/reference/presets.md"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Empty places beside things: where a surface is bare, and where a given object could stand. See docs/placement.md."""
+"""Where a surface is bare, and where a given object could stand. See docs/internals/question-rules.md."""
 
 from groundmill.scoring.places.depth import centre_m
 from groundmill.scoring.places.questions import fits, free_space, placement

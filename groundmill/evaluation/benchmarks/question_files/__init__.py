@@ -1,4 +1,4 @@
-"""Benchmarks given as a JSON Lines file of questions. docs/more-benchmarks.md describes the format."""
+"""Benchmarks given as a JSON Lines file of questions. docs/reference/more-benchmarks.md describes the format."""
 
 from groundmill.evaluation.benchmarks.question_files.loading import load_question_file
 
