@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.conftest import prefect_server
 from tests.support.kill_harness import arena
+from tests.support.processes import prefect_server
 
 
 def main() -> None:

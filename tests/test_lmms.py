@@ -1,7 +1,6 @@
 import io
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -10,29 +9,16 @@ import pytest
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmarks import lmms
 from groundmill.evaluation.benchmarks.lmms import run_lmms_eval
+from tests.support.evaluations import ERQA, install_lmms_stand_in
 from tests.support.scripted_server import completion, scripted_server
 
 KEY = "sk-made-up-0123456789abcdef"
 FAILED = "[LMMS_EVAL_REQUEST_FAILED after 5 retries] Error code: 401 - Incorrect key: Bearer "
-ERQA = {
-    "results": {"erqa": {"alias": "erqa", "erqa_acc,none": 0.5, "erqa_acc_stderr,none": "N/A"}},
-    "samples": {
-        "erqa": [
-            {"filtered_resps": "A", "erqa_acc": {"pred": "A", "is_correct": True}},
-            {"filtered_resps": "B", "erqa_acc": {"pred": "B", "is_correct": False}},
-        ]
-    },
-}
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    site = tmp_path / "site"
-    (site / "lmms_eval-0.7.3.dist-info").mkdir(parents=True)
-    (site / "lmms_eval-0.7.3.dist-info" / "METADATA").write_text("Name: lmms_eval\nVersion: 0.7.3\n")
-    shutil.copy(Path(__file__).parent / "support/lmms_eval_stand_in.py", site / "lmms_eval.py")
-    monkeypatch.setenv("PYTHONPATH", str(site))
-    monkeypatch.setenv("STAND_IN", str(tmp_path / "script.json"))
+    install_lmms_stand_in(tmp_path, monkeypatch)
 
     def run(name, script, **changes):
         (tmp_path / "script.json").write_text(json.dumps(script))

@@ -19,8 +19,8 @@ from groundmill.tasks.budget import Budget
 from groundmill.tasks.executors.stage_loop import run_group
 from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
 from tests import stand_ins
-from tests.conftest import REPOSITORY
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import REPOSITORY
 from tests.support.workspaces import WorkspaceDriver
 
 

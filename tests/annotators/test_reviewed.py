@@ -6,18 +6,11 @@ import pytest
 
 from groundmill.annotators.decide.reviews import apply_reviews, reviewed_truth
 from groundmill.records.labels import Contact, Coverage, EpisodeLabels, ImagePath, Role, Scene, Track
-from groundmill.records.review import Mark, Review
+from groundmill.records.review import Mark
 from groundmill.scoring.ambiguity import named, rivals_of
 from groundmill.scoring.context import View
-from tests.support.builders import HEIGHT, WIDTH, frame, thing
-
-LEFT, MIDDLE, RIGHT = (10, 10, 60, 60), (150, 50, 200, 100), (300, 100, 350, 150)
-
-
-def said(verdict, name, box=None, *marks, by="ann", project="p", at=0.0, frame_id="f"):
-    marks = (Mark(name, box),) if verdict == "accepted" else marks
-    where = ("data", "0", frame_id, WIDTH, HEIGHT)
-    return Review(*where, "random", project, by, at, f"{name}{box}", name, box, verdict, marks)
+from tests.support.builders import frame, thing
+from tests.support.reviews import LEFT, MIDDLE, RIGHT, said
 
 
 def corrected(objects, *reviews, complete=(), absent=(), **tables):

@@ -9,7 +9,7 @@ import pytest
 
 import groundmill
 from groundmill.tasks.cluster import Cluster
-from tests.conftest import REPOSITORY
+from tests.support.processes import REPOSITORY
 
 SECRET_FILES = ("deploy/docker/prod.env", "deploy/docker/secret.txt", "deploy/kubernetes/secret.yaml", "tasks/.env")
 

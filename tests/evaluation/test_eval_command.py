@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from groundmill.evaluation.harness.options import Protocol
-from tests.conftest import wait_until
 from tests.support.evaluations import evaluate, looking, number_asked, write_pointing_benchmark
+from tests.support.processes import wait_until
 from tests.support.scripted_server import scripted_server
 from tests.support.workspaces import WorkspaceDriver
 

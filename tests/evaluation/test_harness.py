@@ -18,12 +18,20 @@ from groundmill.evaluation.harness import inference
 from groundmill.imaging.masks import deepest_point
 from groundmill.models.vlm.providers import retrying
 from groundmill.release.benchmark_names import AVG_7
-from tests.evaluation import test_public_benchmarks as public
 from tests.planted_copies import encoded
-from tests.support.evaluations import SUBSETS, evaluate, looking, number_asked, served, write_pointing_benchmark
+from tests.support import public_benchmarks as public
+from tests.support.evaluations import (
+    ERQA,
+    SUBSETS,
+    evaluate,
+    install_lmms_stand_in,
+    looking,
+    number_asked,
+    served,
+    write_pointing_benchmark,
+)
 from tests.support.scripted_server import completion, scripted_server
 from tests.support.workspaces import WorkspaceDriver
-from tests.test_lmms import ERQA, run  # noqa: F401  (a fixture)
 
 
 @pytest.fixture
@@ -202,9 +210,7 @@ def test_half_of_a_surrogate_pair_in_a_reply_is_kept(score, mill):
 
 
 def test_avg_7_needs_every_question_of_all_seven(mill):
-    count = {
-        "data/test-00000-of-00001.parquet": [{"image": public.decode_image(), "question": "How many?", "answer": "3"}]
-    }
+    count = {"data/test-00000-of-00001.parquet": [{"image": public.picture(), "question": "How many?", "answer": "3"}]}
     files = {name: files for name, _, _, _, files in reversed(public.POINTING)}
     files |= {"pixmo-count": count, "sharerobot-affordance": public.SHAREROBOT}
     mill.configure(evaluation={"benchmarks": {name: public.write(mill.folder / name, files[name]) for name in AVG_7}})
@@ -236,7 +242,8 @@ def test_a_judge_is_asked_once_and_a_verdict_that_cannot_be_read_earns_nothing(m
     assert (result.score, result.unanswered, result.judge, len(server.requests)) == (50, 1, "openai:judge", 6)
 
 
-def test_what_lmms_eval_found_comes_back_into_the_lake(mill, run, tmp_path):  # noqa: F811
+def test_what_lmms_eval_found_comes_back_into_the_lake(mill, tmp_path, monkeypatch):
+    install_lmms_stand_in(tmp_path, monkeypatch)
     (tmp_path / "script.json").write_text(json.dumps(ERQA))
     with scripted_server(lambda _: (200, completion("A")), models=["m"]) as server:
         with pytest.raises(BadInput, match="lmms_eval_python"):

@@ -8,9 +8,9 @@ import pytest
 from huggingface_hub import constants
 
 from tests import stand_ins
-from tests.conftest import REPOSITORY
 from tests.support.kill_harness import VICTIMS, arena
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import REPOSITORY
 from tests.support.ray_cluster import can_hide_folders, ray_head
 from tests.support.workspaces import WorkspaceDriver
 

@@ -12,7 +12,7 @@ from fastapi.testclient import TestClient
 from ruamel.yaml import YAML
 
 from groundmill.tasks.environment import _QUIET
-from tests.conftest import REPOSITORY, wait_until
+from tests.support.processes import REPOSITORY, wait_until
 
 DOCKER = REPOSITORY / "deploy" / "docker"
 KUBERNETES = REPOSITORY / "deploy" / "kubernetes"

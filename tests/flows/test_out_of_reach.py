@@ -17,17 +17,10 @@ from groundmill.tasks.annotate import void_what_vanished
 from groundmill.tasks.planning import backfill
 from groundmill.tasks.planning.plan import AnnotationJob
 from tests.support.coco_sets import write_coco
-from tests.support.lerobot_writer import CAMERAS, picture, write_lerobot, write_video
+from tests.support.lerobot_writer import CAMERAS, picture, videos, write_lerobot, write_video
 from tests.support.workspaces import WorkspaceDriver
 
 OBJECTS = "FROM objects ORDER BY ALL"
-
-
-def videos(root):
-    for number, folder in enumerate(("monday", "tuesday", "tuesday")):
-        (root / folder).mkdir(parents=True, exist_ok=True)
-        write_video(root / folder / f"{number}.mp4", [picture(number, 0, frame) for frame in range(10)])
-    return root
 
 
 def two_cameras(root):

@@ -25,8 +25,8 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks import artifacts, run_records
 from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, wait_for_lock
-from tests.conftest import wait_until
 from tests.support.coco_sets import write_coco
+from tests.support.processes import wait_until
 from tests.support.ray_cluster import is_alive
 from tests.support.scripted_server import unused_port
 from tests.support.workspaces import WorkspaceDriver

@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from tests import stand_ins
-from tests.conftest import wait_until
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
+from tests.support.processes import wait_until
 from tests.support.scripted_server import completion, scripted_server
 from tests.support.workspaces import WorkspaceDriver
 

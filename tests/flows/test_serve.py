@@ -14,8 +14,8 @@ import pytest
 from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
 from groundmill.deploy.login import CLIENT_LOGIN, served_from
-from tests.conftest import answers, wait_until
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import answers, wait_until
 from tests.support.ray_cluster import is_alive
 from tests.support.scripted_server import unused_port
 from tests.support.tiny_vlms import save_tiny_vlm

@@ -10,7 +10,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.files import Storage
 from groundmill.lake.gc import collect
 from groundmill.lake.repair import set_damage_aside
-from tests.lake.test_upkeep import filled, first_shard, lake_of, rows_of
+from tests.support.lakes import filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 

@@ -19,39 +19,17 @@ from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import StageResult
 from groundmill.records.labels import STAGES
 from groundmill.release.audit import audit_release
-from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import retry_after_repair
+from tests.support.lakes import filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import OWN_MOUNTS, can_hide_folders
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
 
-VIEWS = ("episodes", "frames", "detections", "segments", "verdicts", "objects", "coverage")
-
-
-def rows_of(mill):
-    with mill.database() as database:
-        return [database.execute(f"FROM {view} ORDER BY ALL").fetchall() for view in VIEWS]
-
-
-def lake_of(mill):
-    return Lake.of(Workspace.open(mill.folder))
-
-
-def filled(tmp_path, **settings):
-    """With a commit for each episode and stage, as many nights would leave."""
-    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2), **settings)
-    mill.annotate_in_process(commit_each=True)
-    return mill
-
 
 @pytest.fixture
 def mill(tmp_path):
     return filled(tmp_path)
-
-
-def first_shard(mill, table):
-    return min((mill.folder / "lake/tables" / table).iterdir())
 
 
 def flip_a_byte(path, *, keep_time=False):

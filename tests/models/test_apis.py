@@ -21,15 +21,9 @@ from PIL import Image
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.models.vlm.chat import Request, Response
 from groundmill.models.vlm.providers import PROVIDERS, ApiModel, check_api, open_api, pacing, retrying, wire
-from tests.support.scripted_server import HANG_UP, completion, scripted_server, unused_port
+from tests.support.scripted_server import HANG_UP, PATHS, REASONS, said, scripted_server, unused_port
 
 KEY = "sk-not-for-messages"
-PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages", "gemini": "/v1beta/models/m:generateContent"}
-REASONS = {
-    "openai": {"stop": "stop", "cut": "length", "blocked": "content_filter"},
-    "anthropic": {"stop": "end_turn", "cut": "max_tokens", "blocked": "refusal"},
-    "gemini": {"stop": "STOP", "cut": "MAX_TOKENS", "blocked": "SAFETY"},
-}
 
 
 def picture(file_format):
@@ -40,15 +34,6 @@ def picture(file_format):
 
 def question(text="hello", images=(), temperature=0.2):
     return Request(images, text, max_tokens=128, temperature=temperature, seed=7)
-
-
-def said(provider, text, ending="stop"):
-    reason = REASONS[provider].get(ending, ending)
-    if provider == "openai":
-        return 200, completion(text, reason)
-    if provider == "anthropic":
-        return 200, {"type": "message", "content": [{"type": "text", "text": text}], "stop_reason": reason}
-    return 200, {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": reason}]}
 
 
 def error(status, message="no luck", headers=None, **fields):

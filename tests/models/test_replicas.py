@@ -13,8 +13,8 @@ from groundmill.models.vlm.vllm_server import Replica, vllm_command
 from groundmill.settings.operating import VllmSettings
 from groundmill.settings.workspace import Workspace
 from tests import stand_ins
-from tests.conftest import REPOSITORY, wait_until
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import REPOSITORY, wait_until
 from tests.support.ray_cluster import is_alive
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.workspaces import WorkspaceDriver

@@ -4,9 +4,8 @@ from groundmill.annotators.stage_specs import stage_spec
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.planning.plan import AnnotationJob
 from tests import stand_ins
-from tests.models.test_served_weights import nowhere, weights
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.scripted_server import scripted_server
+from tests.support.scripted_server import nowhere, scripted_server, weights
 from tests.support.workspaces import WorkspaceDriver
 
 

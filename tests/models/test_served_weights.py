@@ -1,7 +1,6 @@
 """Replies and labels go by the weights that a server runs, and not by the name that it gives them."""
 
 import json
-import random
 
 import pytest
 
@@ -13,28 +12,9 @@ from groundmill.models.vlm.chat import Response
 from groundmill.models.vlm.identity import served_revision
 from groundmill.models.vlm.providers import ApiModel, retrying
 from groundmill.settings.workspace import Workspace
-from tests.models.test_apis import PATHS, said
 from tests.support.evaluations import evaluate, looking, served, write_pointing_benchmark
-from tests.support.scripted_server import completion, scripted_server
+from tests.support.scripted_server import PATHS, completion, nowhere, said, scripted_server, weights
 from tests.support.workspaces import WorkspaceDriver
-
-
-def weights(shift=0.0, noise=0.0, only_images=False):
-    """Answers a probe with log probabilities that are about `shift` from those of the first weights."""
-
-    def answer(probe):
-        content = probe["messages"][0]["content"]
-        own, moved = random.Random(content[-1]["text"]), shift * (len(content) > 1 or not only_images)
-        logprobs = {
-            f"t{n}": -2 - n / 4 + own.choice((-moved, moved)) + random.uniform(-noise, noise) for n in range(20)
-        }
-        return 200, completion("A cup.", top_logprobs=logprobs)
-
-    return answer
-
-
-def nowhere(request):
-    return 200, completion("[(0.5, 0.5)]")
 
 
 @pytest.fixture

@@ -15,8 +15,7 @@ from groundmill.release.exclusion import trained_on
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.train import training_job
-from tests.release.test_exclusion import photo
-from tests.support.coco_sets import write_coco
+from tests.support.coco_sets import photo, write_coco
 from tests.support.evaluations import write_pointing_benchmark
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver

@@ -25,6 +25,7 @@ from groundmill.sources.files.hub import HUB_PREFIX
 from groundmill.util.hashing import sha256_bytes
 from tests.planted_copies import COPIES, cropped, encoded, frame_of, turned_with_tag
 from tests.support import lerobot_writer
+from tests.support.coco_sets import photo
 from tests.support.workspaces import WorkspaceDriver
 
 
@@ -32,11 +33,6 @@ from tests.support.workspaces import WorkspaceDriver
 def workspace(tmp_path, monkeypatch, index_cache):
     monkeypatch.setenv("GROUNDMILL_WORKSPACE", str(tmp_path / "workspace"))
     return tmp_path / "workspace"
-
-
-def photo(seed):
-    noise = np.random.default_rng(seed).integers(0, 256, (16, 24, 3), np.uint8)
-    return Image.fromarray(noise).resize(lerobot_writer.SIZE, Image.Resampling.BICUBIC)
 
 
 def jpeg(seed):

@@ -1,6 +1,5 @@
 """Releases from the real labelled sets and the simulator's truth."""
 
-import json
 import shutil
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from groundmill.release.audit import audit_release
 from groundmill.release.manifest import read_manifest
 from groundmill.release.shards import read_shard
 from groundmill.simulator.truth import DEMO_DATASET
+from tests.support.coco_sets import write_cups
 from tests.support.releases import build, tampered
 from tests.support.workspaces import WorkspaceDriver
 
@@ -49,19 +49,6 @@ def test_the_simulator_gives_the_families_of_motion(tmp_path):
     assert set(read_manifest(build(mill, families=sorted(wanted))).counts.by_family) == wanted <= set(FAMILIES)
 
 
-def write_coco(folder, pictures):
-    """Each image has one cup."""
-    (folder / "images").mkdir(parents=True)
-    images, annotations = [], []
-    for number, (name, image) in enumerate(pictures.items()):
-        image.save(folder / "images" / name, quality=70)
-        images.append({"id": number, "file_name": name, "width": image.width, "height": image.height})
-        annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": [20, 30, 60, 40]})
-    content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cup"}]}
-    (folder / "instances.json").write_text(json.dumps(content))
-    return folder
-
-
 def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data, tmp_path):
     originals = sorted((shared_data / "benchmarks/roboafford/images").glob("*.jpg"))
     benchmark = tmp_path / "roboafford"
@@ -73,7 +60,7 @@ def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data
         images[f"copy{number}.jpg"] = changes[number % 3](Image.open(path))
     # Other images from the same rooms, under the benchmark's own file names.
     others = {path.name: Image.open(other) for path, other in zip(originals[:6], originals[6:], strict=False)}
-    mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "source", images | others))
+    mill = WorkspaceDriver(tmp_path / "workspace", write_cups(tmp_path / "source", images | others))
     mill.run("add", benchmark, "--exclude")
     mill.annotate_in_process()
     folder = build(mill, validation_share=0)
@@ -91,8 +78,8 @@ def test_planted_copies_of_a_benchmark_are_excluded_and_nothing_else(shared_data
 def test_a_copy_of_a_held_out_image_does_not_train_and_licences_filter(tmp_path):
     shared, own = Image.effect_mandelbrot((160, 120), (-2, -1, 1, 1), 50), Image.linear_gradient("L")
     listed = [
-        {"name": "held", "path": str(write_coco(tmp_path / "held", {"a.jpg": shared})), "licence": "MIT"},
-        {"name": "other", "path": str(write_coco(tmp_path / "other", {"b.jpg": shared, "c.jpg": own}))},
+        {"name": "held", "path": str(write_cups(tmp_path / "held", {"a.jpg": shared})), "licence": "MIT"},
+        {"name": "other", "path": str(write_cups(tmp_path / "other", {"b.jpg": shared, "c.jpg": own}))},
     ]
     mill = WorkspaceDriver(tmp_path / "workspace", datasets=listed)
     mill.annotate_in_process()

@@ -15,9 +15,8 @@ from groundmill.release.select.episodes import Admission
 from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
 from groundmill.release.shards import read_shard
 from tests.planted_copies import encoded, through_video
-from tests.release.test_exclusion import photo
-from tests.release.test_release_of_real_data import write_coco
 from tests.support.builders import frame
+from tests.support.coco_sets import photo, write_cups
 from tests.support.lerobot_writer import CAMERAS, LENGTH, picture, write_lerobot, write_video
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -44,8 +43,8 @@ def held_out(images):
 
 @pytest.fixture
 def stills(tmp_path):
-    held = write_coco(tmp_path / "held", {"a.jpg": photo(0)})
-    other = write_coco(tmp_path / "other", {"copy.jpg": photo(0).resize((150, 120)), "own.jpg": photo(1)})
+    held = write_cups(tmp_path / "held", {"a.jpg": photo(0)})
+    other = write_cups(tmp_path / "other", {"copy.jpg": photo(0).resize((150, 120)), "own.jpg": photo(1)})
     (mill := WorkspaceDriver(tmp_path / "workspace", held, other)).annotate_in_process()
     return mill
 

@@ -1,8 +1,6 @@
 """Sending and taking, with Potato's files written by hand. The verdicts are test data."""
 
 import itertools
-import json
-import os
 import shutil
 from dataclasses import replace
 
@@ -21,9 +19,9 @@ from groundmill.review.project import write_project
 from groundmill.review.take import take_verdicts
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.measure import measurements_for
-from tests.annotators.test_reviewed import LEFT, MIDDLE, RIGHT, said
 from tests.support.builders import frame, thing
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.reviews import LEFT, MIDDLE, RIGHT, accepting, ids_of, region, said, save, send
 from tests.support.workspaces import WorkspaceDriver
 
 
@@ -38,36 +36,6 @@ def annotated(tmp_path_factory):
 @pytest.fixture
 def lake(annotated, tmp_path):
     return Lake(shutil.copytree(annotated.folder / "lake", tmp_path / "lake"))
-
-
-def send(lake, out, count=1, sample="random"):
-    return write_project(lake, out, count, sample, None, 0)
-
-
-def ids_of(item, text):
-    return [each.id for each in item.expressions if each.text == text]
-
-
-def region(item, box, **attributes):
-    x1, y1, x2, y2 = np.divide(box, (item.width, item.height) * 2)
-    return {
-        "type": "bbox",
-        "coordinates": {"x": x1, "y": y1, "width": x2 - x1, "height": y2 - y1},
-        "attributes": attributes,
-    }
-
-
-def accepting(item, *texts):
-    return {each.id: [region(item, each.box)] for each in item.expressions if each.text in texts}
-
-
-def save(project, item, by="ann", at_s=1000, **answers):
-    path = project / "verdicts" / by / "user_state.json"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    values = {item.id: [[{"schema": "grounding", "name": "_data"}, json.dumps(answers)]]}
-    path.write_text(json.dumps({"user_id": by, "instance_id_to_label_to_value": values}))
-    os.utime(path, (at_s, at_s))
-    return path
 
 
 def verdicts(lake):

@@ -16,8 +16,8 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.review.project import write_project
 from tests import stand_ins
-from tests.conftest import answers, wait_until
 from tests.support.lerobot_writer import SIZE, write_lerobot
+from tests.support.processes import answers, wait_until
 from tests.support.releases import build
 from tests.support.scripted_server import unused_port
 from tests.support.workspaces import WorkspaceDriver

@@ -5,10 +5,9 @@ import pytest
 
 from groundmill.lake.gc import collect
 from groundmill.review.take import take_verdicts
-from tests.flows.test_out_of_reach import videos
-from tests.lake.test_upkeep import lake_of
-from tests.review.test_review import accepting, ids_of, save, send
-from tests.support.lerobot_writer import write_lerobot
+from tests.support.lakes import lake_of
+from tests.support.lerobot_writer import videos, write_lerobot
+from tests.support.reviews import accepting, ids_of, save, send
 from tests.support.workspaces import WorkspaceDriver
 
 JUDGED = "SELECT dataset, label, kept FROM objects WHERE origin = 'review' AND label = 'banana'"

@@ -1,6 +1,5 @@
 """Every template's questions about random scenes, judged by brute force."""
 
-import itertools
 import json
 import re
 from collections import Counter
@@ -8,22 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from groundmill.qa_templates.base import NameCounts
 from groundmill.qa_templates.wording import SHIPPED_WORDINGS
-from groundmill.records.labels import Turn
-from groundmill.release.generate.questions import questions_about
-from groundmill.release.recipe import Recipe
-from groundmill.scoring.scene_features import with_measurements
 from tests.support.brute_force import fault_in
-from tests.support.random_scenes import NAMES, collage, table_top
+from tests.support.random_scenes import collage, table_top, turns_about
 
-NAME_COUNTS = NameCounts(dict.fromkeys(NAMES, 200), dict.fromkeys(itertools.permutations(NAMES, 2), 10))
 COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(8)
-
-
-def turns_about(world, seed, **options):
-    rows = questions_about(with_measurements(world.scene), Recipe(seed=seed), NAME_COUNTS, **options)
-    return [row for row in rows if isinstance(row, Turn)]
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,8 @@ import pytest
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.qa_templates.registry import FAMILIES, families_of
-from tests.scoring.test_families import turns_about
 from tests.support.brute_force import fault_in
-from tests.support.random_scenes import collage
+from tests.support.random_scenes import collage, turns_about
 
 (EXAMPLE,) = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/questions.md").read_text(), re.DOTALL

@@ -12,6 +12,7 @@ from groundmill.sources.labelled.coco import CocoDataset
 from groundmill.sources.labelled.llava import LlavaDataset
 from groundmill.sources.labelled.pixmo import PixMoDataset
 from groundmill.sources.labelled.refcoco import RefCocoDataset
+from tests.support.coco_documents import BOX, annotation, document, image
 from tests.support.labelled_sets import coverage, imported, opened, write_image, write_json
 from tests.support.workspaces import WorkspaceDriver
 
@@ -19,21 +20,6 @@ pytestmark = pytest.mark.usefixtures("index_cache")
 
 BLOCK = np.zeros((30, 40), bool)
 BLOCK[5:15, 10:30] = True
-BOX = (10, 5, 30, 15)
-
-
-def image(number, file_name=None, **more):
-    return {"id": number, "file_name": file_name or f"{number}.jpg", "width": 40, "height": 30} | more
-
-
-def annotation(number, category=1, picture=1, **more):
-    return {"id": number, "image_id": picture, "category_id": category, "bbox": [10, 5, 20, 10]} | more
-
-
-def document(annotations, images=None, names=("cup", "fork", "never labelled")):
-    categories = [{"id": number, "name": name} for number, name in enumerate(names, 1)]
-    listed = {"images": images or [image(1), image(2)], "annotations": annotations, "categories": categories}
-    return listed | {"info": {"complete": True}}
 
 
 def dataset(folder, content, images=("images/1.jpg", "images/2.jpg"), name="instances.json"):

@@ -1,7 +1,6 @@
 """Known, drafted and described layouts, on files written with each format's own library."""
 
 import json
-import pickle
 import shutil
 from pathlib import Path
 
@@ -16,46 +15,17 @@ from ruamel.yaml import YAML
 from groundmill.annotators.keyframes.gripper_events import gripper_events
 from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.layout import Layout
-from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import validate
-from groundmill.sources import open_source
-from groundmill.sources.files.locations import open_files
-from groundmill.sources.recordings.layouts.reader import FoundLayout
 from tests.support import layout_writers as write
+from tests.support.layout_checks import drafted, events, is_claimed, opened
 from tests.support.layout_writers import GRASP, IS_OPEN, LENGTH, QUARTER_TURN_XYZW, RELEASE
 from tests.support.lerobot_writer import COLOURS, identify, picture
 
 EVENTS = [("grasp", GRASP), ("release", RELEASE)]
 
 
-def opened(path, **settings):
-    """Through a pickle, as a Ray actor gets it."""
-    source = open_source(DatasetSettings.model_validate({"name": "set", "path": str(path), **settings}))
-    return pickle.loads(pickle.dumps(source))
-
-
 def seen(source, episode, camera, frame=7):
     return identify(source.pictures(episode, camera, [frame])[frame])
-
-
-def events(source, episode):
-    return [(event.kind, event.frame_index) for event in gripper_events(source.read(episode))]
-
-
-def is_claimed(path):
-    return FoundLayout.recognises(open_files(str(path)), DatasetSettings(name="set", path=str(path)))
-
-
-def drafted(path):
-    """Also checks that the saved draft reads the same."""
-    source = opened(path)
-    saved = opened(path, **json.loads(json.dumps(source.reader.drafted_settings)))
-    assert source.reader.drafted_settings and not saved.reader.drafted_settings
-    assert (saved.episodes(), saved.identity, saved.format) == (source.episodes(), source.identity, source.format)
-    for episode in source.episodes():
-        assert saved.fingerprint(episode) == source.fingerprint(episode)
-        assert saved.signature(episode) == source.signature(episode)
-    return source
 
 
 @pytest.mark.parametrize("storage", ["raw", "padded", "strings"])

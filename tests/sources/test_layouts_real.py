@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from groundmill.errors import Unreadable
-from tests.sources.test_layouts import drafted, events, is_claimed, opened
+from tests.support.layout_checks import drafted, events, is_claimed, opened
 from tests.support.workspaces import WorkspaceDriver
 
 

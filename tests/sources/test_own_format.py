@@ -3,7 +3,7 @@ import re
 import pytest
 from PIL import Image
 
-from tests.conftest import REPOSITORY
+from tests.support.processes import REPOSITORY
 from tests.support.workspaces import WorkspaceDriver
 
 

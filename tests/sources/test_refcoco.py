@@ -2,7 +2,7 @@ import pytest
 
 from groundmill.errors import BadInput
 from groundmill.sources import why_no_images
-from tests.sources.test_coco import BOX, annotation, document, image
+from tests.support.coco_documents import BOX, annotation, document, image
 from tests.support.labelled_sets import (
     expression_boxes,
     imported,

@@ -1,5 +1,11 @@
-"""The smallest labelled set that fills a lake."""
+"""The smallest labelled sets that fill a lake."""
 
+import json
+
+import numpy as np
+from PIL import Image
+
+from tests.support import lerobot_writer
 from tests.support.labelled_sets import write_image, write_json
 
 
@@ -13,3 +19,21 @@ def write_coco(root, images=2):
     }
     write_json(root / "annotations/instances.json", content)
     return root
+
+
+def photo(seed):
+    noise = np.random.default_rng(seed).integers(0, 256, (16, 24, 3), np.uint8)
+    return Image.fromarray(noise).resize(lerobot_writer.SIZE, Image.Resampling.BICUBIC)
+
+
+def write_cups(folder, pictures):
+    """Each image has one cup."""
+    (folder / "images").mkdir(parents=True)
+    images, annotations = [], []
+    for number, (name, image) in enumerate(pictures.items()):
+        image.save(folder / "images" / name, quality=70)
+        images.append({"id": number, "file_name": name, "width": image.width, "height": image.height})
+        annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": [20, 30, 60, 40]})
+    content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cup"}]}
+    (folder / "instances.json").write_text(json.dumps(content))
+    return folder

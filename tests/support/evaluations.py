@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -58,3 +60,24 @@ def evaluate(folder, benchmarks, **request):
     """In process, with the workspace in `folder`."""
     benchmarks = {name: data and str(data) for name, data in benchmarks.items()}
     return EvaluationRun(EvaluationRequest(benchmarks=benchmarks, **request), Workspace.open_or_default(folder)).run()
+
+
+ERQA = {
+    "results": {"erqa": {"alias": "erqa", "erqa_acc,none": 0.5, "erqa_acc_stderr,none": "N/A"}},
+    "samples": {
+        "erqa": [
+            {"filtered_resps": "A", "erqa_acc": {"pred": "A", "is_correct": True}},
+            {"filtered_resps": "B", "erqa_acc": {"pred": "B", "is_correct": False}},
+        ]
+    },
+}
+
+
+def install_lmms_stand_in(folder, monkeypatch):
+    """Python programs started from here find it as lmms-eval. It does what script.json in `folder` says."""
+    site = folder / "site"
+    (site / "lmms_eval-0.7.3.dist-info").mkdir(parents=True)
+    (site / "lmms_eval-0.7.3.dist-info" / "METADATA").write_text("Name: lmms_eval\nVersion: 0.7.3\n")
+    shutil.copy(Path(__file__).with_name("lmms_eval_stand_in.py"), site / "lmms_eval.py")
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setenv("STAND_IN", str(folder / "script.json"))

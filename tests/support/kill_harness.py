@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import psutil
 
-from tests.conftest import REPOSITORY, wait_until
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import REPOSITORY, wait_until
 from tests.support.ray_cluster import is_alive, ray_head
 from tests.support.workspaces import WorkspaceDriver
 

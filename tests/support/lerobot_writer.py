@@ -145,3 +145,10 @@ def _write_v3(root, episodes, cameras, storage, codec, tasks):
         "data_path": "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet",
         "video_path": "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4",
     }
+
+
+def videos(root):
+    for number, folder in enumerate(("monday", "tuesday", "tuesday")):
+        (root / folder).mkdir(parents=True, exist_ok=True)
+        write_video(root / folder / f"{number}.mp4", [picture(number, 0, frame) for frame in range(10)])
+    return root

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pyarrow import fs
 
-from tests.conftest import wait_until
+from tests.support.processes import wait_until
 from tests.support.scripted_server import unused_port
 
 BUCKET, KEY, SECRET, REGION = "robots", "test-key", "test-secret", "us-east-1"

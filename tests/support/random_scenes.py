@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from groundmill.imaging import masks
+from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import (
     Contact,
     ConversationTurn,
@@ -24,7 +25,11 @@ from groundmill.records.labels import (
     Scene,
     SceneObject,
     Track,
+    Turn,
 )
+from groundmill.release.generate.questions import questions_about
+from groundmill.release.recipe import Recipe
+from groundmill.scoring.scene_features import with_measurements
 from tests.support.builders import frame
 
 PAINTS = {
@@ -401,3 +406,11 @@ def table_top(seed):
     intrinsics = (camera.focal_px, 0, size[0] / 2, 0, camera.focal_px, size[1] / 2, 0, 0, 1)
     rows["frames"] = [replace(rows["frames"][0], depth_png_mm=depth_png.getvalue(), intrinsics=intrinsics)]
     return _world(f"table{seed}", [(picture, rows)])
+
+
+NAME_COUNTS = NameCounts(dict.fromkeys(NAMES, 200), dict.fromkeys(itertools.permutations(NAMES, 2), 10))
+
+
+def turns_about(world, seed, **options):
+    rows = questions_about(with_measurements(world.scene), Recipe(seed=seed), NAME_COUNTS, **options)
+    return [row for row in rows if isinstance(row, Turn)]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from tests.conftest import wait_until
+from tests.support.processes import wait_until
 from tests.support.scripted_server import unused_port
 
 OWN_MOUNTS = ["unshare", "--mount", *["--map-root-user"] * (os.geteuid() != 0)]

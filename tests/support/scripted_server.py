@@ -1,6 +1,7 @@
 """A model server on loopback, OpenAI-compatible by default, whose answers a test writes."""
 
 import json
+import random
 import socket
 import threading
 from contextlib import contextmanager, suppress
@@ -96,3 +97,38 @@ def scripted_server(respond, models=("Qwen/Qwen3.5-9B",), key=None, chat_path="/
         finally:
             server.shutdown()
             thread.join()
+
+
+PATHS = {"openai": "/v1/chat/completions", "anthropic": "/v1/messages", "gemini": "/v1beta/models/m:generateContent"}
+REASONS = {
+    "openai": {"stop": "stop", "cut": "length", "blocked": "content_filter"},
+    "anthropic": {"stop": "end_turn", "cut": "max_tokens", "blocked": "refusal"},
+    "gemini": {"stop": "STOP", "cut": "MAX_TOKENS", "blocked": "SAFETY"},
+}
+
+
+def said(provider, text, ending="stop"):
+    reason = REASONS[provider].get(ending, ending)
+    if provider == "openai":
+        return 200, completion(text, reason)
+    if provider == "anthropic":
+        return 200, {"type": "message", "content": [{"type": "text", "text": text}], "stop_reason": reason}
+    return 200, {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": reason}]}
+
+
+def weights(shift=0.0, noise=0.0, only_images=False):
+    """Answers a probe with log probabilities that are about `shift` from those of the first weights."""
+
+    def answer(probe):
+        content = probe["messages"][0]["content"]
+        own, moved = random.Random(content[-1]["text"]), shift * (len(content) > 1 or not only_images)
+        logprobs = {
+            f"t{n}": -2 - n / 4 + own.choice((-moved, moved)) + random.uniform(-noise, noise) for n in range(20)
+        }
+        return 200, completion("A cup.", top_logprobs=logprobs)
+
+    return answer
+
+
+def nowhere(request):
+    return 200, completion("[(0.5, 0.5)]")

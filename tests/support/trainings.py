@@ -4,10 +4,12 @@ import io
 import os
 import pickle
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
@@ -74,3 +76,22 @@ if __name__ == "__main__":
         _killed_in_step(int(os.environ["KILL_IN_STEP"]))
     for job in pickle.loads(Path(sys.argv[1]).read_bytes()):
         loop.train(job, CPU)
+
+
+def assert_same_run(job, other, tolerance):
+    steps, other_steps = (each.finished_progress().steps for each in (job, other))
+    assert [(each.samples, each.tokens, each.learning_rate) for each in steps] == [
+        (each.samples, each.tokens, each.learning_rate) for each in other_steps
+    ]
+    for name in ("loss", "gradient_norm"):
+        ours, theirs = ([getattr(step, name) for step in each] for each in (steps, other_steps))
+        assert ours == pytest.approx(theirs, rel=tolerance, abs=0)
+    torch.testing.assert_close(weights_of(job.model_folder), weights_of(other.model_folder), atol=tolerance, rtol=0)
+
+
+def start(jobs, path, **environment):
+    path.write_bytes(pickle.dumps(jobs))
+    command = [sys.executable, "-m", "tests.support.trainings", path]
+    return subprocess.Popen(
+        command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"} | environment
+    )

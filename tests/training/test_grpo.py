@@ -17,9 +17,8 @@ from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
-from tests.support.trainings import CPU, job_for
+from tests.support.trainings import CPU, assert_same_run, job_for, start
 from tests.support.workspaces import WorkspaceDriver
-from tests.training.test_training_loop import assert_same_run, start
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import NO_KERNEL_DOWNLOADS, Replica
 from groundmill.settings.operating import VllmSettings
 from groundmill.settings.yaml_files import read_yaml
-from tests.conftest import REPOSITORY
+from tests.support.processes import REPOSITORY
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,7 @@
 
 import functools
 import json
-import os
-import pickle
 import signal
-import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -25,7 +21,7 @@ from groundmill.training.job import Position
 from groundmill.training.loop import train
 from groundmill.training.model import check_fits
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
-from tests.support.trainings import CPU, job_for, small_release, weights_of
+from tests.support.trainings import CPU, assert_same_run, job_for, small_release, start, weights_of
 
 
 @pytest.fixture(scope="module")
@@ -52,25 +48,6 @@ def test_a_model_names_the_releases_that_its_base_was_trained_on(trained, releas
     first = pin(str(trained("idefics3").model_folder), None, download=False)
     train(job := replace(job_for(release, first, tmp_path, max_steps=1), release="next"), CPU)
     assert releases_behind(json.loads((job.model_folder / "config.json").read_text())) == ["mine@v1", "next@v1"]
-
-
-def assert_same_run(job, other, tolerance):
-    steps, other_steps = (each.finished_progress().steps for each in (job, other))
-    assert [(each.samples, each.tokens, each.learning_rate) for each in steps] == [
-        (each.samples, each.tokens, each.learning_rate) for each in other_steps
-    ]
-    for name in ("loss", "gradient_norm"):
-        ours, theirs = ([getattr(step, name) for step in each] for each in (steps, other_steps))
-        assert ours == pytest.approx(theirs, rel=tolerance, abs=0)
-    torch.testing.assert_close(weights_of(job.model_folder), weights_of(other.model_folder), atol=tolerance, rtol=0)
-
-
-def start(jobs, path, **environment):
-    path.write_bytes(pickle.dumps(jobs))
-    command = [sys.executable, "-m", "tests.support.trainings", path]
-    return subprocess.Popen(
-        command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"} | environment
-    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
