@@ -4,7 +4,6 @@ Embedding the common objects takes minutes on a CPU, so the default models' embe
 Running this module writes those files again.
 """
 
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from groundmill import names
 from groundmill.models.refs import ModelRef, pin
 from groundmill.names.common import common_objects
 from groundmill.records.labels import Term
+from groundmill.util.atomic import atomic_file
 from groundmill.util.hashing import digest
 
 Vectors = NDArray[np.float32]  # one of unit length in each row
@@ -83,10 +83,8 @@ class TextEmbeddings:
 
 
 def save(vectors: Mapping[str, Vectors], path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.npz")
-    np.savez_compressed(draft, phrases=list(vectors), vectors=np.array(list(vectors.values()), np.float16))
-    draft.replace(path)
+    with atomic_file(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(file, phrases=list(vectors), vectors=np.array(list(vectors.values()), np.float16))
 
 
 if __name__ == "__main__":

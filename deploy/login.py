@@ -2,12 +2,12 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from groundmill.settings.private import lasting_token
+from groundmill.util.atomic import atomic_file
 from groundmill.util.progress import log
 
 ENV_FILE = ".env"
@@ -42,9 +42,9 @@ def _replace_ours(path: Path, lines: bytes) -> None:
     if not content:
         path.unlink(missing_ok=True)
         return
-    with tempfile.NamedTemporaryFile(dir=path.resolve().parent, delete=False) as draft:  # which only its owner may read
-        draft.write(content)
-    Path(draft.name).replace(path.resolve())
+    with atomic_file(path.resolve()) as draft:
+        draft.touch(0o600)
+        draft.write_bytes(content)
 
 
 def served_from(folder: Path) -> dict[str, str]:

@@ -3,16 +3,15 @@
 import os
 import signal
 import socket
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from subprocess import DEVNULL
 
-from groundmill.deploy.leash import end_with_this_process
 from groundmill.deploy.login import CLIENT_LOGIN, ENV_FILE, SERVER_LOGIN, URL, login_for, published
-from groundmill.errors import BadInput, GroundmillError
+from groundmill.errors import BadInput
 from groundmill.settings.workspace import Workspace
+from groundmill.util.child_process import ChildProcess
 from groundmill.util.progress import log
 
 HOST = "127.0.0.1"
@@ -57,33 +56,13 @@ def _require_free(port: int) -> None:
 def _prefect_server(port: int) -> Iterator[None]:
     from prefect.client.orchestration import get_client
 
-    command = [
-        sys.executable,
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        "--host",
-        HOST,
-        "--port",
-        str(port),
-        "--analytics-off",
-    ]
-    # In its own session, so that Ctrl-C reaches the runner first, which needs the server to pause its schedules.
-    server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, start_new_session=True)
-    end_with_this_process(server)
+    command = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
+    # Ctrl-C reaches only the runner, which needs the server to pause its schedules.
+    server = ChildProcess([*command, "--analytics-off"], grace_s=SHUTDOWN_TIMEOUT_S, stdout=DEVNULL, stderr=None)
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
-        deadline = time.monotonic() + STARTUP_TIMEOUT_S
         with get_client(sync_client=True) as client:
-            while client.api_healthcheck() is not None:
-                if server.poll() is not None or time.monotonic() > deadline:
-                    raise GroundmillError("The Prefect server did not start.")
-                time.sleep(0.5)
+            server.wait_until_healthy("The Prefect server", lambda: not client.api_healthcheck(), STARTUP_TIMEOUT_S)
         yield
     finally:
-        server.terminate()
-        try:
-            server.wait(SHUTDOWN_TIMEOUT_S)
-        except subprocess.TimeoutExpired:
-            server.kill()
+        server.stop()

@@ -104,23 +104,23 @@ def test_boxes_come_back_in_the_pixels_of_a_wide_image_from_every_caption(stand_
 )
 def test_a_failure_costs_one_image(stand_in, checkpoint, name, message, is_restarted):
     detector = detector_with(stand_in, checkpoint)
-    first_pid = detector._child._process.pid
+    first_pid = detector._child.process.pid
     with pytest.raises(GroundmillError, match=message):
         detector.detect([IMAGE], terms(name))[0]
     assert [each.name for each in detector.detect([IMAGE], terms("cup"))[0]] == ["cup"]
-    assert (detector._child._process.pid != first_pid) == is_restarted
+    assert (detector._child.process.pid != first_pid) == is_restarted
 
 
 def test_the_child_ends_with_its_input(stand_in, checkpoint):
     """Which is all that it sees of a parent that was killed."""
     detector = detector_with(stand_in, checkpoint)
-    detector._child._process.stdin.close()
-    assert detector._child._process.wait(timeout=30) == 0
+    detector._child.process.stdin.close()
+    assert detector._child.process.wait(timeout=30) == 0
 
 
 def test_the_child_ends_with_its_detector(stand_in, checkpoint):
-    process = detector_with(stand_in, checkpoint)._child._process
-    assert process.returncode == -signal.SIGKILL
+    process = detector_with(stand_in, checkpoint)._child.process
+    assert process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.parametrize("installed", [{}, {"groundingdino_py": "0.4.0", "transformers": "5.27.1"}])

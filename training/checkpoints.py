@@ -11,6 +11,7 @@ from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict, se
 
 from groundmill.training.job import Progress
 from groundmill.training.model import ranks, trained_weights
+from groundmill.util.atomic import atomic_file
 
 _PROGRESS = "progress.json"  # written last: a checkpoint without it does not count
 
@@ -25,8 +26,8 @@ def save_checkpoint(folder: Path, network: Any, optimiser: Any, progress: Progre
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # that there is only one process
         dcp.save(_state(network, optimiser), checkpoint_id=newest)
     if ranks()[0] == 0:
-        (draft := newest / f"{_PROGRESS}.draft").write_text(progress.model_dump_json(), encoding="utf-8")
-        draft.replace(newest / _PROGRESS)
+        with atomic_file(newest / _PROGRESS) as draft:
+            draft.write_text(progress.model_dump_json(), encoding="utf-8")
         for older in set(folder.glob("step-*")) - {newest}:
             (older / _PROGRESS).unlink(missing_ok=True)
             shutil.rmtree(older)

@@ -13,6 +13,7 @@ from groundmill.models.refs import releases_behind
 from groundmill.training.job import Progress, TrainingJob
 from groundmill.training.model import add_lora, load_base, ranks, trained_weights
 from groundmill.training.permissions import give_weights_the_usual_mode
+from groundmill.util.atomic import move_into_place
 
 _CARD = """\
 ---
@@ -61,7 +62,7 @@ def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progres
     record = {"release": job.release, "version": job.version, "base": str(job.base), "recipe": job.recipe}
     (draft / "training.json").write_text(json.dumps(record | {"progress": progress.model_dump()}), encoding="utf-8")
     (draft / "README.md").write_text(_card(job, progress), encoding="utf-8")
-    draft.rename(job.model_folder)
+    move_into_place(draft, job.model_folder)
 
 
 def _card(job: TrainingJob, progress: Progress) -> str:

@@ -5,11 +5,9 @@ import contextlib
 import json
 import os
 import subprocess
-import tempfile
-import weakref
 from collections.abc import Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from PIL import Image
 
@@ -20,6 +18,8 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.models.refs import ModelRef, best_device
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
+from groundmill.util.child_process import ChildProcess
+from groundmill.util.text_files import read_text
 
 MAX_TOKENS = 256
 BERT = ModelRef("google-bert/bert-base-uncased", "86b5e0934494bd15c9632b12f734a8a67f723594")
@@ -37,15 +37,15 @@ def _tokenizer(checkpoint: Path) -> Any:
             path = Path(hf_hub_download(BERT.name, path.name, revision=BERT.revision))
         except Exception as error:  # the hub client lets its HTTP library's errors through, besides its own
             raise BadInput(f"The vocab.txt of {BERT.name} could not be downloaded: put a copy at {path}.") from error
-    tokens = path.read_text(encoding="utf-8").splitlines()
+    tokens = read_text(path).splitlines()
     ids = {token: index for index, token in enumerate(tokens)}
     if len(tokens) != BERT_TOKENS or not _grounding_dino_server.DELIMITER_IDS.items() <= ids.items():
         raise BadInput(f"{path} is not the vocabulary of {BERT.name}.")
     return BertTokenizer(vocab=ids)
 
 
-class _Child:
-    """One run of `_grounding_dino_child`, which describes the messages."""
+class _Child(ChildProcess):
+    """One run of `_grounding_dino_server`, which describes the messages."""
 
     def __init__(self, python: str, checkpoint: str) -> None:
         import torch
@@ -53,48 +53,29 @@ class _Child:
         # -I keeps PYTHONPATH, which may lead to transformers 5, and the script's neighbours out of its imports.
         command = [python, "-I", _grounding_dino_server.__file__, checkpoint, best_device()]
         environment = os.environ | {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": str(torch.get_num_threads())}
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (a pipe that nobody reads would fill up and block)
-        try:
-            self._process: Any = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, env=environment
-            )
-        except OSError as error:
-            self._log.close()
-            raise BadInput(f"`python` is {python}, which cannot be run ({error.strerror}).") from error
-        self._stop = weakref.finalize(self, _stop, self._process, self._log)
+        super().__init__(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
         try:
             self._reply()
         except GroundmillError as error:
-            self._stop()
+            self.stop()
             raise BadInput(str(error)) from error
-
-    @property
-    def is_running(self) -> bool:
-        return self._process.poll() is None
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
         with contextlib.suppress(BrokenPipeError):  # the missing reply will tell
-            self._process.stdin.write(json.dumps(request).encode() + b"\n")
-            self._process.stdin.flush()
+            self.process.stdin.write(json.dumps(request).encode() + b"\n")
+            self.process.stdin.flush()
         return self._reply()
 
     def _reply(self) -> dict[str, Any]:
         # The interpreter's start-up, or a wrapper around it, may print before the script takes over its output.
-        line = next((line for line in self._process.stdout if line.startswith(b"{") and line.endswith(b"}\n")), None)
+        line = next((line for line in self.process.stdout if line.startswith(b"{") and line.endswith(b"}\n")), None)
         if line is None:
-            status = self._process.wait()
-            self._log.seek(0)
-            last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise GroundmillError(f"{self._process.args[0]} ended with status {status}. {last_line}".strip())
+            status, last_line = self.process.wait(), self.log_tail().rpartition("\n")[2]
+            raise GroundmillError(f"{self.process.args[0]} ended with status {status}. {last_line}".strip())
         reply = json.loads(line)
         if "error" in reply:
             raise GroundmillError(reply["error"])
         return reply
-
-
-def _stop(process: Any, log_file: IO[bytes]) -> None:
-    with contextlib.suppress(BrokenPipeError), log_file, process:  # closes the pipes, and waits
-        process.kill()
 
 
 class OriginalGroundingDinoDetector(PhraseDetector):

@@ -4,7 +4,6 @@ Releases, benchmarks and models are read as local folders, so a lake on S3 keeps
 """
 
 import os
-import uuid
 from pathlib import Path
 from typing import Self
 
@@ -12,6 +11,7 @@ from pyarrow import fs
 
 from groundmill.errors import BadInput, one_line
 from groundmill.settings.workspace import Workspace
+from groundmill.util.atomic import atomic_file
 from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, connect_store
 
 _COPY_CHUNK_BYTES = 16 * 2**20
@@ -62,18 +62,11 @@ class Storage:
             with self.filesystem.open_output_stream(self.path(relative), compression=None) as stream:
                 stream.write(content)
             return
-        (path := self.folder / relative).parent.mkdir(parents=True, exist_ok=True)
-        draft = _draft_of(path)
         try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            with atomic_file(self.folder / relative) as draft:
+                draft.write_bytes(content)
         except OSError as error:
             raise OSError(error.errno, f"{error.strerror}, writing to the lake {self}") from error
-        finally:
-            draft.unlink(missing_ok=True)
 
     def delete(self, relative: str) -> None:
         self.filesystem.delete_file(self.path(relative))
@@ -96,19 +89,11 @@ class Storage:
             one = self.filesystem.get_file_info(self.path(relative))
             for name, remote in ({relative: one} if one.is_file else self.files(relative)).items():
                 if ".." not in name.split("/") and not _is_copy(path := self.folder / name, remote):
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    draft = _draft_of(path)
-                    try:
+                    with atomic_file(path) as draft:
                         local = fs.LocalFileSystem()
                         fs.copy_files(remote.path, str(draft), self.filesystem, local, chunk_size=_COPY_CHUNK_BYTES)
-                        _mark_as_copy(draft.replace(path), remote)
-                    finally:
-                        draft.unlink(missing_ok=True)
+                        _mark_as_copy(draft, remote)
         return self.folder / relative
-
-
-def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex}.draft")
 
 
 def _is_copy(path: Path, remote: fs.FileInfo) -> bool:

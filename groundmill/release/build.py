@@ -35,6 +35,7 @@ from groundmill.release.select.episodes import Admission
 from groundmill.release.select.validation_images import validation_images
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
+from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import log
 
@@ -142,7 +143,7 @@ def _publish(draft: Path, storage: Storage, name: str, version: str, spread: Spr
         storage.download(f"releases/{name}/{version}")
     folder.parent.mkdir(exist_ok=True)
     try:
-        draft.rename(folder)
+        move_into_place(draft, folder)
     except OSError:
         if not folder.is_dir():
             raise

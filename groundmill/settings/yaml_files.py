@@ -14,6 +14,7 @@ from ruamel.yaml.representer import RoundTripRepresenter
 
 from groundmill.errors import BadInput
 from groundmill.settings.base import FROM_A_FILE, WrittenNumber
+from groundmill.util.atomic import atomic_file
 from groundmill.util.text_files import MAX_NESTING, BadText, too_deep, too_large
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -116,9 +117,8 @@ def write_yaml(path: Path, content: Any) -> None:
     yaml.Representer = _Representer
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width = 4096
-    draft = path.with_name(f".{path.name}.draft")
-    yaml.dump(content, draft)
-    draft.replace(path.resolve())
+    with atomic_file(path.resolve()) as draft:
+        yaml.dump(content, draft)
 
 
 def validate(model: type[Model], content: Any, source: object) -> Model:

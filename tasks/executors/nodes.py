@@ -16,6 +16,7 @@ from groundmill.models.refs import ModelRef, model_files
 from groundmill.sources import Source
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.tasks.executors.sizing import Node
+from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log
 
@@ -66,7 +67,7 @@ def _write_chunk(model: ModelRef, draft_id: str, name: str, offset: int, chunk: 
 
 def _finish(model: ModelRef, draft_id: str) -> None:
     if not (folder := model.received_folder()).is_dir():
-        folder.with_suffix(f".{draft_id}").rename(folder)
+        move_into_place(folder.with_suffix(f".{draft_id}"), folder)
     for draft in folder.parent.glob(f"{folder.name}.*"):  # those of killed runs too
         if draft.suffix == f".{draft_id}" or time.time() - draft.stat().st_mtime > ABANDONED_AFTER_S:
             shutil.rmtree(draft, ignore_errors=True)

@@ -16,6 +16,7 @@ from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
 from groundmill.training.merging.weights import Checkpoint, ShardWriter
 from groundmill.training.permissions import give_weights_the_usual_mode
+from groundmill.util.atomic import move_into_place
 from groundmill.util.progress import progress_bar
 
 VALUES_PER_BLOCK = 2**22  # an embedding has a billion, and is averaged in blocks of rows
@@ -37,9 +38,9 @@ def run_merge(merge: Merge, device: torch.device | str) -> None:
         _write_merged(merge, base, experts, keys, draft, device)
         if is_there:
             for path in sorted(draft.iterdir(), key=lambda path: path.name in ("config.json", RECORD_FILE)):
-                path.rename(merge.folder / path.name)
+                move_into_place(path, merge.folder / path.name)
         else:
-            draft.rename(merge.folder)
+            move_into_place(draft, merge.folder)
     except (torch.OutOfMemoryError, torch.linalg.LinAlgError) as error:
         advice = " With CUDA_VISIBLE_DEVICES set to nothing, it runs on the CPU." * (str(device) != "cpu")
         raise GroundmillError(f"The merge failed: {one_line(error)}{advice}") from error

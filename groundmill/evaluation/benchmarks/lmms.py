@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.models.refs import best_device
+from groundmill.util.child_process import ChildProcess
 from groundmill.util.progress import log
 from groundmill.util.text_files import parse_json, read_text
 
@@ -146,28 +147,18 @@ def _run(
 ) -> tuple[int, str]:
     """Its exit status, and the last thing that it said."""
     last_words = "it printed nothing"
-    with (
-        log_file.open("w", encoding="utf-8", buffering=1) as file,
-        subprocess.Popen(
-            command,
-            cwd=log_file.parent,  # so that no file of the user's is imported in place of a library
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-            errors="backslashreplace",
-        ) as process,
-    ):
-        try:
-            for line in process.stdout or ():
+    # In the log's folder, so that no file of the user's is imported in place of a library.
+    output: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "backslashreplace"}
+    child = ChildProcess(command, cwd=log_file.parent, env=environment, encoding="utf-8", **output)
+    try:
+        with log_file.open("w", encoding="utf-8", buffering=1) as file:
+            for line in child.process.stdout:
                 if text := hide(_COLOURS.sub("", line).rstrip()):
                     file.write(text + "\n")
                     last_words = text
-        except BaseException:
-            process.kill()
-            raise
-    return process.returncode, last_words[-400:]
+        return child.process.wait(), last_words[-400:]
+    finally:
+        child.stop()
 
 
 def _keep_replies(cache: Path, kept_cache: Path) -> None:

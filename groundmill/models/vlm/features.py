@@ -1,7 +1,6 @@
 """SmolVLM's vision features, kept so that an image is encoded once. On a CPU that is most of the work."""
 
 import hashlib
-import uuid
 from collections import OrderedDict
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,6 +13,7 @@ from safetensors.torch import load_file, save_file
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
+from groundmill.util.atomic import atomic_file
 
 TILES_IN_MEMORY = 1024  # 150 KB each for SmolVLM-256M: more than an episode's crops
 TILES_ON_DISK = 20_000
@@ -78,7 +78,6 @@ class VisionFeatures:
 
     def _write(self, key: str, features: torch.Tensor) -> None:
         if self._folder and self._room_on_disk > 0:
-            draft = self._folder / f".{uuid.uuid4().hex}"
-            save_file({"features": features.contiguous()}, draft)
-            draft.replace(self._folder / key)
+            with atomic_file(self._folder / key) as draft:
+                save_file({"features": features.contiguous()}, draft)
             self._room_on_disk -= 1

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from groundmill.errors import BadInput
+from groundmill.util.atomic import sync, sync_tree
 from groundmill.util.hashing import digest
 from groundmill.util.text_files import parse_json, read_text
 
@@ -78,10 +79,12 @@ def replacing(out: Path, origin: dict[str, str]) -> Iterator[Path]:
             old.mkdir()
             yield draft
             (draft / MARKER_FILE).write_text(json.dumps(origin | {"listing": _survey(draft)[0]}) + "\n")
+            sync_tree(draft)
             _check_content(out)  # again, since an export can take hours
             moves = [(path, old / path.name) for path in (*out.glob(MARKER_FILE), *_contents(out))]
             moves.append((old, old.with_name(_REPLACED)))
             _move_all(moves + [(path, out / path.name) for path in (*_contents(draft), draft / MARKER_FILE)])
+            sync(out)
     except BaseException:
         with suppress(OSError):
             for path in created:

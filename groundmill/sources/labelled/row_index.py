@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ import platformdirs
 from filelock import FileLock
 
 from groundmill.errors import GroundmillError
+from groundmill.util.atomic import atomic_file
 from groundmill.util.hashing import digest
 
 _VERSION = 4  # raise it when any reader changes what it stores
@@ -73,17 +73,12 @@ class RowIndex:
                 raise GroundmillError(f"{path} is damaged ({error}): delete it, and it is built again.") from error
 
     def _build(self, path: Path, fill: Callable[[Rows], None]) -> None:
-        for outdated in path.parent.glob(f"{self._subject}-*"):
+        for outdated in path.parent.glob(f"*{self._subject}-*"):  # killed builds' drafts too
             outdated.unlink(missing_ok=True)
-        draft = path.with_suffix(f".{uuid.uuid4().hex}.draft")
-        try:
-            with closing(sqlite3.connect(draft)) as database:
-                database.executescript(
-                    "PRAGMA journal_mode = OFF; CREATE TABLE rows (section TEXT, key TEXT, value TEXT);"
-                    "CREATE INDEX by_key ON rows (section, key);"
-                )
-                fill(Rows(database))
-                database.commit()
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        with atomic_file(path) as draft, closing(sqlite3.connect(draft)) as database:
+            database.executescript(
+                "PRAGMA journal_mode = OFF; CREATE TABLE rows (section TEXT, key TEXT, value TEXT);"
+                "CREATE INDEX by_key ON rows (section, key);"
+            )
+            fill(Rows(database))
+            database.commit()

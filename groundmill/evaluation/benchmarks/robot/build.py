@@ -34,6 +34,7 @@ from groundmill.qa_templates.base import NameCounts
 from groundmill.release.generate.draft import name_counts_in
 from groundmill.release.shards import StoredImage
 from groundmill.settings.workspace import Workspace
+from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import progress_bar
 
@@ -96,7 +97,7 @@ def hold_out_episodes(
         # First, so that no benchmark ever exists whose episodes a release could still take.
         held.list_as_benchmarks(workspace, entries)
         if not folder.exists():
-            draft.rename(folder)
+            move_into_place(draft, folder)
     lake.storage.upload_folder(folder, last=QUESTIONS_FILE)
     return folder
 
