@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from groundmill import names
 from groundmill.models.refs import ModelRef, pin
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.labels import Term
 from groundmill.util.atomic import atomic_file
 from groundmill.util.hashing import digest

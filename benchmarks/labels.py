@@ -18,8 +18,7 @@ from groundmill.annotators.motion.stage import witness
 from groundmill.annotators.stage_specs import load_stage, stage_spec
 from groundmill.errors import Unreadable
 from groundmill.quality.calibration import fit, fold_settings
-from groundmill.quality.labelled_frames import LabelledFrames, episode_cases
-from groundmill.quality.labelled_set import LabelledSet
+from groundmill.quality.labelled_set import LabelledFrames, LabelledSet, episode_cases
 from groundmill.quality.metrics import SettingsFor, decided, judge_answers, score_boxes
 from groundmill.quality.truth import Case
 from groundmill.records.labels import EpisodeLabels

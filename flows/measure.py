@@ -7,7 +7,7 @@ from prefect import flow
 
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.quality.metrics import BoxScore, score_boxes
-from groundmill.quality.smoke import demo_frames
+from groundmill.quality.summary import demo_frames
 from groundmill.settings.schema import DatasetSettings, DecideSettings, Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import annotate_episodes, scan_task

@@ -10,7 +10,7 @@ from prefect.artifacts import create_markdown_artifact, create_progress_artifact
 from groundmill.evaluation.harness.results import Result
 from groundmill.lake.releases import REPORT_FILE
 from groundmill.release.manifest import Manifest
-from groundmill.release.markdown import table, text
+from groundmill.release.report.card import table, text
 from groundmill.tasks.planning.status import EPISODE_STATES
 from groundmill.training.studies import Reconciliation, TrainedModel
 

@@ -6,7 +6,7 @@ from groundmill.annotators.decide.confidence import shipped_calibrations
 from groundmill.annotators.stage_specs import StageSpec, stage_settings
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import LEXICON_HASH
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DecideSettings, Settings
 from groundmill.sources import Source

@@ -10,9 +10,8 @@ from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.benchmarks.held_out import load_held_out
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT
-from groundmill.evaluation.harness.results import Estimate, Evaluated
-from groundmill.evaluation.harness.statistics import compare
-from groundmill.evaluation.prompts import OWN_CONVENTION, weakest
+from groundmill.evaluation.harness.results import Estimate, Evaluated, compare
+from groundmill.evaluation.own_questions import OWN_CONVENTION, weakest
 from groundmill.lake.files import Storage
 from groundmill.models.refs import ModelRef, pin
 from groundmill.settings.training import MergeMethod, TrainingSettings

@@ -21,18 +21,16 @@ from groundmill.evaluation.harness.models import local_subject
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT, benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
-from groundmill.evaluation.harness.results import Evaluated
+from groundmill.evaluation.harness.results import Evaluated, compare
 from groundmill.evaluation.harness.run import avg_7_of
 from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
-from groundmill.evaluation.harness.statistics import compare
-from groundmill.evaluation.prompts import OWN_CONVENTION
+from groundmill.evaluation.own_questions import OWN_CONVENTION
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.evaluations import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
-from groundmill.release.integrity import read_intact_manifest
-from groundmill.release.manifest import Manifest, read_manifest
+from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED

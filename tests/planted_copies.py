@@ -17,7 +17,7 @@ from groundmill.records.recording import CameraGeometry
 from groundmill.release.exclusion import Benchmarks, hash_benchmark
 from groundmill.release.exclusion.findings import Findings
 from groundmill.release.exclusion.matching import BenchmarkHashes
-from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
+from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files.images import decode_picture, is_plain_rgb
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from groundmill import names
-from groundmill.evaluation.answer_key import AnswerKey, answer_key, judge, truth_of
+from groundmill.evaluation.own_questions import AnswerKey, answer_key, judge, truth_of
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances

@@ -17,7 +17,7 @@ from groundmill.annotators.backends.detr import DetrDetector, class_names_of, is
 from groundmill.annotators.interfaces import Detector, DetectorSettings, Found
 from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
 from groundmill.models.refs import ModelRef
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import Box, area, iou, suppress_duplicates, unit_cxcywh_to_box
 from groundmill.records.labels import NameScore, Term
 from groundmill.settings.base import Text

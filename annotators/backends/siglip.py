@@ -11,7 +11,7 @@ from groundmill.annotators.backends._networks import check_type, inference, load
 from groundmill.annotators.interfaces import Found, Recogniser, Region
 from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
 from groundmill.models.refs import ModelRef
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from groundmill import names
 from groundmill.annotators.decide.naming import best_concept, could_be_a_thing, overlapping_concepts
 from groundmill.imaging import masks
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import Box, area, edges_touched, iou, share_inside
 from groundmill.records.labels import Concept, Detection, EpisodeLabels, Frame, Segment, Verdict
 from groundmill.settings.calibration import Regime

@@ -14,7 +14,7 @@ from groundmill.annotators.decide.reviews import apply_reviews
 from groundmill.annotators.motion import agreement, apply_witness
 from groundmill.annotators.segment.tool_pieces import join_tool_pieces
 from groundmill.imaging import masks
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import iou
 from groundmill.records.labels import EpisodeLabels, SceneObject
 from groundmill.records.review import Review

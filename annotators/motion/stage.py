@@ -25,7 +25,7 @@ from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import EpisodeLabels, Link, Looks, Movement, RobotRegion
 from groundmill.records.recording import Recordings
-from groundmill.scoring import colours
+from groundmill.scoring import attributes
 
 MAX_HOLDS = 4  # looked at in an episode; each costs about 25 frames a camera
 MIN_LINED_UP_SHARE = 0.85  # of the frames, for a camera to count as standing still
@@ -85,7 +85,7 @@ def _looks_of(regions: Sequence[Region], labels: EpisodeLabels) -> Iterator[Look
     wanted = {each.object_id for each in regions}
     for frame in labels.frames:
         if segments := [each for _, each in labels.segmented(frame) if each.object_id in wanted]:
-            palette = colours.Palette(frame.decode_image())
+            palette = attributes.Palette(frame.decode_image())
             yield from (Looks(e.object_id, *palette.colours_of(masks.patch_of(e.mask))) for e in segments if e.mask)
 
 

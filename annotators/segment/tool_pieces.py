@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmill.imaging import masks
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import gap
 from groundmill.records.labels import Rle, SceneObject
 

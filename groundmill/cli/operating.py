@@ -30,7 +30,7 @@ def doctor(
     workspace = Workspace.open_or_default(profile=profile_name)
     findings, scores = list(examine(workspace)), {}
     if smoke and all(each.status != "failed" for each in findings):
-        from groundmill.quality.smoke import shortfall
+        from groundmill.quality.summary import shortfall
 
         problem = shortfall(scores := _smoke_scores(workspace))
         findings.append(

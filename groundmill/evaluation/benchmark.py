@@ -1,12 +1,20 @@
-"""What every benchmark gives the harness: questions, and a way to mark replies."""
+"""What every benchmark gives the harness: questions, a way to score replies, and the measures that they share."""
 
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
 from typing import Any, Literal, Protocol
 
-from groundmill.imaging.masks import Mask
-from groundmill.records.geometry import Box, Point
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from groundmill.imaging.masks import Mask, contains
+from groundmill.records.geometry import Box, Point, Size, iou
 from groundmill.util.hashing import sha256_bytes
 
 DEFAULT_MAX_TOKENS = 128
@@ -106,3 +114,73 @@ class Benchmark(ABC):
         metrics = self.mark(question, "").metrics
         credits = () if self.is_error else (*self.headline, "correctly_declined")
         return Mark(metrics | {name: 0.0 for name in credits if name in metrics}, parsed=False, answered=False)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredImage:
+    path: Path
+    row_group: int
+    row: int
+    frame_id: str
+
+    def digest(self) -> str:
+        return self.frame_id  # which hashes the image
+
+    def images(self) -> list[bytes]:
+        return [_images_in(self.path, self.row_group)[self.row].as_py()]
+
+
+def stored_images(path: Path) -> dict[str, StoredImage]:
+    """By frame id."""
+    with pq.ParquetFile(path) as file:
+        return {
+            frame_id: StoredImage(path.resolve(), group, row, frame_id)
+            for group in range(file.num_row_groups)
+            for row, frame_id in enumerate(file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist())
+        }
+
+
+@functools.lru_cache(maxsize=4)  # questions come in the order of their images, and these files never change
+def _images_in(path: Path, row_group: int) -> pa.ChunkedArray:
+    with pq.ParquetFile(path) as file:
+        return file.read_row_group(row_group, ["image"])["image"]
+
+
+IOU_THRESHOLDS = (0.25, 0.5, 0.75, 0.9)
+
+
+def box_measures(predicted: Box | None, truth: Box) -> dict[str, float]:
+    overlap = iou(predicted, truth) if predicted else 0.0
+    return {"iou": overlap, **{f"iou_{threshold}": float(overlap >= threshold) for threshold in IOU_THRESHOLDS}}
+
+
+def point_measures(points: Sequence[Point], region: Mask | Sequence[Box], size: Size) -> dict[str, float]:
+    """The share of points in the region, and the mean distance of the others from it, where each side is 1 long."""
+    if isinstance(region, np.ndarray):
+        misses = [point for point in points if not contains(region, point)]
+        parts = _runs(region) if misses else np.empty((0, 4))
+    else:
+        misses = [(x, y) for x, y in points if not any(x1 <= x <= x2 and y1 <= y <= y2 for x1, y1, x2, y2 in region)]
+        parts = np.array(region, dtype=float).reshape(-1, 4)
+    measures = {"hit_rate": (len(points) - len(misses)) / len(points) if points else 0.0}
+    if misses and len(parts):
+        measures["miss_distance"] = fmean(_distance(point, parts, size) for point in misses)
+    return measures
+
+
+def presence_measures(is_present: bool, gave_location: bool) -> dict[str, float]:
+    """Claiming too much and too little have opposite cures, so they are never added up."""
+    if is_present:
+        return {"missed": float(not gave_location)}
+    return {"correctly_declined": float(not gave_location), "hallucinated": float(gave_location)}
+
+
+def _runs(mask: Mask) -> np.ndarray:
+    """The mask as boxes one pixel high."""
+    rows, columns = np.nonzero(np.diff(mask.astype(bool), axis=1, prepend=False, append=False))
+    return np.column_stack([columns[::2], rows[::2], columns[1::2], rows[::2] + 1])
+
+
+def _distance(point: Point, boxes: np.ndarray, size: Size) -> float:
+    gaps = np.maximum(np.maximum(boxes[:, :2] - point, point - boxes[:, 2:]), 0) / size
+    return math.sqrt((gaps**2).sum(axis=1).min())

@@ -11,7 +11,7 @@ from typing import Any
 from groundmill.names import grammar
 from groundmill.names.lexicon import Lexicon
 from groundmill.names.lexicon import words_of as words_of
-from groundmill.names.wordnet_meanings import Meanings
+from groundmill.names.wordnet import Meanings
 from groundmill.settings.yaml_files import read_yaml
 from groundmill.util.hashing import digest
 

@@ -1,12 +1,16 @@
-"""What one version of `lexicon.yaml` says about names."""
+"""What one version of `lexicon.yaml` says about names, and the common objects that detectors look for."""
 
 import functools
 import re
 import unicodedata
 from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from groundmill.names.grammar import Grammar, singular_candidates, without_marks
+from groundmill.settings.yaml_files import read_yaml
+from groundmill.util.hashing import digest
 
 
 def words_of(text: str) -> list[str]:
@@ -64,3 +68,31 @@ class Lexicon:
     def confusable(self, a: str, b: str) -> bool:
         kinds_a, kinds_b = (self._kinds.get(self.head(name) or name, set()) for name in (a, b))
         return self.interchangeable(a, b) or bool(kinds_a & kinds_b) or bool(set(words_of(a)) & set(words_of(b)))
+
+
+_EDIBLE_GROUPS = ("fruit", "vegetable", "food")
+
+
+@dataclass(frozen=True)
+class CommonObjects:
+    name_of: dict[str, str]  # by phrase; every name is a phrase too
+    broader: dict[str, str]  # by name
+    edible: frozenset[str]  # phrases
+    parts: frozenset[str]  # names
+
+    @functools.cached_property
+    def hash(self) -> str:
+        return digest(self.name_of, sorted(self.edible))
+
+
+@functools.cache
+def common_objects() -> CommonObjects:
+    content = read_yaml(Path(__file__).with_name("common_objects.yaml"))
+    groups = content["broader"] | content["things"] | {key: content[key] for key in ("robot", "hand", "background")}
+    entries = [(group, entry.split("|")) for group, listed in groups.items() for entry in listed]
+    return CommonObjects(
+        name_of={phrase: phrases[0] for _, phrases in entries for phrase in phrases},
+        broader={phrases[0]: group for group, phrases in entries if group in content["broader"]},
+        edible=frozenset(phrase for group, phrases in entries if group in _EDIBLE_GROUPS for phrase in phrases),
+        parts=frozenset(content["parts"]),
+    )

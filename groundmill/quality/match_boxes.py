@@ -7,7 +7,7 @@ from groundmill import names
 from groundmill.annotators.decide.confidence import detector_class, min_mask_score
 from groundmill.annotators.decide.evidence import Evidence, Sighting
 from groundmill.annotators.decide.naming import kind_of
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.quality.truth import FrameTruth, goes_by, plain
 from groundmill.records.geometry import Box, iou, share_inside
 from groundmill.records.labels import EpisodeLabels, Frame, SceneObject

@@ -24,15 +24,13 @@ from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.generate.batch import Asker
 from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
-from groundmill.release.integrity import data_files
-from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest
-from groundmill.release.manifest_inputs import InputTally
+from groundmill.release.manifest import FORMAT_VERSION, Counts, InputTally, Manifest, data_files
 from groundmill.release.recipe import Recipe
 from groundmill.release.report.card import licence_warnings, write_card
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
+from groundmill.release.select.duplicates import validation_images
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.validation_images import validation_images
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
 from groundmill.util.atomic import move_into_place

@@ -12,8 +12,7 @@ from groundmill.lake.arrow import schema_of
 from groundmill.lake.index import in_memory_database, rows
 from groundmill.lake.releases import shard_paths
 from groundmill.records.labels import Turn
-from groundmill.release.integrity import read_intact_manifest
-from groundmill.release.manifest import Manifest
+from groundmill.release.manifest import Manifest, read_intact_manifest
 
 MAX_EXAMPLES = 5
 

@@ -1,9 +1,10 @@
 """`manifest.json`: what a release holds, and what it was made from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
@@ -11,11 +12,50 @@ from pydantic import BaseModel
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.release.error_rates import ErrorRate
-from groundmill.release.report.funnel import Funnel
-from groundmill.util.hashing import digest
+from groundmill.release.shards import ShardTables
+from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import parse_json, read_text
 
 FORMAT_VERSION = 2
+
+
+class Drop(BaseModel):
+    reason: str
+    count: int
+    detail: str  # what the reason means, or one example of it
+
+
+class Step(BaseModel):
+    kept: int = 0
+    drops: list[Drop] = []
+
+    @property
+    def total(self) -> int:
+        return self.kept + sum(drop.count for drop in self.drops)
+
+
+class Funnel(BaseModel):
+    episodes: Step
+    frames: Step
+    boxes: Step
+    scenes: Step = Step()
+    questions: Step = Step()
+    labels: dict[str, int]  # kept boxes by name
+
+    @property
+    def steps(self) -> dict[str, Step]:
+        steps = {"episodes": self.episodes, "frames": self.frames, "boxes": self.boxes}
+        return steps | ({"scenes": self.scenes} if self.scenes.total else {}) | {"questions": self.questions}
+
+    def why_empty(self) -> str:
+        name, step = next((name, step) for name, step in self.steps.items() if not step.kept)
+        if not step.drops:
+            return {
+                "episodes": "No episode is in the lake: run `groundmill annotate`.",
+                "boxes": "The detector found no box in any frame.",
+            }.get(name, "The recipe's families have nothing to ask about the objects that were kept.")
+        worst = step.drops[0]
+        return f"All {step.total:,} {name} were dropped, {worst.count:,} of them as {worst.reason} ({worst.detail})."
 
 
 class Counts(BaseModel):
@@ -108,3 +148,54 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.model_validate(content)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise GroundmillError(f"{folder / MANIFEST_FILE} is missing or damaged.") from error
+
+
+def data_files(folder: Path, pattern: str = "*.parquet") -> list[Path]:
+    """Not hidden ones, which nothing reads: macOS leaves a `._NAME` beside each file that it copies."""
+    return sorted(path for path in folder.glob(pattern) if not path.name.startswith("."))
+
+
+def read_intact_manifest(folder: Path, pattern: str = "*.parquet") -> Manifest:
+    """Having checked the data files that match `pattern`."""
+    manifest = read_manifest(folder)
+    if manifest.content_version() != manifest.version:
+        raise GroundmillError(f"The release at {folder} is damaged: its manifest has changed since it was published.")
+    found = {path.name for path in data_files(folder, pattern)}
+    for name in sorted(found | {name for name in manifest.checksums if Path(name).match(pattern)}):
+        if name not in found:
+            raise GroundmillError(f"The release at {folder} is damaged: {name} is missing.")
+        if sha256_file(folder / name) != manifest.checksums.get(name):
+            raise GroundmillError(f"The release at {folder} is damaged: {name} has no matching checksum.")
+    return manifest
+
+
+class InputTally:
+    def __init__(self) -> None:
+        self._fingerprints: dict[str, dict[str, str]] = defaultdict(dict)
+        self._licences: dict[str, Counter[str]] = defaultdict(Counter)
+        self._origins: dict[str, set[str]] = defaultdict(set)
+
+    def add(self, shard: ShardTables) -> None:
+        scenes, images = shard.scenes, np.bincount(shard.images_by_scene()["scene"]).tolist()
+        rows = scenes.select(["dataset", "episode", "fingerprint", "licences"]).to_pylist()
+        for row, count in zip(rows, images, strict=True):
+            self._fingerprints[row["dataset"]][row["episode"]] = row["fingerprint"]
+            self._licences[row["dataset"]][" AND ".join(row["licences"]) or "not stated"] += count
+        for dataset in scenes["dataset"].unique().to_pylist():
+            own = scenes.filter(pc.field("dataset") == dataset)
+            objects = pc.list_flatten(own["objects"]).combine_chunks()
+            self._origins[dataset].update(objects.field("origin").filter(objects.field("kept")).unique().to_pylist())
+            if any(len(pc.list_flatten(own[column])) for column in ("conversations", "expressions")):
+                self._origins[dataset].add("dataset")
+
+    def inputs(self) -> list[Input]:
+        return [
+            Input(
+                dataset=dataset,
+                episodes=len(fingerprints),
+                fingerprint=digest(fingerprints),
+                images_by_licence=dict(sorted(self._licences[dataset].items())),
+                label_origins=sorted(self._origins[dataset]),
+            )
+            for dataset, fingerprints in sorted(self._fingerprints.items())
+        ]

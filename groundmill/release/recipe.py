@@ -1,5 +1,6 @@
-"""A recipe says what a release is built from."""
+"""A recipe says what a release is built from, and which split each episode is in."""
 
+import functools
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,12 +9,14 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 import groundmill
+from groundmill import names
 from groundmill.errors import BadInput
 from groundmill.qa_templates.registry import families_of
 from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
 from groundmill.settings.schema import Domain
 from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import read_yaml, validate
+from groundmill.util.hashing import digest
 
 _SHIPPED = Path(groundmill.__file__).parent / "deploy" / "recipes"
 
@@ -128,3 +131,22 @@ def _flattened(path: Path, files: Mapping[str, Path], descendants: tuple[Path, .
 
 def _overlaid(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return base | {k: _overlaid(base.get(k, {}), v) if isinstance(v, dict) else v for k, v in over.items()}
+
+
+def split_of(dataset: str, episode: str, task: str, recipe: Recipe) -> str:
+    return (
+        "validation"
+        if dataset in recipe.validation_datasets
+        or _draw(dataset, episode, task, recipe.split_by) < recipe.validation_share
+        else "train"
+    )
+
+
+@functools.lru_cache(maxsize=16)  # asked for each of an episode's answers
+def _draw(dataset: str, episode: str, task: str, split_by: str) -> float:
+    unit: tuple[object, ...] = (dataset, episode)
+    if split_by == "dataset":
+        unit = (dataset,)
+    elif split_by == "task" and (words := names.words_of(task)):
+        unit = (words,)
+    return int(digest("split", *unit)[:8], 16) / 16**8

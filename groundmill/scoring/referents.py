@@ -6,7 +6,7 @@ from groundmill import names
 from groundmill.names import affordances
 from groundmill.records.geometry import as_box, iou, to_answer_scale
 from groundmill.records.labels import SceneObject
-from groundmill.scoring import ordering
+from groundmill.scoring import relations
 from groundmill.scoring.ambiguity import hints_of, instances_of, named, rivals_of
 from groundmill.scoring.attributes import has_attribute
 from groundmill.scoring.context import Matches, Unknown, View
@@ -70,11 +70,11 @@ def _narrowed(found: Matches, referent: Referent, view: View) -> Matches:
     if picks_one and (found.doubt or not found.sure):
         return Matches(doubt=found.doubt)
     if referent.position:
-        found = ordering.at_position(referent.position, found.sure, view)
+        found = relations.at_position(referent.position, found.sure, view)
     elif referent.size:
-        found = ordering.of_size(referent.size, found.sure, view)
+        found = relations.of_size(referent.size, found.sure, view)
     elif picks_one:
-        found = ordering.closest_to(references[0], found.sure, view)
+        found = relations.closest_to(references[0], found.sure, view)
     return replace(found, references=(*references, *found.references))
 
 

@@ -8,7 +8,7 @@ from groundmill.imaging.frame_encoding import shared_image
 from groundmill.names import affordances
 from groundmill.records.labels import Looks, Scene
 from groundmill.scoring import places
-from groundmill.scoring.colours import Palette
+from groundmill.scoring.attributes import Palette
 from groundmill.scoring.context import View
 from groundmill.scoring.pixels import visible_patch
 

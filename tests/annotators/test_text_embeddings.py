@@ -8,7 +8,7 @@ from groundmill.annotators.backends.siglip import SiglipRecogniser
 from groundmill.annotators.decide.naming import kind_of
 from groundmill.annotators.text_embeddings import PROBE_PHRASE, Phrases, TextEmbeddings, save
 from groundmill.models.refs import ModelRef, pin
-from groundmill.names.common import common_objects
+from groundmill.names.lexicon import common_objects
 from groundmill.records.labels import Term
 from groundmill.util.hashing import digest
 

@@ -10,6 +10,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from groundmill.errors import BadInput
+from groundmill.evaluation.benchmark import box_measures, point_measures, presence_measures
 from groundmill.evaluation.conventions import (
     CONVENTIONS,
     extent_of,
@@ -18,7 +19,6 @@ from groundmill.evaluation.conventions import (
     read_points,
     write_point,
 )
-from groundmill.evaluation.metrics import box_measures, point_measures, presence_measures
 
 SIZE = (200, 100)
 

@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 
 from groundmill.errors import BadInput, ServerDown
-from groundmill.evaluation.answer_key import AnswerKey
 from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.benchmarks.public import load_public
-from groundmill.evaluation.benchmarks.robot.benchmark import RobotGrounding
+from groundmill.evaluation.benchmarks.robot import RobotGrounding
 from groundmill.evaluation.harness import inference
+from groundmill.evaluation.own_questions import AnswerKey
 from groundmill.imaging.masks import deepest_point
 from groundmill.models.vlm.providers import retrying
 from groundmill.release.benchmark_names import AVG_7

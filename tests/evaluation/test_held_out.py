@@ -10,9 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.evaluation.answer_key import AnswerKey, GivenBox, Target, answer_key, judge
 from groundmill.evaluation.benchmarks.held_out import load_held_out
-from groundmill.evaluation.prompts import origin_of, prompt_for
+from groundmill.evaluation.own_questions import AnswerKey, GivenBox, Target, answer_key, judge, origin_of, prompt_for
 from groundmill.imaging import masks
 from groundmill.qa_templates.wording import SHIPPED_WORDINGS
 from groundmill.records.labels import Coverage, Role

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from groundmill.evaluation.harness.results import Evaluated, Result
-from groundmill.evaluation.harness.statistics import compare, fill_in_scores
+from groundmill.evaluation.harness.results import Evaluated, Result, compare, fill_in_scores
 from groundmill.lake.evaluations import MarkedReply
 from groundmill.training.studies import fit_scaling
 

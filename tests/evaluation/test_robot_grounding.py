@@ -14,13 +14,16 @@ from PIL import Image
 import groundmill
 from groundmill.cli.hold_out import hold_out
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.evaluation.answer_key import AnswerKey, Target
 from groundmill.evaluation.benchmark import Question
-from groundmill.evaluation.benchmarks.robot import find_robot_grounding, load_robot_grounding
-from groundmill.evaluation.benchmarks.robot.benchmark import RobotGrounding
-from groundmill.evaluation.benchmarks.robot.folder import StoredQuestion, read_robot_manifest
-from groundmill.evaluation.benchmarks.robot.groups import GROUPS
+from groundmill.evaluation.benchmarks.robot import RobotGrounding, load_robot_grounding
+from groundmill.evaluation.benchmarks.robot.folder import (
+    GROUPS,
+    StoredQuestion,
+    find_robot_grounding,
+    read_robot_manifest,
+)
 from groundmill.evaluation.benchmarks.robot.questions import MAX_QUESTIONS_PER_GROUP, select
+from groundmill.evaluation.own_questions import AnswerKey, Target
 from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import append_reviews
 from groundmill.records.review import Mark, Review

@@ -13,7 +13,7 @@ from groundmill.qa_templates.wording import Wording
 from groundmill.records.geometry import to_answer_scale
 from groundmill.records.labels import SceneObject
 from groundmill.release.audit import audit_release
-from groundmill.release.audit.text_only import MAX_ADVANTAGE, Guesser
+from groundmill.release.audit.mix import MAX_ADVANTAGE, Guesser
 from groundmill.release.generate import questions
 from groundmill.release.manifest import read_manifest
 from groundmill.release.select.balance import is_negative, pairing_key

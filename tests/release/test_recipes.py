@@ -4,8 +4,7 @@ import pytest
 
 from groundmill.errors import BadInput
 from groundmill.qa_templates.registry import FAMILIES
-from groundmill.release.recipe import Recipe, load_recipe
-from groundmill.release.select.splits import split_of
+from groundmill.release.recipe import Recipe, load_recipe, split_of
 from groundmill.settings.workspace import Workspace
 from tests.support.workspaces import WorkspaceDriver
 

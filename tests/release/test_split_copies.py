@@ -11,8 +11,8 @@ from groundmill.errors import GroundmillError
 from groundmill.imaging.perceptual_hashes import MAX_DISTANCE, as_array, distances, perceptual_hash
 from groundmill.records.labels import Scene
 from groundmill.release.manifest import read_manifest
+from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
 from groundmill.release.shards import read_shard
 from tests.planted_copies import encoded, through_video
 from tests.support.builders import frame

@@ -25,7 +25,7 @@ from groundmill.records.labels import (
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.report.reasons import EXPLANATIONS
+from groundmill.release.report.funnel import EXPLANATIONS
 from groundmill.scoring.context import Truth, Unknown, View
 from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.queries import Query, Referent, Relation

@@ -12,7 +12,7 @@ from groundmill.records.labels import Contact, ConversationTurn, Expression, Ima
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.answers import fault_in_answer, write_answer
-from groundmill.scoring.colours import Palette
+from groundmill.scoring.attributes import Palette
 from groundmill.scoring.context import Unknown, View
 from groundmill.scoring.queries import Query
 from groundmill.scoring.resolve import resolve

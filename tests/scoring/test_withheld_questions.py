@@ -11,9 +11,9 @@ from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.base import NameCounts
 from groundmill.quality.labelled_set import LabelledSet
 from groundmill.records.labels import Turn, Unasked
-from groundmill.release import markdown
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
+from groundmill.release.report import card
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DatasetSettings
 from groundmill.util.progress import log
@@ -144,6 +144,6 @@ def test_a_control_character_is_written_out_in_the_terminal_the_card_and_errors(
             main()
     log(name)
     captured = capsys.readouterr()
-    for text in (captured.out, captured.err, str(BadInput(name)), markdown.text(name)):
+    for text in (captured.out, captured.err, str(BadInput(name)), card.text(name)):
         assert "\x1b" not in text and "\u202e" not in text and "x1b" in text
     assert captured.out.count(shown) >= 4

@@ -12,11 +12,18 @@ import pyarrow.parquet as pq
 
 from groundmill import names
 from groundmill.errors import BadInput, GroundmillError, one_line
-from groundmill.evaluation.answer_key import answer_key, illustration_of, judge, truth_of
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin
-from groundmill.evaluation.benchmarks.stored_images import stored_images
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin, stored_images
 from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.prompts import OWN_CONVENTION, origin_of, prompt_for, weakest
+from groundmill.evaluation.own_questions import (
+    OWN_CONVENTION,
+    answer_key,
+    illustration_of,
+    judge,
+    origin_of,
+    prompt_for,
+    truth_of,
+    weakest,
+)
 from groundmill.lake.arrow import from_table
 from groundmill.names import affordances
 from groundmill.records.labels import Scene, Turn

@@ -8,7 +8,8 @@ from groundmill.evaluation.benchmarks.ace_suite import OWN_QUESTION_FILE, SUITE,
 from groundmill.evaluation.benchmarks.held_out import load_held_out
 from groundmill.evaluation.benchmarks.public import load_public
 from groundmill.evaluation.benchmarks.question_files import load_question_file
-from groundmill.evaluation.benchmarks.robot import find_robot_grounding, load_robot_grounding
+from groundmill.evaluation.benchmarks.robot import load_robot_grounding
+from groundmill.evaluation.benchmarks.robot.folder import find_robot_grounding
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import MANIFEST_FILE, find_release
 from groundmill.release.benchmark_names import ALL_SEVEN, AVG_7, HELD_OUT, PUBLIC, ROBOT_GROUNDING, spelt_as_one_of

@@ -8,8 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from groundmill.evaluation.benchmark import Illustration, Mark, Question
-from groundmill.evaluation.harness.results import Estimate, Evaluated
-from groundmill.evaluation.harness.statistics import scored
+from groundmill.evaluation.harness.results import Estimate, Evaluated, scored
 from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
 from groundmill.lake.evaluations import MarkedReply
 from groundmill.records.geometry import clip

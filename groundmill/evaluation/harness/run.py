@@ -11,15 +11,20 @@ from groundmill.evaluation.harness import store
 from groundmill.evaluation.harness.contamination import check_unseen
 from groundmill.evaluation.harness.inference import Asker, Interviewer, ask_in_process, precision_here
 from groundmill.evaluation.harness.lmms_results import check_handover, evaluate_in_lmms_eval
-from groundmill.evaluation.harness.models import Subject, full_name, identified, saved_subject, subject_of
+from groundmill.evaluation.harness.models import (
+    Subject,
+    full_name,
+    identified,
+    saved_subject,
+    stored_subject,
+    subject_of,
+)
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
 from groundmill.evaluation.harness.registry import benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
-from groundmill.evaluation.harness.rescoring import stored_subject
-from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
+from groundmill.evaluation.harness.results import Estimate, Evaluated, Result, compare, mean_of_benchmarks
 from groundmill.evaluation.harness.saved_replies import read_saved_replies
 from groundmill.evaluation.harness.scoring import check_judge, evaluate_on
-from groundmill.evaluation.harness.statistics import compare, mean_of_benchmarks
 from groundmill.lake.commits import Lake
 from groundmill.release.benchmark_names import AVG_7
 from groundmill.settings.training import Precision

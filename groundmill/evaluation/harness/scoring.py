@@ -1,18 +1,16 @@
 """One model on one benchmark: from its questions to a result in the lake."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark, Mark, Question
-from groundmill.evaluation.harness.controls import with_wrong_images
 from groundmill.evaluation.harness.inference import Interviewer, Sampling
 from groundmill.evaluation.harness.models import BASELINES, Subject
 from groundmill.evaluation.harness.options import Protocol
-from groundmill.evaluation.harness.results import Evaluated, Result
+from groundmill.evaluation.harness.results import Evaluated, Result, fill_in_scores
 from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
-from groundmill.evaluation.harness.statistics import fill_in_scores
 from groundmill.evaluation.harness.store import record, storable
 from groundmill.lake.evaluations import MarkedReply
 from groundmill.models.vlm.chat import Response
@@ -113,3 +111,28 @@ def _row(question: Question, response: Response, marks: Mapping[str, Mark], benc
         parsed=mark.parsed,
         metrics={name: float(value) for name, value in mark.metrics.items()},
     )
+
+
+def with_wrong_images(questions: Sequence[Question], seed: int) -> list[Question]:
+    """Each takes the images of another scene, from its own subset where there is one, so that they look plausible."""
+    alike = _donors(questions, lambda each: (each.subset, len(each.media)), seed)
+    anywhere = _donors(questions, lambda each: bool(each.media), seed)
+    swapped = []
+    for each in questions:
+        if not (donor := alike.get(each.question_id) or anywhere.get(each.question_id)):
+            raise BadInput("The wrong-image control needs questions about at least two images or episodes.")
+        swapped.append(replace(each, media=donor.media))
+    return swapped
+
+
+def _donors(questions: Sequence[Question], kind_of: Callable[[Question], Hashable], seed: int) -> dict[str, Question]:
+    by_kind: dict[Hashable, dict[str, list[Question]]] = defaultdict(lambda: defaultdict(list))
+    for each in questions:
+        by_kind[kind_of(each)][each.group].append(each)
+    donors: dict[str, Question] = {}
+    for groups in by_kind.values():
+        ring = sorted(groups, key=lambda group: digest(seed, group))
+        for group, following in zip(ring, ring[1:] + ring[:1], strict=True):
+            if following != group:
+                donors |= {each.question_id: groups[following][0] for each in groups[group]}
+    return donors

@@ -9,12 +9,11 @@ from groundmill.lake.releases import CARD_FILE, REPORT_FILE
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
-from groundmill.release.audit.one_shard import UNREADABLE, ShardCheck, record_unreadable
+from groundmill.release.audit.shard import UNREADABLE, ShardCheck, record_unreadable
 from groundmill.release.exclusion import Benchmarks
-from groundmill.release.integrity import data_files
-from groundmill.release.manifest import Counts, Manifest, read_manifest
+from groundmill.release.manifest import Counts, Manifest, data_files, read_manifest
 from groundmill.release.recipe import Recipe
-from groundmill.release.select.validation_images import HeldOutImages, validation_images
+from groundmill.release.select.duplicates import HeldOutImages, validation_images
 from groundmill.release.shards import shard_files, shard_numbers
 from groundmill.release.spreading import Spread, in_this_process
 from groundmill.util.hashing import sha256_file

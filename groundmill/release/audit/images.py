@@ -9,10 +9,8 @@ from groundmill.records.labels import Frame, Scene
 from groundmill.release.audit.findings import Audit
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Manifest
-from groundmill.release.recipe import Recipe
-from groundmill.release.select.near_identical import Likeness, NearIdenticalCap
-from groundmill.release.select.splits import split_of
-from groundmill.release.select.validation_images import HeldOutImages
+from groundmill.release.recipe import Recipe, split_of
+from groundmill.release.select.duplicates import HeldOutImages, Likeness, NearIdenticalCap
 from groundmill.release.shards import Shard
 from groundmill.util.hashing import frame_id_of, sha256_bytes
 

@@ -17,7 +17,7 @@ from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.manifest import read_manifest
-from groundmill.release.select.validation_images import HeldOutImages, validation_images
+from groundmill.release.select.duplicates import HeldOutImages, validation_images
 from groundmill.release.shards import read_shard, shard_numbers
 from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import progress_bar

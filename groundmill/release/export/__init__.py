@@ -11,7 +11,7 @@ from groundmill.release.export.batches import Exporter, batches_of
 from groundmill.release.export.chat import LlamaFactory, MsSwift, Trl
 from groundmill.release.export.coco import Coco
 from groundmill.release.export.destination import check_replaceable, replacing
-from groundmill.release.integrity import read_intact_manifest
+from groundmill.release.manifest import read_intact_manifest
 from groundmill.release.report.card import write_card
 from groundmill.release.shards import read_shard, shard_numbers
 from groundmill.util.progress import progress_bar

@@ -17,8 +17,8 @@ from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.generate.row_ids import scene_position, with_positions
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.duplicates import Likeness
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.near_identical import Likeness
 from groundmill.release.select.questions import Standing
 from groundmill.scoring.scene_features import with_measurements
 

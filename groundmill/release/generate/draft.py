@@ -23,8 +23,9 @@ from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import Unasked
 from groundmill.release.generate.batch import RECORDS, WHOLE_FRAME, Asker, Batch, frames_unasked
 from groundmill.release.generate.row_ids import Sorter, positions_of, scene_position, scenes_of_rows, with_positions
-from groundmill.release.report.funnel import Funnel, step_of
-from groundmill.release.select.near_identical import Likeness, NearIdenticalCap
+from groundmill.release.manifest import Funnel
+from groundmill.release.report.funnel import step_of
+from groundmill.release.select.duplicates import Likeness, NearIdenticalCap
 from groundmill.release.select.questions import Selection, in_samples
 from groundmill.release.shards import ShardTables, StoredImage, cut_into_shards
 from groundmill.release.spreading import Spread

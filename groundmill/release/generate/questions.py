@@ -10,8 +10,7 @@ from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Scene, Turn, Unasked
-from groundmill.release.recipe import Recipe
-from groundmill.release.select.splits import split_of
+from groundmill.release.recipe import Recipe, split_of
 from groundmill.scoring.answers import answer_form, write_answer
 from groundmill.scoring.context import Unknown, View
 from groundmill.scoring.conversations import has_other_coordinates

@@ -3,14 +3,30 @@
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import jinja2
 from ruamel.yaml import YAML
 
 from groundmill.lake.releases import CARD_FILE
-from groundmill.release import markdown
 from groundmill.release.manifest import Input, Manifest
+from groundmill.util.printable import printable
+
+
+def text(value: object) -> str:
+    """Dataset names, paths and reasons stay text: none can open a link, a tag, a heading or a table cell."""
+    return re.sub(r"([\\`*_\[\]<>|!&~:@#$]|(?<=www)\.)", r"\\\1", one_line(value))
+
+
+def one_line(value: object) -> str:
+    return printable(" ".join(str(value).split()))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
 
 # Licences are free text: "CC-BY-NC-4.0", a Creative Commons address, or "Attribution-NoDerivs License".
 _RESTRICTIONS = {
@@ -34,7 +50,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     keep_trailing_newline=True,
 )
-_TEMPLATES.filters |= {"text": markdown.text, "thousands": "{:,}".format}
+_TEMPLATES.filters |= {"text": text, "thousands": "{:,}".format}
 
 
 def write_card(folder: Path, manifest: Manifest) -> None:
@@ -42,21 +58,21 @@ def write_card(folder: Path, manifest: Manifest) -> None:
         manifest=manifest,
         front_matter=_front_matter(manifest),
         count_tables=_count_tables(manifest),
-        inputs_table=markdown.table(
+        inputs_table=table(
             ("Dataset", "Episodes", "Labels", "Licence", "Images"),
             (row for each in manifest.inputs for row in _input_rows(each)),
         ),
         restricted=_restricted_images(manifest),
-        models_table=markdown.table(("Stage", "Models"), ((k, ", ".join(v)) for k, v in manifest.models.items() if v)),
+        models_table=table(("Stage", "Models"), ((k, ", ".join(v)) for k, v in manifest.models.items() if v)),
         has_own_labels=any("dataset" in each.label_origins for each in manifest.inputs),
         # The oldest manifests list no inputs, and only their models tell.
         model_labelled=any("model" in each.label_origins for each in manifest.inputs)
         or (not manifest.inputs and any(manifest.models.values())),
         error_rates=[
-            (each.statement(), markdown.table(("By", "Of", "Right (95% interval)", "Unjudged"), each.rows()))
+            (each.statement(), table(("By", "Of", "Right (95% interval)", "Unjudged"), each.rows()))
             for each in manifest.error_rates
         ],
-        benchmarks_table=markdown.table(
+        benchmarks_table=table(
             ("Benchmark", "Pictures hashed", "Ids known", "Episodes excluded"),
             ((b.name, f"{b.pictures:,}", f"{b.ids:,}", f"{b.episodes_excluded:,}") for b in manifest.benchmarks),
         ),
@@ -73,7 +89,7 @@ def _front_matter(manifest: Manifest) -> str:
     stated = any(licence != "not stated" for each in manifest.inputs for licence in each.images_by_licence)
     digits = len(str(manifest.counts.samples))
     content = {
-        "pretty_name": markdown.one_line(f"groundmill {manifest.name}"),
+        "pretty_name": one_line(f"groundmill {manifest.name}"),
         "license": "other" if stated else "unknown",  # each image keeps its source's
         "language": ["en"],
         "task_categories": ["image-text-to-text", "visual-question-answering"],
@@ -94,7 +110,7 @@ def _count_tables(manifest: Manifest) -> list[str]:
         "Answer form": counts.by_answer_form,
     }
     return [
-        markdown.table((title, "Answers"), ((name, f"{count:,}") for name, count in tally.items()))
+        table((title, "Answers"), ((name, f"{count:,}") for name, count in tally.items()))
         for title, tally in tallies.items()
         if tally
     ]

@@ -4,51 +4,95 @@ from collections import Counter
 from collections.abc import Mapping
 
 import duckdb
-from pydantic import BaseModel
 
 from groundmill.lake.index import rows
-from groundmill.release.report.reasons import EXPLANATIONS
+from groundmill.release.manifest import Drop, Funnel, Step
+
+EXPLANATIONS = {
+    "pending": "not annotated yet: run `groundmill annotate`",
+    "blank": "black, or one flat colour",
+    "near_identical": "nearly the same image as another keyframe",
+    "no_name": "a proposal that no model put a name to",
+    "blocked": "its name is in decide.block",
+    "robot_or_hand": "the robot, or a person",
+    "background": "table, wall or other surroundings",
+    "unknown_name": "a vague name, or one that is in no word list",
+    "part_of_something": "a handle, a knob or the like, that nobody asked for by name",
+    "within_a_better_box": "a weak box within a better one, and so probably a part of it",
+    "verifier_rejects": "a trusted verifier said firmly that it is not that",
+    "unlikely": "a weak box that is probably no such object, and casts no doubt on others",
+    "hidden": "a tracked object that is wholly or mostly out of sight in this frame",
+    "low_confidence": "the models' scores for its name are under decide.min_confidence",
+    "poor_mask": "the mask is empty, strays from the box, or scores under decide.min_mask_score",
+    "too_small": "only a few pixels across",
+    "unverified": "the verifier's reply was cut off or was not yes or no",
+    "verifier_doubts": "the verifier's answer took it under decide.min_confidence",
+    "duplicate": "a second box around a kept object",
+    "group": "a box around several kept objects",
+    "part_of_another": "a part of a kept object",
+    "named_after_neighbour": "it overlaps another object of that name, and may have been named for it",
+    "inside_another": "it lies inside another of that name: a part, or a second one",
+    "seen_once": "only one crop of the episode suggests that name",
+    "names_disagree": "other keyframes give the same thing other names",
+    "rejected_in_review": "a reviewer said that it is not that",
+    "reviewers_disagree": "as many reviewers accepted it as did not",
+    "unusable_annotation": "the dataset's annotation has no usable outline: see the `note` column of `objects`",
+    "mask_of_another_size": "its mask is not the size of its image",
+    "not_visible": "it is listed, but none of it can be seen",
+    "outside_picture": "it has no area, or most of it lies outside the image",
+    "crowd_or_ignore": "the dataset marks it as a crowd, or as a region to ignore",
+    "possible_rival": "another region, rejected or named alike, may be one too",
+    "set_not_known_complete": "another keyframe shows more of them, or a region like them was never named",
+    "several_match": "more than one object has that name",
+    "order_too_close": "the objects are too nearly in line to be ordered",
+    "no_safe_point": "no point lies well inside the visible mask",
+    "unpaired": "no question of the opposite answer about that name, to balance it",
+    "over_target": "the recipe's target was already reached",
+    "benchmark": "its episode has a benchmark's image or id",
+    "other_domain": "the recipe leaves out its domain",
+    "licence": "its licence is not stated, or is not among the recipe's",
+    "copy_of_held_out": "its episode is, or shares an image with, one in the validation split",
+    "near_identical_cap": "the release has caps.near_identical_scenes like it already",
+    "family_cap": "the frame has caps.questions_per_family of that family already",
+    "episode_cap": "over caps.samples_per_episode",
+    "dataset_cap": "over caps.samples_per_dataset",
+    "vqa_share": "over caps.vqa_share",
+    "too_many_ones": "1 would be the answer to most counts",
+    "not_known_to_be_absent": "nothing shows that the name was looked for",
+    "unknown_relatives": "the name, or that of something in the image, is in neither the lexicon nor WordNet",
+    "none_match": "no object fits the description",
+    "too_few_instances": "there are not that many",
+    "sizes_too_close": "none is twice, or half, the size of the others",
+    "attribute_unclear": "people could disagree on whether one of them has that attribute",
+    "relation_unclear": "people could disagree on whether the relation holds",
+    "reference_not_unique": "the object that it is related to is not the only one of its name",
+    "instruction_unclear": "the instruction does not plainly name one kept object for that role",
+    "already_there": "the object is at its destination already",
+    "not_matched_across_views": "the object is not known in the other camera",
+    "may_be_several": "the dataset's one outline may hold several things",
+    "no_evidence": "the scene does not say",
+    "labels_may_be_partial": "the file does not say that it labels every instance: set the dataset's `complete: true`",
+    "finger_position_guessed": "the poses may be the wrist's: set the dataset's `wrist_to_fingers_m`",
+    "polarity_guessed": "nothing confirms which way the gripper opens: set the dataset's `high_means_open`",
+    "frame_rate_guessed": "with no frame rate, a later grasp may be a return to rest: set the dataset's `fps`",
+    "colour_order_guessed": "nothing confirms that red and blue are not swapped: set the dataset's `bgr_cameras`",
+    "depth_unit_guessed": "nothing confirms the unit of depth: set the camera's `depth_unit_m` in the layout",
+    "other_coordinates": "the dataset's conversation has coordinates that it does not say run from 0 to 1000",
+    "control_characters": "a name or a text in it has a control character",
+    "no_surface": "no supporting surface was found",
+    "no_mask": "an object has only a box",
+    "no_depth": "the frame has no depth or intrinsics",
+    "not_on_surface": "an object does not stand on the surface",
+    "no_room": "nowhere there is seen to be clear",
+    "fit_unsure": "it neither surely fits nor surely does not",
+    "partly_hidden": "too much of an object or a place is hidden",
+    "seen_from_above": "from straight above, nothing is in front or behind",
+    "own_reference": "an object cannot be placed beside itself",
+    "size_unknown": "the camera is too low to see how deep the object is",
+}
+
 
 MAX_CAUSES = 5  # listed one by one for each reason; the rest are added up
-
-
-class Drop(BaseModel):
-    reason: str
-    count: int
-    detail: str  # what the reason means, or one example of it
-
-
-class Step(BaseModel):
-    kept: int = 0
-    drops: list[Drop] = []
-
-    @property
-    def total(self) -> int:
-        return self.kept + sum(drop.count for drop in self.drops)
-
-
-class Funnel(BaseModel):
-    episodes: Step
-    frames: Step
-    boxes: Step
-    scenes: Step = Step()
-    questions: Step = Step()
-    labels: dict[str, int]  # kept boxes by name
-
-    @property
-    def steps(self) -> dict[str, Step]:
-        steps = {"episodes": self.episodes, "frames": self.frames, "boxes": self.boxes}
-        return steps | ({"scenes": self.scenes} if self.scenes.total else {}) | {"questions": self.questions}
-
-    def why_empty(self) -> str:
-        name, step = next((name, step) for name, step in self.steps.items() if not step.kept)
-        if not step.drops:
-            return {
-                "episodes": "No episode is in the lake: run `groundmill annotate`.",
-                "boxes": "The detector found no box in any frame.",
-            }.get(name, "The recipe's families have nothing to ask about the objects that were kept.")
-        worst = step.drops[0]
-        return f"All {step.total:,} {name} were dropped, {worst.count:,} of them as {worst.reason} ({worst.detail})."
 
 
 def step_of(kept: int, drops: Mapping[str, int]) -> Step:

@@ -16,8 +16,7 @@ from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.geometry import as_box, from_answer_scale
 from groundmill.records.labels import Frame, Scene, Turn
-from groundmill.release.manifest import Manifest
-from groundmill.release.report.funnel import Funnel
+from groundmill.release.manifest import Funnel, Manifest
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.answers import parse_coordinates
 from groundmill.scoring.queries import Query

@@ -9,9 +9,8 @@ from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Scene
 from groundmill.release.exclusion import Benchmarks
-from groundmill.release.recipe import Recipe
-from groundmill.release.select.splits import split_of
-from groundmill.release.select.validation_images import HeldOutImage, HeldOutImages
+from groundmill.release.recipe import Recipe, split_of
+from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings, Settings
 from groundmill.util.hashing import sha256_bytes
 

@@ -3,21 +3,42 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.evaluation.benchmarks.public.images import BenchmarkImage
-from groundmill.evaluation.benchmarks.public.item import Item
+from groundmill.evaluation.benchmarks.public.files import (
+    BenchmarkImage,
+    ImagesByName,
+    Row,
+    image_at,
+    rows_of,
+    split_tables,
+)
 from groundmill.evaluation.benchmarks.public.parsers import literal, numbers
 from groundmill.evaluation.benchmarks.public.rules import Truth
-from groundmill.evaluation.benchmarks.public.tables import ImagesByName, Row, image_at, rows_of, split_tables
 from groundmill.records.geometry import Point, as_box
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.labelled.label_files import some_of
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.text_files import parse_json
+
+
+@dataclass(frozen=True)
+class Item:
+    question_id: str
+    subset: str
+    official_prompt: str
+    image: BenchmarkImage
+    mask: BenchmarkImage | None = None
+    truth: Truth = field(default_factory=Truth)
+    # Only where the answer has coordinates: their form, and the prompt without the sentences on how to write them.
+    form: str = ""
+    bare_prompt: str = ""
+    given: Sequence[Point] = ()  # in pixels
+
 
 _FORMAT_STARTS = "Your answer should be formatted"
 # These are the benchmarks' own words, for data that leaves them to the scorer's script.

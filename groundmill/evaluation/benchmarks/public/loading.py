@@ -10,13 +10,21 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.evaluation.benchmark import DEFAULT_MAX_TOKENS, Benchmark, Illustration, Mark, Question
+from groundmill.evaluation.benchmark import (
+    DEFAULT_MAX_TOKENS,
+    Benchmark,
+    Illustration,
+    Mark,
+    Question,
+    box_measures,
+    point_measures,
+    presence_measures,
+)
 from groundmill.evaluation.benchmarks.public import layouts
-from groundmill.evaluation.benchmarks.public.item import Item
+from groundmill.evaluation.benchmarks.public.layouts import Item
 from groundmill.evaluation.benchmarks.public.parsers import normalised_path
 from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, Reply, to_pixels
 from groundmill.evaluation.conventions import format_instruction, write_point
-from groundmill.evaluation.metrics import box_measures, point_measures, presence_measures
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import grow
 from groundmill.release.benchmark_names import public_location

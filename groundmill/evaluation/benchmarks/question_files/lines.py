@@ -22,14 +22,15 @@ from groundmill.evaluation.benchmark import Media, Question
 from groundmill.evaluation.benchmarks.ace_suite import MetricName
 from groundmill.evaluation.benchmarks.question_files.media import ImageFile, VideoFile
 from groundmill.evaluation.benchmarks.question_files.metrics import (
+    LARGEST_NUMBER,
     LETTER_INSTRUCTION,
     METRICS,
     OBJECT_ID,
     AnswerType,
     Box3D,
     Truth,
+    normalised,
 )
-from groundmill.evaluation.benchmarks.question_files.replies import LARGEST_NUMBER, normalised
 from groundmill.sources.files.base import FolderFiles, leads_outside
 from groundmill.util.text_files import parse_json, read_text
 

@@ -1,6 +1,67 @@
 """RobotGrounding: the benchmark of the ACE-Brain-0.6 paper, built from the user's own held-out episodes."""
 
-from groundmill.evaluation.benchmarks.robot.benchmark import load_robot_grounding
-from groundmill.evaluation.benchmarks.robot.folder import find_robot_grounding
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-__all__ = ["find_robot_grounding", "load_robot_grounding"]
+import pyarrow.parquet as pq
+
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, stored_images
+from groundmill.evaluation.benchmarks.robot.folder import (
+    BOX,
+    BOX_IOUS,
+    GROUPS,
+    IMAGES_FILE,
+    QUESTIONS_FILE,
+    StoredQuestion,
+    read_robot_manifest,
+)
+from groundmill.evaluation.conventions import check_convention
+from groundmill.evaluation.own_questions import OWN_CONVENTION, illustration_of, judge, prompt_for, weakest
+from groundmill.lake.arrow import from_table
+
+RULE = (
+    "robot-grounding 1: every point in the box, one to one for every instance; IoU 0.5 and 0.75; exact counts and "
+    "words; no point for an absent target; the mean over groups"
+)
+
+
+@dataclass(kw_only=True)
+class RobotGrounding(Benchmark):
+    def mark(self, question: Question, reply: str) -> Mark:
+        mark = judge(question.truth, reply, self.convention)
+        measures = dict(mark.metrics)
+        score = measures.pop("score")
+        if question.subset == BOX:
+            scores = {group: float(measures["iou"] >= threshold) for group, threshold in BOX_IOUS.items()}
+            return replace(mark, metrics=scores | measures)
+        if question.truth.words == "none":  # the paper asks for no word, only for no point
+            return replace(mark, metrics={question.subset: float(not mark.points)} | measures, parsed=True)
+        return replace(mark, metrics={question.subset: score} | measures)
+
+    def illustrate(self, question: Question) -> Illustration:
+        return illustration_of(question.truth)
+
+
+def load_robot_grounding(folder: Path, convention: str | None) -> Benchmark:
+    check_convention(convention := convention or OWN_CONVENTION)
+    manifest, images = read_robot_manifest(folder), stored_images(folder / IMAGES_FILE)
+    questions = [
+        Question(
+            question_id=each.question_id,
+            subset=each.kind,
+            group=f"{each.dataset}/{each.episode}",
+            prompt=prompt_for(each.question, each.key, convention),
+            media=tuple(images[frame_id] for frame_id in each.frame_ids),
+            truth=each.key,
+        )
+        for each in from_table(pq.read_table(folder / QUESTIONS_FILE, partitioning=None), StoredQuestion)
+    ]
+    return RobotGrounding(
+        name="robot-grounding",
+        rule=RULE,
+        questions=questions,
+        convention=convention,
+        truth_origin=weakest(manifest.questions_by_origin),
+        headline=tuple(group for group in GROUPS if group not in manifest.empty_groups),
+        notes=manifest.notes(),
+    )

@@ -13,15 +13,16 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.robot import episodes as held
 from groundmill.evaluation.benchmarks.robot.folder import (
     FORMAT_VERSION,
+    GROUPS,
     IMAGES_FILE,
     MANIFEST_FILE,
     QUESTIONS_FILE,
     RobotManifest,
     StoredQuestion,
+    groups_of,
     read_robot_manifest,
     version_of,
 )
-from groundmill.evaluation.benchmarks.robot.groups import GROUPS, groups_of
 from groundmill.evaluation.benchmarks.robot.questions import candidates_in, select
 from groundmill.lake.arrow import schema_of, to_table
 from groundmill.lake.commits import Lake

@@ -4,10 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from groundmill.evaluation.answer_key import AnswerKey, Target, answer_key, truth_of
-from groundmill.evaluation.benchmarks.robot.folder import StoredQuestion
-from groundmill.evaluation.benchmarks.robot.groups import FAMILIES, TEMPLATES, kind_of
-from groundmill.evaluation.prompts import origin_of
+from groundmill.evaluation.benchmarks.robot.folder import FAMILIES, TEMPLATES, StoredQuestion, kind_of
+from groundmill.evaluation.own_questions import AnswerKey, Target, answer_key, origin_of, truth_of
 from groundmill.imaging import masks
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records.geometry import area
