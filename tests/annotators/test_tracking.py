@@ -29,7 +29,7 @@ def film(*scenes, pans=False):
         image = Image.fromarray(table).resize((400, 200)).convert("RGB")
         for name, box in scene:
             image.paste(COLOURS[name], box)
-        frames.append(frame(str(index), picture=image, frame_index=index))
+        frames.append(frame(str(index), image=image, frame_index=index))
     return EpisodeLabels("d", "0", frames)
 
 

@@ -153,7 +153,7 @@ def test_another_convention_changes_the_format_sentence_and_the_given_box():
     question = f"{ask} Give one point as [[x, y]], scaled to 0-1000."
     assert prompt_for(question, key, "xy_pixel") == (
         'Told "Give it [x, y]", find the object at [40, 40, 120, 80]. '
-        "Answer with one point, [[x, y]], in pixels of the 100 x 100 image."
+        "Answer with one point, [[x, y]], in pixels of the 100 x 100 picture."
     )
     assert "at [200, 100, 400, 300]." in prompt_for(question, key, "yx_1000")
     assert "at [0.1, 0.2, 0.3, 0.4]." in prompt_for(question, key, "xy_unit")

@@ -227,8 +227,8 @@ def test_a_lake_of_a_newer_format_is_refused_untouched(tmp_path, command):
 _FILL_THEN_GROW = """
 import shutil, subprocess, sys
 from pathlib import Path
-from tests.support.workspaces import Mill
-mill, mount = Mill(Path(sys.argv[1]), Path(sys.argv[2])), ["mount", "-t", "tmpfs", "none"]
+from tests.support.workspaces import WorkspaceDriver
+mill, mount = WorkspaceDriver(Path(sys.argv[1]), Path(sys.argv[2])), ["mount", "-t", "tmpfs", "none"]
 (lake := mill.folder / "lake").mkdir()
 subprocess.run([*mount, "-o", "size=120k", lake], check=True)
 try:

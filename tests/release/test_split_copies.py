@@ -32,7 +32,7 @@ def trained_on(folder):
 
 def scenes_of(dataset, images):
     return [
-        replace(Scene("", dataset, "0", (frame(picture=each),), (), ()), phashes=(perceptual_hash(each),))
+        replace(Scene("", dataset, "0", (frame(image=each),), (), ()), phashes=(perceptual_hash(each),))
         for each in images
     ]
 

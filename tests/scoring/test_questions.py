@@ -211,7 +211,7 @@ def painted(rgb, background=(128, 128, 128), box=MIDDLE):
 @pytest.mark.parametrize("label", ["red cup", "gray cup"])
 def test_a_name_that_gives_a_colour_takes_no_other(label):
     def asked_about(name):
-        evidence = replace(scene(thing(name, MIDDLE)), frames=(frame(picture=painted((30, 70, 205))),))
+        evidence = replace(scene(thing(name, MIDDLE)), frames=(frame(image=painted((30, 70, 205))),))
         return turns_about(evidence, "attribute", "attribute_existence")
 
     assert asked_about("cup")
@@ -245,7 +245,7 @@ def test_colours(rgb, sure, possible, impossible):
 
 
 @pytest.mark.parametrize(
-    ("picture", "box"),
+    ("image", "box"),
     [
         pytest.param(painted((240, 210, 70), background=(200, 170, 60)), MIDDLE, id="yellow lamp"),
         pytest.param(painted((15, 15, 15), background=(40, 40, 40)), MIDDLE, id="dark room"),

@@ -186,7 +186,7 @@ def test_a_worker_is_sent_no_labels_and_builds_its_own_index(tmp_path, index_cac
     shutil.rmtree(index_cache)
     assert len(sent) < 3000
     assert pickle.loads(sent).fingerprint("1") == before
-    edited = dataset(tmp_path, document([annotation(1, 2)]), pictures=())
+    edited = dataset(tmp_path, document([annotation(1, 2)]), images=())
     assert edited.signature("1") != signature
     assert imported(edited).objects[0].label == "fork"
 

@@ -88,7 +88,7 @@ def test_rotation_metadata_is_honoured(tmp_path, degrees, mirrored):
 
 def test_keyframes_are_where_the_image_changes(tmp_path):
     scenes = [noise(1 if 10 <= frame < 20 else 0).resize(SIZE) for frame in range(60)]
-    source = source_of(film(tmp_path / "a.mp4", pictures=scenes))
+    source = source_of(film(tmp_path / "a.mp4", images=scenes))
     keyframes = keyframes_of(source, "a", source.read("a"), KeyframeSettings())
     (change,) = [each.frame_index for each in keyframes if each.reason == "motion"]
     assert 10 <= change < 20
@@ -174,7 +174,7 @@ def test_numbered_frames_are_one_episode_beside_photographs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "pictures",
+    "images",
     [
         [noise(seed) for seed in range(12)],
         [ball_at(x) for x in np.random.default_rng(0).integers(20, 140, 30).tolist()],
