@@ -6,7 +6,7 @@ from pathlib import Path
 from prefect import flow
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.benchmarks.held_out import can_be_marked
+from groundmill.evaluation.benchmarks.held_out import can_be_scored
 from groundmill.flows.build_release import build_release
 from groundmill.flows.studies import Gpus
 from groundmill.lake.files import Storage
@@ -26,7 +26,7 @@ from groundmill.tasks.train import (
     trainable_manifest,
     turn_to_train,
 )
-from groundmill.training.data.samples import CAN_BE_MARKED, count_training_samples
+from groundmill.training.data.samples import CAN_BE_SCORED, count_training_samples
 from groundmill.training.report import write_reconciliation_report
 from groundmill.training.studies import Reconciliation
 from groundmill.util.hashing import digest
@@ -74,14 +74,14 @@ def reconcile(
         raise BadInput("Each stage needs a release of its own, and one is named twice.")
     models = {"base": base_model(opened, settings)}
     releases = _published(opened, names)
-    marked = [folder for folder in releases.values() if can_be_marked(folder)]
-    check_not_trained_on(marked, list(releases.values()))
-    if not (benchmarks := ([held_out_of_all(opened, marked)] if marked else []) + benchmarks_for(opened, None)):
+    scorable = [folder for folder in releases.values() if can_be_scored(folder)]
+    check_not_trained_on(scorable, list(releases.values()))
+    if not (benchmarks := ([held_out_of_all(opened, scorable)] if scorable else []) + benchmarks_for(opened, None)):
         raise BadInput("Nothing to score on: no release has a validation split, and evaluation.benchmarks is empty.")
     reinforced = [releases[name] for name in names if name != general] if grpo else []
-    if grpo and not any(count_training_samples(folder, CAN_BE_MARKED) for folder in reinforced):
+    if grpo and not any(count_training_samples(folder, CAN_BE_SCORED) for folder in reinforced):
         raise BadInput(
-            "GRPO needs training questions that a rule can mark, and these releases have none: use --no-grpo."
+            "GRPO needs training questions that a rule can score, and these releases have none: use --no-grpo."
         )
     with turn_to_train(opened) as cluster:
         stages, root = Stages(opened, cluster, settings), models["base"]
@@ -106,7 +106,7 @@ def reconcile(
                     models[stage] = stages.tuned(models[stage], mix)
         found = Reconciliation(stages=stages.scored(models, benchmarks))
     unscored = [
-        f"{name} has no held-out question that a rule can mark." for name in names if releases[name] not in marked
+        f"{name} has no held-out question that a rule can score." for name in names if releases[name] not in scorable
     ]
     for note in unscored:
         log(note)

@@ -22,8 +22,8 @@ def propose(subject: Subject) -> Iterator[Proposal]:
 
 def seen_attributes(subject: Subject) -> list[tuple[str, str]]:
     """Each name with each attribute that one of its instances surely has."""
-    things = (each for each in subject.view.things if each.label in subject.instance_counts)
-    pairs = {(each.label or "", attribute) for each in things for attribute in sure_attributes(each, subject.view)}
+    objects = (each for each in subject.view.kept_objects if each.label in subject.instance_counts)
+    pairs = {(each.label or "", attribute) for each in objects for attribute in sure_attributes(each, subject.view)}
     return sorted(pair for pair in pairs if can_take(*pair))
 
 

@@ -21,7 +21,7 @@ def propose(subject: Subject) -> Iterator[Proposal]:
 
 def _lacking(subject: Subject) -> Iterator[tuple[str, str]]:
     for name in (*subject.unique_names, *subject.repeated_names):
-        instances = [attributes_of(each, subject.view) for each in subject.view.things if each.label == name]
+        instances = [attributes_of(each, subject.view) for each in subject.view.kept_objects if each.label == name]
         share = max(MIN_SHARE_TRIED, FRAMES_TO_TRY_IN_FULL / subject.name_counts.frames.get(name, 1))
         for attribute in affordances.attributes():
             is_lacking = all(each.get(attribute) is False for each in instances)

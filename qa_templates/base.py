@@ -13,7 +13,7 @@ from groundmill.names import affordances
 from groundmill.records.geometry import area, edges_touched
 from groundmill.records.labels import SceneObject
 from groundmill.scoring.ambiguity import named
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Query
 
 Item = TypeVar("Item")
@@ -42,7 +42,7 @@ class NameCounts:
 class Subject:
     """The frame to ask about."""
 
-    view: View
+    view: SceneView
     name_counts: NameCounts
     rng: random.Random  # seeded by the recipe, the family and the frame alone
 
@@ -53,8 +53,8 @@ class Subject:
 
     @functools.cached_property
     def instance_counts(self) -> dict[str, int]:
-        """Kept things, by the labels that a question can use."""
-        labels = (each.label for each in self.view.things if each.label and names.is_a_name(each.label))
+        """Kept objects, by the labels that a question can use."""
+        labels = (each.label for each in self.view.kept_objects if each.label and names.is_a_name(each.label))
         return dict(sorted(Counter(labels).items()))
 
     @functools.cached_property
@@ -82,7 +82,7 @@ class Subject:
         return share >= (PROMINENT_SHARE_IF_CUT if edges_touched(each.box, frame.size) else PROMINENT_SHARE)
 
     def all_prominent(self, name: str) -> bool:
-        return all(self.is_prominent(each) for each in self.view.things if each.label == name)
+        return all(self.is_prominent(each) for each in self.view.kept_objects if each.label == name)
 
     def some(self, items: Sequence[Item], at_most: int) -> list[Item]:
         return self.rng.sample(items, min(at_most, len(items)))

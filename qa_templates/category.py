@@ -8,7 +8,7 @@ from groundmill.scoring.queries import Query
 
 def propose(subject: Subject) -> Iterator[Proposal]:
     for name in subject.instance_counts:
-        # A table's outline takes in the unlabelled things on it, so its deepest point may be on a cherry.
+        # A table's outline takes in the unlabelled objects on it, so its deepest point may be on a cherry.
         if not is_surroundings(name):
             yield "point", Query(ask="point", name=name)
         yield "box", Query(ask="box", name=name)

@@ -8,7 +8,7 @@ from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:
-    labels = [each.label for each in subject.view.things if subject.is_prominent(each)]
+    labels = [each.label for each in subject.view.kept_objects if subject.is_prominent(each)]
     for key, function in affordances.table("functions").items():
         if any(affordances.is_one_of(label, function["names"]) for label in labels):
             ask = subject.rng.choice(POINT_OR_BOX)

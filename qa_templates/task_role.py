@@ -1,4 +1,4 @@
-"""An object picked by its part in the task: the thing to pick up, or what it goes in or on."""
+"""An object picked by its part in the task: the object to pick up, or what it goes in or on."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The gripper's path in the image, up to its next grasp or release; and that of the thing which it carries."""
+"""The gripper's path in the image, up to its next grasp or release; and that of the object which it carries."""
 
 from collections.abc import Iterator
 

@@ -11,13 +11,13 @@ import torch.distributed as dist
 from groundmill.models.vlm.prompting import stop_ids_of, text_before_stop
 from groundmill.settings.training import TrainingSettings
 from groundmill.training.data.packing import Row, pack
-from groundmill.training.data.samples import CAN_BE_MARKED, Sample, count_training_samples, stream_samples
+from groundmill.training.data.samples import CAN_BE_SCORED, Sample, count_training_samples, stream_samples
 from groundmill.training.data.tokenise import continued
 from groundmill.training.forward import FILLER, Forward
 from groundmill.training.job import Position, Progress, StepLog, TrainingJob
 from groundmill.training.model import ranks
 from groundmill.training.optimiser import Updater
-from groundmill.training.rewards import task_from
+from groundmill.training.rewards import rewarded_question
 from groundmill.training.schedule import learning_rate
 from groundmill.util.hashing import digest
 
@@ -59,12 +59,12 @@ def grpo_steps(
 ) -> Iterator[tuple[StepLog, Position, int]]:
     """Takes each, and yields it with the position after it and the number of questions in the whole run."""
     settings, own = job.settings, job.settings.grpo
-    available = sum(count_training_samples(each, CAN_BE_MARKED) for each in job.release_folders) * settings.epochs
+    available = sum(count_training_samples(each, CAN_BE_SCORED) for each in job.release_folders) * settings.epochs
     total, schedule = (
         min(available, own.max_questions),
         settings.model_copy(update={"learning_rate": own.learning_rate}),
     )
-    stream = stream_samples(job.release_folders, settings.seed, settings.epochs, progress.position, CAN_BE_MARKED)
+    stream = stream_samples(job.release_folders, settings.seed, settings.epochs, progress.position, CAN_BE_SCORED)
     # Any of a sample's turns may be the one asked, so the whole of it has to fit.
     remaining = (
         (sample, position)
@@ -118,8 +118,8 @@ def _own_groups(
 
 def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, position: Position) -> Group:
     draw, config = int(digest(settings.seed, position.passed)[:12], 16), forward.network.config
-    task, stop_ids = task_from(sample, draw), stop_ids_of(forward.network, forward.processor)
-    prompt = forward.encoder.first_prompt(task.sample)
+    question, stop_ids = rewarded_question(sample, draw), stop_ids_of(forward.network, forward.processor)
+    prompt = forward.encoder.first_prompt(question.sample)
     torch.manual_seed(draw)  # so that a reply depends neither on the rank nor on where a run was stopped
     sampled = forward.generate(
         prompt,
@@ -136,7 +136,8 @@ def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, 
     )
     replies = [each[: next((n + 1 for n, token in enumerate(each) if token in stop_ids), None)] for each in sampled]
     texts = (text_before_stop(forward.processor, reply, stop_ids) for reply in replies)
-    return Group(prompt, replies, torch.tensor([task.reward(text) if has_ended else 0.0 for text, has_ended in texts]))
+    rewards = [question.reward(text) if has_ended else 0.0 for text, has_ended in texts]
+    return Group(prompt, replies, torch.tensor(rewards))
 
 
 def _own_passes(forward: Forward, groups: Sequence[Group], pack_tokens: int, all_replies: int) -> list[_Pass]:

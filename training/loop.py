@@ -65,7 +65,7 @@ def train(job: TrainingJob, device: torch.device) -> None:
                 board.flush()
                 save_checkpoint(job.folder / "checkpoints", network, updater.optimiser, progress)
     if not progress.steps and job.is_grpo:
-        raise BadInput(f"{job.release} has no training question that a rule can mark and that fits in a pack.")
+        raise BadInput(f"{job.release} has no training question that a rule can score and that fits in a pack.")
     if not progress.steps:
         raise BadInput(f"No sample of {job.release} fits in training.pack_tokens ({settings.pack_tokens:,}).")
     if job.is_grpo:

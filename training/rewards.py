@@ -15,12 +15,12 @@ from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
 from groundmill.records.labels import Scene, Turn
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.training.data.samples import Sample
 
 
 @dataclass(frozen=True)
-class Task:
+class RewardedQuestion:
     sample: Sample  # of one turn
     key: AnswerKey
 
@@ -29,7 +29,7 @@ class Task:
         return judge(self.key, reply).metrics["score"]
 
 
-def task_from(sample: Sample, draw: int) -> Task:
+def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
     """One of its turns, asked alone."""
     assert sample.shard
     number, manifest = draw % len(sample.turns), _manifest(sample.shard.parent)
@@ -40,10 +40,10 @@ def task_from(sample: Sample, draw: int) -> Task:
         pq.read_table(scenes, filters=pc.field("scene_id") == turn.scene_id, partitioning=None), Scene
     )
     frames = {frame.frame_id: frame for frame in scene.frames}
-    view = View(scene, tuple(frames[each] for each in turn.frame_ids), vets_names=manifest["format_version"] > 1)
+    view = SceneView(scene, tuple(frames[each] for each in turn.frame_ids), vets_names=manifest["format_version"] > 1)
     with names.using(manifest["lexicon"]), affordances.using(manifest.get("affordances", {})):
         key = answer_key(turn, *truth_of(turn, view), view)
-    return Task(replace(sample, turns=sample.turns[number : number + 1]), key)
+    return RewardedQuestion(replace(sample, turns=sample.turns[number : number + 1]), key)
 
 
 @functools.lru_cache(maxsize=16)

@@ -8,7 +8,7 @@ from groundmill.annotators.motion.relabelling import Objects
 from groundmill.annotators.motion.tracks import Tracks
 from groundmill.annotators.vocabulary import instruction_nouns
 from groundmill.names import affordances
-from groundmill.names.instructions import read_task
+from groundmill.names.instructions import parse_instruction
 from groundmill.records.geometry import area
 from groundmill.records.labels import EpisodeLabels, Movement, Role
 from groundmill.scoring.attributes import colour_words
@@ -56,7 +56,7 @@ class Testimony:
 
     def _about(self, instruction: str, movements: Sequence[Movement]) -> None:
         """`movements` are one hold's, from each camera that saw it."""
-        task, moved_ids = read_task(instruction), [each.object_id or "" for each in movements]
+        task, moved_ids = parse_instruction(instruction), [each.object_id or "" for each in movements]
         if not (moved := _mention(task.moved)) or not all(self._tracks.join(moved_ids[0], each) for each in moved_ids):
             return
         receiver = _mention(task.receiver)

@@ -11,6 +11,6 @@ def score_answer(benchmark: str, answer: str, convention: str | None, **truth: A
     `truth` takes `mask` (uint8, height x width), `image_size` (width, height), `category`, `count`, `truth`, `polygon`,
     `box` and `trajectory`. `convention` chooses among the parsers of a benchmark that has several.
     """
-    from groundmill.evaluation.benchmarks.public.rules import score
+    from groundmill.evaluation.benchmarks.public.rules import score_one
 
-    return score(benchmark, answer, convention, truth)
+    return score_one(benchmark, answer, convention, truth)

@@ -49,12 +49,12 @@ class Question:
     group: str  # questions about one image or episode are resampled together
     prompt: str
     media: tuple[Media, ...]
-    truth: Any = None  # whatever its benchmark needs to mark it
+    truth: Any = None  # whatever its benchmark needs to score it
     asks: str = ""  # in no convention's words; for where an id may mean another question in another copy of the data
 
 
 @dataclass(frozen=True)
-class Mark:
+class Score:
     """A metric is averaged over the questions that have it, so one that does not apply is left out."""
 
     metrics: dict[str, float]
@@ -90,7 +90,7 @@ class Benchmark(ABC):
     notes: list[str] = field(default_factory=list)  # what a reader of the score must know
 
     @abstractmethod
-    def mark(self, question: Question, reply: str) -> Mark:
+    def score(self, question: Question, reply: str) -> Score:
         """Never raises on a reply, whatever it holds."""
 
     @abstractmethod
@@ -100,24 +100,24 @@ class Benchmark(ABC):
         """What a judge model is to be asked, under the ids of the questions that were replied to."""
         return []
 
-    def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
+    def score_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Score]:
         """By question id. `verdicts` are the judge's replies. Every question gets one."""
         return {
-            each.question_id: self.mark(each, replies[each.question_id])
+            each.question_id: self.score(each, replies[each.question_id])
             if each.question_id in replies
-            else self.mark_unanswered(each)
+            else self.score_unanswered(each)
             for each in self.questions
         }
 
-    def mark_unanswered(self, question: Question) -> Mark:
+    def score_unanswered(self, question: Question) -> Score:
         """As an unparsable reply, but wrong even where giving no point would have been right."""
-        metrics = self.mark(question, "").metrics
+        metrics = self.score(question, "").metrics
         credits = () if self.is_error else (*self.headline, "correctly_declined")
-        return Mark(metrics | {name: 0.0 for name in credits if name in metrics}, parsed=False, answered=False)
+        return Score(metrics | {name: 0.0 for name in credits if name in metrics}, parsed=False, answered=False)
 
 
 @dataclass(frozen=True, slots=True)
-class StoredImage:
+class ParquetImage:
     path: Path
     row_group: int
     row: int
@@ -130,11 +130,11 @@ class StoredImage:
         return [_images_in(self.path, self.row_group)[self.row].as_py()]
 
 
-def stored_images(path: Path) -> dict[str, StoredImage]:
+def stored_images(path: Path) -> dict[str, ParquetImage]:
     """By frame id."""
     with pq.ParquetFile(path) as file:
         return {
-            frame_id: StoredImage(path.resolve(), group, row, frame_id)
+            frame_id: ParquetImage(path.resolve(), group, row, frame_id)
             for group in range(file.num_row_groups)
             for row, frame_id in enumerate(file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist())
         }

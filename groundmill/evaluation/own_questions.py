@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from groundmill.errors import GroundmillError
 from groundmill.evaluation.benchmark import (
     Illustration,
-    Mark,
+    Score,
     TruthOrigin,
     box_measures,
     point_measures,
@@ -24,7 +24,7 @@ from groundmill.evaluation.conventions import extent_of, format_instruction, rea
 from groundmill.imaging import masks
 from groundmill.records.geometry import ANSWER_SCALE, Box, Point, Size, area, as_box, from_answer_scale, grow
 from groundmill.records.labels import Rle, SceneObject, Turn
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.queries import Query, Referent
 from groundmill.scoring.resolve import resolve
 
@@ -83,7 +83,7 @@ class AnswerKey:
     given: tuple[GivenBox, ...] = ()
 
 
-def truth_of(turn: Turn, view: View) -> tuple[Query, Truth]:
+def truth_of(turn: Turn, view: SceneView) -> tuple[Query, Truth]:
     """For a stored release, call it under `names.using` and `affordances.using` with the manifest's tables."""
     query = Query.model_validate_json(turn.query)
     if isinstance(truth := resolve(query, view), Unknown):
@@ -94,7 +94,7 @@ def truth_of(turn: Turn, view: View) -> tuple[Query, Truth]:
     return query, truth
 
 
-def answer_key(turn: Turn, query: Query, truth: Truth, view: View) -> AnswerKey:
+def answer_key(turn: Turn, query: Query, truth: Truth, view: SceneView) -> AnswerKey:
     """Not for a `text` turn, which no rule can judge."""
     size = view.frame.size
     targets = tuple(_target(each, size) for each in truth.objects)
@@ -125,12 +125,12 @@ def _target(each: SceneObject, size: Size) -> Target:
     return Target(each.box if area(each.box) else grow(each.box, BARE_POINT_REACH * max(size)), each.mask)
 
 
-def judge(key: AnswerKey, reply: str, convention: str = "xy_1000") -> Mark:
+def judge(key: AnswerKey, reply: str, convention: str = "xy_1000") -> Score:
     """`metrics["score"]` is 1 or 0. The other metrics are the guide's measures that apply."""
     said = reply.rpartition("</think>")[2].strip(_TRIMMED).casefold()
     if key.form in ("count", "yes_no"):
         is_readable = said.isdecimal() if key.form == "count" else said in ("yes", "no")
-        return Mark({"score": float(said == key.words)}, is_readable)
+        return Score({"score": float(said == key.words)}, is_readable)
     points, boxes = read_points(reply, convention, key.size), read_boxes(reply, convention, key.size)
     presence = presence_measures(bool(key.targets), bool(points or boxes)) if key.may_decline else {}
     if key.form == "box":
@@ -148,7 +148,7 @@ def judge(key: AnswerKey, reply: str, convention: str = "xy_1000") -> Mark:
         region = _pixels_of(key)
         metrics = point_measures(points, [each.box for each in key.targets] if region is None else region, key.size)
         metrics["score"] = float(_hits_each(points, key) if key.form == "points" else _all_hit(points, key))
-    return Mark(metrics | presence, bool(points or boxes) or (key.may_decline and said == "none"), points, boxes)
+    return Score(metrics | presence, bool(points or boxes) or (key.may_decline and said == "none"), points, boxes)
 
 
 def _all_hit(points: Sequence[Point], key: AnswerKey) -> bool:
@@ -219,7 +219,7 @@ def _written(given: GivenBox, convention: str) -> str:
     return str([y1, x1, y2, x2] if convention.startswith("yx") else [x1, y1, x2, y2])
 
 
-def origin_of(query: Query, truth: Truth, view: View) -> TruthOrigin:
+def origin_of(query: Query, truth: Truth, view: SceneView) -> TruthOrigin:
     """The weakest of the objects behind an answer, and of the claims that there are no others of their names."""
     objects, referents = (*truth.objects, *truth.references), referents_in(query)
     named = {each.name for each in referents} | {each.label for each in objects}

@@ -21,7 +21,7 @@ class StoredReply:
 
 
 @dataclass(frozen=True)
-class MarkedReply:
+class ScoredReply:
     evaluation_id: str
     question_id: str
     item: str  # a hash of the id, the question and the images, by which two evaluations are paired

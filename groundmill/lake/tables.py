@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_type_hints
 import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
-from groundmill.lake.evaluations import MarkedReply, StoredEvaluation, StoredReply, StoredTraining
+from groundmill.lake.evaluations import ScoredReply, StoredEvaluation, StoredReply, StoredTraining
 from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Guess
 from groundmill.records.review import Review
 
@@ -70,7 +70,7 @@ SCHEMAS: dict[str, pa.Schema] = {
     "reviews": schema_of(Review).append(_COMMIT),
     "reviewed_pictures": schema_of(ReviewedImage).append(_COMMIT),
     "replies": schema_of(StoredReply).append(_COMMIT),
-    "marks": schema_of(MarkedReply).append(_COMMIT),
+    "marks": schema_of(ScoredReply).append(_COMMIT),
     "evaluations": schema_of(StoredEvaluation).append(_COMMIT),
     "trainings": schema_of(StoredTraining).append(_COMMIT),
     **{table: pa.schema([*_LABEL_COLUMNS, *schema_of(record), _COMMIT]) for table, record in LABEL_RECORDS.items()},

@@ -1,4 +1,4 @@
-"""Object names: their canonical form, and which of them may refer to the same thing."""
+"""Object names: their canonical form, and which of them may refer to the same object."""
 
 import functools
 import re
@@ -84,7 +84,7 @@ def may_be_called(label: str, name: str) -> bool:
 
 
 def is_known(name: str) -> bool:
-    """Whether it, or its head noun, is known as a physical thing. "Object" and "toy" tell nothing, and are not."""
+    """Whether it, or its head noun, is known as a physical object. "Object" and "toy" tell nothing, and are not."""
     lexicon = _in_force.get()
     meanings = _meanings(lexicon)
     return meanings.is_known(name) if meanings else head(name) not in (None, *lexicon.content["vague"])

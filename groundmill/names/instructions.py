@@ -25,19 +25,21 @@ _NOT_ONE_OBJECT = frozenset(
 
 
 @dataclass(frozen=True)
-class Task:
+class ParsedInstruction:
     moved: str | None  # noun phrases, in lower case
     receiver: str | None  # None also where the place is only beside something
     says_where: bool = False  # it is to be put down
 
 
 @functools.lru_cache(maxsize=4096)
-def read_task(instruction: str) -> Task:
+def parse_instruction(instruction: str) -> ParsedInstruction:
     text = " ".join(words_of(instruction)).removeprefix("please ")
     if not (match := next(filter(None, (re.fullmatch(pattern, text) for pattern in _PATTERNS)), None)):
-        return Task(None, None)
+        return ParsedInstruction(None, None)
     onto = re.fullmatch(rf"(?:{_ONTO}) (.+?)(?: (?:which|that) is .*)?", match.groupdict().get("rest") or "")
-    return Task(_one_object(match["moved"]), _one_object(onto[1]) if onto else None, "rest" in match.groupdict())
+    return ParsedInstruction(
+        _one_object(match["moved"]), _one_object(onto[1]) if onto else None, "rest" in match.groupdict()
+    )
 
 
 def _one_object(phrase: str) -> str | None:

@@ -35,27 +35,27 @@ MIN_VERDICT_WEIGHT = 0.25
 
 
 @dataclass(frozen=True)
-class _Row:
+class _CalibrationRow:
     fold: int
     regime: Regime
     features: Features
     is_right: bool
 
 
-class Fit(BaseModel):
+class CalibrationFit(BaseModel):
     calibration: Calibration  # fitted on every case
     folds: list[Calibration]  # each without one fold's cases
     curve: dict[float, BoxScore]  # by target precision
     answers: list[Judged]
 
 
-def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) -> Fit:
+def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) -> CalibrationFit:
     """`blank` gives the target, and says what the weights are fitted on."""
 
     def under(by_fold: Sequence[Calibration]) -> SettingsFor:
         return lambda case: fold_settings(settings_for(case), by_fold, case)
 
-    def with_labels(rows: Sequence[_Row], target: float) -> Calibration:
+    def with_labels(rows: Sequence[_CalibrationRow], target: float) -> Calibration:
         return blank.model_copy(update={"labels": _weights(rows, target)})
 
     label_rows = [row for case in cases for row in _label_rows(case, settings_for)]
@@ -78,7 +78,7 @@ def fit(cases: Sequence[Case], settings_for: SettingsFor, blank: Calibration) ->
         each.model_copy(update={"sets": unfitted | _weights(_without(set_rows, fold), blank.precision)})
         for fold, each in enumerate(by_fold)
     ]
-    return Fit(
+    return CalibrationFit(
         calibration=final.model_copy(update={"sets": unfitted | _weights(set_rows, blank.precision)}),
         folds=by_fold,
         curve=dict(sorted(curve.items())),
@@ -92,19 +92,19 @@ def fold_settings(settings: DecideSettings, folds: Sequence[Calibration], case: 
 
 
 def _fold_of(case: Case) -> int:
-    """By episode, because its frames show the same things."""
+    """By episode, because its frames show the same objects."""
     return int(digest("fold", case.name), 16) % FOLDS
 
 
-def _without(rows: Sequence[_Row], fold: int) -> list[_Row]:
+def _without(rows: Sequence[_CalibrationRow], fold: int) -> list[_CalibrationRow]:
     return [row for row in rows if row.fold != fold]
 
 
-def _label_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
+def _label_rows(case: Case, settings_for: SettingsFor) -> list[_CalibrationRow]:
     rows, everything = [], list(candidates(case.labels, settings_for(case)))
     for frame_id, truth in case.truths.items():
         found = [each for each in everything if each.passes_the_rest and each.judged.frame_id == frame_id]
-        # `decide` drops a second box on one thing whatever its confidence, so it is neither right nor wrong.
+        # `decide` drops a second box on one object whatever its confidence, so it is neither right nor wrong.
         scores = [each.features["support"] for each in found]
         best = suppress_duplicates([each.judged.box for each in found], scores, SECOND_BOX_IOU)
         best = [n for n in best if not any(_is_part_of(found[n].judged, found[other].judged) for other in best)]
@@ -112,7 +112,7 @@ def _label_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
         verdicts = match(predictions, truth).verdicts
         verdicts |= {e.object_id: _on_a_named_region(e, truth) for e in predictions if verdicts[e.object_id] is None}
         rows += [
-            _Row(_fold_of(case), found[n].track.regime, found[n].features, is_right)
+            _CalibrationRow(_fold_of(case), found[n].track.regime, found[n].features, is_right)
             for n in best
             if (is_right := verdicts[str(n)]) is not None
         ]
@@ -132,18 +132,18 @@ def _is_part_of(inner: SceneObject, outer: SceneObject) -> bool:
     return inner.label == outer.label and mask_share_inside(inner, outer) >= PART_SHARE
 
 
-def _set_rows(case: Case, settings_for: SettingsFor) -> list[_Row]:
+def _set_rows(case: Case, settings_for: SettingsFor) -> list[_CalibrationRow]:
     rows, labels = [], decided(case, settings := settings_for(case))
     tracks = {each.segment.object_id: track for track in evidence_in(labels) for each in track.sightings}
     for each in candidate_sets(labels, tracks, renames_of(settings)):
         if (truth := case.truths.get(each.frame_id)) and truth.state_of(each.name):
             objects = [other for other in labels.objects if other.frame_id == each.frame_id]
             is_right = set_is_right(each.name, objects, truth, match(kept_in(labels, each.frame_id), truth))
-            rows.append(_Row(_fold_of(case), each.track.regime, each.features, is_right))
+            rows.append(_CalibrationRow(_fold_of(case), each.track.regime, each.features, is_right))
     return rows
 
 
-def _weights(rows: Sequence[_Row], target: float) -> dict[Regime, Weights]:
+def _weights(rows: Sequence[_CalibrationRow], target: float) -> dict[Regime, Weights]:
     fitted: dict[Regime, Weights] = {}
     for regime in sorted({row.regime for row in rows}):
         own = [row for row in rows if row.regime == regime]

@@ -13,7 +13,7 @@ from groundmill.quality.truth import FrameTruth, goes_by
 from groundmill.records.geometry import Point, as_box, from_answer_scale, iou
 from groundmill.records.labels import Coverage, SceneObject, Turn
 from groundmill.scoring.answers import answer_form, fault_in_answer, parse_coordinates
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
 from groundmill.scoring.resolve import resolve
 from groundmill.scoring.scene_features import with_measurements
@@ -24,7 +24,7 @@ _ILL_POSED = {"several_match", "none_match", "too_few_instances", "reference_not
 _TOO_CLOSE = {"order_too_close", "sizes_too_close", "relation_unclear", "attribute_unclear"}
 
 
-def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool | None:
+def judge(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
     """None where the truth does not say. `view` holds the predictions, with the images."""
     query = Query.model_validate_json(turn.query)
     cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
@@ -41,7 +41,9 @@ def judge(turn: Turn, view: View, truth: FrameTruth, matching: Matching) -> bool
     if _is_refuted(turn, query, truth):
         return False
     if all(truth.state_of(name) for name in asked_names) and found.reason in _ILL_POSED | _TOO_CLOSE:
-        if found.reason in _ILL_POSED or not all(set_is_right(n, view.things, truth, matching) for n in asked_names):
+        if found.reason in _ILL_POSED or not all(
+            set_is_right(n, view.kept_objects, truth, matching) for n in asked_names
+        ):
             return False
         if query.attribute:  # only the prediction's own pixels speak for it
             return None
@@ -70,7 +72,7 @@ def _names_in(referent: Referent) -> Iterator[str]:
             yield from _names_in(other)
 
 
-def _true_view(view: View, truth: FrameTruth, asked_names: Sequence[str], *, measured: bool) -> View:
+def _true_view(view: SceneView, truth: FrameTruth, asked_names: Sequence[str], *, measured: bool) -> SceneView:
     """The truth in the question's own names. It knows its cups from its glasses, so other names are no rivals."""
     frame_id = view.frame.frame_id
     objects = [each for each in truth.objects if each.origin != "review" or each.kept]
@@ -89,7 +91,7 @@ def _true_view(view: View, truth: FrameTruth, asked_names: Sequence[str], *, mea
         vocabulary=(),
         looks=(),
     )
-    return View(with_measurements(scene) if measured else scene, (view.frame,), vets_names=False)
+    return SceneView(with_measurements(scene) if measured else scene, (view.frame,), vets_names=False)
 
 
 def set_is_right(name: str, objects: Sequence[SceneObject], truth: FrameTruth, matching: Matching) -> bool:
@@ -98,7 +100,7 @@ def set_is_right(name: str, objects: Sequence[SceneObject], truth: FrameTruth, m
     return len(predicted) == len(true) and all(each.object_id in matching.matched for each in predicted)
 
 
-def _agrees(turn: Turn, query: Query, truth: Truth, view: View) -> bool:
+def _agrees(turn: Turn, query: Query, truth: Truth, view: SceneView) -> bool:
     if answer_form(query, truth) != turn.answer_form:
         return False
     if turn.answer_form in ("count", "categorical"):
@@ -117,7 +119,12 @@ def _is_on(each: SceneObject, point: Point) -> bool:
 
 
 def _judge_place(
-    turn: Turn, query: Query, view: View, truth: FrameTruth, cited: Sequence[SceneObject | None], matching: Matching
+    turn: Turn,
+    query: Query,
+    view: SceneView,
+    truth: FrameTruth,
+    cited: Sequence[SceneObject | None],
+    matching: Matching,
 ) -> bool | None:
     """The truth outlines no empty places, so this checks the objects that describe the place, and what is there."""
     if any(matching.verdicts.get(object_id) is False for object_id in turn.object_ids):
@@ -131,4 +138,4 @@ def _judge_place(
         return False if any(each.mask for each in under) else None  # a box's corner may be bare
     if None in cited or not all(truth.state_of(name) for name in _names_in(query)):
         return None
-    return all(set_is_right(name, view.things, truth, matching) for name in _names_in(query))
+    return all(set_is_right(name, view.kept_objects, truth, matching) for name in _names_in(query))

@@ -141,13 +141,13 @@ class LabelledSet:
             except Unreadable:
                 continue
             for image in images:
-                things = [
+                objects = [
                     each
                     for each in image.labels
                     if each.name and each.kind == "thing" and (each.box or each.mask is not None)
                 ]
-                labels |= {each.name or "" for each in things}
-                synonyms |= {synonym for each in things for synonym in each.other_names}
+                labels |= {each.name or "" for each in objects}
+                synonyms |= {synonym for each in objects for synonym in each.other_names}
                 has_instructions |= bool(image.instruction)
         if not labels:
             raise BadInput(f"{dataset.path} has no named boxes or masks to measure against.")

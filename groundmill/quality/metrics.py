@@ -19,7 +19,7 @@ from groundmill.release.error_rates import Judged
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.questions import select_turns
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DecideSettings
 from groundmill.util.progress import progress_bar
@@ -74,7 +74,9 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
     judged = []
     for turn in turns:
         scene = scenes[turn.scene_id]
-        view = View(scene, tuple(frame for key in turn.frame_ids for frame in scene.frames if frame.frame_id == key))
+        view = SceneView(
+            scene, tuple(frame for key in turn.frame_ids for frame in scene.frames if frame.frame_id == key)
+        )
         frame = view.frame
         is_right = judge(turn, view, *known[frame.frame_id])
         about = (scene.dataset, scene.episode, frame.camera, frame.reason)
@@ -96,6 +98,6 @@ def _name_counts(scenes: Iterable[Scene]) -> NameCounts:
     together: Counter[tuple[str, str]] = Counter()
     for scene in scenes:
         for frame in scene.frames:
-            shown = {each.label for each in View(scene, (frame,)).things if each.label}
+            shown = {each.label for each in SceneView(scene, (frame,)).kept_objects if each.label}
             together.update((a, b) for a in shown for b in shown)
     return NameCounts.of(together)

@@ -25,7 +25,7 @@ class Drop(BaseModel):
     detail: str  # what the reason means, or one example of it
 
 
-class Step(BaseModel):
+class FunnelStep(BaseModel):
     kept: int = 0
     drops: list[Drop] = []
 
@@ -35,15 +35,15 @@ class Step(BaseModel):
 
 
 class Funnel(BaseModel):
-    episodes: Step
-    frames: Step
-    boxes: Step
-    scenes: Step = Step()
-    questions: Step = Step()
+    episodes: FunnelStep
+    frames: FunnelStep
+    boxes: FunnelStep
+    scenes: FunnelStep = FunnelStep()
+    questions: FunnelStep = FunnelStep()
     labels: dict[str, int]  # kept boxes by name
 
     @property
-    def steps(self) -> dict[str, Step]:
+    def steps(self) -> dict[str, FunnelStep]:
         steps = {"episodes": self.episodes, "frames": self.frames, "boxes": self.boxes}
         return steps | ({"scenes": self.scenes} if self.scenes.total else {}) | {"questions": self.questions}
 

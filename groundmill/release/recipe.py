@@ -25,7 +25,7 @@ Cap = Annotated[int, Field(ge=1)]
 Domains = Annotated[tuple[Domain, ...], BeforeValidator(one_is_a_list)]
 
 
-class Weights(StrictModel):
+class RecipeWeights(StrictModel):
     """Where there is more than the target, a question's chance of being kept goes with the product of its two."""
 
     families: dict[Text, Weight] = Field(default_factory=dict)
@@ -48,7 +48,7 @@ class Recipe(StrictModel):
     domains: Domains | None = Field(default=None, min_length=1)
     families: Texts | None = Field(default=None, min_length=1)
     licences: Texts | None = Field(default=None, min_length=1)
-    weights: Weights = Weights()
+    weights: RecipeWeights = RecipeWeights()
     caps: Caps = Caps()
     max_turns: int = Field(default=3, ge=1, le=100)
     validation_share: float = Field(default=0.02, ge=0, lt=1)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from groundmill import names
 from groundmill.records.labels import SceneObject
-from groundmill.scoring.context import Matches, View, once_a_view
+from groundmill.scoring.context import Matches, SceneView, cached_per_view
 
 # A region that was dropped for one of these is not what its label says, though it may be one of its other names.
 NO_RIVAL_REASONS = ("verifier_rejects", "unlikely")
@@ -24,8 +24,8 @@ def rivals_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
     ]
 
 
-@once_a_view
-def named(name: str, view: View) -> Matches:
+@cached_per_view
+def named(name: str, view: SceneView) -> Matches:
     if not (instances := instances_of(name, view.objects)):
         return Matches(doubt=_why_not_absent(name, view))
     if rivals_of(name, view.objects):
@@ -33,14 +33,14 @@ def named(name: str, view: View) -> Matches:
     return Matches(tuple(instances), None if view.coverage.get(name) == "complete" else "set_not_known_complete")
 
 
-def _why_not_absent(name: str, view: View) -> str | None:
+def _why_not_absent(name: str, view: SceneView) -> str | None:
     if view.coverage.get(name) != "absent":
         return "not_known_to_be_absent"
     hints = {hint for each in view.objects for hint in hints_of(each)}
     if any(names.related(name, hint) for hint in (*hints, *view.scene.vocabulary)):
         return "possible_rival"
     # A name that nothing is known about could be anything's synonym.
-    involved = (name, *(each.label for each in view.things))
+    involved = (name, *(each.label for each in view.kept_objects))
     return "unknown_relatives" if view.vets_names and not all(n and names.is_known(n) for n in involved) else None
 
 

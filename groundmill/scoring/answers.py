@@ -13,13 +13,13 @@ from groundmill.imaging import masks
 from groundmill.names import affordances
 from groundmill.records.geometry import ANSWER_SCALE, Point, area, as_box, from_answer_scale, iou, to_answer_scale
 from groundmill.records.labels import AnswerForm, SceneObject
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.pixels import point_in, point_on, visible_patch
 from groundmill.scoring.queries import Query
 
 AUDIT_BOX_IOU = 0.95
 AUDIT_MARGIN_PX = 1
-MIN_BOX_AREA_PX = 100  # nobody could find a smaller thing
+MIN_BOX_AREA_PX = 100  # nobody could find a smaller object
 MIN_PIECES_OF_A_HEAP = 3
 _COCO_PHOTOGRAPH = re.compile(r"(?<!\d)\d{12}\.jpg$")
 
@@ -40,7 +40,7 @@ def answer_form(query: Query, truth: Truth) -> AnswerForm:
     return "categorical" if query.ask.endswith("_or_none") and not truth.objects else _FORMS.get(query.ask, "point")
 
 
-def write_answer(query: Query, truth: Truth, view: View) -> str | Unknown:
+def write_answer(query: Query, truth: Truth, view: SceneView) -> str | Unknown:
     form, size = answer_form(query, truth), view.frame.size
     # A dataset's bare point has no extent to judge by.
     if any(0 < area(each.box) < MIN_BOX_AREA_PX for each in (*truth.objects, *truth.references)):
@@ -66,8 +66,8 @@ def write_answer(query: Query, truth: Truth, view: View) -> str | Unknown:
     return json.dumps([to_answer_scale(point, size) for point in points if point])
 
 
-def _may_be_several(each: SceneObject, view: View) -> bool:
-    """Whether a dataset's one outline may hold several things."""
+def _may_be_several(each: SceneObject, view: SceneView) -> bool:
+    """Whether a dataset's one outline may hold several objects."""
     if each.origin != "dataset" or each.mask is None:
         return False
     if each.kind == "part":
@@ -78,7 +78,7 @@ def _may_be_several(each: SceneObject, view: View) -> bool:
     )
 
 
-def _is_a_heap(objects: Sequence[SceneObject], view: View) -> bool:
+def _is_a_heap(objects: Sequence[SceneObject], view: SceneView) -> bool:
     """In a heap of fruit, COCO outlines the few on top."""
     is_coco = bool(_COCO_PHOTOGRAPH.search(view.frame.source_path))
     return (
@@ -98,7 +98,7 @@ def _words(query: Query, truth: Truth) -> str | None:
     return truth.text
 
 
-def fault_in_answer(text: str, query: Query, truth: Truth, view: View) -> str | None:
+def fault_in_answer(text: str, query: Query, truth: Truth, view: SceneView) -> str | None:
     """What is wrong with an answer, or None. It reads the text as a model's reply would be read."""
     if (expected := _words(query, truth)) is not None:
         return None if text == expected else f"the evidence gives {expected!r}"
@@ -123,14 +123,14 @@ def fault_in_answer(text: str, query: Query, truth: Truth, view: View) -> str | 
     return None if matched == len(rows) else "a point is not well inside the visible part of its own object"
 
 
-def _hits(target: SceneObject, points: list[Point], view: View) -> list[bool]:
+def _hits(target: SceneObject, points: list[Point], view: SceneView) -> list[bool]:
     if target.mask is None:
         return [target.point is not None and _is_at(point, target.point, view) for point in points]
     visible = visible_patch(target, view)
     return [visible.contains(point, AUDIT_MARGIN_PX) for point in points]
 
 
-def _is_at(point: Point, expected: Point, view: View) -> bool:
+def _is_at(point: Point, expected: Point, view: SceneView) -> bool:
     """Within rounding."""
     return math.dist(point, expected) <= max(view.frame.size) / ANSWER_SCALE
 

@@ -12,7 +12,7 @@ from groundmill import names
 from groundmill.imaging.masks import Patch
 from groundmill.names import affordances
 from groundmill.records.labels import Looks, SceneObject
-from groundmill.scoring.context import View, once_a_view
+from groundmill.scoring.context import SceneView, cached_per_view
 
 MIN_PIXELS = 150
 MIN_PIXELS_TO_BE_SURE = 300
@@ -131,16 +131,16 @@ def colour_words(text: str) -> set[str]:
     return {word.replace("gray", "grey") for word in names.words_of(text)} & set(affordances.table("colours"))
 
 
-def sure_attributes(each: SceneObject, view: View) -> list[str]:
+def sure_attributes(each: SceneObject, view: SceneView) -> list[str]:
     return [word for word, has in attributes_of(each, view).items() if has]
 
 
-def has_attribute(each: SceneObject, attribute: str, view: View) -> bool | None:
+def has_attribute(each: SceneObject, attribute: str, view: SceneView) -> bool | None:
     return attributes_of(each, view).get(attribute)
 
 
-@once_a_view
-def attributes_of(each: SceneObject, view: View) -> dict[str, bool | None]:
+@cached_per_view
+def attributes_of(each: SceneObject, view: SceneView) -> dict[str, bool | None]:
     """It leaves out some that are unclear."""
     stated_colours = colour_words(" ".join(each.attributes))
     found = {colour: _has_colour(view.looks(each), stated_colours, colour) for colour in affordances.table("colours")}

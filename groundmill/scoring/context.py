@@ -1,4 +1,4 @@
-"""What a question is asked about, and the two things that asking can give: a truth, or a reason not to ask."""
+"""What a question is asked about, and what asking can give: a truth, or a reason not to ask."""
 
 import functools
 from collections.abc import Callable
@@ -14,7 +14,7 @@ Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class SceneView:
     """A scene, and the frames of it that a sample shows. An answer's coordinates are in the last of them."""
 
     scene: Scene
@@ -48,7 +48,7 @@ class View:
         return frozenset(name for row in rows for name in row.names)
 
     @functools.cached_property
-    def things(self) -> list[SceneObject]:
+    def kept_objects(self) -> list[SceneObject]:
         return [each for each in self.objects if each.kept and each.kind == "thing"]
 
     def by_id(self, object_id: str | None) -> SceneObject | None:
@@ -62,11 +62,11 @@ class View:
         return {looks.object_id: looks for looks in reversed(self.scene.looks)}
 
 
-def once_a_view(function: Callable[[Key, View], Value]) -> Callable[[Key, View], Value]:
+def cached_per_view(function: Callable[[Key, SceneView], Value]) -> Callable[[Key, SceneView], Value]:
     """A hundred questions about a frame ask the same of the same few names and objects."""
 
     @functools.wraps(function)
-    def remembering(key: Key, view: View) -> Value:
+    def remembering(key: Key, view: SceneView) -> Value:
         if (found := view._worked_out.get((function, key), view)) is view:
             found = view._worked_out[function, key] = function(key, view)
         return found

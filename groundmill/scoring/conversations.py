@@ -2,7 +2,7 @@
 
 import re
 
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Query
 
 _NUMBER = r"\s*-?(?:\d+(?:\.\d*)?|\.\d+)%?\s*"
@@ -13,7 +13,7 @@ _COORDINATES = re.compile(
 _OUR_SCALE = re.compile(r"\b0 ?(?:-|\u2013|to|and) ?1000\b")
 
 
-def has_other_coordinates(query: Query, view: View) -> bool:
+def has_other_coordinates(query: Query, view: SceneView) -> bool:
     """In this turn, or in an earlier one that it may lean on.
 
     They cannot be converted: LLaVA's are shares of the image padded to a square, others' of the image itself,

@@ -4,18 +4,18 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from groundmill import names
-from groundmill.names.instructions import read_task
+from groundmill.names.instructions import parse_instruction
 from groundmill.records.labels import EpisodeLabels, Guess, SceneObject
 from groundmill.scoring.ambiguity import instances_of, rivals_of
 from groundmill.scoring.attributes import colour_words
-from groundmill.scoring.context import Truth, View, once_a_view
+from groundmill.scoring.context import SceneView, Truth, cached_per_view
 from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
 
 _UNCHANGED_BY_A_SWAP = frozenset({"black", "white", "grey"})
 # With red and blue swapped, each of these would be measured as a colour of the other side.
 _WARM, _COOL = frozenset({"red", "orange", "yellow"}), frozenset({"blue"})
 _ALWAYS_WARM = frozenset("banana orange lemon carrot tomato strawberry".split())
-# The longer side of a thing's box. Depth units differ by a factor of four or more, which no range spans.
+# The longer side of an object's box. Depth units differ by a factor of four or more, which no range spans.
 _USUAL_SIDE_M = {
     **dict.fromkeys(("apple", "orange", "lemon", "tomato"), (0.045, 0.12)),
     **dict.fromkeys(("cup", "mug", "can"), (0.06, 0.17)),
@@ -34,18 +34,18 @@ def guesses_at(frame_index: int, labels: EpisodeLabels) -> tuple[Guess, ...]:
 
 
 def _is_polarity_seen(labels: EpisodeLabels) -> bool:
-    """Whether the witness saw a thing carried while the gripper was taken to be closed."""
+    """Whether the witness saw an object carried while the gripper was taken to be closed."""
     if len({event.arm for event in labels.gripper_events}) != 1:
         return False
     if labels.image_paths or any(role.rest for role in labels.roles):
         return True
-    # Read the other way, one closing and one opening would leave the thing in the gripper, and not where it was put.
+    # Read the other way, one closing and one opening would leave the object in the gripper, and not where it was put.
     is_one_hold = [event.kind for event in labels.gripper_events] == ["grasp", "release"]
-    is_placed = any(read_task(frame.instruction).says_where for frame in labels.frames)
+    is_placed = any(parse_instruction(frame.instruction).says_where for frame in labels.frames)
     return is_one_hold and is_placed and bool(labels.roles or labels.contacts)
 
 
-def why_unconfirmed(query: Query, truth: Truth, view: View) -> str | None:
+def why_unconfirmed(query: Query, truth: Truth, view: SceneView) -> str | None:
     """The reason not to ask, if the answer could be another under another guess."""
     if view.presumed and _needs_every_instance(query, truth, view):
         return "labels_may_be_partial"
@@ -55,7 +55,7 @@ def why_unconfirmed(query: Query, truth: Truth, view: View) -> str | None:
     return None
 
 
-def _rests_on(guess: Guess, query: Query, truth: Truth, view: View) -> bool:
+def _rests_on(guess: Guess, query: Query, truth: Truth, view: SceneView) -> bool:
     is_from_poses = query.ask == "path" and not query.role
     match guess.about:
         case "finger_position":
@@ -66,7 +66,7 @@ def _rests_on(guess: Guess, query: Query, truth: Truth, view: View) -> bool:
             return (is_from_poses and query.until != "end") or any(each.touched_by for each in _referents(query))
         case "colour_order":
             return _speaks_of_a_hue(query, truth) and not _is_confirmed("colour_order", view)
-        case "depth_unit":  # which of two things is nearer does not depend on it
+        case "depth_unit":  # which of two objects is nearer does not depend on it
             has_depth = bool(view.frame.depth_png_mm and view.frame.intrinsics)
             return has_depth and query.ask in PLACE_ASKS and not _is_confirmed("depth_unit", view)
 
@@ -79,7 +79,7 @@ def _referents(referent: Referent) -> Iterator[Referent]:
         yield from _referents(each)
 
 
-def _needs_every_instance(query: Query, truth: Truth, view: View) -> bool:
+def _needs_every_instance(query: Query, truth: Truth, view: SceneView) -> bool:
     """A cup that nobody labelled leaves a point on the labelled one right, but no count, ranking or denial."""
     referents = list(_referents(query))
     involved = {each.name for each in referents} | {each.label for each in (*truth.objects, *truth.references)}
@@ -107,18 +107,18 @@ def _hues(text: str) -> set[str]:
     return colour_words(text) - _UNCHANGED_BY_A_SWAP
 
 
-@once_a_view
-def _is_confirmed(about: str, view: View) -> bool:
-    """Some thing in the image speaks for the guess, and none against it."""
+@cached_per_view
+def _is_confirmed(about: str, view: SceneView) -> bool:
+    """Some object in the image speaks for the guess, and none against it."""
     fits = _has_its_colour if about == "colour_order" else _has_its_size
-    verdicts = set(map(functools.partial(fits, view=view), view.things))
+    verdicts = set(map(functools.partial(fits, view=view), view.kept_objects))
     return True in verdicts and False not in verdicts
 
 
-def _has_its_colour(each: SceneObject, view: View) -> bool | None:
+def _has_its_colour(each: SceneObject, view: SceneView) -> bool | None:
     measured, noun = view.looks(each).colour, names.head(each.label or "")
     expected = _WARM if each.label in _ALWAYS_WARM else frozenset[str]()
-    label, task = each.label or "", read_task(view.frame.instruction)
+    label, task = each.label or "", parse_instruction(view.frame.instruction)
     # Of a red block and a blue one, each would pass for the other.
     if noun and len(instances_of(label, view.objects)) == 1 and not rivals_of(label, view.objects):
         phrases: Sequence[str] = [p for p in (task.moved, task.receiver) if p and names.head(p) == noun]
@@ -127,7 +127,7 @@ def _has_its_colour(each: SceneObject, view: View) -> bool | None:
     return measured in expected if expected and measured in _WARM | _COOL else None
 
 
-def _has_its_size(each: SceneObject, view: View) -> bool | None:
+def _has_its_size(each: SceneObject, view: SceneView) -> bool | None:
     centre_m, usual_m = view.looks(each).centre_m, _USUAL_SIDE_M.get(each.label or "")
     if not (centre_m and usual_m and view.frame.intrinsics):
         return None

@@ -9,27 +9,27 @@ from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask, Patch
 from groundmill.records.geometry import ANSWER_SCALE, Point, area, intersection
 from groundmill.records.labels import Rle, SceneObject
-from groundmill.scoring.context import View, once_a_view
+from groundmill.scoring.context import SceneView, cached_per_view
 
 MIN_POINT_DEPTH_PX = 2.5  # from the mask's edge, after rounding
 
 
-@once_a_view
-def visible_patch(target: SceneObject, view: View) -> Patch:
+@cached_per_view
+def visible_patch(target: SceneObject, view: SceneView) -> Patch:
     if target.mask is None:
         return Patch(0, 0, np.zeros((0, 0), bool))
     return _uncovered(target.mask, _covering(target, view, own_parts=False))
 
 
-def visible_pixels(target: SceneObject, view: View) -> Mask:
+def visible_pixels(target: SceneObject, view: SceneView) -> Mask:
     return visible_patch(target, view).seen_in(np.s_[0 : view.frame.height, 0 : view.frame.width])
 
 
-@once_a_view
-def point_on(target: SceneObject, view: View) -> Point | None:
+@cached_per_view
+def point_on(target: SceneObject, view: SceneView) -> Point | None:
     if target.mask is None:
         return target.point
-    # What looks like a part may be an unnamed thing lying on the object, so stay off parts where there is room.
+    # What looks like a part may be an unnamed object lying on the object, so stay off parts where there is room.
     boxes = tuple(_unoutlined_on(target, view))
     for own_parts in (True, False):
         deepest = _deepest_point(target.mask, (*_covering(target, view, own_parts=own_parts), *boxes))
@@ -38,16 +38,16 @@ def point_on(target: SceneObject, view: View) -> Point | None:
     return None
 
 
-def point_in(region: Mask, view: View) -> Point | None:
+def point_in(region: Mask, view: SceneView) -> Point | None:
     deepest = masks.deepest_point(region)
     return deepest[0] if deepest and deepest[1] >= _needed_depth_px(view) else None
 
 
-def _needed_depth_px(view: View) -> float:
+def _needed_depth_px(view: SceneView) -> float:
     return MIN_POINT_DEPTH_PX + max(view.frame.size) / ANSWER_SCALE
 
 
-def _covering(target: SceneObject, view: View, *, own_parts: bool) -> tuple[Rle, ...]:
+def _covering(target: SceneObject, view: SceneView, *, own_parts: bool) -> tuple[Rle, ...]:
     """Smaller regions that overlap the target. A plate's mask often runs on under the banana."""
     limit_px = masks.area_px(target.mask) if target.mask else 0
     return tuple(
@@ -60,7 +60,7 @@ def _covering(target: SceneObject, view: View, *, own_parts: bool) -> tuple[Rle,
     )
 
 
-def _unoutlined_on(target: SceneObject, view: View) -> Iterator[Rle]:
+def _unoutlined_on(target: SceneObject, view: SceneView) -> Iterator[Rle]:
     """A smaller region that has only a box may be anywhere in that box."""
     for other in view.objects:
         is_on_it = intersection(other.box, target.box) and area(other.box) < area(target.box)

@@ -29,7 +29,7 @@ class Position(_Frozen):
     rank: int = Field(default=1, ge=1, le=5)  # 1 is nearest that side
 
 
-class Mark(_Frozen):
+class MarkedBox(_Frozen):
     """A box that the question itself gives, in answer coordinates."""
 
     box: tuple[int, int, int, int]
@@ -73,7 +73,7 @@ class Referent(_Frozen):
     position: Position | None = None
     size: Literal["largest", "smallest"] | None = None
 
-    mark: Mark | None = None  # with a name, the question says that too
+    mark: MarkedBox | None = None  # with a name, the question says that too
     function: str | None = None  # a key of `functions` in affordances.yaml
     role: Literal["moved", "receiver"] | None = None  # in the query's `task`
     part: Part | None = None
@@ -96,7 +96,7 @@ class Query(Referent):
     # For `holds`, what is claimed of the referent. For a free spot, a placement or `fits`, where to look.
     where: Relation | None = None
     task: str | None = None  # the frame's instruction, where the question quotes it
-    arm: str | None = None  # these two choose a path: the gripper's or, with the role `moved`, the carried thing's
+    arm: str | None = None  # these two choose a path: the gripper's or, with the role `moved`, the carried object's
     until: Literal["grasp", "release", "end"] | None = None
     said: str | None = None  # a dataset's own question, and its conversation and turn
     said_at: tuple[int, int] | None = None

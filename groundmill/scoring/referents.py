@@ -9,8 +9,8 @@ from groundmill.records.labels import SceneObject
 from groundmill.scoring import relations
 from groundmill.scoring.ambiguity import hints_of, instances_of, named, rivals_of
 from groundmill.scoring.attributes import has_attribute
-from groundmill.scoring.context import Matches, Unknown, View
-from groundmill.scoring.queries import Mark, Part, Referent, Relation
+from groundmill.scoring.context import Matches, SceneView, Unknown
+from groundmill.scoring.queries import MarkedBox, Part, Referent, Relation
 from groundmill.scoring.relations import holds
 from groundmill.scoring.robot import in_role, touched_by
 
@@ -18,7 +18,7 @@ MARK_IOU = 0.9
 MAX_OTHER_MARK_IOU = 0.5
 
 
-def matches(referent: Referent, view: View) -> Matches:
+def matches(referent: Referent, view: SceneView) -> Matches:
     if referent.mark:
         return _marked(referent.mark, referent.name, view)
     if referent.name:
@@ -35,7 +35,7 @@ def matches(referent: Referent, view: View) -> Matches:
     return _described(referent.expression or "", view)
 
 
-def _described(expression: str, view: View) -> Matches:
+def _described(expression: str, view: SceneView) -> Matches:
     words = names.words_of(expression)
     rows = [row for row in view.scene.expressions if row.frame_id == view.frame.frame_id]
     # Two labellers may each write "man", and mean different ones.
@@ -47,14 +47,14 @@ def _described(expression: str, view: View) -> Matches:
     return Matches(sure, None if len(sure) == len(meant) else "no_evidence")
 
 
-def references_of(relation: Relation, view: View) -> tuple[SceneObject, ...] | Unknown:
+def references_of(relation: Relation, view: SceneView) -> tuple[SceneObject, ...] | Unknown:
     found = [matches(referent, view).the_one() for referent in relation.referents]
     if any(isinstance(each, Unknown) for each in found):
         return Unknown("reference_not_unique")
     return tuple(each.objects[0] for each in found if not isinstance(each, Unknown))
 
 
-def _narrowed(found: Matches, referent: Referent, view: View) -> Matches:
+def _narrowed(found: Matches, referent: Referent, view: SceneView) -> Matches:
     relation, references = referent.relation, found.references
     if referent.attribute:
         verdicts = [has_attribute(each, referent.attribute, view) for each in found.sure]
@@ -83,16 +83,16 @@ def _filtered(found: Matches, verdicts: list[bool | None], doubt: str) -> Matche
     return Matches(sure, found.doubt or (doubt if None in verdicts else None))
 
 
-def mark_of(each: SceneObject, view: View, image: int = 0) -> Mark:
+def mark_of(each: SceneObject, view: SceneView, image: int = 0) -> MarkedBox:
     x1, y1, x2, y2 = to_answer_scale(each.box, view.frames[image].size)
-    return Mark(box=(x1, y1, x2, y2), image=image)
+    return MarkedBox(box=(x1, y1, x2, y2), image=image)
 
 
-def _marked(mark: Mark, name: str | None, view: View) -> Matches:
+def _marked(mark: MarkedBox, name: str | None, view: SceneView) -> Matches:
     """The object in the box; or, if the box is in an earlier image, that same object in the last."""
     if mark.image >= len(view.frames):
         return Matches(doubt="no_evidence")
-    wholes = [each for each in View(view.scene, (view.frames[mark.image],)).objects if each.parent_id is None]
+    wholes = [each for each in SceneView(view.scene, (view.frames[mark.image],)).objects if each.parent_id is None]
     overlaps = [(iou(as_box(mark.box), as_box(mark_of(each, view, mark.image).box)), each) for each in wholes]
     near = [(overlap, each) for overlap, each in overlaps if overlap > MAX_OTHER_MARK_IOU]
     if len(near) != 1 or near[0][0] < MARK_IOU or not near[0][1].kept or name not in (None, near[0][1].label):
@@ -101,7 +101,7 @@ def _marked(mark: Mark, name: str | None, view: View) -> Matches:
     if source.frame_id == view.frame.frame_id:
         return Matches((source,))
     track_of = {track.object_id: track.track_id for track in view.scene.tracks}
-    same = [each for each in view.things if track_of.get(each.object_id, "") == track_of.get(source.object_id)]
+    same = [each for each in view.kept_objects if track_of.get(each.object_id, "") == track_of.get(source.object_id)]
     if len(same) != 1:
         return Matches(doubt="not_matched_across_views")
     # Geometry may tell two oranges apart, but looks would not.
@@ -110,10 +110,10 @@ def _marked(mark: Mark, name: str | None, view: View) -> Matches:
     return Matches((same[0],), "possible_rival" if has_twin else None, (source,))
 
 
-def _serving(key: str, view: View) -> Matches:
+def _serving(key: str, view: SceneView) -> Matches:
     if not (function := affordances.table("functions").get(key)):
         return Matches(doubt="no_evidence")
-    sure = tuple(each for each in view.things if affordances.is_plainly_one_of(each.label, function["names"]))
+    sure = tuple(each for each in view.kept_objects if affordances.is_plainly_one_of(each.label, function["names"]))
     own_ids = {each.object_id for each in sure}
     others = (each for each in view.objects if own_ids.isdisjoint((each.object_id, each.parent_id)))
     hints = {hint for each in others if each.drop_reason != "unlikely" for hint in hints_of(each)}
@@ -131,7 +131,7 @@ def _serving(key: str, view: View) -> Matches:
     return Matches(sure, "set_not_known_complete" if unknown else next(filter(None, doubts), None))
 
 
-def _part(part: Part, view: View) -> Matches:
+def _part(part: Part, view: SceneView) -> Matches:
     if isinstance(found := matches(part.of, view).the_one(), Unknown):
         return Matches(doubt=found.reason)
     (whole,) = found.objects

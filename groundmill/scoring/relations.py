@@ -9,7 +9,7 @@ from groundmill.imaging import masks
 from groundmill.names import affordances
 from groundmill.records.geometry import area, centre, edges_touched, gap, share_inside
 from groundmill.records.labels import SceneObject
-from groundmill.scoring.context import Matches, View
+from groundmill.scoring.context import Matches, SceneView
 from groundmill.scoring.queries import Position
 
 POSITION_MARGIN = 0.05  # of the image
@@ -26,7 +26,7 @@ def _picked(target: SceneObject, candidates: Sequence[SceneObject], is_clear: bo
     return Matches((target,), references=others) if is_clear else Matches(doubt=doubt)
 
 
-def at_position(position: Position, candidates: Sequence[SceneObject], view: View) -> Matches:
+def at_position(position: Position, candidates: Sequence[SceneObject], view: SceneView) -> Matches:
     if position.rank > len(candidates):
         return Matches(doubt="too_few_instances")
     sign = 1 if position.side in ("left", "top", "near") else -1
@@ -42,14 +42,14 @@ def at_position(position: Position, candidates: Sequence[SceneObject], view: Vie
     return _picked(target, ordered, is_clear, "order_too_close")
 
 
-def _are_ordered(a: SceneObject, b: SceneObject, axis: int, view: View) -> bool:
+def _are_ordered(a: SceneObject, b: SceneObject, axis: int, view: SceneView) -> bool:
     # People judge by the centre, the near edge or the far edge, so all three must agree.
     near, far = b.box[axis] - a.box[axis], b.box[axis + 2] - a.box[axis + 2]
     smaller_extent = min(each.box[axis + 2] - each.box[axis] for each in (a, b))
     return near * far > 0 and abs(near + far) / 2 >= max(POSITION_MARGIN * view.frame.size[axis], smaller_extent / 2)
 
 
-def is_nearer(a: SceneObject, b: SceneObject, view: View) -> bool | None:
+def is_nearer(a: SceneObject, b: SceneObject, view: SceneView) -> bool | None:
     """To the camera, both in a straight line and along its axis."""
     centre_a, centre_b = view.looks(a).centre_m, view.looks(b).centre_m
     if not (centre_a and centre_b):
@@ -59,7 +59,7 @@ def is_nearer(a: SceneObject, b: SceneObject, view: View) -> bool | None:
     return signs.pop() if len(signs) == 1 else None
 
 
-def of_size(size: str, candidates: Sequence[SceneObject], view: View) -> Matches:
+def of_size(size: str, candidates: Sequence[SceneObject], view: SceneView) -> Matches:
     """As it appears in the image, by box and by mask alike."""
     target = (max if size == "largest" else min)(candidates, key=lambda each: area(each.box))
     pairs = [(target, other) if size == "largest" else (other, target) for other in candidates if other is not target]
@@ -72,7 +72,7 @@ def of_size(size: str, candidates: Sequence[SceneObject], view: View) -> Matches
     return _picked(target, candidates, is_clear, "sizes_too_close")
 
 
-def closest_to(reference: SceneObject, candidates: Sequence[SceneObject], view: View) -> Matches:
+def closest_to(reference: SceneObject, candidates: Sequence[SceneObject], view: SceneView) -> Matches:
     if reference in candidates:
         return Matches(doubt="relation_unclear")
     centres_m = {each.object_id: view.looks(each).centre_m or () for each in (reference, *candidates)}
@@ -104,7 +104,7 @@ MAX_OVERLAP = 0.1  # of the smaller extent, along the axis compared
 MAX_SLANT = 2.0  # something far above and a little to the left is not "to the left"
 
 
-def holds(kind: str, each: SceneObject, references: Sequence[SceneObject], view: View) -> bool | None:
+def holds(kind: str, each: SceneObject, references: Sequence[SceneObject], view: SceneView) -> bool | None:
     reference = references[0]
     if len({each.object_id, *(other.object_id for other in references)}) <= len(references):
         return None
@@ -118,7 +118,7 @@ def holds(kind: str, each: SceneObject, references: Sequence[SceneObject], view:
     return _is_inside(each, reference) if kind == "inside" else None
 
 
-def _comes_before(a: SceneObject, b: SceneObject, axis: int, view: View) -> bool | None:
+def _comes_before(a: SceneObject, b: SceneObject, axis: int, view: SceneView) -> bool | None:
     offset = np.subtract(centre(b.box), centre(a.box))
     first, second = (a, b) if offset[axis] > 0 else (b, a)
     smaller_extent = min(each.box[axis + 2] - each.box[axis] for each in (a, b))

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from groundmill.records.geometry import centre
 from groundmill.scoring import places, robot
-from groundmill.scoring.context import Matches, Truth, Unknown, View
+from groundmill.scoring.context import Matches, SceneView, Truth, Unknown
 from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.paths import POINTS_PER_PATH
 from groundmill.scoring.queries import Query, Relation
@@ -12,13 +12,13 @@ from groundmill.scoring.referents import matches, references_of
 from groundmill.scoring.relations import holds
 
 
-def resolve(query: Query, view: View) -> Truth | Unknown:
+def resolve(query: Query, view: SceneView) -> Truth | Unknown:
     truth = _resolve(query, view)
     reason = None if isinstance(truth, Unknown) else why_unconfirmed(query, truth, view)
     return Unknown(reason) if reason else truth
 
 
-def _resolve(query: Query, view: View) -> Truth | Unknown:
+def _resolve(query: Query, view: SceneView) -> Truth | Unknown:
     if query.task not in (None, view.frame.instruction):
         return Unknown("no_evidence")
     if query.where:
@@ -50,7 +50,7 @@ def _about_objects(ask: str, found: Matches) -> Truth | Unknown:
     return found.the_one()
 
 
-def _spatial(query: Query, where: Relation, view: View) -> Truth | Unknown:
+def _spatial(query: Query, where: Relation, view: SceneView) -> Truth | Unknown:
     if isinstance(references := references_of(where, view), Unknown):
         return references
     direction: Any = where.kind
@@ -69,7 +69,7 @@ def _spatial(query: Query, where: Relation, view: View) -> Truth | Unknown:
     return Truth(references=(subject, *references), text="yes" if verdict else "no")
 
 
-def _passed_through(query: Query, view: View) -> Truth | Unknown:
+def _passed_through(query: Query, view: SceneView) -> Truth | Unknown:
     wanted = (view.frame_ids, query.said_at, query.said)
     rows = (r for r in view.scene.conversations if (r.frame_ids, (r.conversation, r.turn), r.question) == wanted)
     return next((Truth(text=row.answer) for row in rows), Unknown("no_evidence"))

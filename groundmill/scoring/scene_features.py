@@ -9,13 +9,13 @@ from groundmill.names import affordances
 from groundmill.records.labels import Looks, Scene
 from groundmill.scoring import places
 from groundmill.scoring.attributes import Palette
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.scoring.pixels import visible_patch
 
 
 def with_measurements(scene: Scene) -> Scene:
     """The scene's frames must hold their images."""
-    views = [View(scene, (frame,)) for frame in scene.frames]
+    views = [SceneView(scene, (frame,)) for frame in scene.frames]
     return replace(
         scene,
         looks=tuple(looks for view in views for looks in _looks_in(view)),
@@ -23,8 +23,8 @@ def with_measurements(scene: Scene) -> Scene:
     )
 
 
-def _looks_in(view: View) -> Iterator[Looks]:
-    outlined = [each for each in view.things if each.mask]
+def _looks_in(view: SceneView) -> Iterator[Looks]:
+    outlined = [each for each in view.kept_objects if each.mask]
     palette = Palette(shared_image(view.frame.image)) if outlined else None
     for each in outlined:
         looks = Looks(each.object_id, centre_m=places.centre_m(view.frame, each))

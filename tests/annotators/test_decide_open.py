@@ -24,7 +24,7 @@ from groundmill.records.labels import (
     Term,
     Verdict,
 )
-from groundmill.scoring.context import Truth, View
+from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query
 from groundmill.scoring.resolve import resolve
 from groundmill.settings.schema import DecideSettings, StageSettings
@@ -70,7 +70,7 @@ class Episode:
     def can_ask(self, ask, name):
         self.decided()
         (scene,) = scenes_of(self.labels)
-        return isinstance(resolve(Query(ask=ask, name=name), View(scene, scene.frames)), Truth)
+        return isinstance(resolve(Query(ask=ask, name=name), SceneView(scene, scene.frames)), Truth)
 
 
 FIVE = ("cup", "bowl", "spoon", "banana", "apple")

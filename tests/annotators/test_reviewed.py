@@ -8,7 +8,7 @@ from groundmill.annotators.decide.reviews import apply_reviews, reviewed_truth
 from groundmill.records.labels import Contact, Coverage, EpisodeLabels, ImagePath, Role, Scene, Track
 from groundmill.records.review import Mark
 from groundmill.scoring.ambiguity import named, rivals_of
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from tests.support.builders import frame, thing
 from tests.support.reviews import LEFT, MIDDLE, RIGHT, said
 
@@ -30,7 +30,7 @@ def states(coverage):
 
 def view_of(labels):
     scene = Scene("s", "data", "0", tuple(labels.frames), tuple(labels.objects), tuple(labels.coverage))
-    return View(scene, scene.frames)
+    return SceneView(scene, scene.frames)
 
 
 def test_a_verdict_finds_its_object_again_by_overlap_and_leaves_the_others_predictions():

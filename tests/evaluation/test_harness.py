@@ -188,8 +188,8 @@ def test_no_reply_is_wrong_even_where_no_point_is_right():
     key = AnswerKey("point", (10, 10), may_decline=True, words="none")
     questions = [Question(name, "existence", name, "Point to a cup, if any.", (), key) for name in "ab"]
     benchmark = RobotGrounding(name="", rule="", questions=questions, convention="xy_1000", headline=("existence",))
-    marks = benchmark.mark_all({"a": "There is no cup."}, {}).values()
-    assert [(mark.metrics["existence"], mark.metrics["correctly_declined"]) for mark in marks] == [(1, 1), (0, 0)]
+    scores = benchmark.score_all({"a": "There is no cup."}, {}).values()
+    assert [(score.metrics["existence"], score.metrics["correctly_declined"]) for score in scores] == [(1, 1), (0, 0)]
 
 
 def test_a_damaged_image_counts_as_wrong_and_still_gives_a_report(mill):

@@ -16,7 +16,7 @@ from groundmill.imaging import masks
 from groundmill.qa_templates.wording import SHIPPED_WORDINGS
 from groundmill.records.labels import Coverage, Role
 from groundmill.release.shards import read_shard
-from groundmill.scoring.context import Truth, View
+from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query
 from tests.support.builders import HEIGHT, WIDTH, box_mask, scene, thing
 from tests.support.replies import CONVENTIONS, rewritten
@@ -54,8 +54,8 @@ def test_a_releases_own_answers_score_in_every_convention_and_blind_replies_do_n
         assert [each.question_id for each in benchmark.questions] == list(turns)
         for question in benchmark.questions:
             own = turns[question.question_id]
-            mark = benchmark.mark(question, rewritten(own.answer, convention, question.truth.size))
-            assert (mark.metrics["score"], mark.parsed) == (1, True), (convention, own)
+            score = benchmark.score(question, rewritten(own.answer, convention, question.truth.size))
+            assert (score.metrics["score"], score.parsed) == (1, True), (convention, own)
             is_verbatim = convention == "xy_1000" or "[" not in own.question
             assert (question.prompt == own.question) == is_verbatim
             assert "1000" in convention or "0-1000" not in question.prompt
@@ -64,7 +64,7 @@ def test_a_releases_own_answers_score_in_every_convention_and_blind_replies_do_n
         own = turns[question.question_id]
         assert question.subset == own.template
         assert [each.images() for each in question.media] == [[images[each]] for each in own.frame_ids]
-        assert benchmark.mark(question, "[[3, 3]]").metrics["score"] == 0
+        assert benchmark.score(question, "[[3, 3]]").metrics["score"] == 0
         shown = benchmark.illustrate(question)
         assert shown.text or shown.boxes or shown.mask.any()
     assert len({each.group for each in benchmark.questions}) == 2
@@ -134,13 +134,13 @@ ABSENT = AnswerKey("point", SIZE, may_decline=True, words="none")
     ],
 )
 def test_the_natural_rule(key, reply, score, parsed):
-    mark = judge(key, reply, "xy_pixel")
-    assert (mark.metrics["score"], mark.parsed) == (score, parsed)
+    found = judge(key, reply, "xy_pixel")
+    assert (found.metrics["score"], found.parsed) == (score, parsed)
 
 
 def test_a_place_is_its_region_and_a_bare_point_has_a_reach():
     spot = replace(thing("cup", (50, 50, 51, 51)), box=(50, 50, 50, 50), mask=None, point=(50, 50))
-    view, asked = View(found := scene(spot), found.frames), turn("s", "s", ["f"], "?", "[[1, 1]]")
+    view, asked = SceneView(found := scene(spot), found.frames), turn("s", "s", ["f"], "?", "[[1, 1]]")
     key = answer_key(asked, Query(ask="point", name="cup"), Truth((spot,)), view)
     assert [judge(key, f"[[{x}, 50]]", "xy_pixel").metrics["score"] for x in (60, 61)] == [1, 0]
     key = answer_key(asked, Query(ask="destination", task="go"), Truth((spot,), region=masks.decode(RING)), view)
@@ -168,7 +168,7 @@ def test_a_truth_is_as_weak_as_its_weakest_evidence():
     def origin(query, truth, coverage):
         rows = (Coverage("f", ("cup", "bowl"), "complete", 1, coverage), Coverage("f", ("fork",), "absent", 1))
         found = replace(scene(cup), coverage=rows, roles=(Role("f", cup.object_id, "moved"),))
-        return origin_of(query, truth, View(found, found.frames))
+        return origin_of(query, truth, SceneView(found, found.frames))
 
     assert origin(Query(ask="count", name="cup"), Truth((cup,)), "review") == "reviewed"
     assert origin(Query(ask="count", name="cup"), Truth((cup,)), "model") == "model-labelled"

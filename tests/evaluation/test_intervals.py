@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from groundmill.evaluation.harness.results import Evaluated, Result, compare, fill_in_scores
-from groundmill.lake.evaluations import MarkedReply
+from groundmill.lake.evaluations import ScoredReply
 from groundmill.training.studies import fit_scaling
 
 
 def evaluated(scores, scene_of=str, metric_of=lambda number: "score"):
     rows = [
-        MarkedReply("", str(n), str(n), "", scene_of(n), "", None, True, {} if s is None else {metric_of(n): float(s)})
+        ScoredReply("", str(n), str(n), "", scene_of(n), "", None, True, {} if s is None else {metric_of(n): float(s)})
         for n, s in enumerate(scores)
     ]
     about = dict.fromkeys(("model", "revision", "benchmark", "rule", "convention", "truth"), "")

@@ -65,12 +65,12 @@ def test_pointing_in_every_layout_and_convention(tmp_path, name, rule, question_
             form = "point" if name in ("refspatial", "pointarena") else "points"
             assert question.prompt == f"Find it. {format_instruction(form, convention, SIZE)}"
             assert "not by the official parser" in benchmark.rule
-        hit, miss = (benchmark.mark(question, reply_at(point, benchmark)) for point in (ON, OFF))
+        hit, miss = (benchmark.score(question, reply_at(point, benchmark)) for point in (ON, OFF))
         assert hit.metrics == pytest.approx({"score": 1, "hit_rate": 1, "missed": 0}, abs=0.01)
         assert hit.points[0] == pytest.approx(ON, abs=1.5)
         expected = {"score": 0, "hit_rate": 0, "missed": 0, "miss_distance": np.hypot(64 / 160, 28 / 80)}
         assert miss.parsed and miss.metrics == pytest.approx(expected, abs=0.02)
-        silent = benchmark.mark(question, "I cannot tell.")
+        silent = benchmark.score(question, "I cannot tell.")
         assert not silent.parsed and silent.metrics == {"score": 0, "hit_rate": 0, "missed": 1}
     assert Image.open(io.BytesIO(question.media[0].images()[0])).size == SIZE
     region = benchmark.illustrate(question).mask
@@ -83,10 +83,10 @@ def test_robospatial_names_its_rule_and_keeps_it_in_a_declared_convention(tmp_pa
         benchmark = load_public("robospatial", folder, "xy_pixel", rule)
         context, fits, _ = benchmark.questions
         assert benchmark.rule.startswith(f"{rule} rule")
-        assert benchmark.mark(context, str([OFF, ON])).metrics["score"] == second_point_earns
+        assert benchmark.score(context, str([OFF, ON])).metrics["score"] == second_point_earns
         assert (fits.question_id, fits.subset, fits.prompt) == ("1", "compatibility", YES_NO["question"])
-        assert [benchmark.mark(fits, reply).metrics for reply in ("No.", "Yes")] == [{"score": 1}, {"score": 0}]
-        assert not benchmark.mark(fits, "Perhaps").parsed
+        assert [benchmark.score(fits, reply).metrics for reply in ("No.", "Yes")] == [{"score": 1}, {"score": 0}]
+        assert not benchmark.score(fits, "Perhaps").parsed
 
 
 def test_pointarena_counts_and_steers(tmp_path):
@@ -94,9 +94,9 @@ def test_pointarena_counts_and_steers(tmp_path):
     benchmark = load_public("pointarena", folder, "yx_1000")
     spatial, counting, steerable = benchmark.questions
     on, off = [250, 750], [750, 250]
-    scores = [benchmark.mark(counting, str(points)).metrics["score"] for points in ([on, on], [on], [on, off])]
+    scores = [benchmark.score(counting, str(points)).metrics["score"] for points in ([on, on], [on], [on, off])]
     assert scores == [1, 0, 0]
-    assert benchmark.mark(spatial, str([on, off])).metrics["score"] == 1
+    assert benchmark.score(spatial, str([on, off])).metrics["score"] == 1
     assert "point at [[750, 250]]" in steerable.prompt
     assert "pixel coordinates: [40.0, 60.0]" in load_public("pointarena", folder, None).questions[2].prompt
     (tmp_path / "pixmo_metadata.csv").unlink()
@@ -112,13 +112,13 @@ def test_sharerobot(tmp_path):
         boxes = load_public("sharerobot-affordance", folder, convention)
         (question,) = boxes.questions
         assert question.question_id == "a" and question.prompt.startswith("Hold.")
-        metrics = boxes.mark(question, half_box).metrics
+        metrics = boxes.score(question, half_box).metrics
         assert (metrics["score"], metrics["iou_0.5"], metrics["iou_0.75"]) == (0.5, 1, 0)
-        assert not (mark := boxes.mark(question, "7")).parsed and mark.metrics["score"] == 0
+        assert not (score := boxes.score(question, "7")).parsed and score.metrics["score"] == 0
         paths = load_public("sharerobot-trajectory", f"{folder}/trajectory", convention)
         assert paths.is_error and paths.illustrate(paths.questions[0]).path == [OFF, ON]
         expected = {"dfd": 0.1, "hausdorff": 0.1, "rmse": 0.1 / 2**0.5, "missed": 0}
-        assert paths.mark(paths.questions[0], path).metrics == pytest.approx(expected)
+        assert paths.score(paths.questions[0], path).metrics == pytest.approx(expected)
 
 
 def test_pixmo_count_with_its_images(tmp_path):
@@ -136,7 +136,7 @@ def test_pixmo_count_with_its_images(tmp_path):
     assert [question.media[0].images()[0] for question in benchmark.questions] == [row["image"] for row in rows]
     last = benchmark.questions[-1]
     assert (last.question_id, last.prompt) == ("h4", "How many cups? Answer with a number.")
-    assert [benchmark.mark(last, reply).metrics["score"] for reply in ("Four.", "3")] == [1, 0]
+    assert [benchmark.score(last, reply).metrics["score"] for reply in ("Four.", "3")] == [1, 0]
 
 
 def test_pixmo_count_takes_downloads_by_checksum_and_says_what_is_missing(tmp_path):
@@ -170,7 +170,7 @@ def test_a_turned_image_is_shown_as_its_mask_was_drawn(tmp_path):
 def test_a_mask_of_another_size_is_stretched_and_noted(tmp_path):
     larger = encoded(Image.new("RGB", (320, 160)))
     benchmark = load_public("where2place", write(tmp_path, WHERE2PLACE | {"images/a.jpg": larger}), "xy_pixel")
-    assert benchmark.mark(benchmark.questions[0], "[[240, 40]]").metrics["hit_rate"] == 1
+    assert benchmark.score(benchmark.questions[0], "[[240, 40]]").metrics["hit_rate"] == 1
     assert "masks/00.jpg" in benchmark.notes[-1]
 
 
@@ -227,7 +227,7 @@ def test_real_roboafford(shared_data):
     declared = load_public("roboafford", str(folder), "xy_1000")
     for benchmark in (own, *(replace(declared, convention=each) for each in CONVENTIONS[1:])):
         replies = {str(row): reply_at(point, benchmark, (640, 480)) for row, point in enumerate(points)}
-        assert fmean(mark.metrics["score"] for mark in benchmark.mark_all(replies, {}).values()) >= 0.99
+        assert fmean(score.metrics["score"] for score in benchmark.score_all(replies, {}).values()) >= 0.99
 
 
 def test_real_pointarena_rows(shared_data, tmp_path):
@@ -250,4 +250,4 @@ def test_real_pointarena_rows(shared_data, tmp_path):
             given = json.loads(references[row["image_filename"]])[0]
             assert f"[{given['x'] * 1.6:.1f}, {given['y'] * 0.8:.1f}]" in question.prompt
         elif row["category"] == "counting":
-            assert benchmark.mark(question, json.dumps([{"point": ON}] * row["count"])).metrics["score"] == 1
+            assert benchmark.score(question, json.dumps([{"point": ON}] * row["count"])).metrics["score"] == 1

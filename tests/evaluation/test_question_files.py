@@ -34,13 +34,13 @@ def load(tmp_path):
 
 def score(benchmark, reply):
     """None for an unparsable reply, which must score 0."""
-    mark = benchmark.mark(benchmark.questions[0], reply)
-    assert mark.parsed or mark.metrics["score"] == 0
-    return mark.metrics["score"] if mark.parsed else None
+    score = benchmark.score(benchmark.questions[0], reply)
+    assert score.parsed or score.metrics["score"] == 0
+    return score.metrics["score"] if score.parsed else None
 
 
-def marks_of(benchmark, replies, verdicts=()):
-    return benchmark.mark_all(*({str(n): text for n, text in enumerate(texts)} for texts in (replies, verdicts)))
+def scores_of(benchmark, replies, verdicts=()):
+    return benchmark.score_all(*({str(n): text for n, text in enumerate(texts)} for texts in (replies, verdicts)))
 
 
 def write_video(path, count):
@@ -69,8 +69,8 @@ def test_the_docs_table_and_example_agree_with_the_code(tmp_path):
     benchmark = load_question_file(None, str(tmp_path / "q.jsonl"))
     assert benchmark.questions[0].prompt == "Which lane is free?\nA. left\nB. right\nAnswer with the option's letter."
     assert [sum(len(each.images()) for each in q.media) for q in benchmark.questions] == [2, 16, 1]
-    marks = benchmark.mark_all({"1": "B", "2": "Pull the handle.", "3": "Answer: 5.27 m"}, {})
-    assert [mark.metrics["score"] for mark in marks.values()] == pytest.approx([1, 1, 1])
+    scores = benchmark.score_all({"1": "B", "2": "Pull the handle.", "3": "Answer: 5.27 m"}, {})
+    assert [score.metrics["score"] for score in scores.values()] == pytest.approx([1, 1, 1])
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_bleu_agrees_with_a_worked_example(load):
     benchmark = load("robovqa", {"answer": "put the red cup on the table"})
     precisions, brevity = [5 / 6, 3 / 5, 2 / 4, 1 / 3], math.exp(1 - 7 / 6)
     expected = [brevity * math.prod(precisions[:n]) ** (1 / n) for n in (1, 2, 3, 4)]
-    metrics = benchmark.mark(benchmark.questions[0], "Put the red cup in the").metrics
+    metrics = benchmark.score(benchmark.questions[0], "Put the red cup in the").metrics
     assert list(metrics.values()) == pytest.approx([np.mean(expected), *expected])
 
 
@@ -137,8 +137,8 @@ def test_frames_weigh_the_same_and_a_missing_reply_spoils_its_frame(load):
         {"options": OPTIONS, "answer": "A", "group": g, "subset": s} for g, s in ["1x", "1y", "1y", "2y", "3x", "3y"]
     ]
     benchmark = load("maplm", *lines)
-    marks = marks_of(benchmark, "AABAA").values()
-    values = {name: [m.metrics[name] for m in marks if name in m.metrics] for m in marks for name in m.metrics}
+    scores = scores_of(benchmark, "AABAA").values()
+    values = {name: [m.metrics[name] for m in scores if name in m.metrics] for m in scores for name in m.metrics}
     assert [values[name] for name in benchmark.headline] == [[1, 1, 0, 1, 1, 0], [0, 1, 0]]
     assert values["question_accuracy/y"] == [1, 0, 1, 0]
 
@@ -147,7 +147,7 @@ def test_a_reply_without_a_number_costs_the_most(load):
     benchmark = load("airspatial-vqa", {"answer": 4.5}, {"answer": "60"}, {"answer": 2})
 
     def errors(*replies):
-        return [mark.metrics["absolute_error"] for mark in marks_of(benchmark, replies).values()]
+        return [score.metrics["absolute_error"] for score in scores_of(benchmark, replies).values()]
 
     assert benchmark.is_error
     assert errors("The car at [1, 2, 3, 4] is 4 m long.", "70", "no idea") == [0.5, 10, 60]
@@ -161,14 +161,14 @@ def test_the_judge_gets_quoted_text_and_unreadable_verdicts_earn_nothing(load):
     assert (asked.question_id, asked.media) == ("1", ())
     assert "<" not in asked.prompt and json.loads(asked.prompt.splitlines()[2])["reply"] == reply
     verdicts = ["5", "**Rating:** 2/5", "1. It says 5.", "5", "The reply says 5", "4.5", "10"]
-    marks = marks_of(benchmark, ["x", "x", "x", " ", "x", "x", "x", "x"], verdicts)
-    assert [mark.metrics["score"] for mark in marks.values()] == [1, 0.25, 0, 0, 0, 0, 0, 0]
-    assert [mark.answered for mark in marks.values()] == [True] * 4 + [False] * 4
+    scores = scores_of(benchmark, ["x", "x", "x", " ", "x", "x", "x", "x"], verdicts)
+    assert [score.metrics["score"] for score in scores.values()] == [1, 0.25, 0, 0, 0, 0, 0, 0]
+    assert [score.answered for score in scores.values()] == [True] * 4 + [False] * 4
 
     benchmark = load("lingoqa", *[{"answer": "a mug"}] * 5)
-    marks = marks_of(benchmark, "xxxxx", ["Accept.", "rejected", "I cannot accept", "5", "accept or reject"])
-    assert [mark.metrics["score"] for mark in marks.values()] == [1, 0, 0, 0, 0]
-    assert [mark.answered for mark in marks.values()] == [True] * 2 + [False] * 3
+    scores = scores_of(benchmark, "xxxxx", ["Accept.", "rejected", "I cannot accept", "5", "accept or reject"])
+    assert [score.metrics["score"] for score in scores.values()] == [1, 0, 0, 0, 0]
+    assert [score.answered for score in scores.values()] == [True] * 2 + [False] * 3
     assert "Lingo-Judge" in benchmark.notes[0] and "500" in benchmark.notes[1]
 
 
@@ -182,8 +182,8 @@ def test_no_reply_raises_or_leaves_the_scale(load):
     benchmark, rng = load(None, *lines), random.Random(0)
     pieces = [*"AB(){}.,-e19 \n\0\u0663\u00df\ud800", "Answer:", "<OBJ", "</think>", "9" * 40, "e-999", "none"]
     for _ in range(300):
-        marks = marks_of(benchmark, ["".join(rng.choices(pieces, k=rng.randrange(9)))] * len(lines))
-        assert all(0 <= mark.metrics["score"] <= 1 for mark in marks.values())
+        scores = scores_of(benchmark, ["".join(rng.choices(pieces, k=rng.randrange(9)))] * len(lines))
+        assert all(0 <= score.metrics["score"] <= 1 for score in scores.values())
 
 
 def test_videos_are_spaced_evenly_and_hashed_once_without_decoding(load, tmp_path, monkeypatch):

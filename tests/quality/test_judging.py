@@ -10,7 +10,7 @@ from groundmill.quality.match_boxes import Predicted, match
 from groundmill.quality.truth import FrameTruth
 from groundmill.records.labels import Coverage, Turn
 from groundmill.scoring.answers import answer_form, write_answer
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Position, Query, Referent, Relation
 from groundmill.scoring.resolve import resolve
 from groundmill.util.proportions import rate_of
@@ -61,7 +61,7 @@ def test_a_second_box_on_one_object_is_wrong():
 
 def verdict_on(query, predicted, truth):
     evidence = scene(*predicted, absent=["fork", "spoon"])
-    view = View(evidence, evidence.frames)
+    view = SceneView(evidence, evidence.frames)
     found = resolve(query, view)
     answer, ids = write_answer(query, found, view), [each.object_id for each in (*found.objects, *found.references)]
     turn = Turn("s", 0, "train", "d", "s", ("f",), "", "", "?", answer, answer_form(query, found), ids, query.to_json())

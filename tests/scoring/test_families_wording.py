@@ -3,7 +3,7 @@
 import pytest
 
 from groundmill.names import affordances
-from groundmill.names.instructions import read_task
+from groundmill.names.instructions import parse_instruction
 from groundmill.qa_templates.wording import SHIPPED_PHRASES, SHIPPED_WORDINGS, VARIANTS, Wording, check_wording
 from groundmill.scoring.queries import Query
 
@@ -108,5 +108,5 @@ def test_the_shipped_wordings_are_well_formed():
     ],
 )
 def test_reading_a_task(instruction, moved, receiver):
-    task = read_task(instruction)
+    task = parse_instruction(instruction)
     assert (task.moved, task.receiver) == (moved, receiver)

@@ -26,7 +26,7 @@ from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report.funnel import EXPLANATIONS
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.queries import Query, Referent, Relation
 from groundmill.scoring.resolve import resolve
@@ -119,7 +119,7 @@ def test_a_polarity_the_wrong_way_round_gives_no_contact_or_path():
 def test_the_carried_things_path_is_no_answer_about_the_gripper():
     carried = ImagePath("f", "", "release", tuple((10.0 * step, 50.0) for step in range(8)))
     (found,) = scenes_of(EpisodeLabels("data", "0", [frame(instruction=TASK)], image_paths=[carried]))
-    view, asked = View(found, found.frames), {"ask": "path", "task": TASK, "until": "release"}
+    view, asked = SceneView(found, found.frames), {"ask": "path", "task": TASK, "until": "release"}
     assert resolve(Query(**asked), view) == Unknown("no_evidence")
     assert resolve(Query(**asked, role="moved"), view).path == carried.points
 
@@ -129,7 +129,7 @@ def coloured(*things, instruction="", camera="front"):
     looks = tuple(Looks(each.object_id, colour, (colour,)) for each, (_, colour) in zip(objects, things, strict=True))
     guessed = {"looks": looks, "guesses": (Guess("colour_order", camera),)}
     found = replace(scene(*objects), frames=(frame(instruction=instruction),), **guessed)
-    return View(found, found.frames)
+    return SceneView(found, found.frames)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_place_is_asked_where_a_things_size_confirms_the_unit_of_depth(name, d
         looks=(Looks(shown.object_id, centre_m=(0, 0, depth_m)),),
         guesses=(Guess("depth_unit", "front"),),
     )
-    view, beside = View(found, found.frames), Relation(kind="left_of", reference=Referent(name=name))
+    view, beside = SceneView(found, found.frames), Relation(kind="left_of", reference=Referent(name=name))
     assert why_unconfirmed(Query(ask="free_spot", where=beside), Truth(references=(shown,)), view) == reason
     assert why_unconfirmed(Query(ask="box", name=name, position={"side": "near"}), Truth((shown,)), view) is None
 

@@ -12,7 +12,7 @@ from groundmill.imaging.frame_encoding import make_frame
 from groundmill.records.labels import EpisodeLabels, Keyframe, Scene, SceneObject
 from groundmill.records.recording import CameraGeometry
 from groundmill.scoring import places
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.simulator.cameras import Camera, look_at
 
 # The viewer looks along y, so x is to the right.
@@ -82,7 +82,7 @@ def view_of(cans, camera=CAMERA, *, wall_y=None, holes=None, paper=None, table_l
     objects = (*things, *tables)
     stored = replace(frame, image=b"")  # as an audit gets it
     surfaces = tuple(places.find_surfaces(frame, objects))
-    return View(Scene("scene", "set", "0", (stored,), objects, (), surfaces=surfaces), (stored,)), things
+    return SceneView(Scene("scene", "set", "0", (stored,), objects, (), surfaces=surfaces), (stored,)), things
 
 
 def random_cans(rng):

@@ -11,7 +11,7 @@ from groundmill.imaging import masks
 from groundmill.records import geometry
 from groundmill.records.labels import Scene
 from groundmill.scoring import places
-from groundmill.scoring.context import Truth, View
+from groundmill.scoring.context import SceneView, Truth
 from tests.support.labelled_sets import imported, opened
 
 DIRECTIONS = ("left_of", "right_of", "in_front_of", "behind")
@@ -19,7 +19,7 @@ DIRECTIONS = ("left_of", "right_of", "in_front_of", "behind")
 
 def view_of(frame, objects):
     surfaces = tuple(places.find_surfaces(frame, objects))
-    return View(Scene("scene", "set", "0", (frame,), tuple(objects), (), surfaces=surfaces), (frame,))
+    return SceneView(Scene("scene", "set", "0", (frame,), tuple(objects), (), surfaces=surfaces), (frame,))
 
 
 def read_view(source, episode):

@@ -13,7 +13,7 @@ from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.answers import fault_in_answer, write_answer
 from groundmill.scoring.attributes import Palette
-from groundmill.scoring.context import Unknown, View
+from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query
 from groundmill.scoring.resolve import resolve
 from groundmill.scoring.scene_features import with_measurements
@@ -24,7 +24,7 @@ LEFT, MIDDLE, RIGHT = (20, 20, 60, 60), (180, 120, 220, 160), (340, 24, 380, 64)
 
 def answer(evidence, ask, name=None, side=None, rank=1, **fields):
     query = Query(ask=ask, name=name, position={"side": side, "rank": rank} if side else None, **fields)
-    view = View(evidence, evidence.frames)
+    view = SceneView(evidence, evidence.frames)
     truth = resolve(query, view)
     text = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
     return text.reason if isinstance(text, Unknown) else text
@@ -94,7 +94,7 @@ def test_a_sliver_gets_no_point():
 )
 def test_each_point_must_hit_an_object_of_its_own(text, is_right):
     cups, query = scene(thing("cup", LEFT), thing("cup", RIGHT)), Query(ask="points", name="cup")
-    view = View(cups, cups.frames)
+    view = SceneView(cups, cups.frames)
     assert (fault_in_answer(text, query, resolve(query, view), view) is None) == is_right
 
 

@@ -10,7 +10,7 @@ from transformers import AutoModelForImageTextToText
 from groundmill.errors import BadInput
 from groundmill.models.refs import pin
 from groundmill.training import grpo, rewards
-from groundmill.training.data.samples import CAN_BE_MARKED, stream_samples
+from groundmill.training.data.samples import CAN_BE_SCORED, stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, continued
 from groundmill.training.job import Position
 from groundmill.training.loop import train
@@ -63,9 +63,9 @@ def grpo_job(release, base, folder, own=None, **settings):
 
 def test_a_releases_own_answers_are_rewarded_and_others_are_not(mill):
     seen = set()
-    for sample, position in stream_samples([build(mill, "all")], 0, 1, Position(), CAN_BE_MARKED):
+    for sample, position in stream_samples([build(mill, "all")], 0, 1, Position(), CAN_BE_SCORED):
         if position.passed % 4 == 0:
-            task = rewards.task_from(sample, position.passed // 4)
+            task = rewards.rewarded_question(sample, position.passed // 4)
             ((_, answer),) = task.sample.turns
             assert (task.reward(answer), task.reward("[[0, 0]]"), task.reward("")) == (1, 0, 0)
             seen.add(task.key.form)
@@ -129,7 +129,7 @@ def test_two_ranks_killed_and_resumed_on_one_equal_an_unbroken_run(counts, guess
 
 def test_a_release_with_nothing_to_mark_or_that_fits_is_refused(mill, counts, guesser, tmp_path):
     held_out = build(mill, "held", families=["count"], validation_datasets=["discs", "singles"])
-    with pytest.raises(BadInput, match="no training question that a rule can mark"):
+    with pytest.raises(BadInput, match="no training question that a rule can score"):
         train(grpo_job(held_out, guesser["idefics3"], tmp_path), CPU)
     with pytest.raises(BadInput, match="fits in a pack"):
         train(grpo_job(counts, guesser["idefics3"], tmp_path, pack_tokens=16), CPU)

@@ -17,7 +17,7 @@ from groundmill.util.hashing import digest
 # images; a window of blocks from all over the release is held in memory and shuffled.
 BLOCKS_PER_WINDOW = 64
 IS_TRAIN = pc.field("split") == "train"
-CAN_BE_MARKED = IS_TRAIN & (pc.field("answer_form") != "text")
+CAN_BE_SCORED = IS_TRAIN & (pc.field("answer_form") != "text")
 
 
 @dataclass(frozen=True)

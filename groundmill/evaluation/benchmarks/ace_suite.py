@@ -22,7 +22,7 @@ class ByLmmsEval:
     title: str
     tasks: tuple[str, ...]
     headline: str  # one of the tasks' metrics
-    full_marks: float = 1.0  # on that metric's scale
+    full_score: float = 1.0  # on that metric's scale
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ SUITE: dict[str, ByLmmsEval | ByQuestionFile | BySimulator] = {
     "vsi": ByLmmsEval("VSI", ("vsibench",), "vsibench_overall"),
     "mmsi": ByLmmsEval("MMSI", ("mmsi_bench",), "average"),
     "blink": ByLmmsEval("BLINK", ("blink",), "blink_acc"),
-    "site": ByLmmsEval("SITE", ("site_bench_image", "site_bench_video"), "chance_adjusted_acc", full_marks=100),
+    "site": ByLmmsEval("SITE", ("site_bench_image", "site_bench_video"), "chance_adjusted_acc", full_score=100),
     "sat": ByLmmsEval("SAT", ("sat",), "exact_match"),
     "mindcube": ByLmmsEval("MindCube (tiny)", ("mindcube_tiny",), "overall_accuracy"),
     "multi3dref": ByQuestionFile("Multi3DRef", "f1-3d", 128, 11_120),

@@ -1,4 +1,4 @@
-"""A release's validation split as a benchmark: each turn is a question, marked against the release's own evidence."""
+"""A release's validation split as a benchmark: each turn is a question, scored against the release's own evidence."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from groundmill import names
 from groundmill.errors import BadInput, GroundmillError, one_line
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, TruthOrigin, stored_images
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin, stored_images
 from groundmill.evaluation.conventions import check_convention
 from groundmill.evaluation.own_questions import (
     OWN_CONVENTION,
@@ -29,7 +29,7 @@ from groundmill.names import affordances
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.release.shards import shard_numbers
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.util.hashing import digest
 from groundmill.util.progress import progress_bar
 
@@ -38,7 +38,7 @@ RULE = "held-out 1: points on the mask, one to one for every instance; IoU 0.5; 
 
 @dataclass(kw_only=True)
 class HeldOut(Benchmark):
-    def mark(self, question: Question, reply: str) -> Mark:
+    def score(self, question: Question, reply: str) -> Score:
         return judge(question.truth, reply, self.convention)
 
     def illustrate(self, question: Question) -> Illustration:
@@ -53,7 +53,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
         turns = list(_validation_turns(release_folder))
         if not turns:
             raise BadInput(
-                f"Release {title} has no validation question that a rule can mark. "
+                f"Release {title} has no validation question that a rule can score. "
                 "Raise `validation_share` in its recipe, or set `validation_datasets`, and release it again."
             )
         chosen = _sample(turns, max_questions)
@@ -64,7 +64,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
     origins = Counter(origin for _, origin in asked)
     notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {title}."]
     if guessed := origins["model-labelled"]:
-        notes.append(f"The truth of {guessed:,} of them is model-labelled, so a right reply may be marked wrong.")
+        notes.append(f"The truth of {guessed:,} of them is model-labelled, so a right reply may be scored as wrong.")
     return HeldOut(
         name="held-out",
         rule=RULE,
@@ -75,7 +75,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
     )
 
 
-def can_be_marked(release_folder: Path) -> bool:
+def can_be_scored(release_folder: Path) -> bool:
     return any(_validation_turns(release_folder))
 
 
@@ -111,7 +111,7 @@ def _questions(
                 scene = scenes[turn.scene_id]
                 frames = {frame.frame_id: frame for frame in scene.frames}
                 shown = tuple(frames[each] for each in turn.frame_ids)
-                view = View(scene, shown, vets_names=manifest.format_version > 1)
+                view = SceneView(scene, shown, vets_names=manifest.format_version > 1)
                 query, truth = truth_of(turn, view)
                 key = answer_key(turn, query, truth, view)
                 question = Question(

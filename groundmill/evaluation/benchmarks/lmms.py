@@ -214,7 +214,7 @@ def _read_result(
         weights.values()
     )
     rule = f"lmms-eval {version}: {entry.headline} of {' and '.join(entry.tasks)}"
-    return LmmsResult(version, rule, 100 * score / entry.full_marks, metrics, samples)
+    return LmmsResult(version, rule, 100 * score / entry.full_score, metrics, samples)
 
 
 def _score(record: dict[str, Any], entry: ByLmmsEval) -> float | None:

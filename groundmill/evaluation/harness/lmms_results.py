@@ -9,7 +9,7 @@ from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
 from groundmill.evaluation.harness.store import record
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import MarkedReply
+from groundmill.lake.evaluations import ScoredReply
 from groundmill.models.vlm.served import check_server
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest
@@ -40,7 +40,7 @@ def evaluate_in_lmms_eval(
         limit=limit,
     )
     rows = [
-        MarkedReply(
+        ScoredReply(
             evaluation_id="",
             question_id=each.sample_id,
             item=digest(each.sample_id, each.prompt),

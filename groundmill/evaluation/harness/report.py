@@ -7,10 +7,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from groundmill.evaluation.benchmark import Illustration, Mark, Question
+from groundmill.evaluation.benchmark import Illustration, Question, Score
 from groundmill.evaluation.harness.results import Estimate, Evaluated, scored
 from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
-from groundmill.lake.evaluations import MarkedReply
+from groundmill.lake.evaluations import ScoredReply
 from groundmill.records.geometry import clip
 from groundmill.util.hashing import digest
 from groundmill.util.html import data_url, write_page
@@ -21,10 +21,10 @@ MAX_IMAGES_SHOWN = 4
 
 @dataclass(frozen=True)
 class Failure:
-    row: MarkedReply
+    row: ScoredReply
     prompt: str = ""
     truth: str = ""
-    pictures: Sequence[str] = ()
+    images: Sequence[str] = ()
 
 
 def write_evaluation_report(path: Path, evaluations: Sequence[Evaluated], avg_7: Estimate | None) -> None:
@@ -34,7 +34,7 @@ def write_evaluation_report(path: Path, evaluations: Sequence[Evaluated], avg_7:
 
 
 def _failures(evaluated: Evaluated) -> Iterator[Failure]:
-    """Drawn at random from those without full marks, so that they show what is typical."""
+    """Drawn at random from those without a full score, so that they show what is typical."""
     result, benchmark = evaluated.result, evaluated.benchmark
     best = 0 if result.lower_is_better else 1
     failed = [
@@ -45,23 +45,23 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
         if benchmark is None:
             yield Failure(row)
             continue
-        question, mark = questions[row.question_id], evaluated.marks[row.question_id]
+        question, score = questions[row.question_id], evaluated.scores[row.question_id]
         truth = benchmark.illustrate(question)
         # A damaged image may be why it went unanswered.
-        yield Failure(row, question.prompt, truth.text, _images(question, truth, mark) if mark.answered else ())
+        yield Failure(row, question.prompt, truth.text, _images(question, truth, score) if score.answered else ())
 
 
-def _images(question: Question, truth: Illustration, mark: Mark) -> list[str]:
+def _images(question: Question, truth: Illustration, score: Score) -> list[str]:
     images = [image for each in question.media for image in each.images()]
     shown = images[: MAX_IMAGES_SHOWN - 1] + images[MAX_IMAGES_SHOWN - 1 :][-1:]
-    pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in shown]
-    sketches = [Sketch(picture) for picture in pictures[:-1]]
-    if pictures:
-        size = pictures[-1].size
+    decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in shown]
+    sketches = [Sketch(image) for image in decoded[:-1]]
+    if decoded:
+        size = decoded[-1].size
         # A reply's coordinates may be anything. One outside the image is drawn on its edge.
-        boxes = [clip((min(a, c), min(b, d), max(a, c), max(b, d)), size) for a, b, c, d in mark.boxes]
-        points = [clip((x, y, x, y), size)[:2] for x, y in mark.points]
+        boxes = [clip((min(a, c), min(b, d), max(a, c), max(b, d)), size) for a, b, c, d in score.boxes]
+        points = [clip((x, y, x, y), size)[:2] for x, y in score.points]
         dots, path = ([], points) if truth.path else (points, [])
-        sketches.append(Sketch(pictures[-1], dots, path, boxes, [], truth.mask, truth.boxes, truth.path))
+        sketches.append(Sketch(decoded[-1], dots, path, boxes, [], truth.mask, truth.boxes, truth.path))
         sketches[0].given.extend(truth.given)
     return [data_url(draw_sketch(each, WIDTH_PX // min(2, len(sketches)))) for each in sketches]

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import BaseModel
 
-from groundmill.evaluation.benchmark import Benchmark, Mark
-from groundmill.lake.evaluations import MarkedReply
+from groundmill.evaluation.benchmark import Benchmark, Score
+from groundmill.lake.evaluations import ScoredReply
 
 
 class Estimate(BaseModel):
@@ -84,10 +84,10 @@ class Result(BaseModel):
 @dataclass
 class Evaluated:
     result: Result
-    rows: list[MarkedReply]
+    rows: list[ScoredReply]
     # For the gallery, where the questions are at hand.
     benchmark: Benchmark | None = None
-    marks: dict[str, Mark] = field(default_factory=dict)
+    scores: dict[str, Score] = field(default_factory=dict)
 
 
 RESAMPLES = 1000
@@ -101,14 +101,14 @@ class Resampling:
     """A statistic is an array: its value on the real questions, then on each resample. Two evaluations that go through
     one `Resampling` get the same resamples, which is what pairs them."""
 
-    def __init__(self, rows: Sequence[MarkedReply], seed: int = 0) -> None:
+    def __init__(self, rows: Sequence[ScoredReply], seed: int = 0) -> None:
         self._numbers = {scene: number for number, scene in enumerate(sorted({row.scene for row in rows}))}
         count, rng = len(self._numbers), np.random.default_rng(seed)
         self._weights = np.ones((1 + RESAMPLES, count), np.float32)
         for resample in self._weights[1:] if count else ():
             resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
 
-    def mean(self, rows: Sequence[MarkedReply], metric: str) -> np.ndarray:
+    def mean(self, rows: Sequence[ScoredReply], metric: str) -> np.ndarray:
         scenes, values = zip(
             *((self._numbers[r.scene], r.metrics[metric]) for r in rows if metric in r.metrics), strict=True
         )
@@ -117,13 +117,13 @@ class Resampling:
         with np.errstate(invalid="ignore"):  # a resample may hold none of them
             return weights @ np.bincount(places, values) / (weights @ np.bincount(places))
 
-    def score(self, rows: Sequence[MarkedReply], result: Result) -> np.ndarray:
+    def score(self, rows: Sequence[ScoredReply], result: Result) -> np.ndarray:
         means = [self.mean(rows, each) for each in result.headline if any(each in row.metrics for row in rows)]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             return np.nanmean(means, axis=0) * (1 if result.lower_is_better else 100)
 
 
-def estimate(statistic: np.ndarray, rows: Sequence[MarkedReply], possible: Range) -> Estimate:
+def estimate(statistic: np.ndarray, rows: Sequence[ScoredReply], possible: Range) -> Estimate:
     value, scenes = float(statistic[0]), len({row.scene for row in rows})
     low, high = np.nanpercentile(statistic[1:], [2.5, 97.5]).tolist()
     if possible:
@@ -134,18 +134,18 @@ def estimate(statistic: np.ndarray, rows: Sequence[MarkedReply], possible: Range
     return Estimate(value=value, interval=(low, high) if is_known else None, questions=len(rows))
 
 
-def scored(rows: Sequence[MarkedReply], result: Result) -> list[MarkedReply]:
+def scored(rows: Sequence[ScoredReply], result: Result) -> list[ScoredReply]:
     return [row for row in rows if any(metric in row.metrics for metric in result.headline)]
 
 
-def _by_subset(rows: Sequence[MarkedReply]) -> dict[str, list[MarkedReply]]:
+def _by_subset(rows: Sequence[ScoredReply]) -> dict[str, list[ScoredReply]]:
     subsets = defaultdict(list)
     for row in rows:
         subsets[row.subset].append(row)
     return {name: own for name, own in sorted(subsets.items()) if name}
 
 
-def fill_in_scores(result: Result, rows: Sequence[MarkedReply]) -> None:
+def fill_in_scores(result: Result, rows: Sequence[ScoredReply]) -> None:
     resampling = Resampling([row for row in rows if row.metrics])
     possible = None if result.lower_is_better else (0, 100)
     if counted := scored(rows, result):
@@ -168,7 +168,7 @@ def compare(one: Evaluated, other: Evaluated) -> Comparison | None:
         return None
     resampling, possible = Resampling(shared), None if result.lower_is_better else (-100, 100)
 
-    def scores(rows: Sequence[MarkedReply]) -> tuple[np.ndarray, np.ndarray]:
+    def scores(rows: Sequence[ScoredReply]) -> tuple[np.ndarray, np.ndarray]:
         return resampling.score(rows, result), resampling.score([theirs[row.item] for row in rows], result)
 
     ours, against = scores(shared)

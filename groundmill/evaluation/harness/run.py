@@ -128,7 +128,7 @@ class EvaluationRun:
         ]
         if not found:
             raise BadInput(f"The lake has no score of {against} on {benchmark} under this rule: evaluate it first.")
-        rival = store.with_marks(self._lake, min(found, key=lambda each: bool(each.left_out)))
+        rival = store.with_scores(self._lake, min(found, key=lambda each: bool(each.left_out)))
         if any(row.failure and not row.metrics for row in rival.rows):
             raise BadInput(f"The stored score of {against} on {benchmark} leaves out questions: evaluate it again.")
         return rival

@@ -5,14 +5,14 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.benchmark import Benchmark, Mark, Question
+from groundmill.evaluation.benchmark import Benchmark, Question, Score
 from groundmill.evaluation.harness.inference import Interviewer, Sampling
 from groundmill.evaluation.harness.models import BASELINES, Subject
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Evaluated, Result, fill_in_scores
 from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
 from groundmill.evaluation.harness.store import record, storable
-from groundmill.lake.evaluations import MarkedReply
+from groundmill.lake.evaluations import ScoredReply
 from groundmill.models.vlm.chat import Response
 from groundmill.util.hashing import digest
 
@@ -44,8 +44,8 @@ def evaluate_on(
     replies = {question_id: each.text for question_id, each in responses.items() if each.text is not None}
     to_judge = benchmark.questions_for_judge(replies) if judge else []
     judged = interviewer.responses(judge, f"{benchmark.name} (judge)", to_judge, _JUDGING) if judge else {}
-    marks = benchmark.mark_all(replies, {key: each.text for key, each in judged.items() if each.text is not None})
-    rows = [_row(each, responses[each.question_id], marks, benchmark) for each in benchmark.questions]
+    scores = benchmark.score_all(replies, {key: each.text for key, each in judged.items() if each.text is not None})
+    rows = [_row(each, responses[each.question_id], scores, benchmark) for each in benchmark.questions]
     failures = Counter(row.failure for row in rows if row.failure)
     result = Result(
         model=subject.name,
@@ -65,13 +65,13 @@ def evaluate_on(
         questions=len(rows),
         left_out=len(whole.questions) - len(rows),
         unanswered=failures.total(),
-        unparsable=sum(mark.answered and not mark.parsed for mark in marks.values()),
+        unparsable=sum(score.answered and not score.parsed for score in scores.values()),
         cut_off=sum(not each.finished for each in responses.values() if each.text is not None),
         notes=benchmark.notes + [f"{count:,} unanswered: {why}" for why, count in failures.most_common(5)],
     )
     if result.unanswered < result.questions:
         fill_in_scores(result, rows)
-    evaluated = Evaluated(result, rows, benchmark, marks)
+    evaluated = Evaluated(result, rows, benchmark, scores)
     record(interviewer.lake, evaluated)
     return evaluated
 
@@ -97,19 +97,19 @@ def _responses_at_hand(subject: Subject, benchmark: Benchmark, seed: int) -> dic
     }
 
 
-def _row(question: Question, response: Response, marks: Mapping[str, Mark], benchmark: Benchmark) -> MarkedReply:
+def _row(question: Question, response: Response, scores: Mapping[str, Score], benchmark: Benchmark) -> ScoredReply:
     asks = question.prompt if benchmark.convention == "none" else question.asks
-    mark = marks[question.question_id]
-    return MarkedReply(
+    score = scores[question.question_id]
+    return ScoredReply(
         evaluation_id="",
         question_id=question.question_id,
         item=digest(question.question_id, [each.digest() for each in question.media], asks),
         subset=question.subset,
         scene=question.group,
         reply=storable(response.text),
-        failure=None if mark.answered else response.failure or "the judge gave no verdict that could be read",
-        parsed=mark.parsed,
-        metrics={name: float(value) for name, value in mark.metrics.items()},
+        failure=None if score.answered else response.failure or "the judge gave no verdict that could be read",
+        parsed=score.parsed,
+        metrics={name: float(value) for name, value in score.metrics.items()},
     )
 
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from groundmill.evaluation.harness.results import Evaluated, Result
 from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import MarkedReply, StoredEvaluation, StoredReply
+from groundmill.lake.evaluations import ScoredReply, StoredEvaluation, StoredReply
 from groundmill.util.hashing import digest
 
 
@@ -39,9 +39,9 @@ def storable(text: str | None) -> str | None:
 
 
 def record(lake: Lake, evaluated: Evaluated) -> None:
-    """Gives it its id, which is a hash of what it found, so that scoring again stores no second copy of the marks."""
+    """Gives it its id, which is a hash of what it found, so that scoring again stores no second copy of the scores."""
     result = evaluated.result
-    result.evaluation_id = digest(result.model_dump(mode="json"), to_rows(evaluated.rows, MarkedReply))[:12]
+    result.evaluation_id = digest(result.model_dump(mode="json"), to_rows(evaluated.rows, ScoredReply))[:12]
     evaluated.rows = [replace(row, evaluation_id=result.evaluation_id) for row in evaluated.rows]
     low, high = result.interval or (None, None)
     row = StoredEvaluation(
@@ -52,8 +52,8 @@ def record(lake: Lake, evaluated: Evaluated) -> None:
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
     is_new = all(each.evaluation_id != result.evaluation_id for each in stored_results(lake, result.benchmark))
-    marks = {"marks": to_rows(evaluated.rows, MarkedReply)} if is_new else {}
-    lake.commit(marks | {"evaluations": to_rows([row], StoredEvaluation)})
+    tables = {"marks": to_rows(evaluated.rows, ScoredReply)} if is_new else {}
+    lake.commit(tables | {"evaluations": to_rows([row], StoredEvaluation)})
 
 
 def stored_results(lake: Lake, benchmark: str) -> list[Result]:
@@ -65,6 +65,6 @@ def stored_results(lake: Lake, benchmark: str) -> list[Result]:
     ]
 
 
-def with_marks(lake: Lake, result: Result) -> Evaluated:
+def with_scores(lake: Lake, result: Result) -> Evaluated:
     table = lake.dataset("marks").to_table(filter=pc.field("evaluation_id") == result.evaluation_id)
-    return Evaluated(result, list({row.question_id: row for row in from_table(table, MarkedReply)}.values()))
+    return Evaluated(result, list({row.question_id: row for row in from_table(table, ScoredReply)}.values()))

@@ -36,8 +36,8 @@ def audit_release(folder: Path, spread: Spread = in_this_process) -> Audit:
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
         for checked in spread(check, _shards(folder, audit), manifest.counts.images):
             audit.include(checked.audit)
-            for sighting in checked.sightings:
-                repeats.add(sighting)
+            for fingerprint in checked.fingerprints:
+                repeats.add(fingerprint)
             if checked.mix:
                 mix.add(checked.mix)
                 counts.add(pq.ParquetFile(folder / f"samples-{checked.number:05d}.parquet").read(_COUNTED))

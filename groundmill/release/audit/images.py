@@ -19,7 +19,7 @@ MAX_REHASH_DISTANCE = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class SceneFingerprint:
     """What a scene must be compared with all the others by."""
 
     where: str
@@ -33,7 +33,7 @@ class RepeatCheck:
         self._audit, self._cap = audit, NearIdenticalCap(recipe.caps.near_identical_scenes)
         self._split_of_content: dict[str, str] = {}
 
-    def add(self, scene: Sighting) -> None:
+    def add(self, scene: SceneFingerprint) -> None:
         if any(self._split_of_content.setdefault(each, scene.split) != scene.split for each in scene.contents):
             self._audit.record("split", scene.where, "it, or one of its images, is in both splits")
         elif not self._cap.admit(scene.likeness):
@@ -47,7 +47,7 @@ class ImageCheck:
         self._recipe, self._benchmarks, self._held_out, self._audit = recipe, benchmarks, held_out, audit
         self._has_provenance = manifest.format_version > 1
 
-    def check(self, shard: Shard) -> Iterator[Sighting]:
+    def check(self, shard: Shard) -> Iterator[SceneFingerprint]:
         """Yields each scene that passes by itself."""
         images = {each.frame_id: each.image for each in shard.images}
         shown = {frame_id for turn in shard.samples for frame_id in turn.frame_ids}
@@ -66,7 +66,7 @@ class ImageCheck:
                 self._audit.record(fault[0], where, fault[1])
             else:
                 contents = (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in frames))
-                yield Sighting(where, split, contents, Likeness.of(scene))
+                yield SceneFingerprint(where, split, contents, Likeness.of(scene))
 
     def _frame_fault(self, frame: Frame, scene: Scene, split: str) -> tuple[str, str] | None:
         try:

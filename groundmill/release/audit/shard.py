@@ -12,7 +12,7 @@ from groundmill.names import affordances
 from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Turn
 from groundmill.release.audit.findings import Audit
-from groundmill.release.audit.images import ImageCheck, Sighting
+from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
 from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Manifest
@@ -20,7 +20,7 @@ from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.duplicates import HeldOutImages
 from groundmill.release.shards import Shard, shard_from
 from groundmill.scoring.answers import answer_form, fault_in_answer
-from groundmill.scoring.context import Unknown, View
+from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query, query_from
 from groundmill.scoring.resolve import resolve
 
@@ -32,7 +32,7 @@ class Checked:
     number: int
     audit: Audit
     mix: ShardMix | None = None  # None where the shard cannot be read
-    sightings: list[Sighting] = field(default_factory=list)
+    fingerprints: list[SceneFingerprint] = field(default_factory=list)
 
 
 def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
@@ -52,9 +52,11 @@ class ShardCheck:
         try:
             shard = shard_from(files)
             with names.using(manifest.lexicon), affordances.using(manifest.affordances):
-                sightings = list(ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard))
+                fingerprints = list(
+                    ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard)
+                )
                 check_turns(shard, manifest, self.recipe, audit)
-                return Checked(number, audit, ShardMix.of(shard, self.recipe), sightings)
+                return Checked(number, audit, ShardMix.of(shard, self.recipe), fingerprints)
         except UNREADABLE as error:  # the file, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(number, audit)
@@ -80,13 +82,15 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) 
         if (
             view is None or view.scene is not scene or view.frame_ids != first.frame_ids
         ):  # it remembers what it works out
-            view = View(scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1)
+            view = SceneView(
+                scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1
+            )
         for turn in turns:
             if fault := _turn_fault(turn, view, manifest, recipe):
                 audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
 
 
-def _turn_fault(turn: Turn, view: View, manifest: Manifest, recipe: Recipe) -> tuple[str, str] | None:
+def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe) -> tuple[str, str] | None:
     try:
         query = query_from(turn.query)
     except ValidationError:

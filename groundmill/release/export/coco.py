@@ -12,7 +12,7 @@ from groundmill.records.labels import Frame, Scene, SceneObject
 from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
 from groundmill.scoring.ambiguity import named
-from groundmill.scoring.context import View
+from groundmill.scoring.context import SceneView
 from groundmill.util.progress import log
 
 _QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
@@ -113,7 +113,7 @@ class Coco(Exporter):
 
 def _coverage(scene: Scene, frame: Frame) -> Row:
     """LVIS's two lists, by the rule that counts and negatives are asked by. They hold names until `finish`."""
-    view = View(scene, (frame,))
+    view = SceneView(scene, (frame,))
     written = {each.label for each in view.objects if each.label and _is_evidence(each) and _can_be_written(each)}
     certain = {name: found.sure for name in view.coverage if not (found := named(name, view)).doubt}
     complete = {name for name, found in certain.items() if found and all(map(_can_be_written, found))} - view.presumed

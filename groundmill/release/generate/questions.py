@@ -12,7 +12,7 @@ from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.scoring.answers import answer_form, write_answer
-from groundmill.scoring.context import Unknown, View
+from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.conversations import has_other_coordinates
 from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
 from groundmill.scoring.resolve import resolve
@@ -74,7 +74,7 @@ def questions_about(
             )
 
 
-def _views_of(scene: Scene, seed: int) -> list[View]:
+def _views_of(scene: Scene, seed: int) -> list[SceneView]:
     """Each frame alone, some pairs where objects are matched across cameras, and each conversation's images."""
     by_id, rng = {frame.frame_id: frame for frame in scene.frames}, random.Random(digest(seed, scene.scene_id))
     shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in by_id]
@@ -82,10 +82,12 @@ def _views_of(scene: Scene, seed: int) -> list[View]:
         others = [other for other in by_id if other != frame_id]
         shown += [(other, frame_id) for other in rng.sample(others, min(OTHER_VIEWS_PER_FRAME, len(others)))]
     shown += [row.frame_ids for row in scene.conversations]
-    return [View(scene, tuple(by_id[frame_id] for frame_id in frame_ids)) for frame_ids in dict.fromkeys(shown)]
+    return [SceneView(scene, tuple(by_id[frame_id] for frame_id in frame_ids)) for frame_ids in dict.fromkeys(shown)]
 
 
-def _proposals(name: str, family: Family, view: View, name_counts: NameCounts, seed: int) -> list[tuple[str, Query]]:
+def _proposals(
+    name: str, family: Family, view: SceneView, name_counts: NameCounts, seed: int
+) -> list[tuple[str, Query]]:
     subject = Subject(view, name_counts, random.Random(digest(seed, name, view.frame_ids)))
     try:
         proposals = list(dict.fromkeys((f"{name}.{key}", query) for key, query in family.propose(subject)))

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import duckdb
 
 from groundmill.lake.index import rows
-from groundmill.release.manifest import Drop, Funnel, Step
+from groundmill.release.manifest import Drop, Funnel, FunnelStep
 
 EXPLANATIONS = {
     "pending": "not annotated yet: run `groundmill annotate`",
@@ -95,9 +95,9 @@ EXPLANATIONS = {
 MAX_CAUSES = 5  # listed one by one for each reason; the rest are added up
 
 
-def step_of(kept: int, drops: Mapping[str, int]) -> Step:
+def step_of(kept: int, drops: Mapping[str, int]) -> FunnelStep:
     ordered = sorted(drops.items(), key=lambda drop: (-drop[1], drop[0]))
-    return Step(kept=kept, drops=[Drop(reason=r, count=n, detail=EXPLANATIONS.get(r, "")) for r, n in ordered])
+    return FunnelStep(kept=kept, drops=[Drop(reason=r, count=n, detail=EXPLANATIONS.get(r, "")) for r, n in ordered])
 
 
 def annotation_funnel(database: duckdb.DuckDBPyConnection) -> Funnel:
@@ -122,7 +122,7 @@ def annotation_funnel(database: duckdb.DuckDBPyConnection) -> Funnel:
     )
 
 
-def _step(database: duckdb.DuckDBPyConnection, reasons_query: str) -> Step:
+def _step(database: duckdb.DuckDBPyConnection, reasons_query: str) -> FunnelStep:
     # Details that differ only in their numbers, such as file names, are one cause.
     groups = rows(
         database,
@@ -137,4 +137,4 @@ def _step(database: duckdb.DuckDBPyConnection, reasons_query: str) -> Step:
         detail = "other causes" if rank == MAX_CAUSES else group["example"] or EXPLANATIONS.get(reason, "")
         drops.setdefault((reason, rank), Drop(reason=reason, count=0, detail=detail)).count += group["count"]
         causes[reason] += 1
-    return Step(kept=sum(group["count"] for group in groups if not group["reason"]), drops=list(drops.values()))
+    return FunnelStep(kept=sum(group["count"] for group in groups if not group["reason"]), drops=list(drops.values()))

@@ -72,18 +72,18 @@ def _answer_figure(turn: Turn, scene: Scene, images: Sequence[bytes]) -> Figure:
 
 def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
     """Drawn from the answer's text and not from its evidence, so that a wrong answer looks wrong."""
-    pictures = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
+    decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
     query = Query.model_validate_json(turn.query)
     given = query.mark or (query.part and query.part.of.mark)
     rows = [] if turn.answer_form == "text" else parse_coordinates(turn.answer, turn.answer_form) or []
-    sketches = [Sketch(picture) for picture in pictures]
-    for row in (from_answer_scale(row, pictures[-1].size) for row in rows):
+    sketches = [Sketch(image) for image in decoded]
+    for row in (from_answer_scale(row, decoded[-1].size) for row in rows):
         if len(row) == 4:
             sketches[-1].boxes.append(as_box(row))
         else:
             (sketches[-1].path if query.ask == "path" else sketches[-1].points).append((row[0], row[1]))
     if given:
-        sketches[given.image].given.append(as_box(from_answer_scale(given.box, pictures[given.image].size)))
+        sketches[given.image].given.append(as_box(from_answer_scale(given.box, decoded[given.image].size)))
     return draw_answer(sketches, turn.question, turn.answer)
 
 

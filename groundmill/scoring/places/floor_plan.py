@@ -14,7 +14,7 @@ from groundmill.scoring.places.supports import HEADINGS, Footprint, Support
 
 CELL_M = 0.005
 MAX_CELLS = 400  # along each side
-BORDER_M = 0.35  # around the things that stand on it
+BORDER_M = 0.35  # around the objects that stand on it
 LAYER_M = 0.015
 MAX_HOLE_PX = 8  # a sensor's shadow along an outline
 MARGIN_M = 0.008
@@ -84,7 +84,7 @@ class FloorPlan:
         blocked = self._obstacles
         for each in apart_from:
             blocked = blocked & (self.distance_to_m(each) > OWN_RIM_M)
-        # In the image a thing is also in the way of a line that passes behind it.
+        # In the image an object is also in the way of a line that passes behind it.
         blocked = blocked | (np.append(blocked.ravel(), False)[self._cell.ravel()[self._pixel]] & self._in_view)
         shares = np.linspace(0, 1, 60)[:, None, None]
         along = self._cells_of(reference.centre_m * shares + self.xy_m[cells] * (1 - shares))
@@ -135,7 +135,7 @@ class FloorPlan:
 
     @functools.cached_property
     def _sight_m(self) -> np.ndarray:
-        """How far each pixel sees. A narrow hole sees as far as the nearest thing around it, a wide one not at all."""
+        """How far each pixel sees. A narrow hole sees as far as the nearest object around it, a wide one not at all."""
         depth_m = np.nan_to_num(depth.points_of(self.support.frame)[..., 2], nan=np.inf)
         if np.isinf(depth_m).any():
             depth_m = np.where(np.isinf(depth_m), ndimage.minimum_filter(depth_m, 2 * MAX_HOLE_PX + 1), depth_m)

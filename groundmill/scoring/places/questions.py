@@ -1,4 +1,4 @@
-"""The three things that can be asked about a place."""
+"""The three questions about a place."""
 
 import functools
 from collections.abc import Sequence
@@ -8,22 +8,22 @@ import numpy as np
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Frame, SceneObject, Surface
-from groundmill.scoring.context import Truth, Unknown, View
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.places import depth, regions, zones
 from groundmill.scoring.places.floor_plan import FloorPlan, plan_of
 from groundmill.scoring.places.supports import Footprint, supports_of
 from groundmill.scoring.places.zones import Direction
 
-CLEARANCE_SHARE = 0.015  # of the image's longer side: a crack between two things is not free space
+CLEARANCE_SHARE = 0.015  # of the image's longer side: a crack between two objects is not free space
 CONTACT_SHADOW_PX = 8
 NOMINAL_RADIUS_M = 0.03  # of whatever free space is for
 MAX_HIDDEN_SHARE_OF_MOVED = 0.02
 MAX_HIDDEN_SHARE_OF_REFERENCE = 0.2
-MIN_SLOPE_OF_SIGHT = 0.25  # about 14 degrees: from lower down, a thing's top does not show how deep it is
+MIN_SLOPE_OF_SIGHT = 0.25  # about 14 degrees: from lower down, an object's top does not show how deep it is
 MAX_HEIGHT_M = 0.6
 
 
-def free_space(view: View, direction: Direction, references: Sequence[SceneObject]) -> Truth | Unknown:
+def free_space(view: SceneView, direction: Direction, references: Sequence[SceneObject]) -> Truth | Unknown:
     """The region is the bare surface that lies next to the references, in that direction."""
     if not (surfaces := _surfaces(view)):
         return Unknown("no_surface")
@@ -43,7 +43,7 @@ def free_space(view: View, direction: Direction, references: Sequence[SceneObjec
 
 
 def placement(
-    view: View, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
+    view: SceneView, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
 ) -> Truth | Unknown:
     """The region is where the centre of the object's footprint may go, unturned. Its present spot counts as taken."""
     if isinstance(found := _for_moving(view, moved, direction, references), Unknown):
@@ -54,7 +54,9 @@ def placement(
     return Truth(references=(moved, *references), region=region) if region.any() else Unknown("no_room")
 
 
-def fits(view: View, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]) -> Truth | Unknown:
+def fits(
+    view: SceneView, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
+) -> Truth | Unknown:
     """`no` takes evidence: the narrowest part of the object is blocked wherever the words might mean."""
     if isinstance(placement(view, moved, direction, references), Truth):
         return Truth(references=(moved, *references), text="yes")
@@ -67,7 +69,7 @@ def fits(view: View, moved: SceneObject, direction: Direction, references: Seque
     return Truth(references=(moved, *references), text="no")
 
 
-def _surfaces(view: View) -> tuple[Surface, ...]:
+def _surfaces(view: SceneView) -> tuple[Surface, ...]:
     return tuple(each for each in view.scene.surfaces if each.frame_id == view.frame.frame_id)
 
 
@@ -79,12 +81,12 @@ def _roomy(frame: Frame, surfaces: tuple[Surface, ...]) -> Mask:
 
 @functools.lru_cache(maxsize=4)
 def _with_shadows(surface: Surface) -> Mask:
-    """The dark line where a thing meets the table is left out of what is bare."""
+    """The dark line where an object meets the table is left out of what is bare."""
     return regions.grown(masks.decode(surface.bare), CONTACT_SHADOW_PX)
 
 
 def _next_to(plan: FloorPlan, references: Sequence[Footprint], cells: Mask, *lifted: Footprint) -> Mask:
-    """A place on the far side of a third thing is not "just left of" the reference."""
+    """A place on the far side of a third object is not "just left of" the reference."""
     for each in references:
         cells = plan.in_line_with(each, cells, (*references, *lifted))
     return cells
@@ -95,7 +97,7 @@ def _pixels(plan: FloorPlan, direction: Direction, references: Sequence[SceneObj
 
 
 def _on_one_support(
-    view: View, direction: Direction, references: Sequence[SceneObject]
+    view: SceneView, direction: Direction, references: Sequence[SceneObject]
 ) -> tuple[FloorPlan, list[Footprint]] | Unknown:
     if not (supports := supports_of(view.frame, tuple(view.objects))):
         return Unknown("no_surface")
@@ -112,7 +114,7 @@ def _on_one_support(
 
 
 def _for_moving(
-    view: View, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
+    view: SceneView, moved: SceneObject, direction: Direction, references: Sequence[SceneObject]
 ) -> tuple[FloorPlan, Footprint, list[Footprint]] | Unknown:
     if not depth.has_depth(view.frame):
         return Unknown("no_depth")
@@ -123,7 +125,7 @@ def _for_moving(
     if isinstance(found := _on_one_support(view, direction, references), Unknown):
         return found
     plan, footprints = found
-    # Only a thing that stands here shows which way up it goes.
+    # Only an object that stands here shows which way up it goes.
     if (own := plan.support.footprint(moved)) is None:
         return Unknown("not_on_surface")
     if own.hidden_share > MAX_HIDDEN_SHARE_OF_MOVED:

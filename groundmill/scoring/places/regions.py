@@ -13,7 +13,7 @@ from groundmill.records import geometry
 from groundmill.records.labels import Frame, SceneObject
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
-MAX_IMAGE_SHARE = 0.15  # in a close-up, the plate under a thing passes for the table
+MAX_IMAGE_SHARE = 0.15  # in a close-up, the plate under an object passes for the table
 BESIDE_TABLES = {"person", "chair", "bench", "couch"}
 MIN_SHARE_OF_FOOT_ON_SURFACE = 0.5
 

@@ -1,4 +1,4 @@
-"""Which planes things stand on, and the room that each thing takes there."""
+"""Which planes objects stand on, and the room that each object takes there."""
 
 import functools
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Footprint:
 
 
 class Support:
-    """A plane of one frame, which may be one that things stand on."""
+    """A plane of one frame, which may be one that objects stand on."""
 
     def __init__(self, frame: Frame, objects: tuple[SceneObject, ...], plane: Plane, unclaimed: Mask) -> None:
         self.frame, self.objects, self.plane = frame, objects, plane
@@ -63,7 +63,7 @@ class Support:
     @functools.cached_property
     def bare(self) -> Mask:
         """The pixels that show the plane itself."""
-        level = ndimage.uniform_filter(self.level.astype(np.float32), 3) > 0.75  # one noisy pixel is not a thing
+        level = ndimage.uniform_filter(self.level.astype(np.float32), 3) > 0.75  # one noisy pixel is not an object
         bare = regions.shrunk(level & ~regions.occupied(self.frame, self.objects, self.level), 1)
         # An island may be the floor of an unlabelled dish, or a strip of wall at the same height.
         return masks.without_specks(bare, 0.2)
@@ -132,7 +132,7 @@ def supports_of(frame: Frame, objects: tuple[SceneObject, ...]) -> list[Support]
         unclaimed &= ~planes[-1].level  # the plane of a sloping keyboard cuts through the desk
     if not planes:
         return []
-    # With the camera upside down a wall faces up the image, but the table is still where most things stand.
+    # With the camera upside down a wall faces up the image, but the table is still where most objects stand.
     main = max(planes, key=lambda each: (each.name is not None, each.num_standing))
     if not (main.faces_up or (main.name and -main.plane.normal[2] > np.sin(np.radians(MAX_PITCH_DEG)))):
         return []

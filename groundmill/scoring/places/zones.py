@@ -15,7 +15,7 @@ from groundmill.scoring.places.supports import Footprint
 Direction = Literal["left_of", "right_of", "in_front_of", "behind", "between"]
 
 HEADINGS = {"left_of": (-1, 0), "right_of": (1, 0), "in_front_of": (0, -1), "behind": (0, 1)}
-# Half of the cone's angle, and the widest gap between the two things: as anyone would mean it, and as someone might.
+# Half of the cone's angle, and the widest gap between the two objects: as anyone would mean it, and as someone might.
 CONE_DEG, REACH_M = 35, 0.10
 LOOSE_CONE_DEG, LOOSE_REACH_M = 45, 0.12
 MAX_GAP_BETWEEN_M = 0.35
@@ -43,7 +43,7 @@ def on_support(
 
 
 def past_the_box(frame: Frame, direction: Direction, references: Sequence[SceneObject]) -> Mask:
-    """Perspective can make what is left of a thing on the table look as if it were not."""
+    """Perspective can make what is left of an object on the table look as if it were not."""
     x, y = _pixel_centres(frame)
     x1, y1, x2, y2 = references[0].box
     in_line = (x > x1) & (x < x2)
@@ -75,7 +75,7 @@ def in_image(frame: Frame, direction: Direction, references: Sequence[SceneObjec
     if direction in ("left_of", "right_of"):
         band = np.abs(y - foot_y) <= y2 - foot_y
     else:
-        # What shows above a tall thing is far behind it.
+        # What shows above a tall object is far behind it.
         band = (np.abs(x - foot_x) <= width / 2) & (direction == "in_front_of" or (y < y1) & (y2 - y1 < 1.2 * width))
     return band & _within_reach(frame, reference) & past_the_box(frame, direction, references)
 
@@ -91,7 +91,7 @@ def _pixel_centres(frame: Frame) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _foot(each: SceneObject) -> tuple[float, float, float]:
-    """The middle of an object's base, and its width. The base of a tall thing is no deeper than it is wide."""
+    """The middle of an object's base, and its width. The base of a tall object is no deeper than it is wide."""
     x1, y1, x2, y2 = each.box
     return (x1 + x2) / 2, y2 - 0.4 * min(x2 - x1, y2 - y1), x2 - x1
 

@@ -17,7 +17,7 @@ from groundmill.evaluation.benchmarks.public.files import (
     split_tables,
 )
 from groundmill.evaluation.benchmarks.public.parsers import literal, numbers
-from groundmill.evaluation.benchmarks.public.rules import Truth
+from groundmill.evaluation.benchmarks.public.rules import PublicTruth
 from groundmill.records.geometry import Point, as_box
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
@@ -27,13 +27,13 @@ from groundmill.util.text_files import parse_json
 
 
 @dataclass(frozen=True)
-class Item:
+class PublicItem:
     question_id: str
     subset: str
     official_prompt: str
     image: BenchmarkImage
     mask: BenchmarkImage | None = None
-    truth: Truth = field(default_factory=Truth)
+    truth: PublicTruth = field(default_factory=PublicTruth)
     # Only where the answer has coordinates: their form, and the prompt without the sentences on how to write them.
     form: str = ""
     bare_prompt: str = ""
@@ -62,7 +62,7 @@ _ARENA_PROMPT = (
 _ARENA_REFERENCES = "pixmo_metadata.csv"
 
 
-def where2place(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
+def where2place(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     for number, row in enumerate(_rows(files, "point_questions.jsonl", "test")):
         if "mask" in row.cells:
             text, subset, mask = row.text("question"), row.text("question_type", ""), row.image("mask")
@@ -71,13 +71,13 @@ def where2place(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
         yield _pointing(row.text("question_id", str(number)), subset, text, row.image("image", "images"), mask)
 
 
-def roboafford(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
+def roboafford(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     for row in _rows(files, "annotations_normxy.json"):
         image, mask = row.image("img", "images"), row.image("mask", "masks")
         yield _pointing(str(row.number), row.text("category"), row.text("question"), image, mask)
 
 
-def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
+def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     splits = {
         split: [path for path in files.find(".json") if path.lower() == f"{split}/question.json"]
         or split_tables(files, split)
@@ -92,25 +92,25 @@ def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
             # Every split numbers its questions from 0.
             question_id, prompt = f"{split}/{row.text('id', str(number))}", row.text("prompt")
             official = f"{prompt} {row.text('suffix')}"
-            yield Item(question_id, split, official, image.under(mask), mask, form="point", bare_prompt=prompt)
+            yield PublicItem(question_id, split, official, image.under(mask), mask, form="point", bare_prompt=prompt)
 
 
-def robospatial(files: DatasetFiles, notes: list[str], *, with_masks: bool) -> Iterator[Item]:
+def robospatial(files: DatasetFiles, notes: list[str], *, with_masks: bool) -> Iterator[PublicItem]:
     splits = ["context"] if files.exists("annotations.json") else ["context", "compatibility", "configuration"]
     rows = itertools.chain.from_iterable(_rows(files, "annotations.json", split) for split in splits)
     for number, row in enumerate(rows):
         subset, text, answer = row.text("category"), row.text("question"), row.text("answer")
         image = row.image("img", "images")
         if answer.lower() in ("yes", "no"):
-            yield Item(str(number), subset, text, image, truth=Truth(truth=answer))
+            yield PublicItem(str(number), subset, text, image, truth=PublicTruth(truth=answer))
         elif with_masks:
             yield _pointing(str(number), subset, text, image, row.image("mask", "images"))
         else:
-            truth = Truth(polygon=_points(row, literal(answer)))
-            yield Item(str(number), subset, text, image, truth=truth, form="points", bare_prompt=_bare(text))
+            truth = PublicTruth(polygon=_points(row, literal(answer)))
+            yield PublicItem(str(number), subset, text, image, truth=truth, form="points", bare_prompt=_bare(text))
 
 
-def pointarena(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
+def pointarena(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     rows = list(_rows(files, "data.json"))
     listed = rows_of(files, files.glob(_ARENA_REFERENCES))
     references, unsteered = {row.text("image_filename"): row for row in listed}, 0
@@ -132,9 +132,9 @@ def pointarena(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
             more=", ..." if counting else "",
             subject="The points" if counting else "Return EXACTLY ONE POINT. The point",
         )
-        truth = Truth(category=category, count=row.count("count") if counting else 1)
+        truth = PublicTruth(category=category, count=row.count("count") if counting else 1)
         form = "points" if counting else "point"
-        yield Item(str(row.number), category, official, image, mask, truth, form, question, given)
+        yield PublicItem(str(row.number), category, official, image, mask, truth, form, question, given)
     if unsteered:  # the official script goes on too, and the file may not be on the hub
         notes.append(
             f"{unsteered} steerable questions are asked without the point that they refer to, which lowers the score. "
@@ -146,7 +146,7 @@ def existing_point(where: str) -> str:
     return f"\nThe image contains an existing original point at {where}.\nThe query refers to this existing point."
 
 
-def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
+def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     downloads, left_out, total = _Downloads(files), [], 0
     for total, row in enumerate(_rows(files, None, "test"), start=1):
         question_id = row.text("id", str(total - 1))
@@ -161,7 +161,9 @@ def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
         except Unreadable as error:  # as the official loader leaves out what could not be downloaded
             left_out.append((question_id, error))
         else:
-            yield Item(question_id, "", f"{question} Answer with a number.", image, truth=Truth(count=count))
+            yield PublicItem(
+                question_id, "", f"{question} Answer with a number.", image, truth=PublicTruth(count=count)
+            )
     if left_out and len(left_out) == total:
         raise BadInput(
             f"{files.location} has no image for any question ({left_out[0][1]}), and URLs are never fetched. Put the "
@@ -174,7 +176,7 @@ def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[Item]:
         )
 
 
-def sharerobot(files: DatasetFiles, notes: list[str], *, task: str) -> Iterator[Item]:
+def sharerobot(files: DatasetFiles, notes: list[str], *, task: str) -> Iterator[PublicItem]:
     for row in _rows(files, "test.json" if files.exists("test.json") else f"{task}/test.json"):
         turns = row.cells.get("conversations")
         first_two = [turn for turn in turns[:2] if isinstance(turn, dict)] if isinstance(turns, list) else []
@@ -183,17 +185,17 @@ def sharerobot(files: DatasetFiles, notes: list[str], *, task: str) -> Iterator[
             raise row.fault("has no conversations with a question and an answer")
         bare, answer = _bare(said["human"].replace("<image>", "")), literal(said["gpt"].strip())
         if task == "trajectory":
-            form, official, truth = "path", f"{bare} {_PATH}", Truth(trajectory=_points(row, answer))
+            form, official, truth = "path", f"{bare} {_PATH}", PublicTruth(trajectory=_points(row, answer))
         elif (box := numbers(answer, 4)) and max(box) > 1:
-            form, official, truth = "box", f"{bare}\n{_BOX}", Truth(box=as_box(box))
+            form, official, truth = "box", f"{bare}\n{_BOX}", PublicTruth(box=as_box(box))
         else:
             raise row.fault("has an answer that is not a box in pixels")
         image = row.image("image", "images")
-        yield Item(row.text("id", str(row.number)), "", official, image, None, truth, form, bare)
+        yield PublicItem(row.text("id", str(row.number)), "", official, image, None, truth, form, bare)
 
 
 class _Downloads:
-    """Pictures that the user has downloaded: named after a checksum, or else known by their content."""
+    """Images that the user has downloaded: named after a checksum, or else known by their content."""
 
     def __init__(self, files: DatasetFiles) -> None:
         self._files = files
@@ -229,9 +231,9 @@ def _bare(prompt: str) -> str:
     return prompt.partition(_FORMAT_STARTS)[0].strip()
 
 
-def _pointing(question_id: str, subset: str, text: str, image: BenchmarkImage, mask: BenchmarkImage) -> Item:
+def _pointing(question_id: str, subset: str, text: str, image: BenchmarkImage, mask: BenchmarkImage) -> PublicItem:
     official = text if _FORMAT_STARTS in text else f"{text} {_UNIT_TUPLES}"
-    return Item(question_id, subset, official, image.under(mask), mask, form="points", bare_prompt=_bare(text))
+    return PublicItem(question_id, subset, official, image.under(mask), mask, form="points", bare_prompt=_bare(text))
 
 
 def _points(row: Row, value: object) -> list[Point]:

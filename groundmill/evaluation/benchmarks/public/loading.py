@@ -1,4 +1,4 @@
-"""From a benchmark's name and place to its questions, asked and marked in one convention."""
+"""From a benchmark's name and place to its questions, asked and scored in one convention."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -14,16 +14,16 @@ from groundmill.evaluation.benchmark import (
     DEFAULT_MAX_TOKENS,
     Benchmark,
     Illustration,
-    Mark,
     Question,
+    Score,
     box_measures,
     point_measures,
     presence_measures,
 )
 from groundmill.evaluation.benchmarks.public import layouts
-from groundmill.evaluation.benchmarks.public.layouts import Item
+from groundmill.evaluation.benchmarks.public.layouts import PublicItem
 from groundmill.evaluation.benchmarks.public.parsers import normalised_path
-from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, Reply, to_pixels
+from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, PublicReply, to_pixels
 from groundmill.evaluation.conventions import format_instruction, write_point
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import grow
@@ -38,7 +38,7 @@ _GIVEN_MARGIN_PX = 4
 @dataclass(frozen=True)
 class _Published:
     size: int  # questions
-    read: Callable[[DatasetFiles, list[str]], Iterator[Item]]
+    read: Callable[[DatasetFiles, list[str]], Iterator[PublicItem]]
     max_tokens: int = DEFAULT_MAX_TOKENS
 
 
@@ -60,14 +60,14 @@ class PublicBenchmark(Benchmark):
     rule_name: str
     official: bool
 
-    def mark(self, question: Question, reply: str) -> Mark:
-        item: Item = question.truth
+    def score(self, question: Question, reply: str) -> Score:
+        item: PublicItem = question.truth
         credit, truth = self._credit(item), replace(item.truth, image_size=item.image.size)
-        mark = RULES[self.rule_name].mark(Reply(reply, self.convention, self.official), truth, credit)
-        return replace(mark, metrics=mark.metrics | _measures(item, mark, credit))
+        score = RULES[self.rule_name].score(PublicReply(reply, self.convention, self.official), truth, credit)
+        return replace(score, metrics=score.metrics | _measures(item, score, credit))
 
     def illustrate(self, question: Question) -> Illustration:
-        item: Item = question.truth
+        item: PublicItem = question.truth
         truth, size = item.truth, item.image.size
         if item.form == "box":
             return Illustration(boxes=[truth.box])
@@ -81,7 +81,7 @@ class PublicBenchmark(Benchmark):
             given=[grow((*point, *point), _GIVEN_MARGIN_PX) for point in item.given],
         )
 
-    def _credit(self, item: Item) -> NDArray:
+    def _credit(self, item: PublicItem) -> NDArray:
         credit = RULES[self.rule_name].credit
         return credit(item.mask.as_mask(item.image.size)) if item.mask and credit else NO_MASK
 
@@ -110,7 +110,7 @@ def load(name: str, rule_name: str, location: str | None, declared: str | None) 
     )
 
 
-def _read(published: _Published, location: str) -> tuple[list[Item], list[str]]:
+def _read(published: _Published, location: str) -> tuple[list[PublicItem], list[str]]:
     files, notes = open_files(location), list[str]()
     if files.chosen:
         raise BadInput(f"{location} is a file. Give the benchmark's folder, such as {files.location}.")
@@ -129,7 +129,7 @@ def _read(published: _Published, location: str) -> tuple[list[Item], list[str]]:
     return items, notes
 
 
-def _question(item: Item, convention: str | None) -> Question:
+def _question(item: PublicItem, convention: str | None) -> Question:
     prompt, size = item.official_prompt, item.image.size
     if convention and item.form:
         given = ", ".join(write_point(point, convention, size) for point in item.given)
@@ -138,7 +138,7 @@ def _question(item: Item, convention: str | None) -> Question:
     return Question(item.question_id, item.subset, item.image.sha256[:16], prompt, (item.image,), item)
 
 
-def _region(item: Item, credit: NDArray) -> Mask:
+def _region(item: PublicItem, credit: NDArray) -> Mask:
     if item.mask:
         return credit if credit.dtype == bool else credit > 0.5
     drawn = Image.new("1", item.image.size)
@@ -147,17 +147,17 @@ def _region(item: Item, credit: NDArray) -> Mask:
     return np.asarray(drawn.convert("L")) > 0
 
 
-def _measures(item: Item, mark: Mark, credit: NDArray) -> dict[str, float]:
+def _measures(item: PublicItem, score: Score, credit: NDArray) -> dict[str, float]:
     if not item.form:
         return {}
-    measures = presence_measures(is_present=True, gave_location=mark.parsed)
+    measures = presence_measures(is_present=True, gave_location=score.parsed)
     if item.form == "box":
-        return measures | box_measures(mark.boxes[0] if mark.boxes else None, item.truth.box)
-    if item.form == "path" or (mark.boxes and not mark.points):
+        return measures | box_measures(score.boxes[0] if score.boxes else None, item.truth.box)
+    if item.form == "path" or (score.boxes and not score.points):
         return measures
     if item.mask:
-        return measures | point_measures(mark.points, _region(item, credit), item.image.size)
+        return measures | point_measures(score.points, _region(item, credit), item.image.size)
     # A drawn polygon is only good to a pixel, so the rule says whether the point hit.
-    if mark.metrics["score"]:
+    if score.metrics["score"]:
         return measures | {"hit_rate": 1.0}
-    return measures | point_measures(mark.points, _region(item, credit), item.image.size) | {"hit_rate": 0.0}
+    return measures | point_measures(score.points, _region(item, credit), item.image.size) | {"hit_rate": 0.0}

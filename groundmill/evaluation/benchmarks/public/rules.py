@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.benchmark import Mark
+from groundmill.evaluation.benchmark import Score
 from groundmill.evaluation.benchmarks.public import parsers
 from groundmill.evaluation.conventions import check_convention, read_boxes, read_points
 from groundmill.imaging.masks import Mask
@@ -22,7 +22,7 @@ Pixels = NDArray[np.uint8]  # grey, or with a last axis of colours
 
 
 @dataclass(frozen=True)
-class Truth:
+class PublicTruth:
     """A rule reads only the fields that it needs."""
 
     image_size: Size = (1, 1)
@@ -35,7 +35,7 @@ class Truth:
 
 
 @dataclass(frozen=True)
-class Reply:
+class PublicReply:
     text: str
     convention: str
     official: bool  # whether the benchmark's own parser reads it
@@ -44,7 +44,7 @@ class Reply:
 @dataclass(frozen=True)
 class Rule:
     # The array holds what a point earns on each pixel, and is empty for a question with no mask.
-    mark: Callable[[Reply, Truth, NDArray], Mark]
+    score: Callable[[PublicReply, PublicTruth, NDArray], Score]
     description: str
     parsers: tuple[str, ...]  # the conventions that its scorer chooses a parser by; the benchmark's own comes first
     credit: Callable[[Pixels], NDArray] | None = None
@@ -53,7 +53,7 @@ class Rule:
 NO_MASK: Mask = np.zeros((0, 0), bool)
 
 
-def _where2place(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _where2place(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     size = truth.image_size
     points, boxes = parsers.where2place(reply.text, size) if reply.official else _points_or_boxes(reply, size)
     if reply.official:  # its scorer slices an array, so a negative edge counts from the far side
@@ -63,7 +63,7 @@ def _where2place(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
     return _mean_credit(_pixels(points, int), [clip(box, size) for box in boxes], credit)
 
 
-def _refspatial(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _refspatial(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     size = truth.image_size
     if not reply.official:
         points, boxes = _points_or_boxes(reply, size)
@@ -76,13 +76,13 @@ def _refspatial(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
     return _mean_credit(_pixels(points, int), boxes, credit)
 
 
-def _roboafford(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _roboafford(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     size = truth.image_size
     points = parsers.roboafford(reply.text, size) if reply.official else _declared(reply, size)
     return _mean_credit(_pixels(points, round), [], credit)
 
 
-def _pointarena(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _pointarena(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     limit, wanted = (None, truth.count) if truth.category == "counting" else (1, 1)
     if reply.official:
         points = parsers.pointarena(reply.text, truth.image_size, gemini=reply.convention == "yx_1000", limit=limit)
@@ -90,47 +90,47 @@ def _pointarena(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
         points = _declared(reply, truth.image_size)[:limit]
     pixels = _pixels(points, int)
     is_right = 0 < len(pixels) == wanted and all(_credit_at(credit, each) for each in pixels)
-    return Mark({"score": float(is_right)}, bool(pixels), pixels)
+    return Score({"score": float(is_right)}, bool(pixels), pixels)
 
 
-def _robospatial_polygon(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _robospatial_polygon(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     if truth.truth:
         return _yes_or_no(reply, truth)
     size = truth.image_size
     points = parsers.robospatial_first(reply.text) if reply.official else _to_unit(_declared(reply, size)[:1], size)
     is_right = any(_is_inside(point, truth.polygon) for point in points)
-    return Mark({"score": float(is_right)}, bool(points), to_pixels(points, size))
+    return Score({"score": float(is_right)}, bool(points), to_pixels(points, size))
 
 
-def _robospatial_mask(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _robospatial_mask(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     if truth.truth:
         return _yes_or_no(reply, truth)
     size = truth.image_size
     points = parsers.robospatial_first_two(reply.text) if reply.official else _to_unit(_declared(reply, size)[:2], size)
     clamped = [(min(max(x, 0), 1), min(max(y, 0), 1)) for x, y in points]
     pixels = _pixels(to_pixels(clamped, (size[0] - 1, size[1] - 1)), round)
-    return Mark({"score": float(any(_credit_at(credit, each) for each in pixels))}, bool(pixels), pixels)
+    return Score({"score": float(any(_credit_at(credit, each) for each in pixels))}, bool(pixels), pixels)
 
 
-def _yes_or_no(reply: Reply, truth: Truth) -> Mark:
+def _yes_or_no(reply: PublicReply, truth: PublicTruth) -> Score:
     text = reply.text.strip().lower()
-    return Mark({"score": float(text.startswith(truth.truth.strip().lower()))}, text.startswith(("yes", "no")))
+    return Score({"score": float(text.startswith(truth.truth.strip().lower()))}, text.startswith(("yes", "no")))
 
 
-def _pixmo_count(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _pixmo_count(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     count = parsers.pixmo_count(reply.text)
-    return Mark({"score": float(count == truth.count)}, count is not None)
+    return Score({"score": float(count == truth.count)}, count is not None)
 
 
-def _affordance(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _affordance(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     if reply.official:
         boxes = parsers.sharerobot_box(reply.text)
     else:
         boxes = read_boxes(reply.text, reply.convention, truth.image_size)[:1]
-    return Mark({"score": iou(boxes[0], truth.box) if boxes else 0.0}, bool(boxes), boxes=boxes)
+    return Score({"score": iou(boxes[0], truth.box) if boxes else 0.0}, bool(boxes), boxes=boxes)
 
 
-def _trajectory(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
+def _trajectory(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
     size = truth.image_size
     path = parsers.sharerobot_path(reply.text, size) if reply.official else _to_unit(_declared(reply, size), size)
     true_path = parsers.normalised_path(list(truth.trajectory), size)
@@ -140,7 +140,7 @@ def _trajectory(reply: Reply, truth: Truth, credit: NDArray) -> Mark:
         "hausdorff": float(max(distances.min(axis=0).max(), distances.min(axis=1).max())),
         "rmse": math.sqrt(fmean(distances.diagonal() ** 2)),
     }
-    return Mark(metrics, bool(path), to_pixels(path, size))
+    return Score(metrics, bool(path), to_pixels(path, size))
 
 
 def to_pixels(points: Sequence[Point], size: Size) -> list[Point]:
@@ -151,11 +151,11 @@ def _to_unit(points: Sequence[Point], size: Size) -> list[Point]:
     return [(x / size[0], y / size[1]) for x, y in points]
 
 
-def _declared(reply: Reply, size: Size) -> list[Point]:
+def _declared(reply: PublicReply, size: Size) -> list[Point]:
     return read_points(reply.text, reply.convention, size)
 
 
-def _points_or_boxes(reply: Reply, size: Size) -> tuple[list[Point], list[Box]]:
+def _points_or_boxes(reply: PublicReply, size: Size) -> tuple[list[Point], list[Box]]:
     points = _declared(reply, size)
     return points, [] if points else read_boxes(reply.text, reply.convention, size)
 
@@ -170,7 +170,7 @@ def _credit_at(credit: NDArray, centre: Point) -> float:
     return float(credit[int(y), int(x)]) if 0 <= x < credit.shape[1] and 0 <= y < credit.shape[0] else 0.0
 
 
-def _mean_credit(pixels: list[Point], boxes: Sequence[Box], credit: NDArray) -> Mark:
+def _mean_credit(pixels: list[Point], boxes: Sequence[Box], credit: NDArray) -> Score:
     """A box stands for all of its pixels."""
     boxes = [as_box([int(edge) for edge in box]) for box in boxes]
     earned = sum(_credit_at(credit, each) for each in pixels)
@@ -178,7 +178,7 @@ def _mean_credit(pixels: list[Point], boxes: Sequence[Box], credit: NDArray) -> 
         x1, y1, x2, y2 = map(int, clip(box, (credit.shape[1], credit.shape[0])))
         earned += float(credit[y1:y2, x1:x2].sum())
     total = len(pixels) + sum(map(area, boxes))
-    return Mark({"score": earned / total if total else 0.0}, bool(pixels or boxes), pixels, boxes)
+    return Score({"score": earned / total if total else 0.0}, bool(pixels or boxes), pixels, boxes)
 
 
 def _is_inside(point: Point, polygon: Sequence[Point]) -> bool:
@@ -254,7 +254,7 @@ _NEEDS = {
 }
 
 
-def score(benchmark: str, answer: str, convention: str | None, truth: Mapping[str, Any]) -> dict[str, float]:
+def score_one(benchmark: str, answer: str, convention: str | None, truth: Mapping[str, Any]) -> dict[str, float]:
     name = benchmark.replace("-", "_")
     if not (rule := RULES.get(name)):
         raise BadInput(f"'{benchmark}' has no official rule. Choose from: {', '.join(RULES)}.")
@@ -269,12 +269,12 @@ def score(benchmark: str, answer: str, convention: str | None, truth: Mapping[st
         credit = rule.credit((mask * 255 if mask.dtype == bool else mask).astype(np.uint8))
         given["image_size"] = mask.shape[1], mask.shape[0]
     # A scorer with one parser never sees the convention.
-    reply = Reply(answer, convention, official=len(rule.parsers) == 1 or convention in rule.parsers)
-    return rule.mark(reply, Truth(**given), credit).metrics
+    reply = PublicReply(answer, convention, official=len(rule.parsers) == 1 or convention in rule.parsers)
+    return rule.score(reply, PublicTruth(**given), credit).metrics
 
 
 def _checked(name: str, truth: Mapping[str, Any]) -> dict[str, Any]:
-    known = ["mask", *(each.name for each in fields(Truth))]
+    known = ["mask", *(each.name for each in fields(PublicTruth))]
     if unknown := truth.keys() - known:
         raise BadInput(f"score_answer takes no {', '.join(sorted(unknown))}. It takes {', '.join(known)}.")
     given = {key: value for key, value in truth.items() if value is not None}

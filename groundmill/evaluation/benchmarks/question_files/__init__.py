@@ -58,7 +58,7 @@ def _notes(name: str | None, entry: ByQuestionFile | None, metrics: list[MetricN
     if entry and metrics != [entry.metric]:
         notes.append(f"Lines of the file name another metric than {entry.title}'s own, {entry.metric}.")
     if JUDGED_METRICS.intersection(metrics):
-        notes.append("A judge model marks the replies. Compare only scores from the same judge.")
+        notes.append("A judge model scores the replies. Compare only scores from the same judge.")
     if "absolute-error" in metrics:
         notes.append(
             "A reply with no number costs the file's largest answer, or the run's worst error if that is more."

@@ -28,7 +28,7 @@ from groundmill.evaluation.benchmarks.question_files.metrics import (
     OBJECT_ID,
     AnswerType,
     Box3D,
-    Truth,
+    Reference,
     normalised,
 )
 from groundmill.sources.files.base import FolderFiles, leads_outside
@@ -65,7 +65,7 @@ _TARGETS: TypeAdapter[Any] = TypeAdapter(list[_Box])
 _OBJECTS: TypeAdapter[Any] = TypeAdapter(dict[Annotated[str, AfterValidator(_object_number)], _Box])
 
 
-class _Line(BaseModel):
+class _QuestionLine(BaseModel):
     # A misspelt "images" must not become a question without its images.
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
 
@@ -95,7 +95,7 @@ class LineReader:
             raise ValueError("each line must be one JSON object")
         # A table's export writes an empty cell as null or NaN, which is unequal to itself.
         given = {key: value for key, value in fields.items() if value is not None and value == value}
-        line = _validated(_Line.model_validate, given)
+        line = _validated(_QuestionLine.model_validate, given)
         truth = self._truth(line)
         media = [self._media(name, None) for name in line.images]
         media += [self._media(line.video, line.frames)] if line.video else []
@@ -105,14 +105,14 @@ class LineReader:
         group = line.group or line.video or "|".join(line.images) or line.id
         return Question(line.id, line.subset, group, prompt, tuple(media), truth)
 
-    def _truth(self, line: _Line) -> Truth:
+    def _truth(self, line: _QuestionLine) -> Reference:
         metric = line.metric or self._default_metric
         if metric is None:
             raise ValueError(f"metric is missing; it is one of {', '.join(METRICS)}")
         _check_fields(line, metric)
         if metric == "f1-3d":
             targets = tuple(_validated(_TARGETS.validate_python, line.answer, "answer"))
-            return Truth(metric, line.question, targets=targets, objects=self._objects(line.objects))
+            return Reference(metric, line.question, targets=targets, objects=self._objects(line.objects))
         listed = line.answer if isinstance(line.answer, list) else [line.answer]
         answers, options = _validated(_ANSWERS.validate_python, listed, "answer"), _unlettered(line.options)
         if not all(map(normalised, answers)):
@@ -123,7 +123,7 @@ class LineReader:
             answers = [_letter(answer, options, line.options) for answer in answers]
         if metric == "absolute-error" or line.answer_type in ("integer", "float"):
             answers = [_number(answer) for answer in answers]
-        return Truth(metric, line.question, tuple(answers), options, line.answer_type)
+        return Reference(metric, line.question, tuple(answers), options, line.answer_type)
 
     def _path(self, name: str) -> Path:
         if leads_outside(name):
@@ -145,13 +145,15 @@ def _validated(validate: Any, value: Any, *place: str) -> Any:
     except ValidationError as error:
         problems = []
         for each in error.errors()[:3]:
-            unknown = f"is not one of {', '.join(_Line.model_fields)}" if each["type"] == "extra_forbidden" else None
+            unknown = (
+                f"is not one of {', '.join(_QuestionLine.model_fields)}" if each["type"] == "extra_forbidden" else None
+            )
             where = ".".join(map(str, (*place, *each["loc"])))
             problems.append(f"{where}: {unknown or each['msg'].removeprefix('Value error, ')}")
         raise ValueError("; ".join(problems)) from None
 
 
-def _check_fields(line: _Line, metric: MetricName) -> None:
+def _check_fields(line: _QuestionLine, metric: MetricName) -> None:
     if metric in _CHOICE_METRICS and len(line.options) < 2:
         raise ValueError(f"{metric} needs at least two options")
     if line.options and metric not in (*_CHOICE_METRICS, "exact-match"):

@@ -86,7 +86,7 @@ _NO_OBJECT = re.compile(r"^no\b|\b(?:none|nothing|no such|there (?:is|are) no)\b
 
 
 @dataclass(frozen=True)
-class Truth:
+class Reference:
     metric: MetricName
     question: str
     answers: tuple[str, ...] = ()  # any one of them is right
@@ -99,17 +99,17 @@ class Truth:
 Scores = dict[str, float] | None  # None: the reply cannot be read
 
 
-def _multiple_choice(truth: Truth, reply: str) -> Scores:
+def _multiple_choice(truth: Reference, reply: str) -> Scores:
     letter = read_letter(reply, truth.options)
     return None if letter is None else {"score": float(letter in truth.answers)}
 
 
-def _exact_match(truth: Truth, reply: str) -> Scores:
+def _exact_match(truth: Reference, reply: str) -> Scores:
     said = normalised(without_thinking(reply))
     return {"score": float(said in map(normalised, truth.answers))} if said else None
 
 
-def _typed_match(truth: Truth, reply: str) -> Scores:
+def _typed_match(truth: Reference, reply: str) -> Scores:
     if truth.answer_type == "text":
         said = read_phrase(reply)
         return {"score": float(said in map(normalised, truth.answers))} if said else None
@@ -121,12 +121,12 @@ def _typed_match(truth: Truth, reply: str) -> Scores:
     return None if number is None else {"score": float(coarse(number) in map(coarse, map(Decimal, truth.answers)))}
 
 
-def _absolute_error(truth: Truth, reply: str) -> Scores:
+def _absolute_error(truth: Reference, reply: str) -> Scores:
     number = read_number(reply)
     return None if number is None else {"absolute_error": float(min(abs(number - Decimal(a)) for a in truth.answers))}
 
 
-def _f1_3d(truth: Truth, reply: str) -> Scores:
+def _f1_3d(truth: Reference, reply: str) -> Scores:
     text = final_answer(reply)[0]
     named = {int(number) for number in OBJECT_ID.findall(text)}
     if not named:
@@ -148,7 +148,7 @@ def _bleu_scorer(order: int) -> BLEU:
     return BLEU(max_ngram_order=order, smooth_method="none", effective_order=True)
 
 
-def _bleu(truth: Truth, reply: str) -> Scores:
+def _bleu(truth: Reference, reply: str) -> Scores:
     if not (said := normalised(without_thinking(reply))):
         return None
     references = [normalised(answer) for answer in truth.answers]
@@ -156,14 +156,14 @@ def _bleu(truth: Truth, reply: str) -> Scores:
     return {"score": sum(scores.values()) / len(scores), **scores}
 
 
-def _left_to_judge(truth: Truth, reply: str) -> Scores:
+def _left_to_judge(truth: Reference, reply: str) -> Scores:
     return {} if without_thinking(reply) else None
 
 
 @dataclass(frozen=True)
 class Metric:
     rule: str
-    score: Callable[[Truth, str], Scores]
+    score: Callable[[Reference, str], Scores]
     instruction: str = ""  # the prompt's last line
 
 

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score
 from groundmill.evaluation.benchmarks.question_files.metrics import (
     BLEU_ORDERS,
     METRICS,
-    Truth,
+    Reference,
     normalised,
     without_thinking,
 )
@@ -29,7 +29,7 @@ _VERDICT = re.compile(
 )
 
 
-def judge_prompt(truth: Truth, reply: str) -> str:
+def judge_prompt(truth: Reference, reply: str) -> str:
     case = {"question": truth.question, "reference_answers": truth.answers, "reply": without_thinking(reply)}
     # One line of JSON, which the reply cannot close. Without "<" it cannot spell a chat template's tokens either.
     quoted = json.dumps(case, ensure_ascii=False)
@@ -40,7 +40,7 @@ def judge_prompt(truth: Truth, reply: str) -> str:
     )
 
 
-def read_verdict(truth: Truth, verdict: str) -> float | None:
+def read_verdict(truth: Reference, verdict: str) -> float | None:
     """0..1. Only the verdict's opening counts, since its reasons may quote the reply."""
     match = _VERDICT.match(normalised(without_thinking(verdict).replace("*", "").partition("\n")[0]))
     rating, word = match.groups() if match else (None, None)
@@ -51,15 +51,15 @@ def read_verdict(truth: Truth, verdict: str) -> float | None:
 
 @dataclass(kw_only=True)
 class QuestionFile(Benchmark):
-    def mark(self, question: Question, reply: str) -> Mark:
-        truth: Truth = question.truth
-        if (scores := METRICS[truth.metric].score(truth, reply)) is not None:
-            return Mark(scores)
+    def score(self, question: Question, reply: str) -> Score:
+        truth: Reference = question.truth
+        if (metrics := METRICS[truth.metric].score(truth, reply)) is not None:
+            return Score(metrics)
         parts = [f"bleu_{order}" for order in BLEU_ORDERS] if truth.metric == "bleu" else []
-        return Mark(dict.fromkeys(["score", *parts], 0.0), parsed=False)
+        return Score(dict.fromkeys(["score", *parts], 0.0), parsed=False)
 
     def illustrate(self, question: Question) -> Illustration:
-        truth: Truth = question.truth
+        truth: Reference = question.truth
         if truth.metric == "f1-3d":
             return Illustration(", ".join(str(list(box)) for box in truth.targets) or "none")
         return Illustration(" | ".join(truth.answers))
@@ -71,15 +71,15 @@ class QuestionFile(Benchmark):
             if each.truth.metric in JUDGED_METRICS and each.question_id in replies
         ]
 
-    def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
-        marks = super().mark_all(replies, verdicts)
+    def score_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Score]:
+        scores = super().score_all(replies, verdicts)
         for each in self.questions:
-            if each.truth.metric in JUDGED_METRICS and marks[each.question_id].parsed:
-                if (score := read_verdict(each.truth, verdicts.get(each.question_id, ""))) is None:
-                    marks[each.question_id] = self.mark_unanswered(each)
+            if each.truth.metric in JUDGED_METRICS and scores[each.question_id].parsed:
+                if (value := read_verdict(each.truth, verdicts.get(each.question_id, ""))) is None:
+                    scores[each.question_id] = self.score_unanswered(each)
                 else:
-                    marks[each.question_id] = Mark({"score": score})
-        return marks
+                    scores[each.question_id] = Score({"score": value})
+        return scores
 
 
 @dataclass(kw_only=True)
@@ -96,17 +96,17 @@ class FramedQuestionFile(QuestionFile):
         for each in self.questions:
             self._frames[each.group].append(each.question_id)
 
-    def mark(self, question: Question, reply: str) -> Mark:
-        mark, subset = super().mark(question, reply), self._subsets[question.question_id]
+    def score(self, question: Question, reply: str) -> Score:
+        score, subset = super().score(question, reply), self._subsets[question.question_id]
         names = ["question_accuracy", *([f"question_accuracy/{subset}"] if subset else [])]
-        return Mark(dict.fromkeys(names, mark.metrics["score"]), mark.parsed)
+        return Score(dict.fromkeys(names, score.metrics["score"]), score.parsed)
 
-    def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
-        marks = super().mark_all(replies, verdicts)
+    def score_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Score]:
+        scores = super().score_all(replies, verdicts)
         for ids in self._frames.values():
             # One question carries it, so that every frame weighs the same.
-            marks[ids[0]].metrics["frame_accuracy"] = min(marks[each].metrics["question_accuracy"] for each in ids)
-        return marks
+            scores[ids[0]].metrics["frame_accuracy"] = min(scores[each].metrics["question_accuracy"] for each in ids)
+        return scores
 
 
 @dataclass(kw_only=True)
@@ -120,12 +120,12 @@ class EstimateFile(QuestionFile):
     def _largest_answer(self) -> float:
         return max(abs(float(answer)) for each in self.questions for answer in each.truth.answers) or 1.0
 
-    def mark(self, question: Question, reply: str) -> Mark:
-        mark = super().mark(question, reply)
-        return mark if mark.parsed else Mark({"absolute_error": self._largest_answer}, parsed=False)
+    def score(self, question: Question, reply: str) -> Score:
+        score = super().score(question, reply)
+        return score if score.parsed else Score({"absolute_error": self._largest_answer}, parsed=False)
 
-    def mark_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Mark]:
-        marks = super().mark_all(replies, verdicts)
-        worst = max((mark.metrics["absolute_error"] for mark in marks.values()), default=0.0)
+    def score_all(self, replies: Mapping[str, str], verdicts: Mapping[str, str]) -> dict[str, Score]:
+        scores = super().score_all(replies, verdicts)
+        worst = max((score.metrics["absolute_error"] for score in scores.values()), default=0.0)
         penalty = {"absolute_error": worst}
-        return {key: mark if mark.parsed else replace(mark, metrics=penalty) for key, mark in marks.items()}
+        return {key: score if score.parsed else replace(score, metrics=penalty) for key, score in scores.items()}

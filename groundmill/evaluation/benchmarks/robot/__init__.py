@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Mark, Question, stored_images
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, stored_images
 from groundmill.evaluation.benchmarks.robot.folder import (
     BOX,
     BOX_IOUS,
@@ -27,16 +27,16 @@ RULE = (
 
 @dataclass(kw_only=True)
 class RobotGrounding(Benchmark):
-    def mark(self, question: Question, reply: str) -> Mark:
-        mark = judge(question.truth, reply, self.convention)
-        measures = dict(mark.metrics)
-        score = measures.pop("score")
+    def score(self, question: Question, reply: str) -> Score:
+        score = judge(question.truth, reply, self.convention)
+        measures = dict(score.metrics)
+        is_right = measures.pop("score")
         if question.subset == BOX:
-            scores = {group: float(measures["iou"] >= threshold) for group, threshold in BOX_IOUS.items()}
-            return replace(mark, metrics=scores | measures)
+            by_group = {group: float(measures["iou"] >= threshold) for group, threshold in BOX_IOUS.items()}
+            return replace(score, metrics=by_group | measures)
         if question.truth.words == "none":  # the paper asks for no word, only for no point
-            return replace(mark, metrics={question.subset: float(not mark.points)} | measures, parsed=True)
-        return replace(mark, metrics={question.subset: score} | measures)
+            return replace(score, metrics={question.subset: float(not score.points)} | measures, parsed=True)
+        return replace(score, metrics={question.subset: is_right} | measures)
 
     def illustrate(self, question: Question) -> Illustration:
         return illustration_of(question.truth)

@@ -12,7 +12,7 @@ from groundmill.records.geometry import area
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.context import Truth, View
+from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.util.hashing import digest
@@ -30,7 +30,7 @@ def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) 
     for turn in questions_about(scene, Recipe(families=FAMILIES), name_counts):
         if not isinstance(turn, Turn) or turn.template not in TEMPLATES:
             continue
-        view = View(scene, tuple(frames[each] for each in turn.frame_ids))
+        view = SceneView(scene, tuple(frames[each] for each in turn.frame_ids))
         query, truth = truth_of(turn, view)
         if key := _with_boxes(answer_key(turn, query, truth, view), query, truth):
             yield StoredQuestion(
