@@ -121,9 +121,8 @@ def stage_spec(workspace: Workspace, stage: str, *, download: bool, lake: "Files
 
 def _served_revision(stage: str, settings: StageSettings, name: str, first: str, lake: "Files", may_ask: bool) -> str:
     """A server that is down is taken to be unchanged: `check_reachable` stops a run that needs it."""
+    from groundmill.models.vlm.client import ApiModel, is_serving
     from groundmill.models.vlm.identity import served_revision
-    from groundmill.models.vlm.providers import ApiModel
-    from groundmill.models.vlm.served import is_serving
 
     urls = [url for url in settings.urls if may_ask and is_serving(name, url, settings.api_key_env)]
     servers = [ApiModel("openai", name, url, settings.api_key_env) for url in urls]
@@ -132,7 +131,7 @@ def _served_revision(stage: str, settings: StageSettings, name: str, first: str,
 
 def check_reachable(spec: StageSpec) -> None:
     if spec.model and spec.settings.urls:
-        from groundmill.models.vlm.served import check_server
+        from groundmill.models.vlm.client import check_server
 
         try:
             check_server(spec.model.name, spec.settings.urls, spec.settings.api_key_env)

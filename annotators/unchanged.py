@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.annotators.interfaces import Region
-from groundmill.models.vlm import Prompt, Reply
+from groundmill.models.vlm import Request, Response
 from groundmill.records.geometry import iou
 
 SAME_PLACE_IOU = 0.9
@@ -41,16 +41,17 @@ class FirstSightings:
 class AskingOnce:
     """Puts each question about a crop to the VLM once, for as long as that crop exists: within its episode."""
 
-    def __init__(self, ask: Callable[[Sequence[Prompt]], list[Reply]]) -> None:
+    def __init__(self, ask: Callable[[Sequence[Request]], list[Response]]) -> None:
         self._ask = ask
-        self._replies: dict[int, dict[str, Reply]] = {}  # by the crop's identity
+        self._replies: dict[int, dict[str, Response]] = {}  # by the crop's identity
 
-    def __call__(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        for each in prompts:
-            if id(each.image) not in self._replies:
-                self._replies[id(each.image)] = {}
-                weakref.finalize(each.image, self._replies.pop, id(each.image))
-        new = {(id(each.image), each.text): each for each in prompts if each.text not in self._replies[id(each.image)]}
+    def __call__(self, requests: Sequence[Request]) -> list[Response]:
+        keys = [(id(each.images[0]), each.text) for each in requests]
+        for (crop, _), each in zip(keys, requests, strict=True):
+            if crop not in self._replies:
+                self._replies[crop] = {}
+                weakref.finalize(each.images[0], self._replies.pop, crop)
+        new = {key: each for key, each in zip(keys, requests, strict=True) if each.text not in self._replies[key[0]]}
         for (crop, text), reply in zip(new, self._ask(list(new.values())), strict=True):
             self._replies[crop][text] = reply
-        return [self._replies[id(each.image)][each.text] for each in prompts]
+        return [self._replies[crop][text] for crop, text in keys]

@@ -9,7 +9,7 @@ from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.harness.inference import Batch, precision_here
 from groundmill.evaluation.harness.models import Subject
-from groundmill.models.vlm.chat import Response
+from groundmill.models.vlm import Response
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
 from groundmill.tasks.cluster import Cluster

@@ -13,11 +13,13 @@ from groundmill.annotators.interfaces import Backend, Found, Lister, Recogniser,
 from groundmill.annotators.unchanged import AskingOnce
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
-from groundmill.models.vlm import Prompt, Reply, Vlm, open_vlm
+from groundmill.models.vlm import TOP_TOKENS, Request, Response, Vlm
+from groundmill.models.vlm.client import ServerPool
 from groundmill.names.grammar import with_article
 from groundmill.records.labels import Frame, Term
 from groundmill.settings.profiles import SMALL_VLM
 from groundmill.settings.schema import Profile, StageSettings
+from groundmill.settings.training import Precision
 
 LIST_PROMPT = (
     "List each kind of distinct physical object that is visible in this picture from a robot's camera, including "
@@ -43,13 +45,16 @@ class _Listing(BaseModel):
     objects: list[_Listed] = Field(max_length=MAX_LISTED)
 
 
-def _asked_twice_if_need_be(vlm: Vlm, prompts: Sequence[Prompt], read: Callable[[Reply], object]) -> list[Reply]:
-    """For a server, whose nonsense may be a passing fault. A model in this process would say the same again."""
-    replies = vlm.ask(prompts)
-    unread = [number for number, reply in enumerate(replies) if read(reply) is None]
-    for number, reply in zip(unread, vlm.ask([prompts[each] for each in unread]), strict=True):
-        replies[number] = reply
-    return replies
+@functools.cache
+def _load(model: ModelRef, precision: Precision | None) -> Vlm:
+    """Stages in one actor share the weights and the vision tower's outputs, which are most of the cost."""
+    from groundmill.models.vlm.local import LocalVlm
+
+    return LocalVlm(model, precision)
+
+
+def _request(image: Image.Image, text: str, max_tokens: int, json_schema: dict[str, Any] | None = None) -> Request:
+    return Request((image,), text, max_tokens, top_tokens=TOP_TOKENS, json_schema=json_schema)
 
 
 class VlmBackend(Backend):
@@ -62,9 +67,32 @@ class VlmBackend(Backend):
     class Settings(StageSettings):
         trusted: bool = False  # a model of 256M parameters says no to half of the right names
 
+    def __init__(self, settings: StageSettings, model: ModelRef) -> None:
+        super().__init__(settings, model)
+        self._vlm: Vlm = (
+            ServerPool(model.name, settings.urls, settings.batch_size, settings.api_key_env)
+            if settings.urls
+            else _load(model, settings.precision)
+        )
+
     @property
     def is_trusted(self) -> bool:
         return self.settings.trusted
+
+    def _respond(self, requests: Sequence[Request], read: Callable[[Response], object] | None = None) -> list[Response]:
+        """Each has text. A server is asked again where `read` gives None: its nonsense may be a passing fault."""
+        if self.settings.urls:
+            replies = self._vlm.respond(requests)
+            unread = [number for number, reply in enumerate(replies) if read and read(reply) is None]
+            for number, reply in zip(unread, self._vlm.respond([requests[each] for each in unread]), strict=True):
+                replies[number] = reply
+            return replies
+        size = self.settings.batch_size
+        batches = (requests[start : start + size] for start in range(0, len(requests), size))
+        replies = [reply for batch in batches for reply in self._vlm.respond(batch)]
+        if failure := next((reply.failure for reply in replies if reply.failure), None):
+            raise GroundmillError(failure)
+        return replies
 
 
 class VlmLister(VlmBackend, Lister):
@@ -72,22 +100,16 @@ class VlmLister(VlmBackend, Lister):
     version = 2
     probes = 6
 
-    def __init__(self, settings: StageSettings, model: ModelRef) -> None:
-        super().__init__(settings, model)
-        self._vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
-
     def list_objects(self, frames: Sequence[Frame]) -> list[Term]:
         # The arm hides things in any one frame, and a wrist camera sees different things as it moves.
         shown = [frames[index] for index in sorted({0, len(frames) // 2, len(frames) - 1})]
         schema = _Listing.model_json_schema()
-        prompts = [Prompt(frame.decode_image(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]
-        replies = (
-            _asked_twice_if_need_be(self._vlm, prompts, _parse_listing) if self._is_served else self._vlm.ask(prompts)
-        )
+        requests = [_request(frame.decode_image(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]
+        replies = self._respond(requests, _parse_listing)
         listings = [listing for reply in replies if (listing := _parse_listing(reply))]
         if not listings:
             # An empty vocabulary would pass for an empty table.
-            raise GroundmillError(f"the VLM's object list was cut off or unparsable: {replies[0].text[:80]!r}")
+            raise GroundmillError(f"the VLM's object list was cut off or unparsable: {str(replies[0].text)[:80]!r}")
         return [
             Term(frames[0].camera, names.canonical(listed.name), listed.appearance.strip(), "vlm")
             for listing in listings
@@ -95,8 +117,8 @@ class VlmLister(VlmBackend, Lister):
         ]
 
 
-def _parse_listing(reply: Reply) -> _Listing | None:
-    text = reply.text.removeprefix("```json").strip("`")
+def _parse_listing(reply: Response) -> _Listing | None:
+    text = (reply.text or "").removeprefix("```json").strip("`")
     try:
         if reply.finished:
             return _Listing.model_validate_json(text)
@@ -114,12 +136,12 @@ class CropNamer(VlmBackend, Recogniser):
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         super().__init__(settings, model)
-        self._ask = AskingOnce(open_vlm(settings, model).ask)
+        self._ask = AskingOnce(self._respond)
         self._max_boxes = settings.max_boxes
 
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         regions = regions[: self._max_boxes]
-        replies = self._ask([Prompt(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
+        replies = self._ask([_request(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
         return [
             Found(region.box, name, score)
             for region, reply in zip(regions, replies, strict=True)
@@ -127,10 +149,10 @@ class CropNamer(VlmBackend, Recogniser):
         ]
 
 
-def _names_in(reply: Reply) -> dict[str, float]:
+def _names_in(reply: Response) -> dict[str, float]:
     ranked = sorted(reply.first_tokens.items(), key=lambda token: -token[1])
     scores: dict[str, float] = {}
-    if reply.finished and (name := names.canonical(reply.text)):
+    if reply.finished and (name := names.canonical(reply.text or "")):
         scores[name] = ranked[0][1] if ranked else UNSCORED_NAME
     for token, probability in ranked[1:]:
         if probability >= RUNNER_UP_FLOOR and (name := names.canonical(token)) in names.THINGS:
@@ -143,14 +165,12 @@ class VlmVerifier(VlmBackend, Verifier):
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         super().__init__(settings, model)
-        vlm, self._is_served = open_vlm(settings, model), bool(settings.urls)
-        twice = functools.partial(_asked_twice_if_need_be, vlm, read=probability_of_yes)
-        self._ask = AskingOnce(twice if self._is_served else vlm.ask)
+        self._ask = AskingOnce(functools.partial(self._respond, read=probability_of_yes))
 
     def verify(self, claims: Sequence[tuple[Region, str]]) -> list[tuple[float | None, str]]:
-        replies = self._ask([Prompt(region.crop, _question(name), max_tokens=6) for region, name in claims])
-        verdicts = [(probability_of_yes(reply), reply.text) for reply in replies]
-        if not self._is_served:
+        replies = self._ask([_request(region.crop, _question(name), max_tokens=6) for region, name in claims])
+        verdicts = [(probability_of_yes(reply), reply.text or "") for reply in replies]
+        if not self.settings.urls:
             return verdicts
         # Stored, a broken server's replies would leave these boxes unverified for good.
         distinct = {id(reply): verdict for reply, verdict in zip(replies, verdicts, strict=True)}.values()
@@ -163,9 +183,9 @@ def _question(name: str) -> str:
     return f"Is the object in the centre {with_article(name) if names.is_countable(name) else name}? Answer yes or no."
 
 
-def probability_of_yes(reply: Reply) -> float | None:
+def probability_of_yes(reply: Response) -> float | None:
     """None unless the reply is whole and is just yes or no."""
-    words = names.words_of(reply.text)
+    words = names.words_of(reply.text or "")
     if not reply.finished or words not in (["yes"], ["no"]):
         return None
     yes, no = (sum(p for token, p in reply.first_tokens.items() if names.words_of(token) == [w]) for w in ("yes", "no"))

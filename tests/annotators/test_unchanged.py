@@ -4,7 +4,7 @@ from PIL import Image, ImageDraw
 
 from groundmill.annotators.interfaces import Region
 from groundmill.annotators.unchanged import AskingOnce, FirstSightings
-from groundmill.models.vlm import Prompt, Reply
+from groundmill.models.vlm import Request, Response
 
 BOX = (10, 10, 106, 106)
 
@@ -31,12 +31,12 @@ def test_only_a_thing_that_is_in_its_place_and_looks_the_same_is_its_first_sight
 
 def test_each_question_about_a_crop_is_asked_once_and_then_forgotten_with_it():
     asked = []
-    ask = AskingOnce(lambda prompts: [asked.append(each.text) or Reply(str(len(asked)), True) for each in prompts])
+    ask = AskingOnce(lambda prompts: [asked.append(each.text) or Response(str(len(asked)), True) for each in prompts])
     one, other = crop(), crop()
-    replies = ask([Prompt(one, "a", 1), Prompt(one, "a", 1), Prompt(one, "b", 1)]) + ask(
-        [Prompt(other, "a", 1), Prompt(one, "b", 1)]
+    replies = ask([Request((one,), "a", 1), Request((one,), "a", 1), Request((one,), "b", 1)]) + ask(
+        [Request((other,), "a", 1), Request((one,), "b", 1)]
     )
     assert [each.text for each in replies] == ["1", "1", "2", "3", "2"]
     for _ in range(5):  # Python gives each the address of the last
-        ask([Prompt(crop(), "a", 1)])
+        ask([Request((crop(),), "a", 1)])
     assert len(asked) == 8

@@ -16,7 +16,7 @@ from groundmill.evaluation.benchmarks.robot import RobotGrounding
 from groundmill.evaluation.harness import inference
 from groundmill.evaluation.own_questions import AnswerKey
 from groundmill.imaging.masks import deepest_point
-from groundmill.models.vlm.providers import retrying
+from groundmill.models.vlm import client
 from groundmill.release.benchmark_names import AVG_7
 from tests.planted_copies import encoded
 from tests.support import public_benchmarks as public
@@ -36,7 +36,7 @@ from tests.support.workspaces import WorkspaceDriver
 
 @pytest.fixture
 def mill(tmp_path, monkeypatch):
-    monkeypatch.setattr(retrying, "BACK_OFF_S", 0)
+    monkeypatch.setattr(client, "PATIENCE", client.Patience(attempts=5, back_off_s=0, reply_timeout_s=600))
     return WorkspaceDriver(tmp_path / "workspace")
 
 

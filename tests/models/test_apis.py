@@ -12,6 +12,7 @@ import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -19,8 +20,8 @@ import pytest
 from PIL import Image
 
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.models.vlm.chat import Request, Response
-from groundmill.models.vlm.providers import PROVIDERS, ApiModel, check_api, open_api, pacing, retrying, wire
+from groundmill.models.vlm import Request, Response, client
+from groundmill.models.vlm.client import PROVIDERS, ApiClient, ApiModel, check_api
 from tests.support.scripted_server import HANG_UP, PATHS, REASONS, said, scripted_server, unused_port
 
 KEY = "sk-not-for-messages"
@@ -70,14 +71,13 @@ def serving(provider, respond=None, key=None, **options):
 
     with scripted_server(respond or next_answer, key=key, chat_path=PATHS[provider]) as server:
         url = server.url.removesuffix("/v1") if provider == "gemini" else server.url
-        server.model, server.answer = open_api(ApiModel(provider, "m", url, **options)), answer
+        server.model, server.answer = ApiClient(ApiModel(provider, "m", url, **options)), answer
         yield server
 
 
 @pytest.fixture(autouse=True)
 def quick_and_keyless(monkeypatch):
-    monkeypatch.setattr(retrying, "BACK_OFF_S", 0)
-    monkeypatch.setattr(retrying, "ATTEMPTS", 3)
+    monkeypatch.setattr(client, "PATIENCE", client.Patience(attempts=3, back_off_s=0, reply_timeout_s=600))
     for provider in PROVIDERS:
         monkeypatch.delenv(f"{provider.upper()}_API_KEY", raising=False)
     monkeypatch.setenv("TEST_KEY", KEY)
@@ -94,7 +94,8 @@ def clock(monkeypatch):
     clock = SimpleNamespace(now_s=0.0)
     clock.monotonic = lambda: clock.now_s
     clock.sleep = lambda duration_s: setattr(clock, "now_s", clock.now_s + duration_s)
-    monkeypatch.setattr(pacing, "time", clock)
+    clock.time = lambda: 1_000_000
+    monkeypatch.setattr(client, "time", clock)
     return clock
 
 
@@ -122,18 +123,18 @@ def test_what_is_sent(provider):
 def test_openai_itself_gets_its_own_parameters(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     for name, thinking in [("gpt-4o", {}), ("gpt-5.1", {"reasoning_effort": "none"})]:
-        parameters = open_api(ApiModel("openai", name)).api.parameters(question())
+        parameters = ApiClient(ApiModel("openai", name)).provider.parameters(question())
         del parameters["messages"]
         assert parameters == {"model": name, "temperature": 0.2, "seed": 7, "max_completion_tokens": 128, **thinking}
 
 
 def test_models_without_a_switch_are_not_sent_one():
     with scripted_server(lambda sent: said("anthropic", "yes"), chat_path=PATHS["anthropic"]) as server:
-        open_api(ApiModel("anthropic", "claude-fable-5", server.url)).respond([question(temperature=1)])
+        ApiClient(ApiModel("anthropic", "claude-fable-5", server.url)).respond([question(temperature=1)])
     assert set(server.requests[0]) == {"model", "messages", "max_tokens"}
     path = "/v1/v1beta/models/gemini-2.5-pro:generateContent"
     with scripted_server(lambda sent: said("gemini", "yes"), chat_path=path) as server:
-        open_api(ApiModel("gemini", "gemini-2.5-pro", server.url)).respond([Request((), "hello", 8, 0, 2**31 + 5)])
+        ApiClient(ApiModel("gemini", "gemini-2.5-pro", server.url)).respond([Request((), "hello", 8, 0, 2**31 + 5)])
     assert server.requests[0]["generationConfig"] == {"temperature": 0, "maxOutputTokens": 8, "seed": 5}
 
 
@@ -170,8 +171,8 @@ def test_a_fault_is_retried_and_is_never_a_reply(provider):
 
 def test_unreachable_and_silent_servers(provider, monkeypatch):
     url = f"http://127.0.0.1:{unused_port()}"
-    assert f"{url} is unreachable" in open_api(ApiModel(provider, "m", url)).respond([question()])[0].failure
-    monkeypatch.setattr(wire, "REPLY_TIMEOUT_S", 0.02)
+    assert f"{url} is unreachable" in ApiClient(ApiModel(provider, "m", url)).respond([question()])[0].failure
+    monkeypatch.setattr(client, "PATIENCE", replace(client.PATIENCE, reply_timeout_s=0.02))
     released = threading.Event()
     with serving(provider, lambda sent: released.wait(10) and HANG_UP) as server:
         (response,) = server.model.respond([question()])
@@ -259,7 +260,7 @@ def test_the_environment_neither_redirects_a_request_nor_adds_to_it(provider, mo
 
 def test_without_a_url_the_makers_address_and_key_apply(monkeypatch):
     set_ambient_settings(monkeypatch, f"http://127.0.0.1:{unused_port()}")
-    openai, anthropic, gemini = (open_api(ApiModel(provider, "m")).api.client for provider in PROVIDERS)
+    openai, anthropic, gemini = (ApiClient(ApiModel(provider, "m")).provider.client for provider in PROVIDERS)
     assert (openai.base_url.host, openai.api_key) == ("api.openai.com", "private-OPENAI_API_KEY")
     assert (anthropic.base_url.host, anthropic.api_key) == ("api.anthropic.com", "private-ANTHROPIC_API_KEY")
     options = gemini._api_client._http_options
@@ -286,7 +287,7 @@ def test_the_rate_limit_spaces_every_attempt_of_every_thread(provider, clock):
 
 
 def test_retry_after_holds_back_other_threads(provider, clock, monkeypatch):
-    monkeypatch.setattr(retrying, "ATTEMPTS", 1)
+    monkeypatch.setattr(client, "PATIENCE", replace(client.PATIENCE, attempts=1))
     with serving(provider) as server, ThreadPoolExecutor(1) as other_thread:
         for fault, wait_s in [
             (error(429, headers={"Retry-After": "40"}), 40),
@@ -294,7 +295,6 @@ def test_retry_after_holds_back_other_threads(provider, clock, monkeypatch):
             (error(503, headers={"Retry-After": formatdate(1_000_090, usegmt=True)}), 90),
             (error(429, headers={"Retry-After": "soon"}), 0),
         ]:
-            monkeypatch.setattr(retrying, "time", SimpleNamespace(time=lambda: 1_000_000))
             before_s = clock.now_s
             server.answer(fault)
             assert other_thread.submit(server.answer, said(provider, "yes")).result() == Response("yes")
@@ -302,7 +302,7 @@ def test_retry_after_holds_back_other_threads(provider, clock, monkeypatch):
 
 
 def test_a_hold_reaches_a_thread_that_is_already_waiting(clock):
-    pacer, sleep = pacing.Pacer(requests_per_minute=60), clock.sleep
+    pacer, sleep = client.Pacer(requests_per_minute=60), clock.sleep
 
     def told_to_wait_meanwhile(duration_s):
         clock.sleep = sleep
@@ -317,8 +317,7 @@ def test_a_hold_reaches_a_thread_that_is_already_waiting(clock):
 
 def test_the_back_off_doubles(monkeypatch):
     waits_s = []
-    monkeypatch.setattr(retrying, "BACK_OFF_S", 10)
-    monkeypatch.setattr(retrying, "ATTEMPTS", 4)
+    monkeypatch.setattr(client, "PATIENCE", replace(client.PATIENCE, attempts=4, back_off_s=10))
     monkeypatch.setattr(time, "sleep", waits_s.append)
     with serving("openai") as server:
         server.answer(error(500))
@@ -359,6 +358,6 @@ def test_a_missing_extra_is_named(extra, package, monkeypatch):
 def test_a_model_is_described_and_pickled_without_any_sdk():
     model = ApiModel("gemini", "m", "http://127.0.0.1:1", "TEST_KEY", 60)
     assert pickle.loads(pickle.dumps(model)) == model
-    code = "import sys, groundmill.models.vlm.providers;"
+    code = "import sys, groundmill.models.vlm.client;"
     code += "sys.exit(bool({'openai', 'anthropic', 'google.genai'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -5,18 +5,28 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown
-from groundmill.models.vlm import Prompt, Reply, served
-from groundmill.models.vlm.served import ServedVlm, check_server
+from groundmill.models.vlm import TOP_TOKENS, Request, Response, client
+from groundmill.models.vlm.client import ServerPool, check_server
 from tests.support.scripted_server import completion, scripted_server, unused_port
 
 MODEL = "Qwen/Qwen3.5-9B"
 IMAGE = Image.new("RGB", (48, 32), (255, 0, 0))
 KEY = "sk-not-for-messages"
+
+
+@pytest.fixture(autouse=True)
+def no_back_off(monkeypatch):
+    monkeypatch.setattr(client, "POOL_PATIENCE", replace(client.POOL_PATIENCE, back_off_s=0))
+
+
+def about_image(text, max_tokens, json_schema=None):
+    return Request((IMAGE,), text, max_tokens, top_tokens=TOP_TOKENS, json_schema=json_schema)
 
 
 def text_of(request):
@@ -28,7 +38,7 @@ def echo(request):
 
 
 def ask(urls, texts=("hello",), in_flight=1, api_key_env=None):
-    return ServedVlm(MODEL, urls, in_flight, api_key_env).ask([Prompt(IMAGE, text, 8) for text in texts])
+    return ServerPool(MODEL, urls, in_flight, api_key_env).respond([about_image(text, 8) for text in texts])
 
 
 def dead_url():
@@ -39,8 +49,8 @@ def test_what_is_sent_and_read_back():
     schema = {"type": "array", "maxItems": 3}
     answer = completion(" Yes\n", top_logprobs={"Yes": math.log(0.75), "No": math.log(0.25), "?": -9999.0})
     with scripted_server(lambda request: (200, answer)) as server:
-        replies = ServedVlm(MODEL, [server.url], 1, None).ask([Prompt(IMAGE, "a", 5), Prompt(IMAGE, "b", 9, schema)])
-    assert replies[0] == Reply("Yes", True, pytest.approx({"Yes": 0.75, "No": 0.25, "?": 0}))
+        replies = ServerPool(MODEL, [server.url], 1, None).respond([about_image("a", 5), about_image("b", 9, schema)])
+    assert replies[0] == Response("Yes", True, first_tokens=pytest.approx({"Yes": 0.75, "No": 0.25, "?": 0}))
 
     plain, structured = server.requests
     prefix, encoded = plain.pop("messages")[0]["content"][0]["image_url"]["url"].split(",")
@@ -73,9 +83,9 @@ def test_requests_run_together_on_all_servers_and_keep_their_order():
 
 def test_single_prompts_also_take_turns():
     with scripted_server(echo) as first, scripted_server(echo) as second:
-        vlm = ServedVlm(MODEL, [first.url, second.url], 4, None)
+        vlm = ServerPool(MODEL, [first.url, second.url], 4, None)
         for text in "abc":
-            vlm.ask([Prompt(IMAGE, text, 8)])
+            vlm.respond([about_image(text, 8)])
     assert [text_of(request) for request in second.requests] == ["b"]
 
 
@@ -84,6 +94,7 @@ def test_single_prompts_also_take_turns():
     [
         completion(None),
         completion(["yes"]),
+        completion("ye", "abort"),
         {"choices": []},
         {"choices": [{"message": None}]},
         [],
@@ -94,7 +105,7 @@ def test_single_prompts_also_take_turns():
 def test_a_malformed_reply_is_asked_for_again_and_is_never_passed_on(body):
     bodies = [completion("yes"), body]
     with scripted_server(lambda request: (200, bodies.pop() if bodies else body)) as server:
-        assert ask([server.url]) == [Reply("yes", True)]
+        assert ask([server.url]) == [Response("yes", True)]
         with pytest.raises(GroundmillError, match="keeps answering with no text"):
             ask([server.url])
 
@@ -102,33 +113,33 @@ def test_a_malformed_reply_is_asked_for_again_and_is_never_passed_on(body):
 @pytest.mark.parametrize("finish_reason", ["length", None])
 def test_a_cut_reply_is_unfinished(finish_reason):
     with scripted_server(lambda request: (200, completion("yes", finish_reason))) as server:
-        assert ask([server.url]) == [Reply("yes", False)]
+        assert ask([server.url]) == [Response("yes", False)]
 
 
 def test_a_server_that_limits_the_rate_is_waited_for(monkeypatch):
-    monkeypatch.setattr(served, "RATE_LIMIT_PAUSE_S", 0)
+    monkeypatch.setattr(client, "RATE_LIMIT_PAUSE_S", 0)
     faults = [(429, {})] * 20
     with scripted_server(lambda request: faults.pop() if faults else echo(request)) as server:
-        assert ask([server.url]) == [Reply("hello", True)]
+        assert ask([server.url]) == [Response("hello", True)]
 
 
 @pytest.mark.parametrize("top_logprobs", [None, {"yes": None}, {"yes": math.nan}])
 def test_a_reply_stands_without_usable_logprobs(top_logprobs):
     with scripted_server(lambda request: (200, completion("yes", top_logprobs=top_logprobs))) as server:
-        assert ask([server.url]) == [Reply("yes", True, {})]
+        assert ask([server.url]) == [Response("yes", True, first_tokens={})]
 
 
 def test_a_passing_fault_is_retried():
     faults = [(429, {}), (503, b"busy")]
     with scripted_server(lambda request: faults.pop() if faults else echo(request)) as server:
-        assert ask([server.url]) == [Reply("hello", True)]
+        assert ask([server.url]) == [Response("hello", True)]
     assert len(server.requests) == 3
 
 
 @pytest.mark.parametrize("status", [401, 403, 404, 429, 500])
 def test_a_lasting_fault_is_an_outage_that_names_the_url_and_not_the_key(status, monkeypatch):
     monkeypatch.setenv("VERIFIER_KEY", KEY)
-    monkeypatch.setattr(served, "RATE_LIMIT_PATIENCE_S", 0)
+    monkeypatch.setattr(client, "RATE_LIMIT_PATIENCE_S", 0)
     fault = status, {"error": {"message": f"no luck with {KEY}"}}
     with scripted_server(lambda request: fault) as server, pytest.raises(ServerDown) as raised:
         ask([server.url], api_key_env="VERIFIER_KEY")
@@ -151,8 +162,7 @@ def test_a_failing_server_is_passed_over_and_left_to_rest(status):
 
 
 def test_unreachable_and_silent_servers_are_each_named(monkeypatch):
-    monkeypatch.setattr(served, "MAX_RETRIES", 0)
-    monkeypatch.setattr(served, "REPLY_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(client, "POOL_PATIENCE", client.Patience(attempts=1, back_off_s=0, reply_timeout_s=0.1))
     released = threading.Event()
 
     def hang(request):
@@ -161,7 +171,7 @@ def test_unreachable_and_silent_servers_are_each_named(monkeypatch):
 
     with scripted_server(hang) as silent:
         dead = dead_url()
-        with pytest.raises(ServerDown, match=f"{dead} is unreachable; {silent.url} did not answer in time"):
+        with pytest.raises(ServerDown, match=f"{dead} is unreachable.*; {silent.url} did not answer in time"):
             ask([dead, silent.url])
         released.set()
 
@@ -192,7 +202,7 @@ def test_loopback_is_reached_without_the_proxy(monkeypatch):
         for name in ("no_proxy", "NO_PROXY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
-        assert ask([server.url]) == [Reply("hello", True)]
+        assert ask([server.url]) == [Response("hello", True)]
 
 
 def test_the_check_looks_at_every_url():
@@ -229,7 +239,7 @@ def test_the_check_explains_key_problems(monkeypatch):
 
 
 def test_the_client_does_not_import_torch():
-    code = "import sys, groundmill.models.vlm.served; sys.exit('torch' in sys.modules)"
+    code = "import sys, groundmill.models.vlm.client; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
@@ -237,10 +247,10 @@ def test_the_client_does_not_import_torch():
 def test_against_a_real_server(real_server):
     model_name, url = real_server
     prompts = [
-        Prompt(IMAGE, "What colour is this image? Answer in one word.", 12),
-        Prompt(IMAGE, "Describe this image in detail.", 2, {"type": "string"}),
+        about_image("What colour is this image? Answer in one word.", 12),
+        about_image("Describe this image in detail.", 2, {"type": "string"}),
     ]
-    whole, cut = ServedVlm(model_name, [url], 2, None).ask(prompts)
+    whole, cut = ServerPool(model_name, [url], 2, None).respond(prompts)
     assert whole.finished
     assert "red" in whole.text.lower()
     assert not cut.finished

@@ -8,9 +8,9 @@ from groundmill.errors import BadInput, ServerDown
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.lake.files import Storage
-from groundmill.models.vlm.chat import Response
+from groundmill.models.vlm import Response, client
+from groundmill.models.vlm.client import ApiModel
 from groundmill.models.vlm.identity import served_revision
-from groundmill.models.vlm.providers import ApiModel, retrying
 from groundmill.settings.workspace import Workspace
 from tests.support.evaluations import evaluate, looking, served, write_pointing_benchmark
 from tests.support.scripted_server import PATHS, completion, nowhere, said, scripted_server, weights
@@ -19,7 +19,7 @@ from tests.support.workspaces import WorkspaceDriver
 
 @pytest.fixture
 def mill(tmp_path, monkeypatch):
-    monkeypatch.setattr(retrying, "BACK_OFF_S", 0)
+    monkeypatch.setattr(client, "PATIENCE", client.Patience(attempts=5, back_off_s=0, reply_timeout_s=600))
     return WorkspaceDriver(tmp_path / "workspace")
 
 

@@ -10,7 +10,7 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.models.refs import releases_behind
-from groundmill.models.vlm.chat import Response
+from groundmill.models.vlm import Response
 from groundmill.release.exclusion import trained_on
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.workspace import Workspace

@@ -11,7 +11,7 @@ import pytest
 
 from groundmill.errors import BadInput
 from groundmill.models.refs import pin
-from groundmill.models.vlm.served import check_server
+from groundmill.models.vlm.client import check_server
 from tests.support.scripted_server import unused_port
 
 _UNSPLIT = {"do_image_splitting": False, "size": {"longest_edge": 512}}

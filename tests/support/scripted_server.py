@@ -62,7 +62,6 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(payload)))
-            self.send_header("Retry-After-Ms", "1")  # so that the client's retries take no time
             for name, value in (headers or {}).items():
                 self.send_header(name, value)
             self.end_headers()

@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.models.refs import best_device
+from groundmill.models.vlm.providers import read_key
 from groundmill.util.child_process import ChildProcess
 from groundmill.util.progress import log
 from groundmill.util.text_files import parse_json, read_text
@@ -95,11 +96,7 @@ def run_lmms_eval(
 def _environment(url: str | None, api_key_env: str | None) -> tuple[dict[str, str], Callable[[str], str]]:
     # A key meant for OpenAI must not reach another server. lmms-eval's log also prints the hub's token.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")} | _QUIET
-    key = os.environ.get(api_key_env, "").strip() if url and api_key_env else None
-    if key == "":
-        raise BadInput(f"api_key_env names {api_key_env}, but that environment variable is not set.")
-    if key and not (key.isascii() and key.isprintable()):
-        raise BadInput(f"The key in {api_key_env} has characters that an HTTP header cannot hold.")
+    key = read_key(api_key_env) if url and api_key_env else None
     if url:
         environment |= {"OPENAI_API_BASE": url, "OPENAI_API_KEY": key or "none"}
 

@@ -14,7 +14,7 @@ from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.evaluations import StoredReply
 from groundmill.models.refs import best_device
-from groundmill.models.vlm.chat import Request, Response
+from groundmill.models.vlm import Request, Response
 from groundmill.settings.training import Precision
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar

@@ -11,8 +11,8 @@ from groundmill.evaluation.harness.options import ModelOptions
 from groundmill.evaluation.harness.store import repliers
 from groundmill.lake.commits import Lake
 from groundmill.models.refs import ModelRef, pin
-from groundmill.models.vlm.chat import ChatModel
-from groundmill.models.vlm.providers import PROVIDERS, ApiModel, check_api
+from groundmill.models.vlm import Vlm
+from groundmill.models.vlm.client import PROVIDERS, ApiClient, ApiModel, check_api
 from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest, sha256_file
@@ -44,15 +44,13 @@ class Subject:
     precision: Precision | None = None
     concurrency: int = 1
 
-    def open(self) -> ChatModel:
+    def open(self) -> Vlm:
         if self.api:
-            from groundmill.models.vlm.providers import open_api
-
-            return open_api(self.api)
-        from groundmill.models.vlm.local import LocalChat
+            return ApiClient(self.api)
+        from groundmill.models.vlm.local import LocalVlm
 
         assert self.local
-        return LocalChat(self.local, image_splitting=self.image_splitting, precision=self.precision)
+        return LocalVlm(self.local, self.precision, image_splitting=self.image_splitting, disk_cache=True)
 
 
 def full_name(name: str, workspace: Workspace) -> str:

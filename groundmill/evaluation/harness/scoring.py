@@ -13,7 +13,7 @@ from groundmill.evaluation.harness.results import Evaluated, Result, fill_in_sco
 from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
 from groundmill.evaluation.harness.store import record, storable
 from groundmill.lake.evaluations import ScoredReply
-from groundmill.models.vlm.chat import Response
+from groundmill.models.vlm import Response
 from groundmill.util.hashing import digest
 
 _JUDGING = Sampling(temperature=0, max_tokens=32, seed=0)

@@ -13,9 +13,8 @@ from PIL import Image
 from pydantic import BaseModel
 
 from groundmill.errors import BadInput, DamagedLake, GroundmillError, ServerDown
-from groundmill.models.vlm.chat import ChatModel, Request, Response
-from groundmill.models.vlm.providers import ApiModel, open_api
-from groundmill.models.vlm.served import TOP_TOKENS, weights_path
+from groundmill.models.vlm import TOP_TOKENS, Request, Response, Vlm
+from groundmill.models.vlm.client import ApiClient, ApiModel, weights_path
 from groundmill.util.hashing import digest
 
 # Lakes store the answers, so the probes must never change. They are open questions, whose answers any training moves.
@@ -133,7 +132,7 @@ def _moved(one: dict[str, float], two: dict[str, float]) -> float:
 
 
 def _probe(server: ApiModel, strict: bool) -> _Weights:
-    model = open_api(server)
+    model = ApiClient(server)
     if not (server.provider == "openai" and server.url):  # a vendor's answers vary, and it names its snapshots
         return _Weights(claimed=[_ask(model, Request((), TEXT_PROBES[0], _MAX_TOKENS, 1, 0)).model], rounds=[])
     accepted, reply = _accepted_request(model)
@@ -143,11 +142,11 @@ def _probe(server: ApiModel, strict: bool) -> _Weights:
     if strict:  # once more, in one batch, to see the server's noise
         with ThreadPoolExecutor(len(probes)) as pool:
             rounds.append(list(pool.map(lambda each: _ask(model, each), probes)))
-    path = weights_path(server.name, server.url, server.api_key_env) if strict else None
+    path = weights_path(server) if strict else None
     return _Weights(claimed=[reply.model, path], rounds=[list(map(_answer, each)) for each in rounds])
 
 
-def _accepted_request(model: ChatModel) -> tuple[Request, Response]:
+def _accepted_request(model: Vlm) -> tuple[Request, Response]:
     """Some servers refuse to give probabilities, and some models take only temperature 1."""
     plain = Request((), TEXT_PROBES[0], _MAX_TOKENS, temperature=0, seed=0)
     for request in (replace(plain, top_tokens=TOP_TOKENS), plain):
@@ -161,10 +160,10 @@ def _accepted_request(model: ChatModel) -> tuple[Request, Response]:
     return (request := replace(plain, temperature=1)), _ask(model, request)
 
 
-def _ask(model: ChatModel, request: Request) -> Response:
+def _ask(model: Vlm, request: Request) -> Response:
     """A refusal is an answer too: a judge may take no images."""
     (response,) = model.respond([request])
-    if response.is_transient:
+    if response.outage:
         raise ServerDown(f"The server cannot be asked which weights it runs: {response.failure}.")
     return response
 

@@ -1,4 +1,4 @@
-"""A hub model or a checkpoint that answers an evaluation's requests in this process."""
+"""A hub model or a checkpoint that answers in this process."""
 
 import io
 from collections import defaultdict
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import torch
 from PIL import Image
-from transformers import LogitsProcessor
+from transformers import AutoModelForImageTextToText, LogitsProcessor
 
 from groundmill.errors import one_line
-from groundmill.models.refs import ModelRef
-from groundmill.models.vlm.chat import Request, Response
+from groundmill.models.precision import compute_dtype
+from groundmill.models.refs import ModelRef, best_device
+from groundmill.models.vlm import Request, Response
 from groundmill.models.vlm.features import VisionFeatures
-from groundmill.models.vlm.in_process import load_network
 from groundmill.models.vlm.prompting import encode_prompts, load_processor, stop_ids_of, text_before_stop
 from groundmill.settings.training import Precision
 
@@ -31,21 +31,26 @@ class _SeededSampling(LogitsProcessor):
         return scores / self.temperature - torch.stack(waits).log()
 
 
-class LocalChat:
-    def __init__(self, model: ModelRef, *, image_splitting: bool = False, precision: Precision | None = None) -> None:
-        self._network = load_network(model, precision)
+class LocalVlm:
+    """Each call is one batch."""
+
+    def __init__(
+        self, model: ModelRef, precision: Precision | None, *, image_splitting: bool = False, disk_cache: bool = False
+    ) -> None:
+        dtype = compute_dtype(device := best_device(), precision)
+        self._network = AutoModelForImageTextToText.from_pretrained(model.folder(), dtype=dtype).to(device).eval()
         self._processor = load_processor(model.folder(), image_splitting=image_splitting)
-        self._features = VisionFeatures(self._network, on_disk=True)
+        self._features = VisionFeatures(self._network, on_disk=disk_cache)
         self._stop_ids = stop_ids_of(self._network, self._processor)
 
     def respond(self, requests: Sequence[Request]) -> list[Response]:
-        alike = defaultdict(list)
-        for request in requests:
-            alike[bool(request.images), request.temperature, request.max_tokens].append(request)
-        responses: dict[Request, Response] = {}
+        alike: dict[object, dict[int, Request]] = defaultdict(dict)
+        for number, request in enumerate(requests):
+            alike[bool(request.images), request.temperature, request.max_tokens, request.top_tokens][number] = request
+        responses: dict[int, Response] = {}
         for batch in alike.values():
-            responses |= dict(zip(batch, self._respond_or_split(batch), strict=True))
-        return [responses[request] for request in requests]
+            responses |= zip(batch, self._respond_or_split(list(batch.values())), strict=True)
+        return [responses[number] for number in range(len(requests))]
 
     def _respond_or_split(self, batch: Sequence[Request]) -> list[Response]:
         """One bad image, or a batch too large for memory, must not cost the other requests."""
@@ -59,20 +64,35 @@ class LocalChat:
 
     @torch.inference_mode()
     def _generate(self, batch: Sequence[Request]) -> list[Response]:
-        device, temperature = self._network.device, batch[0].temperature
-        images = [[Image.open(io.BytesIO(image)).convert("RGB") for image in each.images] for each in batch]
+        device, first = self._network.device, batch[0]
+        images = [list(map(_decoded, each.images)) for each in batch]
         inputs = encode_prompts(self._processor, [each.text for each in batch], images)
         inputs = inputs.to(device, dtype=self._network.dtype)
         self._features.replace_pixels(inputs)
-        generators = [torch.Generator(device).manual_seed(each.seed) for each in batch]
-        sequences = self._network.generate(
+        generators = [torch.Generator(device).manual_seed(each.seed or 0) for each in batch]
+        output = self._network.generate(
             **inputs,
             do_sample=False,
-            logits_processor=[_SeededSampling(temperature, generators)] if temperature else None,
-            max_new_tokens=batch[0].max_tokens,
+            logits_processor=[_SeededSampling(first.temperature, generators)] if first.temperature else None,
+            max_new_tokens=first.max_tokens,
             eos_token_id=self._stop_ids,
+            output_logits=bool(first.top_tokens),
+            return_dict_in_generate=True,
         )
-        return [self._response(token_ids) for token_ids in sequences[:, inputs["input_ids"].shape[1] :].tolist()]
+        responses = []
+        for row, token_ids in enumerate(output.sequences[:, inputs["input_ids"].shape[1] :].tolist()):
+            text, finished = text_before_stop(self._processor, token_ids, self._stop_ids)
+            first_tokens = self._likeliest(output.logits[0][row], first.top_tokens) if first.top_tokens else {}
+            responses.append(Response(text, finished, first_tokens=first_tokens))
+        return responses
 
-    def _response(self, token_ids: list[int]) -> Response:
-        return Response(*text_before_stop(self._processor, token_ids, self._stop_ids))
+    def _likeliest(self, logits: torch.Tensor, count: int) -> dict[str, float]:
+        top = logits.float().softmax(-1).topk(min(count, len(logits)))
+        tokens: dict[str, float] = {}
+        for token_id, probability in zip(top.indices.tolist(), top.values.tolist(), strict=True):
+            tokens.setdefault(self._processor.tokenizer.decode([token_id]), probability)
+        return tokens
+
+
+def _decoded(image: bytes | Image.Image) -> Image.Image:
+    return Image.open(io.BytesIO(image)).convert("RGB") if isinstance(image, bytes) else image

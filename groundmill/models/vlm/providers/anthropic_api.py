@@ -4,20 +4,26 @@ import re
 from typing import Any
 
 import anthropic
+import httpx2
 
-from groundmill.models.vlm.chat import Request, Response
-from groundmill.models.vlm.providers import wire
-from groundmill.models.vlm.providers.endpoint import Endpoint
+from groundmill.models.vlm import Request, Response
+from groundmill.models.vlm.providers import (
+    Blocked,
+    Endpoint,
+    HttpError,
+    images_in_base64,
+    response_of,
+)
 
-OWN_URL = "https://api.anthropic.com"
 _ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[5-9])")
 _FINISHED = {"end_turn": True, "stop_sequence": True, "max_tokens": False, "model_context_window_exceeded": False}
 
 
-class Api:
-    def __init__(self, name: str, endpoint: Endpoint) -> None:
+class AnthropicProvider:
+    own_url = "https://api.anthropic.com"
+
+    def __init__(self, name: str, endpoint: Endpoint, http: httpx2.Client) -> None:
         self._name = name
-        http = wire.http_client(endpoint)
         self.client = anthropic.Anthropic(
             base_url=endpoint.url.rstrip("/").removesuffix("/v1"),  # the SDK adds it
             api_key=endpoint.key_for_sdk,
@@ -29,7 +35,7 @@ class Api:
         self.client._custom_headers = {}  # ANTHROPIC_CUSTOM_HEADERS, which no argument or copy leaves out
 
     def send(self, request: Request) -> bytes:
-        sources = [{"media_type": wire.media_type(image), "data": wire.in_base64(image)} for image in request.images]
+        sources = [{"media_type": kind, "data": data} for kind, data in images_in_base64(request)]
         images: list[Any] = [{"type": "image", "source": {"type": "base64", **source}} for source in sources]
         try:
             return self.client.messages.with_raw_response.create(
@@ -41,7 +47,7 @@ class Api:
                 extra_body={} if request.temperature == 1 else {"temperature": request.temperature},
             ).http_response.content
         except anthropic.APIStatusError as error:
-            raise wire.HttpError(error.response) from None
+            raise HttpError(error.response) from None
         except anthropic.APITimeoutError:
             raise TimeoutError from None
         except anthropic.APIConnectionError:
@@ -49,6 +55,6 @@ class Api:
 
     def read(self, body: Any) -> Response:
         if body["stop_reason"] == "refusal":
-            raise wire.Blocked("refusal")
+            raise Blocked("refusal")
         text = "".join(block["text"] for block in body["content"] if block["type"] == "text")
-        return wire.reply(text, _FINISHED[body["stop_reason"]])
+        return response_of(text, _FINISHED[body["stop_reason"]])
