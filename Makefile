@@ -1,15 +1,25 @@
 PYTHON ?= python3.11
 BIN := .venv/bin
+PROGRAMS := .venv/programs
+# Two files at a time. No thread may spin on the other's core, and each process finds the code compiled already.
+PYTEST := PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest \
+	--numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test test-all lint install constraints
 
 demo: install
 	$(BIN)/groundmill demo
 
-# Two files at a time, since most of the time goes into starting processes. No thread may spin on the other's core,
-# and each process finds the code compiled already.
 test: install
-	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 OMP_WAIT_POLICY=PASSIVE $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: install $(PROGRAMS)
+	PATH="$$PATH:$(CURDIR)/$(PROGRAMS)/bin" $(PYTEST)
+
+# A real S3 server, and Compose to read its own file. Those on PATH come first.
+$(PROGRAMS): | install
+	micromamba create -qy -p "$(CURDIR)/$@" -c conda-forge seaweedfs docker-compose \
+		|| { rm -rf $@; echo "Tests that need weed or docker-compose will be skipped unless those are on PATH."; }
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,6 @@ from huggingface_hub import constants
 
 import groundmill.tasks  # noqa: F401  (telemetry off, before anything imports Ray or Prefect)
 from tests.support.processes import REPOSITORY, prefect_server
-from tests.support.real_server import real_server  # noqa: F401  (a fixture)
 
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 

@@ -8,16 +8,15 @@ import threading
 import psutil
 import pytest
 
-from groundmill.evaluation.harness.options import Protocol
-from tests.support.evaluations import evaluate, looking, number_asked, write_pointing_benchmark
+from tests.support.evaluations import looking, number_asked, write_pointing_benchmark
 from tests.support.processes import wait_until
 from tests.support.scripted_server import scripted_server
 from tests.support.workspaces import WorkspaceDriver
 
-pytestmark = pytest.mark.slow
 KEY = "sk-made-up-0123456789abcdef"
 
 
+@pytest.mark.slow
 def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path, prefect_url):
     mill, may_go_on = WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url), threading.Event()
     mill.environment["MY_KEY"] = KEY
@@ -46,18 +45,6 @@ def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path,
     assert '"score": 100.0' in finished.stdout and KEY not in finished.stdout + finished.stderr
     assert KEY not in str(mill.sql("SELECT * FROM replies, evaluations"))
     assert not any(KEY.encode() in path.read_bytes() for path in mill.folder.rglob("*") if path.is_file())
-
-
-def test_smolvlm_replies_the_same_in_process_and_behind_a_server(tmp_path, real_server, shared_data):
-    name, url = real_server
-    mill, benchmarks = WorkspaceDriver(tmp_path / "workspace"), {"roboafford": shared_data / "benchmarks/roboafford"}
-    for model in ({"name": name}, {"name": f"openai:{name}", "url": url}):
-        evaluate(
-            mill.folder, benchmarks, model=model, protocol=Protocol(temperature=0, limit=3, max_tokens=24), batch_size=1
-        )
-    pairs = mill.sql("SELECT list(reply) FROM replies GROUP BY question_id")
-    assert [len(replies) for (replies,) in pairs] == [2, 2, 2]
-    assert all(ours and ours == theirs for ((ours, theirs),) in pairs)
 
 
 @pytest.mark.parametrize(

@@ -269,7 +269,6 @@ def test_replies_from_the_real_masks_score_99_and_the_baselines_do_not(mill, sha
     assert centre.score == pytest.approx(7.1, abs=0.05)
 
 
-@pytest.mark.slow
 def test_the_report_draws_the_reply_over_the_truth_and_keeps_it_text(mill, page):
     data = write_pointing_benchmark(mill.folder / "data", 2)
     hostile = "<script>document.title = 'run'</script> {{ 7 * 7 }} [(0.8, 0.7)]"

@@ -26,7 +26,7 @@ from groundmill.evaluation.benchmarks.robot.questions import MAX_QUESTIONS_PER_G
 from groundmill.evaluation.own_questions import AnswerKey, Target
 from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import append_reviews
-from groundmill.records.review import Review, Score
+from groundmill.records.review import Mark, Review
 from groundmill.util.hashing import digest
 from tests.support.labelled_sets import write_json
 from tests.support.lerobot_writer import SIZE, write_lerobot
@@ -185,7 +185,7 @@ def test_recordings_stay_out_and_reviews_make_a_reviewed_truth(tmp_path):
 
     ((frame_id, *box),) = mill.sql("SELECT frame_id, x1, y1, x2, y2 FROM objects WHERE label = 'banana' LIMIT 1")
     who, box = ("arm", "0", frame_id, *SIZE, "random", "p", "ann", 0.0), tuple(box)
-    accepted = Review(*who, "a", "banana", box, "accepted", (Score("banana", box),))
+    accepted = Review(*who, "a", "banana", box, "accepted", (Mark("banana", box),))
     append_reviews(Lake(mill.folder / "lake"), [accepted, Review(*who, "b", "banana", None, "complete")])
     with pytest.raises(BadInput, match="Episode 0 of dataset arm is not finished"):
         held(mill, "checked", "arm", episodes="0")

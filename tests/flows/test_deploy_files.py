@@ -43,6 +43,7 @@ def services_of(result):
     return json.loads(result.stdout)["services"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("chosen", "address"), [({}, "127.0.0.1"), ({"PREFECT_BIND_ADDRESS": "10.1.2.3"}, "10.1.2.3")])
 def test_compose_publishes_only_prefect_and_on_loopback_unless_told(compose_config, chosen, address):
     services = services_of(compose_config(REQUIRED | chosen))
@@ -51,6 +52,7 @@ def test_compose_publishes_only_prefect_and_on_loopback_unless_told(compose_conf
     assert not any("network_mode" in each for each in services.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", REQUIRED)
 def test_compose_refuses_to_start_without_a_required_variable(compose_config, missing):
     result = compose_config({name: value for name, value in REQUIRED.items() if name != missing})
@@ -58,6 +60,7 @@ def test_compose_refuses_to_start_without_a_required_variable(compose_config, mi
     assert f"required variable {missing}" in result.stderr
 
 
+@pytest.mark.slow
 def test_compose_gives_each_secret_to_both_ends(compose_config):
     services = services_of(compose_config(REQUIRED))
     holders = {

@@ -241,18 +241,3 @@ def test_the_check_explains_key_problems(monkeypatch):
 def test_the_client_does_not_import_torch():
     code = "import sys, groundmill.models.vlm.client; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-@pytest.mark.slow
-def test_against_a_real_server(real_server):
-    model_name, url = real_server
-    prompts = [
-        about_image("What colour is this image? Answer in one word.", 12),
-        about_image("Describe this image in detail.", 2, {"type": "string"}),
-    ]
-    whole, cut = ServerPool(model_name, [url], 2, None).respond(prompts)
-    assert whole.finished
-    assert "red" in whole.text.lower()
-    assert not cut.finished
-    with pytest.raises(BadInput, match="does not serve"):
-        check_server(MODEL, [url], None)

@@ -2,14 +2,11 @@ import base64
 import io
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from tests.support.lerobot_writer import LAYOUTS, SIZE, write_lerobot
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
-
-pytestmark = pytest.mark.slow
 
 MARKUP = """<script>document.title = "ran"</script> <image> '"; {{ 7 * 7 }}"""
 

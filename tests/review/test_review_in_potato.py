@@ -22,12 +22,9 @@ from tests.support.releases import build
 from tests.support.scripted_server import unused_port
 from tests.support.workspaces import WorkspaceDriver
 
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(
-        not importlib.util.find_spec("potato"), reason="Potato is not installed: see the extra `review`"
-    ),
-]
+pytestmark = pytest.mark.skipif(
+    not importlib.util.find_spec("potato"), reason="Potato is not installed: see the extra `review`"
+)
 
 MARKUP = """</script><b class=markup>"bold"</b> {{ 7 * 7 }} & it's"""
 
@@ -180,6 +177,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     assert {answer for name, family, answer in asked if (name, family) == ("banana", "count")} <= {"2"}
 
 
+@pytest.mark.slow
 def test_only_a_reviewer_with_their_password_gets_in(tmp_path):
     mill, project = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1)), tmp_path / "project"
     (item,) = write_project(mill.annotate_in_process().lake, project, 1, "random", None, 0)

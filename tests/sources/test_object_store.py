@@ -70,7 +70,7 @@ def gs(folder, monkeypatch, tmp_path):
         yield server
 
 
-@pytest.fixture(params=["s3", "gs"])
+@pytest.fixture(params=[pytest.param("s3", marks=pytest.mark.slow), "gs"])
 def bucket(request):
     request.getfixturevalue(request.param)
     return f"{request.param}://{BUCKET}"
@@ -135,6 +135,7 @@ def test_a_wrong_bucket_or_path_is_bad_input(bucket, mistake):
         open_files(bucket + mistake)
 
 
+@pytest.mark.slow
 def test_refused_credentials_say_what_to_set(s3, gs, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     gs.answer_with(401)

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import groundmill.tasks  # noqa: F401  (telemetry off, before anything imports Ray or Prefect)
-from tests.support.real_server import real_server  # noqa: F401  (a fixture)
 from tests.support.scripted_server import unused_port
 
 REPOSITORY = Path(__file__).parents[2]
