@@ -1,6 +1,10 @@
 """The close-up of one object that a VLM is shown."""
 
-from collections.abc import Sequence
+import functools
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,10 +12,12 @@ from PIL import Image, ImageDraw, ImageStat
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from groundmill.annotators.interfaces import Region
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
-from groundmill.records.geometry import Box, centre, clip, share_inside
-from groundmill.records.labels import Detection, Segment
+from groundmill.models.vlm import Request, Response
+from groundmill.records.geometry import Box, centre, clip, iou, share_inside
+from groundmill.records.labels import Detection, EpisodeLabels, Frame, Segment
 
 # A little context helps a small VLM. Fading the background out made it worse.
 CONTEXT = 1.25
@@ -95,3 +101,68 @@ def _smooth_from(pixels: NDArray[np.float64], known: Mask, reach_px: float) -> N
         for values in (pixels[::step, ::step] * weights, weights)
     )
     return (total / weight).repeat(step, axis=0).repeat(step, axis=1)[: known.shape[0], : known.shape[1]]
+
+
+SAME_PLACE_IOU = 0.9
+THUMBNAIL_SIDE_PX = 24
+# In levels of 255. A finger that enters the crop changes a few cells a lot, and a change of light all of them a little.
+MAX_MEAN_CHANGE = 4
+CHANGED_LEVELS, MAX_CHANGED_SHARE = 32, 0.01
+
+
+class FirstSightings:
+    """For one episode."""
+
+    def __init__(self) -> None:
+        self._seen: dict[str, list[tuple[Region, NDArray[np.int16]]]] = defaultdict(list)
+
+    def of(self, region: Region, camera: str) -> Region:
+        """The region with the very crop of its first sighting, if it is still there and looks the same."""
+        thumbnail = np.asarray(region.crop.resize((THUMBNAIL_SIDE_PX,) * 2, Image.Resampling.BOX), np.int16)
+        for first, looked in self._seen[camera]:
+            if iou(first.box, region.box) >= SAME_PLACE_IOU:
+                change = np.abs(thumbnail - looked).max(axis=2)
+                if change.mean() <= MAX_MEAN_CHANGE and (change > CHANGED_LEVELS).mean() <= MAX_CHANGED_SHARE:
+                    return replace(region, crop=first.crop)
+        self._seen[camera].append((region, thumbnail))
+        return region
+
+
+class AskingOnce:
+    """Puts each question about a crop to the VLM once, for as long as that crop exists: within its episode."""
+
+    def __init__(self, ask: Callable[[Sequence[Request]], list[Response]]) -> None:
+        self._ask = ask
+        self._replies: dict[int, dict[str, Response]] = {}  # by the crop's identity
+
+    def __call__(self, requests: Sequence[Request]) -> list[Response]:
+        keys = [(id(each.images[0]), each.text) for each in requests]
+        for (crop, _), each in zip(keys, requests, strict=True):
+            if crop not in self._replies:
+                self._replies[crop] = {}
+                weakref.finalize(each.images[0], self._replies.pop, crop)
+        new = {key: each for key, each in zip(keys, requests, strict=True) if each.text not in self._replies[key[0]]}
+        for (crop, text), reply in zip(new, self._ask(list(new.values())), strict=True):
+            self._replies[crop][text] = reply
+        return [self._replies[crop][text] for crop, text in keys]
+
+
+class CropCache:
+    """Makes each once, and gives an object that lies still the very crop of its first sighting."""
+
+    def __init__(self, labels: EpisodeLabels) -> None:
+        self._first_sightings = FirstSightings()
+        self._images: dict[str, Image.Image] = {}
+        self._segmented = functools.cache(labels.segmented)
+        self._regions: dict[str, Region] = {}
+
+    def image(self, frame: Frame) -> Image.Image:
+        if frame.frame_id not in self._images:
+            self._images = {frame.frame_id: frame.decode_image()}
+        return self._images[frame.frame_id]
+
+    def of(self, frame: Frame, segment: Segment) -> Region:
+        if segment.object_id not in self._regions:
+            crop = crop_of(self.image(frame), segment, self._segmented(frame))
+            self._regions[segment.object_id] = self._first_sightings.of(Region(segment.box, crop), frame.camera)
+        return self._regions[segment.object_id]

@@ -1,8 +1,17 @@
-"""The objects that an English instruction mentions."""
+"""The `vocabulary` stage: which names to look for, from the instruction, the user's list and a backend."""
 
+import random
 import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Self
 
 from groundmill import names
+from groundmill.annotators.interfaces import Lister
+from groundmill.annotators.model_stage import ModelStage
+from groundmill.annotators.stage import KeyFunction, StageContext
+from groundmill.records.labels import EpisodeLabels, Term
+from groundmill.settings.schema import Profile
+from groundmill.util.hashing import digest
 
 _DETERMINERS = set(
     """a an the this that these those all both each every some any another its your two three four""".split()
@@ -22,6 +31,42 @@ _LOOKS = set(
     yellow""".split()
 )
 _ORDER = set("""closest farthest first last leftmost lower nearest other rightmost same second third upper""".split())
+
+
+class Vocabulary(ModelStage):
+    name = "vocabulary"
+    reads = ("frames",)
+    writes = ("vocabulary",)
+    default_backends: ClassVar[dict[Profile, str]] = {"cpu": "instruction", "gpu": "vlm"}
+    listed: Mapping[str, Sequence[str]]  # each dataset's `vocabulary` setting
+
+    @classmethod
+    def create(cls, context: StageContext) -> Self:
+        stage = super().create(context)
+        stage.listed = {name: source.reader.settings.vocabulary or () for name, source in context.sources.items()}
+        return stage
+
+    def key_function(self, dataset: str) -> KeyFunction:
+        plain, listed = super().key_function(dataset), sorted(set(self.listed[dataset]))
+        return (lambda before: digest(plain(before), listed)) if listed else plain
+
+    def annotate(self, labels: EpisodeLabels) -> None:
+        list_vocabulary(labels, self.backend, self.listed[labels.dataset])
+
+
+def list_vocabulary(labels: EpisodeLabels, lister: Lister, listed_names: Sequence[str] = ()) -> None:
+    """A name stands once for each of its appearances."""
+    nouns = [noun for frame in labels.frames for noun in instruction_nouns(frame.instruction)]
+    probes = random.Random(labels.episode).sample(names.CAN_BE_ABSENT, lister.probes)
+    terms: dict[tuple[str, str, str, bool], Term] = {}
+    for camera, frames in labels.frames_by_camera().items():
+        instructed = [Term(camera, name, appearance, "instruction") for name, appearance in nouns]
+        wanted = [Term(camera, names.canonical(name), "", "list") for name in listed_names]
+        tried = [Term(camera, name, "", "probe") for name in probes]
+        for term in (*instructed, *lister.list_objects(frames), *wanted, *tried):
+            if term.name:
+                terms.setdefault((camera, term.name, term.appearance, term.source == "list"), term)
+    labels.vocabulary = list(terms.values())
 
 
 def instruction_nouns(instruction: str) -> list[tuple[str, str]]:

@@ -14,15 +14,14 @@ from unittest import mock
 
 from timing import run_groundmill
 
+from groundmill.annotators.keyframes.stage import extract_frames
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import StageResult
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.recordings.source import RecordingSource
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.planning.waves import waves_of
-from groundmill.tasks.worker import ReadingWorker, Work
+from groundmill.tasks.planning.waves import Budget, waves_of
 
 EPISODES_PER_COMMIT = 250
 
@@ -56,13 +55,9 @@ def main(folder: Path, real: Path, episodes: int, sample: int) -> None:
     write_links(real, folder / "many", episodes)
     job, started_s = job_of(folder, max_episodes=sample), time.monotonic()
     job.scan()
-    scan_s, worker = (
-        (time.monotonic() - started_s) * episodes / sample,
-        ReadingWorker(job.sources, job.settings.keyframes),
-    )
+    scan_s = (time.monotonic() - started_s) * episodes / sample
     for planned in job.plan:
-        (result,) = worker.run(Work(EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys)).results
-        assert result.status == "done", result.reason
+        extract_frames(job.sources["many"], EpisodeLabels(planned.dataset, planned.episode), job.settings.keyframes)
     reading_s = (time.monotonic() - started_s) * episodes / sample
     recording, fingerprint, job = job.sources["many"].read("0"), job.plan[0].fingerprint, job_of(folder)
     with mock.patch.multiple(RecordingSource, read=lambda *_: recording, fingerprint=lambda *_: fingerprint):

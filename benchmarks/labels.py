@@ -14,8 +14,10 @@ from pathlib import Path
 
 from groundmill.annotators.backends.owlvit import OwlVitDetector
 from groundmill.annotators.keyframes.stage import extract_frames
-from groundmill.annotators.motion.stage import witness
-from groundmill.annotators.stage_specs import load_stage, stage_spec
+from groundmill.annotators.motion.stage import find_motion
+from groundmill.annotators.pipeline import MODEL_STAGES
+from groundmill.annotators.stage import StageContext
+from groundmill.annotators.vocabulary import Vocabulary
 from groundmill.errors import Unreadable
 from groundmill.quality.calibration import fit, fold_settings
 from groundmill.quality.labelled_set import LabelledFrames, LabelledSet, episode_cases
@@ -24,7 +26,6 @@ from groundmill.quality.truth import Case
 from groundmill.records.labels import EpisodeLabels
 from groundmill.release.error_rates import accuracy_of
 from groundmill.settings.calibration import Calibration
-from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings, DecideSettings, KeyframeSettings, Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import write_yaml
@@ -44,8 +45,9 @@ MAX_STILLS = 129  # of a set
 
 
 @functools.cache
-def stage_function(stage: str):
-    return load_stage(stage_spec(Workspace(Path.cwd(), Settings()), stage, download=True))
+def loaded(stage_class):
+    (stage := stage_class.create(StageContext(Workspace(Path.cwd(), Settings()), {}))).load()
+    return stage
 
 
 def annotated(dataset: DatasetSettings, folder: Path, cameras_of=lambda episode: None) -> Iterator[EpisodeLabels]:
@@ -53,7 +55,7 @@ def annotated(dataset: DatasetSettings, folder: Path, cameras_of=lambda episode:
     for episode in source.episodes():
         path = folder / f"{dataset.name}_{episode.replace('/', '-')}.pkl"
         if not path.exists():
-            labels = EpisodeLabels(dataset.name, episode, listed_names=dataset.vocabulary or ())
+            labels = EpisodeLabels(dataset.name, episode, pending_keys={"detect": f"k{episode}"})
             try:
                 extract_frames(source, labels, KeyframeSettings())
             except Unreadable:
@@ -62,9 +64,10 @@ def annotated(dataset: DatasetSettings, folder: Path, cameras_of=lambda episode:
                 labels.frames = [frame for frame in labels.frames if frame.camera in cameras]
             if not labels.frames:
                 continue
-            for stage in ANNOTATOR_STAGES:
-                stage_function(stage)(labels, f"k{episode}")
-            witness(source, labels)
+            loaded(Vocabulary).listed = {dataset.name: dataset.vocabulary or ()}
+            for stage_class in MODEL_STAGES:
+                loaded(stage_class).annotate(labels)
+            find_motion(source, labels)
             folder.mkdir(parents=True, exist_ok=True)
             path.write_bytes(pickle.dumps(labels))
         yield pickle.loads(path.read_bytes())

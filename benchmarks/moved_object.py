@@ -11,12 +11,12 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from groundmill.annotators.decide.stage import decide
-from groundmill.annotators.motion.stage import witness
+from groundmill.annotators.decide.stage import Decide, decide
+from groundmill.annotators.motion.stage import Motion, find_motion
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
 from groundmill.records.geometry import Box, iou
-from groundmill.records.labels import STAGE_TABLES, STAGES, EpisodeLabels
+from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source
 from groundmill.sources.recordings.source import RecordingSource
@@ -50,7 +50,7 @@ def main() -> None:
     arguments = parser.parse_args()
     workspace, targets = Workspace.open(arguments.workspace), targets_in(arguments.truth)
     lake, sources = Lake.of(workspace), {each.name: open_source(each) for each in workspace.datasets}
-    tables = [table for stage in STAGES[: STAGES.index("witness")] for table in STAGE_TABLES[stage]]
+    tables = [table for table in Decide.reads if table not in Motion.writes]
     plan, tally = [each for each in lake.plan() if each.dataset in sources], Counter[str]()
     for labels in StageCache(lake, plan).read(plan, tables, images=True):
         source = sources[labels.dataset]
@@ -60,7 +60,7 @@ def main() -> None:
         if not (target := targets.get((Path(source.location).name, first.source_path, first.frame_index))):
             continue
         started_s = time.process_time()
-        witness(source, labels)
+        find_motion(source, labels)
         spent_s = time.process_time() - started_s
         decide(labels, workspace.settings.decide_for(labels.dataset))
         outcome, detail = judge(labels, first.frame_id, target)

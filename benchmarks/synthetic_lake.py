@@ -34,8 +34,7 @@ from groundmill.records.labels import (
     Track,
 )
 from groundmill.simulator.clutter import cluttered_table
-from groundmill.tasks.budget import Budget
-from groundmill.tasks.planning.waves import waves_of
+from groundmill.tasks.planning.waves import Budget, waves_of
 from groundmill.util.hashing import digest, frame_id_of
 
 WIDTH, HEIGHT = 640, 480

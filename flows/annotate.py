@@ -15,12 +15,11 @@ from groundmill.settings.private import private_folder
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import annotate_episodes, retry_after_repair, scan_task
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.planning.backfill import hold_back_growing, list_new_datasets, worth_trying
 from groundmill.tasks.planning.out_of_reach import summary_of
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.planning.waves import across_datasets
+from groundmill.tasks.planning.waves import Budget, across_datasets
 from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
 from groundmill.util.progress import log

@@ -15,11 +15,11 @@ from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.annotate import annotate_episodes, publish_release, redecide, retry_after_repair, scan_task
+from groundmill.tasks.annotate import annotate_episodes, redecide, retry_after_repair, scan_task
 from groundmill.tasks.failed_share import check_failed_share
 from groundmill.tasks.planning.out_of_reach import summary_of
 from groundmill.tasks.planning.plan import AnnotationJob, stored_plan
-from groundmill.tasks.release import training_deployment, trigger_training
+from groundmill.tasks.release import publish_release, training_deployment, trigger_training
 from groundmill.tasks.run_records import recorded_run
 from groundmill.util.progress import log
 

@@ -8,14 +8,13 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.artifacts import leave_scores
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.evaluate import RayAsker
+from groundmill.tasks.executors.ray_executor import executor_for
 
 
 @task(name="ask and score", **UNCACHED)
-def _ask_and_score(run: EvaluationRun, cluster: Cluster) -> Outcome:
-    with cluster:
-        asker = RayAsker(cluster)
-        return run.run(asker, asker.default_precision)
+def _ask_and_score(run: EvaluationRun, workspace: Workspace) -> Outcome:
+    with Cluster.of(workspace) as cluster:
+        return run.run(executor_for(workspace.settings, cluster))
 
 
 @flow(name="evaluate", persist_result=False)
@@ -27,6 +26,6 @@ def evaluate(request: EvaluationRequest, workspace: str | None = None) -> Outcom
         workspace: The folder that holds groundmill.yaml.
     """
     opened = Workspace.open_or_default(workspace)
-    outcome = _ask_and_score(EvaluationRun(request, opened), Cluster.of(opened))
+    outcome = _ask_and_score(EvaluationRun(request, opened), opened)
     leave_scores("evaluation-summary", outcome.results, outcome.report)
     return outcome

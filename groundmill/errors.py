@@ -30,6 +30,10 @@ class Refused(GroundmillError):
     """A model server is well, and will not take one request."""
 
 
+class WorkerBroken(GroundmillError):
+    """Every later item in this process would fail too. Ray starts a new actor, as after a crash."""
+
+
 class OutOfTime(GroundmillError):
     """A run's time budget ended while it waited for its turn."""
 

@@ -15,7 +15,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import Self
-from unittest import mock
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -24,9 +23,9 @@ import groundmill
 from groundmill.errors import BadInput, OutOfTime, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.sizing import Node
+from groundmill.tasks.planning.waves import Budget
 from groundmill.util.progress import log
 
 STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
@@ -61,6 +60,18 @@ def wait_for_lock(lock_path: Path, who_has_it: str, budget: Budget | None = None
         lock.release()
 
 
+@contextmanager
+def _with_variables(variables: dict[str, str]) -> Iterator[None]:
+    before = dict(os.environ)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
 def _this_job() -> str:
     context = sys.modules.get("prefect.context")  # not imported for this, since `audit` runs without Prefect
     run = context and context.FlowRunContext.get()
@@ -74,14 +85,13 @@ class Cluster:
     def __init__(
         self,
         modules: Sequence[str] = (),
-        max_gpus: int | None = None,
         budget: Budget | None = None,
         *,
         runs_models: bool = True,
         purpose: str = "",
     ) -> None:
         self._purpose = purpose
-        self._modules, self.max_gpus, self._budget, self._runs_models = modules, max_gpus, budget, runs_models
+        self._modules, self._budget, self._runs_models = modules, budget, runs_models
         self._cleanup = ExitStack()
         self._started = False
         self._has_model: set[tuple[ModelRef, str]] = set()  # with a node's id
@@ -90,7 +100,6 @@ class Cluster:
     def of(
         cls,
         workspace: Workspace,
-        max_gpus: int | None = None,
         budget: Budget | None = None,
         *,
         runs_models: bool = True,
@@ -99,7 +108,7 @@ class Cluster:
         names = ", ".join(dict.fromkeys(models))
         purpose = f"in the workspace {workspace.folder}" + (f", with {names}" if names else "")
         modules = [workspace.resolve(each) for each in workspace.settings.cluster.modules]
-        return cls(modules, max_gpus, budget, runs_models=runs_models, purpose=purpose)
+        return cls(modules, budget, runs_models=runs_models, purpose=purpose)
 
     def __enter__(self) -> Self:
         return self
@@ -132,7 +141,7 @@ class Cluster:
                         lock, "Another groundmill job is using this machine's models.", self._budget, self._purpose
                     )
                 )
-            with mock.patch.dict(os.environ, self._private_home()):
+            with _with_variables(self._private_home()):
                 ray.init(
                     address="local",
                     object_store_memory=self._store_bytes(),

@@ -7,11 +7,12 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from groundmill.annotators.stage_specs import StageSpec, stage_spec
+from groundmill.annotators.model_stage import ModelStage
+from groundmill.annotators.pipeline import MODEL_STAGES, pipeline_of
+from groundmill.annotators.stage import StageContext
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.lake.commits import Lake
 from groundmill.lake.repair import check_commits, find_damage
-from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source, why_no_images
@@ -36,11 +37,10 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
         expected.datasets[dataset.name] = source.reader.files, sample_file(source.reader.files)
         return f"{source.format}, {len(source.episodes()):,} episodes"
 
-    def pin_models(stage: str) -> str:
-        expected.specs.append(spec := stage_spec(workspace, stage, download=True))
-        for model in spec.models if spec.loads_weights else ():
-            expected.model_bytes[model] = model.size_bytes()
-        return _described(spec)
+    def pin_models(stage_class: type[ModelStage]) -> str:
+        expected.stages.append(stage := stage_class.create(StageContext(workspace, {})))
+        expected.model_bytes.update({model: model.size_bytes() for model in stage.resources.weights})
+        return ", ".join([stage.settings.backend, *map(str, stage.models)])
 
     for dataset in workspace.datasets:
         yield attempt(f"dataset {dataset.name}", partial(open_dataset, dataset))
@@ -49,8 +49,10 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
     for folder in map(workspace.resolve, workspace.settings.backfill.watch):
         yield Finding("watched folder", "ok" if Path(folder).is_dir() else "failed", folder)
     yield from _lake_findings(workspace)
-    for stage in () if kinds == {LabelledSource} else ANNOTATOR_STAGES:
-        yield attempt(stage, partial(pin_models, stage))
+    for stage in () if kinds == {LabelledSource} else MODEL_STAGES:
+        yield attempt(stage.name, partial(pin_models, stage))
+    if workspace.settings.own_stages:
+        yield attempt("own stages", lambda: ", ".join(stage.name for stage in pipeline_of(workspace.settings)))
     has_gpu = False
     try:
         for findings, gpus in _each_node(workspace, expected):
@@ -64,10 +66,6 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
 
 def _location_of(dataset: DatasetSettings) -> str:
     return open_files(dataset.path).location
-
-
-def _described(spec: StageSpec) -> str:
-    return ", ".join([spec.settings.backend, *map(str, spec.models)])
 
 
 def _lake_findings(workspace: Workspace) -> Iterator[Finding]:

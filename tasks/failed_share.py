@@ -40,7 +40,7 @@ def check_failed_share(
 
 def check_images_present(episodes: Sequence[PlannedEpisode], settings: Settings) -> None:
     """Before a release. Labels come in one file, so most images missing is a download or an unpacking that failed."""
-    passed_over = {each.dataset for each in episodes if "keyframes" in each.stage_keys}  # recordings
+    passed_over = {each.dataset for each in episodes if each.is_recording}
     passed_over |= {each.name for each in settings.datasets if each.max_episodes}
     absent = [each for each in episodes if _is_absent(each) and each.dataset not in passed_over]
     if len(absent) > max(FEW_EPISODES, len(episodes) * max(MAX_ABSENT_SHARE, settings.max_failed_share or 0)):

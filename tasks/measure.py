@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from groundmill.annotators.decide.stage import decide_identity
+from groundmill.annotators.pipeline import annotator_hash
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.index import connect
@@ -11,7 +13,6 @@ from groundmill.quality.truth import Case
 from groundmill.release.error_rates import Judged, Measurement
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.keys import annotator_hash, decide_identity
 from groundmill.util.hashing import digest
 
 _REGIMES = """

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
-from groundmill.annotators.stage_specs import StageSpec, check_reachable
+from groundmill.annotators.model_stage import ModelStage
 from groundmill.errors import BadInput, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.sources.files.base import DatasetFiles
@@ -34,7 +34,7 @@ class Finding:
 @dataclass(frozen=True)
 class Expectations:
     versions: dict[str, str]
-    specs: list[StageSpec]
+    stages: list[ModelStage]
     model_bytes: dict[ModelRef, int]
     datasets: dict[str, tuple[DatasetFiles, str]]  # each with one of its files
     workspace: Path
@@ -77,8 +77,8 @@ def findings_here(expected: Expectations, gpus: list[int]) -> Iterator[Finding]:
         yield Finding("versions", "ok", ", ".join(f"{name} {version}" for name, version in own.items()))
     for model, size_bytes in expected.model_bytes.items():
         yield attempt("weights", partial(_has_or_has_room, model, size_bytes))
-    for spec in expected.specs:
-        yield from _stage_findings(spec, sum(expected.model_bytes.get(each, 0) for each in spec.models), gpus)
+    for stage in expected.stages:
+        yield from _stage_findings(stage, sum(expected.model_bytes.get(each, 0) for each in stage.models), gpus)
     for name, (files, sample) in expected.datasets.items():
         found = attempt(f"dataset {name}", partial(read_a_byte, files, sample), "can be read")
         yield found if found.status == "ok" else Finding(found.check, "warning", "is not here; other nodes decode it")
@@ -95,18 +95,18 @@ def _has_or_has_room(model: ModelRef, size_bytes: int) -> str:
     return f"{model.name} will be sent from the driver"
 
 
-def _stage_findings(spec: StageSpec, weights_bytes: int, gpus: list[int]) -> Iterator[Finding]:
-    stage, settings = spec.stage, spec.settings
+def _stage_findings(stage: ModelStage, weights_bytes: int, gpus: list[int]) -> Iterator[Finding]:
+    name, settings = stage.name, stage.settings
     if settings.urls:
-        yield attempt(f"{stage} endpoint", partial(check_reachable, spec), ", ".join(settings.urls))
+        yield attempt(f"{name} endpoint", stage.check_reachable, ", ".join(settings.urls))
     if ":" in settings.backend:
         advice = "List its module under cluster.modules."
-        yield attempt(f"{stage} backend", lambda: pkgutil.resolve_name(settings.backend).__name__, advice=advice)
-    if program := spec.vllm.command if spec.vllm else getattr(settings, "python", None):
+        yield attempt(f"{name} backend", lambda: pkgutil.resolve_name(settings.backend).__name__, advice=advice)
+    if program := stage.vllm.command if stage.vllm else getattr(settings, "python", None):
         missing: Status = "failed" if gpus else "warning"  # where other nodes have GPUs, it never runs on this one
         found = shutil.which(program)
-        yield Finding(f"{stage} program", "ok" if found else missing, found or f"{program} is not here")
-    if gpus and spec.loads_weights and settings.gpu_share:
+        yield Finding(f"{name} program", "ok" if found else missing, found or f"{program} is not here")
+    if gpus and stage.resources.gpu_share:
         needed, share = weights_bytes * WORKING_MEMORY_FACTOR, min(gpus) * settings.gpu_share
         detail = f"needs at least {needed / 1e9:.1f} GB, and its share of a GPU is {share / 1e9:.1f} GB"
-        yield Finding(f"{stage} GPU memory", "ok" if needed <= share else "failed", detail)
+        yield Finding(f"{name} GPU memory", "ok" if needed <= share else "failed", detail)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from groundmill.annotators.model_stage import ModelStage
 from groundmill.errors import GroundmillError
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
@@ -10,40 +11,34 @@ from groundmill.lake.tables import PlannedEpisode
 from groundmill.tasks.planning.plan import AnnotationJob
 
 _FINISHED = "SELECT dataset, episode, stage, key, models FROM raw.current WHERE status = 'done'"
-# A detector's result without its searches was made before objects were tracked.
-_UNTRACKED = """
-SELECT count(*) FROM (
-    SELECT dataset, episode FROM raw.current WHERE stage = 'detect' AND status != 'done'
-    INTERSECT SELECT dataset, episode FROM raw.detections EXCEPT SELECT dataset, episode FROM raw.searches
-)
-"""
 _ACCEPTED_FILE = ".upgrade-accepted"
 
 
 def what_runs_again(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> str | None:
     """Of the model stages of episodes whose files have not changed. Call it before the lake adopts the job's plan."""
+    stages = {stage.name: stage for stage in job.stages if isinstance(stage, ModelStage)}
     stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
     changed = {
         key: each
         for each in episodes
         if (old := stored.get(key := (each.dataset, each.episode))) and old.fingerprint == each.fingerprint
-        if old.stage_keys.get("verify") != each.stage_keys.get("verify")
+        if any(old.stage_keys.get(name) != each.stage_keys.get(name) for name in stages)
     }
     if not changed:
         return None
     results, before, again = StageCache(job.lake, list(changed.values())), defaultdict[str, set[str]](set), set()
     with connect(job.lake, [stored[key] for key in changed]) as database:
         for dataset, episode, stage, _, models in database.execute(_FINISHED).fetchall():
-            if stage in job.specs and stage in results.stages_to_do(changed[dataset, episode]):
+            if stage in stages and stage in results.stages_to_do(changed[dataset, episode]):
                 before[stage].update(model.rpartition("@")[0] for model in models)
                 again.add((dataset, episode))
     lines = []
-    for stage in (stage for stage in job.specs if stage in before):
+    for stage in (stage for stage in stages if stage in before):
         old_names, new_names = (
-            " and ".join(sorted(each)) for each in (before[stage], {m.name for m in job.specs[stage].models})
+            " and ".join(sorted(each)) for each in (before[stage], {m.name for m in stages[stage].models})
         )
         change = f", in place of {old_names}" if old_names and old_names != new_names else ""
-        lines.append(f"  {stage}: {new_names or job.specs[stage].settings.backend}{change}")
+        lines.append(f"  {stage}: {new_names or stages[stage].settings.backend}{change}")
     return (
         "\n".join([f"Episodes to be annotated again, from these stages on: {len(again):,}.", *lines]) if again else None
     )
@@ -67,4 +62,4 @@ def accept_an_upgrade(job: AnnotationJob) -> None:
 
 def _untracked_episodes(job: AnnotationJob) -> int:
     with connect(job.lake, job.plan) as database:
-        return int(database.execute(_UNTRACKED).fetchall()[0][0])
+        return int(database.execute("SELECT count(*) FROM raw.untracked").fetchall()[0][0])

@@ -35,7 +35,7 @@ from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.cluster import Cluster, wait_for_lock
-from groundmill.tasks.evaluate import RayAsker
+from groundmill.tasks.executors.ray_executor import executor_for
 from groundmill.tasks.executors.ray_train import train_on_ray
 from groundmill.tasks.run_records import recorded_run
 from groundmill.training.data.samples import frames_in_split
@@ -138,7 +138,7 @@ class FineTuner:
 
     def __init__(self, workspace: Workspace, cluster: Cluster, benchmarks: Sequence[Benchmark]) -> None:
         self._lake, self._cluster, self._benchmarks = Lake.of(workspace), cluster, benchmarks
-        self._settings = workspace.settings.evaluation
+        self._workspace, self._settings = workspace, workspace.settings.evaluation
         self._first: dict[str, Evaluated] = {}
 
     def run(self, job: TrainingJob, *, is_own_split: bool = True) -> TrainedModel:
@@ -173,8 +173,8 @@ class FineTuner:
         return trained
 
     def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
-        asker = RayAsker(self._cluster, gpus)
-        interviewer = Interviewer(self._lake, asker, self._settings.batch_size, asker.default_precision)
+        executor = executor_for(self._workspace.settings, self._cluster, gpus)
+        interviewer = Interviewer(self._lake, executor, self._settings.batch_size)
         return evaluate_task(interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol)
 
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:

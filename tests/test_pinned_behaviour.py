@@ -61,7 +61,7 @@ def test_stage_keys(case, tmp_path, model_cache):
     (job := AnnotationJob(Workspace.open(mill.folder), download=False)).scan()
     recording, labelled = job.plan
     settings = {"dataset settings": recording.dataset_settings, "annotator settings": recording.annotator_settings}
-    assert "not-downloaded" not in str(job.specs)
+    assert "not-downloaded" not in str([stage.models for stage in job.stages])
     assert recording.stage_keys | labelled.stage_keys | settings == PINNED["keys"][case]
 
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
 from groundmill import names
+from groundmill.annotators.crops import AskingOnce
 from groundmill.annotators.interfaces import Backend, Found, Lister, Recogniser, Region, Verifier
-from groundmill.annotators.unchanged import AskingOnce
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm import TOP_TOKENS, Request, Response, Vlm

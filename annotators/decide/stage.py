@@ -2,24 +2,29 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from typing import Self
 
 from groundmill import names
-from groundmill.annotators.decide.confidence import detector_class, min_mask_score, weights_for
+from groundmill.annotators.decide.confidence import detector_class, min_mask_score, shipped_calibrations, weights_for
 from groundmill.annotators.decide.coverage import episode_coverage
 from groundmill.annotators.decide.evidence import Evidence, Features, Sighting, evidence_in
 from groundmill.annotators.decide.naming import is_a_usable_name, kind_of
 from groundmill.annotators.decide.overlaps import PART_SHARE, drop_borrowed_names, mark_look_alikes, settle_overlaps
 from groundmill.annotators.decide.reviews import apply_reviews
-from groundmill.annotators.motion import agreement, apply_witness
+from groundmill.annotators.motion.to_labels import apply_motion
+from groundmill.annotators.motion.tracks import agreement
 from groundmill.annotators.segment.tool_pieces import join_tool_pieces
+from groundmill.annotators.stage import KeyFunction, Stage, StageContext
+from groundmill.errors import GroundmillError
 from groundmill.imaging import masks
 from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import iou
 from groundmill.records.labels import EpisodeLabels, SceneObject
 from groundmill.records.review import Review
 from groundmill.scoring.ambiguity import NO_RIVAL_REASONS
-from groundmill.settings.schema import DecideSettings
+from groundmill.settings.schema import DecideSettings, Settings
+from groundmill.util.hashing import digest
 
 # Below this, the mask is of something else than the detector meant.
 MIN_REFINED_IOU = 0.4
@@ -30,7 +35,7 @@ MIN_YES = 0.5
 FIRM_NO = 0.2  # under this, a trusted verifier has cleared the region of that name
 RECOGNISED_SHARE = 0.85
 UNLIKELY_CONFIDENCE = 0.15
-MIN_WITNESS_SCORE = 0.6  # unless the user has set a threshold, or calibrated one
+MIN_MOTION_SCORE = 0.6  # unless the user has set a threshold, or calibrated one
 _DOUBTS = ("low_confidence", "verifier_doubts", "unlikely", "within_a_better_box")
 
 
@@ -42,6 +47,46 @@ class Candidate:
     track: Evidence
     features: Features
     passes_the_rest: bool  # every check but that of its confidence
+
+
+class Decide(Stage):
+    name = "decide"
+    version = 4
+    reads = (
+        *("frames", "dropped_frames", "gripper_events", "arm_paths", "vocabulary", "searches", "detections"),
+        *("segments", "concepts", "verdicts", "links", "movements", "robot_regions", "carried_paths"),
+    )
+    writes = ("objects", "coverage", "contacts", "roles", "tracks", "image_paths")
+    runs_in_driver = True
+    needs_images = False
+    fatal_errors = (GroundmillError,)  # it reads no file, so the settings are at fault
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = {dataset.name: settings.decide_for(dataset.name) for dataset in settings.datasets}
+        self.reviews: Mapping[tuple[str, str], Sequence[Review]] = {}  # by dataset and episode
+
+    @classmethod
+    def create(cls, context: StageContext) -> Self:
+        return cls(context.workspace.settings)
+
+    def key_function(self, dataset: str) -> KeyFunction:
+        """It takes the episode's name too, since that episode's reviews are part of the key."""
+        identity = decide_identity(self._settings[dataset])
+        return lambda before, episode: digest(
+            identity, [astuple(review) for review in self.reviews.get((dataset, episode), ())], before
+        )
+
+    def credited_models(self, labels: EpisodeLabels) -> tuple[str, ...]:
+        return labels.models
+
+    def annotate(self, labels: EpisodeLabels) -> None:
+        decide(labels, self._settings[labels.dataset], self.reviews.get((labels.dataset, labels.episode), ()))
+
+
+def decide_identity(settings: DecideSettings) -> str:
+    words = names.LEXICON_HASH, common_objects().broader, sorted(common_objects().parts)
+    shipped = [each.model_dump() for each in shipped_calibrations() if each]
+    return digest(Decide.name, Decide.version, words, shipped, settings.model_dump())
 
 
 def decide(labels: EpisodeLabels, settings: DecideSettings, reviews: Sequence[Review] = ()) -> None:
@@ -57,7 +102,7 @@ def decide(labels: EpisodeLabels, settings: DecideSettings, reviews: Sequence[Re
         labels.objects += mark_look_alikes(objects, [each for _, each in labels.segmented(frame)], ranked)
     tracks = {each.judged.object_id: each.track for each in found}
     labels.objects = _without_one_offs(labels, tracks, rename)
-    _hear_the_witness(labels, tracks, settings, rename)
+    _add_motion_evidence(labels, tracks, settings, rename)
     labels.coverage = episode_coverage(labels, tracks, rename, settings)
     apply_reviews(labels, reviews)
 
@@ -66,18 +111,18 @@ def renames_of(settings: DecideSettings) -> dict[str, str]:
     return {names.canonical(old): names.canonical(new) for old, new in settings.rename.items()}
 
 
-def _hear_the_witness(
+def _add_motion_evidence(
     labels: EpisodeLabels, tracks: Mapping[str, Evidence], settings: DecideSettings, rename: dict[str, str]
 ) -> None:
     """The user's lists and threshold hold for the labels that it makes, too, and so does a trusted verifier's no."""
     was_kept = {(each.object_id, each.label) for each in labels.objects if each.kept}
-    apply_witness(labels)
+    apply_motion(labels)
     blocked = set(map(names.canonical, settings.block))
     has_own_threshold = settings.calibration or settings.min_confidence is not None
     for index, each in enumerate(labels.objects):
         if each.kept and each.label and (each.object_id, each.label) not in was_kept:
             label, track = rename.get(each.label, each.label), tracks[each.object_id]
-            threshold = weights_for("labels", track, settings).threshold if has_own_threshold else MIN_WITNESS_SCORE
+            threshold = weights_for("labels", track, settings).threshold if has_own_threshold else MIN_MOTION_SCORE
             checks = {
                 "blocked": bool({each.label, label} & blocked),
                 "verifier_rejects": _trusted_yes(track, each.label, 1.0) < FIRM_NO,

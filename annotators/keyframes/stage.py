@@ -1,16 +1,20 @@
 """The keyframes stage: decodes the chosen instants, and drops images that no model should see."""
 
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.annotators.keyframes.from_actions import keyframes_of
 from groundmill.annotators.keyframes.gripper_events import gripper_events
+from groundmill.annotators.stage import FileStage, KeyFunction, StageContext
 from groundmill.errors import Unreadable, is_transient
 from groundmill.imaging.frame_encoding import make_frame
 from groundmill.records.labels import ArmPath, DroppedFrame, EpisodeLabels
 from groundmill.records.recording import Recordings
 from groundmill.settings.schema import KeyframeSettings
+from groundmill.util.hashing import digest
 
 THUMBNAIL_SIZE = (128, 96)
 # In grey levels of 255. Compression leaves noise even in a black frame, so nothing is compared with zero.
@@ -20,6 +24,25 @@ CHANGED_LEVELS = 20
 MIN_CHANGED_SHARE = 0.002
 # Of two near-identical frames, the one that comes first here stays.
 _PRIORITY = ("grasp", "release", "start", "end", "middle", "motion")
+
+
+class Keyframes(FileStage):
+    name = "keyframes"
+    writes = ("frames", "dropped_frames", "gripper_events", "arm_paths")
+    settings: KeyframeSettings
+
+    @classmethod
+    def create(cls, context: StageContext) -> Self:
+        stage = super().create(context)
+        stage.settings = context.workspace.settings.keyframes
+        return stage
+
+    def key_function(self, dataset: str) -> KeyFunction:
+        reading = self.sources[dataset].identity, self.settings.model_dump()
+        return lambda episode: digest(self.name, self.version, episode, *reading)
+
+    def annotate(self, labels: EpisodeLabels) -> None:
+        extract_frames(self.sources[labels.dataset], labels, self.settings)
 
 
 def extract_frames(source: Recordings, labels: EpisodeLabels, settings: KeyframeSettings) -> None:
@@ -61,16 +84,6 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                     make_frame(labels, camera, keyframe, image, path, geometry, camera_moves=moves, licence=licence)
                 )
     labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
-
-
-def image_problems(labels: EpisodeLabels) -> list[str]:
-    """One line for each camera that could not be read in full, or that showed nothing at all."""
-    seen = {frame.camera for frame in labels.frames}
-    blank = {
-        drop.camera: f"{drop.camera} is {drop.detail}" for drop in labels.dropped_frames if drop.camera not in seen
-    }
-    unreadable = {drop.camera: drop.detail for drop in labels.dropped_frames if drop.reason == "unreadable"}
-    return list((blank | unreadable).values())
 
 
 def _is_blank(thumbnail: NDArray[np.int16]) -> bool:

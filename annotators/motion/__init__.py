@@ -1,9 +1,4 @@
-"""The robot as a witness: what an episode's motion says about its objects.
+"""What an episode's motion says about its objects: which one was moved, where to, and which belong to the robot.
 
-`stage.py` looks at images and knows no names. `decide` calls the two functions here, which see no images.
+`stage.py` looks at images and knows no names. `decide` then calls `to_labels.py` and `tracks.py`, which see no images.
 """
-
-from groundmill.annotators.motion.to_labels import apply_witness
-from groundmill.annotators.motion.tracks import agreement
-
-__all__ = ["agreement", "apply_witness"]

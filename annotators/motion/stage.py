@@ -1,4 +1,4 @@
-"""The witness stage: looks at more frames around each grasp, and stores what it saw. It knows no names."""
+"""The motion stage: decodes more frames around each grasp, and stores what moved. It knows no names."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -20,6 +20,7 @@ from groundmill.annotators.motion.regions import Region, Shot, likeness, resized
 from groundmill.annotators.motion.support import supports_of
 from groundmill.annotators.motion.thumbnails import Pixels, Shift, Viewpoint, grown, shrink
 from groundmill.annotators.motion.wrist_camera import watch_from_the_wrist
+from groundmill.annotators.stage import FileStage
 from groundmill.errors import Unreadable, is_transient
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
@@ -33,7 +34,16 @@ WHOLE_LIKENESS = 0.85  # a segment less like the moved thing may be only its han
 MAX_SHAKE_PX = 2  # for a path to be drawn in one image
 
 
-def witness(source: Recordings, labels: EpisodeLabels) -> None:
+class Motion(FileStage):
+    name = "witness"  # its stored name, which is in every key
+    reads = ("frames", "dropped_frames", "gripper_events", "detections", "segments")
+    writes = ("links", "movements", "robot_regions", "carried_paths")
+
+    def annotate(self, labels: EpisodeLabels) -> None:
+        find_motion(self.sources[labels.dataset], labels)
+
+
+def find_motion(source: Recordings, labels: EpisodeLabels) -> None:
     labels.links, labels.movements, labels.robot_regions, labels.carried_paths = [], [], [], []
     if len(labels.frames) < 2:
         return

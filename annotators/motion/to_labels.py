@@ -11,7 +11,7 @@ from groundmill.scoring.ambiguity import instances_of, rivals_of
 MIN_ROBOT_SHARE = 0.4
 
 
-def apply_witness(labels: EpisodeLabels) -> None:
+def apply_motion(labels: EpisodeLabels) -> None:
     """`labels.objects` must hold each region's own verdict. With no witness rows, they stay as they are."""
     labels.roles, labels.tracks, labels.contacts, labels.image_paths = [], [], [], []
     if not (labels.links or labels.movements or any(each.track_id for each in labels.segments)):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 import numpy as np
 from PIL import Image
@@ -10,12 +11,14 @@ from PIL import Image
 from groundmill.annotators.decide.naming import kind_of
 from groundmill.annotators.decide.overlaps import PART_SHARE
 from groundmill.annotators.interfaces import Segmenter, Tracker
+from groundmill.annotators.model_stage import ModelStage
 from groundmill.annotators.motion.regions import Palette, colour_bins, likeness, palette_of, resized
 from groundmill.annotators.motion.thumbnails import Viewpoint, changed, grown, shrink, small_size
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import Box, area, intersection
 from groundmill.records.labels import Detection, EpisodeLabels, Frame, Rle, Segment
+from groundmill.settings.schema import Profile
 from groundmill.util.hashing import digest
 
 SAME_OBJECT_IOU = 0.6  # of masks
@@ -27,6 +30,16 @@ MAX_CHANGED_SHARE = 0.04  # of the object and a thin band around it
 MIN_LIKENESS = 0.55
 MAX_GROWTH = 3.0
 MIN_ARRIVAL_SHARE = 0.2  # of its pixels at a new place that have changed
+
+
+class Segmentation(ModelStage):
+    name = "segment"
+    reads = ("frames", "vocabulary", "detections")
+    writes = ("segments",)
+    default_backends: ClassVar[dict[Profile, str]] = {"cpu": "sam2", "gpu": "sam3-tracker"}
+
+    def annotate(self, labels: EpisodeLabels) -> None:
+        segment(labels, self.backend)
 
 
 def segment(labels: EpisodeLabels, segmenter: Segmenter) -> None:

@@ -1,6 +1,7 @@
 """`audit`, `export` and `diff`: the commands that read a published release, and nothing else."""
 
 import json
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -36,11 +37,15 @@ def release_folder(name: str) -> Path:
 def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     """Re-check every answer and every rule of a published release."""
     from groundmill.release.audit import audit_release
+    from groundmill.settings.schema import Settings
     from groundmill.tasks.cluster import Cluster
-    from groundmill.tasks.spreading import OverRay
+    from groundmill.tasks.executors.ray_executor import executor_for
 
+    settings = Settings()
+    with suppress(BadInput):  # a release's folder can be audited anywhere
+        settings = open_workspace().settings
     with Cluster(runs_models=False) as cluster:
-        result = audit_release(release_folder(name), OverRay(cluster))
+        result = audit_release(release_folder(name), executor_for(settings, cluster))
     title = f"Release {result.release}, version {result.version}"
     if as_json:
         print_json(result.model_dump())

@@ -36,7 +36,8 @@ def _check_inputs(workspace: "Workspace") -> None:
 
     job = AnnotationJob(workspace)
     if not job.lake.commits:  # a first run is sure to need every server
-        job.check_servers()
+        for stage in job.stages:
+            stage.check_reachable()
 
 
 def start_prefect() -> None:

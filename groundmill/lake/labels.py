@@ -1,8 +1,9 @@
 """Reading and writing episodes' labels by their stage keys."""
 
+import itertools
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import pyarrow as pa
@@ -12,19 +13,12 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.row_lookup import Lookup
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode, StageResult
-from groundmill.records.labels import STAGE_TABLES, STAGES, EpisodeLabels
+from groundmill.records.labels import EpisodeLabels
 from groundmill.util.hashing import sha256_bytes
 
 COMMIT_EVERY_S = 20.0
 MAX_BUFFERED_IMAGE_BYTES = 256 * 2**20
 EPISODES_PER_READ = 32
-
-_STAGE_OF_TABLE = {table: stage for stage in STAGES for table in STAGE_TABLES[stage]}
-
-
-def _key_of(planned: PlannedEpisode, table: str) -> str:
-    """Blank where none of the episode's stages writes that table."""
-    return planned.stage_keys.get("import") or planned.stage_keys.get(_STAGE_OF_TABLE.get(table, ""), "")
 
 
 class StageCache:
@@ -53,6 +47,14 @@ class StageCache:
     def is_done(self, planned: PlannedEpisode, stage: str) -> bool:
         return planned.stage_keys.get(stage) in self._commit_of_key
 
+    def is_started(self, planned: PlannedEpisode) -> bool:
+        return bool(self.stored_at(planned))
+
+    def is_ready(self, planned: PlannedEpisode, stages: Collection[str]) -> bool:
+        """Whether one of these consecutive stages is to do, and all before them are done."""
+        earlier = itertools.takewhile(lambda stage: stage not in stages, planned.stage_keys)
+        return not self.stages_to_do(planned).isdisjoint(stages) and all(self.is_done(planned, s) for s in earlier)
+
     def has_failed(self, planned: PlannedEpisode) -> bool:
         return (planned.dataset, planned.episode) in self._failed
 
@@ -68,7 +70,7 @@ class StageCache:
 
     def stored_at(self, planned: PlannedEpisode) -> str:
         """Reading in this order takes each shard once. Waves scatter the plan's own order over all of them."""
-        return self._commit_of_key.get(_key_of(planned, "frames"), "")
+        return self._commit_of_key.get(next(iter(planned.stage_keys.values()), ""), "")
 
     def read(
         self, episodes: Sequence[PlannedEpisode], tables: Sequence[str], *, images: bool
@@ -79,7 +81,7 @@ class StageCache:
             yield from labels_from({table: self.rows(chunk, table, images=images) for table in tables}, chunk)
 
     def rows(self, episodes: Sequence[PlannedEpisode], table: str, *, images: bool) -> pa.Table:
-        keys = (_key_of(planned, table) for planned in episodes)
+        keys = (key for planned in episodes for key in planned.stage_keys.values())
         left_out = ("picture_sha256",) if images else ("picture_sha256", "image", "depth_png_mm")
         columns = [name for name in SCHEMAS[table].names if table != "frames" or name not in left_out]
         return self._lookup.rows(table, {k: self._commit_of_key[k] for k in keys if k in self._commit_of_key}, columns)
@@ -96,7 +98,7 @@ def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[Planne
         for key, record in zip(rows["key"].to_pylist(), records, strict=True):
             by_key[key].append(record)
         for each, planned in zip(labels, episodes, strict=True):
-            setattr(each, table, list(by_key[_key_of(planned, table)]))
+            setattr(each, table, [record for key in planned.stage_keys.values() for record in by_key.get(key, ())])
     return labels
 
 
@@ -119,7 +121,7 @@ class LabelWriter:
     def add(self, result: StageResult, labels: EpisodeLabels | None) -> None:
         """`labels` holds what the stage wrote; None if it wrote nothing."""
         owner = {"dataset": result.dataset, "episode": result.episode, "key": result.key}
-        for table in STAGE_TABLES[result.stage] if labels else ():
+        for table in (table for table in LABEL_RECORDS if labels and getattr(labels, table)):
             rows: list[dict[str, Any]] = [owner | row for row in to_rows(getattr(labels, table), LABEL_RECORDS[table])]
             for row in rows if table == "frames" else ():
                 row["picture_sha256"] = sha256_bytes(row["image"])

@@ -17,7 +17,6 @@ from groundmill.lake.filenames import COMMIT, COMMIT_ID, SHARD, STARTED, commit_
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.records.labels import STAGES
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.progress import log
 
@@ -150,8 +149,7 @@ def invalidate_downstream(lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
     """A stage that runs again may find other boxes, so what was built on its lost result goes too."""
     results, after = StageCache(lake, plan), {}
     for planned in (each for each in plan if results.stages_to_do(each)):
-        stages = [stage for stage in STAGES if stage in planned.stage_keys]
-        later = list(itertools.dropwhile(functools.partial(results.is_done, planned), stages))[1:]
+        later = list(itertools.dropwhile(functools.partial(results.is_done, planned), planned.stage_keys))[1:]
         if any(results.is_done(planned, stage) for stage in later):
             after[planned.dataset, planned.episode] = later
     if after:

@@ -6,12 +6,15 @@ from typing import Any
 
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Scene
+from groundmill.records.labels import EpisodeLabels, Scene
 from groundmill.scoring.guesses import guesses_at
 from groundmill.scoring.paths import projected_paths
 from groundmill.util.hashing import digest
 
-SCENE_TABLES = (*STAGE_TABLES["import"], "vocabulary", "image_paths")
+SCENE_TABLES = (
+    *("frames", "gripper_events", "arm_paths", "vocabulary", "objects", "coverage"),
+    *("expressions", "contacts", "conversations", "roles", "tracks", "image_paths"),
+)
 
 
 def read_scenes(results: StageCache, episodes: Sequence[PlannedEpisode], *, images: bool) -> Iterator[Scene]:

@@ -1,13 +1,13 @@
 """The lake's tables and their schemas."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args, get_type_hints
+from typing import Literal, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.evaluations import ScoredReply, StoredEvaluation, StoredReply, StoredTraining
-from groundmill.records.labels import STAGE_TABLES, EpisodeLabels, Guess
+from groundmill.records.labels import EpisodeLabels, Guess
 from groundmill.records.review import Review
 
 
@@ -30,6 +30,11 @@ class PlannedEpisode:
     guesses: tuple[Guess, ...] = ()  # in no key: they decide only which questions are asked
     format: str | None = None
     out_of_reach: str | None = None  # why it cannot be read now. All else is then as it was when it last could be.
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether models label it. Otherwise its labels are imported, or it cannot be read."""
+        return "keyframes" in self.stage_keys
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class StageResult:
 
 
 LABEL_RECORDS = {
-    table: get_args(get_type_hints(EpisodeLabels)[table])[0] for tables in STAGE_TABLES.values() for table in tables
+    table: get_args(hint)[0] for table, hint in get_type_hints(EpisodeLabels).items() if get_origin(hint) is list
 }
 _COMMIT = pa.field("commit_id", pa.string())
 _LABEL_COLUMNS = [pa.field(name, pa.string()) for name in ("dataset", "episode", "key")]

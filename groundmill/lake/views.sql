@@ -25,6 +25,11 @@ WHERE stage IN ('keyframes', 'import') OR (dataset, episode) NOT IN (
     SELECT (dataset, episode) FROM raw.current WHERE status = 'unreadable'
 );
 
+-- Episodes that are to be detected again, and whose stored boxes have no searches: those predate tracking.
+CREATE VIEW raw.untracked AS
+SELECT dataset, episode FROM raw.current WHERE stage = 'detect' AND status != 'done'
+INTERSECT SELECT dataset, episode FROM raw.detections EXCEPT SELECT dataset, episode FROM raw.searches;
+
 CREATE VIEW episodes AS
 WITH progress AS (
     SELECT dataset, episode,

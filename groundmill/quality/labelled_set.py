@@ -8,13 +8,14 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from groundmill.annotators.decide.reviews import reviewed_truth
+from groundmill.annotators.decide.stage import Decide
 from groundmill.errors import BadInput, Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.quality.truth import Case, FrameTruth, plain
-from groundmill.records.labels import STAGE_TABLES, STAGES, Coverage, EpisodeLabels, Frame, SceneObject
+from groundmill.records.labels import Coverage, EpisodeLabels, Frame, SceneObject
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import validate
 from groundmill.sources import open_source
@@ -121,7 +122,6 @@ def episode_cases(episodes: Iterable[EpisodeLabels], files: Sequence[LabelledFra
 MAX_CASES = 5000  # they are held in memory with their images, and this many give a rate to half a point
 MAX_EPISODES = 500
 EPISODES_TO_LEARN_NAMES_FROM = 2000
-_RAW_TABLES = [table for stage in STAGES if stage != "decide" for table in STAGE_TABLES[stage]]
 
 
 class LabelledSet:
@@ -224,4 +224,4 @@ def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collecti
 
 def _annotated(lake: Lake, plan: Sequence[PlannedEpisode]) -> Iterator[EpisodeLabels]:
     results = StageCache(lake, plan)
-    return results.read([planned for planned in plan if results.is_done(planned, "verify")], _RAW_TABLES, images=True)
+    return results.read([planned for planned in plan if results.is_done(planned, "verify")], Decide.reads, images=True)

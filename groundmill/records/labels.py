@@ -385,9 +385,10 @@ class EpisodeLabels:
     roles: list[Role] = field(default_factory=list)
     tracks: list[Track] = field(default_factory=list)
     image_paths: list[ImagePath] = field(default_factory=list)  # the carried paths that fit the instruction
-    # These two are no tables.
-    listed_names: tuple[str, ...] = ()  # the dataset's `vocabulary` setting
+    # These are no tables.
     guesses: tuple[Guess, ...] = ()  # from the plan
+    pending_keys: dict[str, str] = field(default_factory=dict)  # by the stages that are still to run
+    models: tuple[str, ...] = ()  # of the stages that have run, each as name@revision
 
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]
@@ -408,25 +409,6 @@ class EpisodeLabels:
 
     def concepts_in(self, frame: Frame) -> list[Concept]:
         return [concept for concept in self.concepts if concept.frame_id == frame.frame_id]
-
-
-# The stages in order, each with the tables that it writes.
-STAGE_TABLES: dict[str, tuple[str, ...]] = {
-    "keyframes": ("frames", "dropped_frames", "gripper_events", "arm_paths"),
-    "vocabulary": ("vocabulary",),
-    "detect": ("searches", "detections"),
-    "segment": ("segments",),
-    "recognise": ("concepts",),
-    "verify": ("verdicts",),
-    "witness": ("links", "movements", "robot_regions", "carried_paths"),
-    "decide": ("objects", "coverage", "contacts", "roles", "tracks", "image_paths"),
-    "import": (
-        *("frames", "gripper_events", "arm_paths", "objects", "coverage"),
-        *("expressions", "contacts", "conversations", "roles", "tracks"),
-    ),
-}
-# A recording goes through these. A labelled image has the one stage `import`.
-STAGES = tuple(stage for stage in STAGE_TABLES if stage != "import")
 
 
 @dataclass(frozen=True, slots=True)

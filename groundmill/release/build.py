@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from groundmill import names
 from groundmill.errors import GroundmillError
+from groundmill.executor import INLINE, Executor
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.index import connect, keep_small
@@ -31,7 +32,6 @@ from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
 from groundmill.release.select.duplicates import validation_images
 from groundmill.release.select.episodes import Admission
-from groundmill.release.spreading import Spread, in_this_process
 from groundmill.settings.workspace import Workspace
 from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import sha256_file
@@ -51,26 +51,26 @@ def build_release(
     recipe: Recipe,
     workspace: Workspace,
     measurements: Sequence[Measurement] = (),
-    spread: Spread = in_this_process,
+    executor: Executor = INLINE,
 ) -> Path:
     """Returns the published folder. A release that fails its audit or its `min_accuracy` is not published."""
     releases_folder(lake.folder).mkdir(parents=True, exist_ok=True)
     with lake.in_use(), tempfile.TemporaryDirectory(prefix=".draft-", dir=releases_folder(lake.folder)) as scratch:
         draft = Path(scratch, "release")
         draft.mkdir()
-        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, spread)
+        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, executor)
         pa.default_memory_pool().release_unused()  # or the audit's memory would come on top
         model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
-        if not (audit := audit_release(draft, spread)).passed:
+        if not (audit := audit_release(draft, executor)).passed:
             fault = audit.faults[0]
             raise GroundmillError(
                 f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
             )
         for warning in licence_warnings(manifest):
             log(f"Warning: {warning} A recipe's `licences` chooses which to take.")
-        return _publish(draft, lake.storage, name, manifest.version, spread)
+        return _publish(draft, lake.storage, name, manifest.version, executor)
 
 
 def _write_draft(
@@ -81,7 +81,7 @@ def _write_draft(
     recipe: Recipe,
     workspace: Workspace,
     measurements: Sequence[Measurement],
-    spread: Spread,
+    executor: Executor,
 ) -> Manifest:
     families, benchmarks = families_of(workspace.folder), load_benchmarks(workspace)
     taken = [planned for planned in plan if recipe.takes(planned.dataset)]
@@ -94,7 +94,7 @@ def _write_draft(
     asker = Asker(admission, recipe, families, name_counts)
     drafting = Drafting(results, taken, pixels, asker, draft.parent)
     counts, inputs, gallery = Counts(), InputTally(), Gallery()
-    for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, spread)):
+    for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, executor)):
         shard.write(draft, number)
         counts.add(shard.samples)
         inputs.add(shard)
@@ -135,7 +135,7 @@ def _write_draft(
     return manifest
 
 
-def _publish(draft: Path, storage: Storage, name: str, version: str, spread: Spread) -> Path:
+def _publish(draft: Path, storage: Storage, name: str, version: str, executor: Executor) -> Path:
     folder = releases_folder(storage.folder) / name / version
     if storage.exists(f"releases/{name}/{version}/{MANIFEST_FILE}"):
         storage.download(f"releases/{name}/{version}")
@@ -146,7 +146,7 @@ def _publish(draft: Path, storage: Storage, name: str, version: str, spread: Spr
         if not folder.is_dir():
             raise
         # This version was published before, and a published version never changes.
-        if not audit_release(folder, spread).passed:
+        if not audit_release(folder, executor).passed:
             raise GroundmillError(
                 f"{storage}/releases/{name}/{version} is damaged. Move it away, with any copy of it in lake-copies/, "
                 "and this run will publish it again."

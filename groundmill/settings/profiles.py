@@ -1,4 +1,4 @@
-"""The two profiles: which backend each stage has, and how a model is trained, unless the user says otherwise."""
+"""Which profile suits a machine, and how each trains a model. Each stage names its own backend for each profile."""
 
 import shutil
 import subprocess
@@ -7,14 +7,6 @@ from groundmill.settings.schema import Profile, Settings
 from groundmill.settings.training import TrainingSettings
 
 SMALL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
-PROFILE_BACKENDS: dict[str, dict[Profile, str]] = {
-    "vocabulary": {"cpu": "instruction", "gpu": "vlm"},
-    "detect": {"cpu": "owlvit", "gpu": "grounding-dino"},
-    "segment": {"cpu": "sam2", "gpu": "sam3-tracker"},
-    "recognise": {"cpu": "siglip", "gpu": "sam3"},
-    "verify": {"cpu": "vlm", "gpu": "vlm"},
-}
-ANNOTATOR_STAGES = tuple(PROFILE_BACKENDS)
 _SMALL_TRAINING = {
     "model": SMALL_VLM,
     "learning_rate": 2e-4,

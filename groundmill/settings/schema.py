@@ -112,7 +112,9 @@ class Settings(StrictModel):
     benchmarks: tuple[DatasetSettings, ...] = ()  # no release may hold any of their images
     keyframes: KeyframeSettings = KeyframeSettings()
     stages: StageOverrides = StageOverrides()
+    own_stages: Texts = ()  # each as `module:Class`
     decide: DecideSettings = DecideSettings()
+    executor: Literal["ray", "inline"] = "ray"
     max_failed_share: Probability | None = None  # of a run's episodes. None: a tenth, or a few of a small set
     backfill: BackfillSettings = BackfillSettings()
     cluster: ClusterSettings = ClusterSettings()

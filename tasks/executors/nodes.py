@@ -13,11 +13,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from groundmill.errors import GroundmillError, one_line
 from groundmill.models.refs import ModelRef, model_files
-from groundmill.sources import Source
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.tasks.executors.sizing import Node
 from groundmill.util.atomic import move_into_place
-from groundmill.util.hashing import digest
 from groundmill.util.progress import log
 
 CHUNK_BYTES = 32 * 2**20
@@ -104,15 +102,3 @@ def sample_file(files: DatasetFiles) -> str:
 def read_a_byte(files: DatasetFiles, relative: str) -> None:
     with files.open(relative) as file:
         file.read(1)
-
-
-def _signatures(source: Source, sample: str, episodes: Sequence[str]) -> str:
-    read_a_byte(source.reader.files, sample)
-    return digest([source.signature(each) for each in episodes])
-
-
-def nodes_that_read(source: Source, episodes: Sequence[str], nodes: Sequence[Node]) -> list[Node]:
-    """Those that see the same files as the driver. A copy that is out of date would give other images."""
-    arguments = source, sample_file(source.reader.files), episodes
-    theirs, ours = on_each(nodes, _signatures, *arguments), _signatures(*arguments)
-    return [node for node, seen in zip(nodes, theirs, strict=True) if seen == ours]

@@ -1,8 +1,9 @@
-"""Mapping a pool of Ray actors over episodes, or over batches of questions."""
+"""A pool of Ray actors, each with a copy of one worker."""
 
 import math
+import os
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,7 +12,8 @@ from ray.exceptions import RayActorError, RayError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from groundmill.errors import GroundmillError, NodeLost
+from groundmill.errors import GroundmillError, NodeLost, WorkerBroken
+from groundmill.executor import Worker
 from groundmill.tasks.executors.nodes import cluster_nodes
 from groundmill.tasks.executors.sizing import PoolSize
 
@@ -20,31 +22,48 @@ MAX_DEATHS_WHILE_LOADING = 2  # beyond one for each replica
 CLOSE_TIMEOUT_S = 20.0
 
 
+class _Actor:
+    """It returns groundmill's errors, so that they reach the user as themselves and not in a remote traceback."""
+
+    def __init__(self, worker: Worker[Any, Any], hide_gpus: bool) -> None:
+        self._worker = worker
+        if hide_gpus:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+    def call(self, method: str, *arguments: object) -> Any:
+        try:
+            return getattr(self._worker, method)(*arguments)
+        except WorkerBroken:
+            os._exit(1)
+        except GroundmillError as error:
+            return error
+
+
 def map_over_pool(
-    worker_class: type,
-    arguments: Sequence[object],
+    worker: Worker[Any, Any],
     size: PoolSize,
     work: Iterable[Any],
     threads: int = 1,
     queued: int = 0,
 ) -> Generator[Any, None, None]:
-    """Outcomes as they finish, with a None every few seconds between, so that the caller can commit.
+    """Results as they finish, with a None every few seconds between, so that the caller can commit.
 
     An actor starts work once it has loaded, so one that waits for somebody else's GPU holds up no other. Work that
     was in a crashed actor yields nothing. An actor holds an item for each thread, and `queued` more, so
     that it need not wait while the caller reads or commits.
     """
     with ExitStack() as cleanup:
-        actor_class = ray.remote(worker_class).options(max_concurrency=threads, **_placement(size, cleanup))
+        actor_class = ray.remote(_Actor).options(max_concurrency=threads, **_placement(size, cleanup))
+        hide_gpus = bool(worker.resources.gpu_share and not size.gpu_share)  # it would take one that it was not given
         loading: dict[Any, Any] = {}  # calls, each with its actor
         working: dict[Any, Any] = {}
         idle: deque[Any] = deque()
 
         def start() -> None:
-            actor = actor_class.remote(*arguments)
+            actor = actor_class.remote(worker, hide_gpus)
             # Also when the run is cancelled: a call in progress would otherwise keep its GPU.
             cleanup.callback(ray.kill, actor)
-            loading[actor.load.remote()] = actor
+            loading[actor.call.remote("load")] = actor
 
         for _ in range(size.replicas):
             start()
@@ -53,7 +72,7 @@ def map_over_pool(
         while item or working:
             while item and idle:
                 actor = idle.popleft()
-                working[actor.run.remote(item)], item = actor, next(remaining, None)
+                working[actor.call.remote("run", item)], item = actor, next(remaining, None)
             if not (ready := ray.wait([*working, *loading], timeout=POLL_S)[0]):
                 if not working:
                     _check_nodes(size)
@@ -75,11 +94,11 @@ def map_over_pool(
                     start()
                     continue
                 outcome = None
-            if has_loaded and outcome:
+            if isinstance(outcome, GroundmillError):
                 raise outcome
             idle.extend([actor] * (threads + queued if has_loaded else 1))
             yield outcome
-        if hasattr(worker_class, "close") and (calls := [actor.close.remote() for actor in set(idle)]):
+        if calls := [actor.call.remote("close") for actor in set(idle)]:
             ray.wait(calls, num_returns=len(calls), timeout=CLOSE_TIMEOUT_S)
 
 

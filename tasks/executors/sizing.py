@@ -1,11 +1,11 @@
-"""How many actors a stage gets, and what each asks of the cluster."""
+"""How many actors a worker gets, and what each asks of the cluster."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from groundmill.annotators.stage_specs import StageSpec
 from groundmill.errors import BadInput
+from groundmill.executor import Resources
 
 CPUS_PER_MODEL = 4  # torch gains little from more threads on models this small
 MEMORY_PER_MODEL_BYTES = 3 * 2**30
@@ -34,14 +34,20 @@ class PoolSize:
         return f"{self.replicas} actor{'s' * (self.replicas != 1)} with {self.cpus:g} CPU and {gpu} each"
 
 
-def size_pool(
-    specs: Sequence[StageSpec], nodes: Sequence[Node], episodes: int, max_gpus: int | None = None
-) -> PoolSize:
-    """A pool that is sure to fit, since Ray would wait for ever on one that does not. No specs means decoding."""
-    wanted = max((spec.settings.replicas or 0 for spec in specs), default=0)
-    has_weights = any(spec.loads_weights for spec in specs)
-    has_gpus = any(node.gpus for node in nodes)
-    share = max(spec.settings.gpu_share for spec in specs if spec.loads_weights) if has_weights and has_gpus else 0.0
+def combined(each: Sequence[Resources]) -> Resources:
+    """For stages that share their actors."""
+    return replace(
+        each[0],
+        weights=tuple(dict.fromkeys(model for needs in each for model in needs.weights)),
+        gpu_share=max(needs.gpu_share for needs in each),
+        replicas=max(needs.replicas or 0 for needs in each) or None,
+    )
+
+
+def size_pool(name: str, needs: Resources, nodes: Sequence[Node], most: int, max_gpus: int | None = None) -> PoolSize:
+    """A pool that is sure to fit, since Ray would wait for ever on one that does not."""
+    wanted, has_weights = needs.replicas or 0, bool(needs.weights or needs.gpu_share)
+    share = needs.gpu_share if max_gpus != 0 and any(node.gpus for node in nodes) else 0.0
     nodes = [node for node in nodes if node.cpus and (node.gpus or not share)]
     if not nodes:
         raise BadInput("The Ray cluster has no node that offers both the CPUs and the GPUs that a stage needs.")
@@ -50,16 +56,15 @@ def size_pool(
         slots = [int(node.gpus) * per_gpu for node in nodes]
         if wanted > sum(slots):
             raise BadInput(
-                f"stages.{specs[0].stage}: {wanted} replicas at {share:g} GPU each do not fit on "
+                f"{name}: {wanted} replicas at {share:g} GPU each do not fit on "
                 f"{sum(node.gpus for node in nodes):g} GPUs."
             )
     elif has_weights:
-        slots = [
-            max(1, int(min(node.cpus // CPUS_PER_MODEL, node.memory_bytes // MEMORY_PER_MODEL_BYTES))) for node in nodes
-        ]
+        each_bytes = max(needs.memory_bytes, MEMORY_PER_MODEL_BYTES)
+        slots = [max(1, int(min(node.cpus // CPUS_PER_MODEL, node.memory_bytes // each_bytes))) for node in nodes]
     else:
         slots = [max(1, int(node.cpus)) for node in nodes]
-    replicas = min(wanted or (sum(slots) if has_weights else min(sum(slots), MAX_LIGHT_ACTORS)), episodes)
+    replicas = min(wanted or (sum(slots) if has_weights else min(sum(slots), MAX_LIGHT_ACTORS)), most)
     whole_gpus = 0
     if share and max_gpus and max_gpus < sum(int(node.gpus) for node in nodes):
         replicas = min(replicas, max_gpus * per_gpu)

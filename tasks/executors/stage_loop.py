@@ -1,203 +1,125 @@
-"""Running the pending stages of some episodes, and committing what they write."""
+"""The loop that runs pending stages, whichever they are: it owns the cache, the commits and the quarantine."""
 
+import itertools
 import math
-import time
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import Any
 
-from groundmill.annotators.decide.stage import decide
-from groundmill.annotators.stage_specs import StageSpec
-from groundmill.errors import GroundmillError, ServerDown
+from groundmill.annotators.pipeline import groups_of
+from groundmill.annotators.stage import FileStage, Stage
+from groundmill.errors import ServerDown
+from groundmill.executor import INLINE, Executor
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import LabelWriter, StageCache
-from groundmill.lake.reviews import reviews_by_episode
+from groundmill.lake.repair import invalidate_downstream
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.records.labels import STAGE_TABLES, STAGES
-from groundmill.settings.schema import Settings
-from groundmill.sources import Source
-from groundmill.tasks.budget import Budget
-from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.environment import cluster_address
-from groundmill.tasks.executors.sizing import Node, size_pool
+from groundmill.records.labels import EpisodeLabels
+from groundmill.tasks.executors.stage_worker import EpisodeResult, StageWorker
+from groundmill.tasks.planning.out_of_reach import void_what_vanished
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.worker import AnnotatorWorker, Outcome, ReadingWorker, WitnessWorker, Work
-from groundmill.util.progress import log, progress_bar
+from groundmill.tasks.planning.waves import Budget, waves_of
+from groundmill.util.progress import progress_bar
 
-ATTEMPTS_AFTER_CRASH = 2
 MAX_SERVED_FAILURES_IN_A_ROW = 10  # then it is the server, and not the episodes
-MAX_VIDEOS_WITNESSED_IN_DRIVER = 32  # starting actors would take about as long
-MIN_EPISODES_EACH_TO_QUEUE = 4  # with fewer, one actor's queue could hold what an idle one might have done
-Advance = Callable[[int], None]  # told how many stage results were just finished
+RunGroup = Callable[[Sequence[Stage], Sequence[PlannedEpisode]], None]
 
 
-def stage_groups(job: AnnotationJob) -> list[tuple[str, ...]]:
-    """The stages before `decide`. Neighbours with a model in common share actors, and so its image features."""
-    groups: list[tuple[str, ...]] = [("import",), ("keyframes",)]
-    previous: StageSpec | None = None
-    for stage, spec in job.specs.items():
-        is_alike = previous and previous.loads_weights and spec.loads_weights and previous.vllm == spec.vllm
-        if previous and is_alike and set(previous.models) & set(spec.models):
-            groups[-1] += (stage,)
-        else:
-            groups.append((stage,))
-        previous = spec
-    return [*groups, ("witness",)]
-
-
-def _stages_before(stage: str) -> Sequence[str]:
-    return STAGES[: STAGES.index(stage)] if stage in STAGES else ()
-
-
-def _pending(results: StageCache, episodes: Sequence[PlannedEpisode], group: Sequence[str]) -> list[PlannedEpisode]:
-    earlier = _stages_before(group[0])
-    return [
-        planned
-        for planned in episodes
-        if results.stages_to_do(planned) & set(group)
-        and all(results.is_done(planned, stage) for stage in earlier if stage in planned.stage_keys)
-    ]
-
-
-def _runs_in_driver(job: AnnotationJob, episodes: Sequence[PlannedEpisode], stage: str) -> bool:
-    if stage == "witness":  # it has nothing to do for a single image
-        videos = [planned for planned in episodes if stage in planned.stage_keys and planned.length != 1]
-        return len(videos) <= MAX_VIDEOS_WITNESSED_IN_DRIVER
-    return stage in job.specs and not job.specs[stage].backend.needs_actor
-
-
-def run_group(
-    job: AnnotationJob,
-    cluster: Cluster,
-    episodes: Sequence[PlannedEpisode],
-    group: Sequence[str],
-    budget: Budget,
-    advance: Advance,
-) -> None:
-    writer, unanswered = LabelWriter(job.lake), list(episodes)
-    in_place = _runs_in_driver(job, episodes, group[0])
-    is_served = any(spec.vllm or spec.settings.urls for stage, spec in job.specs.items() if stage in group)
-    for attempt in range(ATTEMPTS_AFTER_CRASH):
-        results = StageCache(job.lake, unanswered)
-        if budget.is_spent or not (pending := _pending(results, unanswered, group)):
-            return
-        pending.sort(key=results.has_failed)
-        answered, failures = set(), 0
-        failed_before = {(each.dataset, each.episode) for each in pending if results.has_failed(each)}
-        with (
-            writer,
-            closing(
-                _outcomes(job, None if in_place else cluster, results, pending, group, budget, attempt)
-            ) as outcomes,
-            progress_bar(" + ".join(group), len(pending), "episode") as bar,
-        ):
-            for outcome in outcomes:
-                if outcome:
-                    for result in outcome.results:
-                        writer.add(result, outcome.labels if result.status != "failed" else None)
-                    if outcome.fatal:
-                        raise outcome.fatal
-                    last, episode = outcome.results[-1], (outcome.labels.dataset, outcome.labels.episode)
-                    # An episode that has failed before, or that the server refuses, says nothing about the server.
-                    if episode not in failed_before and not outcome.is_refused:
-                        failures = failures + 1 if last.status == "failed" else 0
-                    if is_served and failures == MAX_SERVED_FAILURES_IN_A_ROW:
-                        raise ServerDown(f"{failures} episodes in a row failed: {last.reason}")
-                    answered.add(episode)
-                    advance(len(outcome.results))
-                bar.update(outcome is not None)
-                writer.commit_if_due()
-                if budget.is_overdrawn:
-                    break
-        unanswered = [planned for planned in pending if (planned.dataset, planned.episode) not in answered]
-    with writer:
-        for planned in () if budget.is_spent else unanswered:
-            stage = next(stage for stage in group if stage in results.stages_to_do(planned))
-            reason = "its worker crashed or ran out of memory, twice"
-            writer.add(
-                StageResult(planned.dataset, planned.episode, stage, planned.stage_keys[stage], "failed", reason), None
-            )
-
-
-def _outcomes(
-    job: AnnotationJob,
-    cluster: Cluster | None,
-    results: StageCache,
-    pending: Sequence[PlannedEpisode],
-    group: Sequence[str],
-    budget: Budget,
-    attempt: int,
-) -> Generator[Outcome | None]:
-    """With no cluster, in this process."""
-    needed = [stage for stage in group if any(stage in results.stages_to_do(planned) for planned in pending)]
-    specs = [job.specs[stage] for stage in needed if stage in job.specs]
-    tables = [table for stage in _stages_before(needed[-1]) for table in STAGE_TABLES[stage]]
-    sources = {name: job.sources[name] for name in dict.fromkeys(planned.dataset for planned in pending)}
-
-    def work() -> Iterator[Work]:
-        read = results.read(pending, tables, images=cluster is not None or not specs)
-        for planned, labels in zip(pending, read, strict=True):
-            if budget.is_spent:
-                return
-            to_do = results.stages_to_do(planned)
-            labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
-            yield Work(labels, {stage: planned.stage_keys[stage] for stage in needed if stage in to_do})
-
-    worker_class: Any = AnnotatorWorker if specs else WitnessWorker if needed == ["witness"] else ReadingWorker
-    arguments = [specs] if specs else [sources] if needed == ["witness"] else [sources, job.settings.keyframes]
-    if not (cluster and (nodes := _nodes_for(cluster, specs, sources, pending))):
-        (worker := worker_class(*arguments)).load()
-        yield from map(worker.run, work())
+def run_waves(job: AnnotationJob, pending: Sequence[PlannedEpisode], budget: Budget, run_group: RunGroup) -> None:
+    """Takes each wave through the whole pipeline. The lake must have adopted the job's plan."""
+    if not pending:
         return
-    from groundmill.tasks.executors.ray_pool import map_over_pool
-
-    # After a crash, one episode at a time, so that only the guilty one is failed.
-    threads = specs[0].vllm.episodes_at_once if specs and specs[0].vllm and not attempt else 1
-    size = size_pool(specs, nodes, math.ceil(len(pending) / threads), cluster.max_gpus)
-    log(f"{' + '.join(needed)}: {len(pending):,} episode{'s' * (len(pending) != 1)} on {size}")
-    at_once = min(len(pending), size.replicas * threads)
-    queued = int(not attempt and len(pending) >= MIN_EPISODES_EACH_TO_QUEUE * at_once)
-    with closing(map_over_pool(worker_class, arguments, size, work(), threads, queued)) as outcomes:
-        for outcome in outcomes:
-            yield outcome and replace(outcome, results=[replace(each, at_once=at_once) for each in outcome.results])
-
-
-def _nodes_for(
-    cluster: Cluster, specs: Sequence[StageSpec], sources: Mapping[str, Source], pending: Sequence[PlannedEpisode]
-) -> list[Node]:
-    """None, where only the driver can read the recordings."""
-    cluster.start()
-    nodes = cluster.nodes_for({model for spec in specs if spec.loads_weights for model in spec.models})
-    if specs and not any(node.cpus for node in nodes):
-        raise GroundmillError(f"No node of the cluster can run {specs[0].stage}: none has its weights and a CPU.")
-    if specs or not cluster_address():
-        return nodes
-    from groundmill.tasks.executors.nodes import nodes_that_read
-
-    nodes = [node for node in nodes if node.cpus]
-    for name, source in sources.items():
-        nodes = nodes_that_read(source, [each.episode for each in pending if each.dataset == name], nodes)
-    if not nodes:
-        log("No node of the cluster can read these datasets, so the driver reads them.")
-    return nodes
+    invalidate_downstream(job.lake, pending)  # again, for what the job before this one has committed meanwhile
+    cache = StageCache(job.lake, pending)
+    to_do = frozenset().union(*map(cache.stages_to_do, pending))
+    for listed in waves_of(pending, cache.is_started, budget):
+        wave: Sequence[PlannedEpisode] = listed
+        for group in groups_of(job.stages):
+            if to_do.isdisjoint(stage.name for stage in group):
+                continue
+            if job.decide in group:  # only now are a renamed dataset's frames known
+                plan, wave = job.plan, job.follow_reviews(wave)
+                if job.plan is not plan:
+                    job.lake.adopt_plan(job.plan)
+                job.settings.decide.check_models(StageCache(job.lake, wave).models)
+            run_group(group, wave)
+            if isinstance(group[0], FileStage):
+                void_what_vanished(job.lake, group[0], wave, job.changed_since_scan)
 
 
-def run_decide(lake: Lake, episodes: Sequence[PlannedEpisode], settings: Settings, advance: Advance) -> None:
-    results = StageCache(lake, episodes)
-    settings.decide.check_models(results.models)
-    pending, reviews = _pending(results, episodes, ["decide"]), reviews_by_episode(lake)
-    pending.sort(key=results.stored_at)
-    tables = [table for stage in STAGES[:-1] for table in STAGE_TABLES[stage]]
-    with LabelWriter(lake) as writer, progress_bar("decide", len(pending), "episode") as bar:
-        for planned, labels in zip(pending, results.read(pending, tables, images=False), strict=True):
-            started_s = time.monotonic()
-            decide(labels, settings.decide_for(planned.dataset), reviews.get((planned.dataset, planned.episode), ()))
-            key, models = planned.stage_keys["decide"], results.models_behind(planned)
-            seconds = time.monotonic() - started_s
-            writer.add(
-                StageResult(planned.dataset, planned.episode, "decide", key, "done", None, models, seconds), labels
-            )
-            writer.commit_if_due()
-            bar.update()
-            advance(1)
+class StageLoop:
+    def __init__(
+        self,
+        lake: Lake,
+        executor: Executor = INLINE,
+        budget: Budget | None = None,
+        advance: Callable[[int], None] = lambda finished_results: None,
+    ) -> None:
+        self._lake, self._executor, self._budget, self._advance = lake, executor, budget or Budget(), advance
+
+    def run_group(self, group: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
+        """After a crash it tries the lost episodes once more, each by itself, so that only the guilty one fails."""
+        for isolate in (False, True):
+            if not episodes or self._budget.is_spent:
+                return
+            cache = StageCache(self._lake, episodes)
+            pending = [planned for planned in episodes if cache.is_ready(planned, [stage.name for stage in group])]
+            pending.sort(key=lambda planned: (cache.has_failed(planned), cache.stored_at(planned)))
+            episodes = self._attempt(group, pending, cache, isolate) if pending else []
+        with LabelWriter(self._lake) as writer:
+            for planned in () if self._budget.is_spent else episodes:
+                stage = next(stage.name for stage in group if stage.name in cache.stages_to_do(planned))
+                reason = "its worker crashed or ran out of memory, twice"
+                failed = StageResult(
+                    planned.dataset, planned.episode, stage, planned.stage_keys[stage], "failed", reason
+                )
+                writer.add(failed, None)
+
+    def _attempt(
+        self, group: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool
+    ) -> list[PlannedEpisode]:
+        """Returns the episodes that did not come back."""
+        stages = [stage for stage in group if any(stage.name in cache.stages_to_do(each) for each in pending)]
+        worker, size = StageWorker(stages, pending), 1 if isolate else max(each.episodes_per_batch for each in stages)
+        executor = INLINE if all(stage.runs_in_driver for stage in stages) else self._executor
+        inputs = self._inputs(stages, pending, cache)
+        batches = iter(lambda: list(itertools.islice(inputs, size)), [])
+        waiting, failures_in_a_row = {(each.dataset, each.episode): each for each in pending}, 0
+        with (
+            LabelWriter(self._lake) as writer,
+            closing(executor.map(worker, batches, math.ceil(len(pending) / size), isolate=isolate)) as finished,
+            progress_bar(worker.name, len(pending), "episode") as bar,
+        ):
+            for batch in finished:
+                for episode in batch or ():
+                    self._store(episode, writer)
+                    planned, last = waiting.pop((episode.dataset, episode.episode)), episode.stages[-1][0]
+                    # An episode that has failed before, or that the server refuses, says nothing about the server.
+                    if not (cache.has_failed(planned) or episode.is_refused):
+                        failures_in_a_row = failures_in_a_row + 1 if last.status == "failed" else 0
+                    if failures_in_a_row == MAX_SERVED_FAILURES_IN_A_ROW and any(each.is_served for each in stages):
+                        raise ServerDown(f"{failures_in_a_row} episodes in a row failed: {last.reason}")
+                bar.update(len(batch or ()))
+                writer.commit_if_due()
+                if self._budget.is_overdrawn:
+                    break
+        return list(waiting.values())
+
+    def _inputs(
+        self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache
+    ) -> Iterator[EpisodeLabels]:
+        tables = list(dict.fromkeys(table for stage in stages for table in stage.reads))
+        read = cache.read(pending, tables, images=any(stage.needs_images for stage in stages))
+        for planned, labels in zip(pending, read, strict=True):
+            if self._budget.is_spent:
+                return
+            to_do = cache.stages_to_do(planned)
+            keys = {stage: key for stage, key in planned.stage_keys.items() if stage in to_do}
+            yield replace(labels, pending_keys=keys, models=cache.models_behind(planned))
+
+    def _store(self, episode: EpisodeResult, writer: LabelWriter) -> None:
+        for result, rows in episode.stages:
+            writer.add(result, rows)
+        if episode.fatal:
+            raise episode.fatal
+        self._advance(len(episode.stages))

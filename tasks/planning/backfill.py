@@ -83,7 +83,7 @@ def hold_back_growing(job: AnnotationJob) -> None:
         return replace(planned, unreadable=STILL_BEING_WRITTEN, fingerprint=None, stage_keys={})
 
     plan = [held_back(each) if (each.dataset, each.episode) in growing else each for each in job.plan]
-    job.plan = with_decide_keys(plan, job.lake, job.settings)
+    job.plan = with_decide_keys(plan, job.lake, job.decide)
     if growing:
         log(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
 

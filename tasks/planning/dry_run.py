@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 
 from pydantic import BaseModel
 
+from groundmill.annotators.model_stage import ModelStage
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import STAGE_TABLES
 from groundmill.tasks.planning.plan import AnnotationJob
 
 # Of a stage's latest results, those of today's models first.
@@ -39,15 +39,15 @@ def forecast(job: AnnotationJob) -> Forecast:
     stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
     results, because, stages = StageCache(job.lake, job.plan), defaultdict[str, Counter[str]](Counter), []
     for planned in job.plan:
-        for stage in results.stages_to_do(planned):
-            because[stage][_why(planned, stored.get((planned.dataset, planned.episode)), stage)] += 1
+        for name in results.stages_to_do(planned):
+            because[name][_why(planned, stored.get((planned.dataset, planned.episode)), name)] += 1
     with connect(job.lake, job.plan) as database:
-        for stage in (each for each in STAGE_TABLES if each in because):
-            stages.append(found := StageForecast(stage=stage, episodes=because[stage].total(), because=because[stage]))
-            models = [str(each) for each in job.specs[stage].models] if stage in job.specs else []
-            if pace := database.execute(_PACE, {"stage": stage, "models": models}).fetchone():
+        for stage in (each for each in job.stages if each.name in because):
+            why, models = because[stage.name], list(map(str, stage.models))
+            stages.append(found := StageForecast(stage=stage.name, episodes=why.total(), because=why))
+            if pace := database.execute(_PACE, {"stage": stage.name, "models": models}).fetchone():
                 found.actor_seconds, found.seconds = pace[0] * found.episodes, pace[1] * found.episodes
-                found.timed_on_other_models = stage in job.specs and not pace[2]
+                found.timed_on_other_models = isinstance(stage, ModelStage) and not pace[2]
     timed = [each.seconds for each in stages if each.seconds is not None]
     return Forecast(
         episodes=len(job.plan),

@@ -1,18 +1,22 @@
 """Telling an episode that was removed or changed from one that cannot be read now, which keeps its labels."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from groundmill.annotators.stage import FileStage
 from groundmill.errors import Unreadable, as_unreadable
+from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
+from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
-from groundmill.lake.tables import PlannedEpisode
+from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels, Frame
 from groundmill.sources import Source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.sources.selection import filter_episodes
+from groundmill.util.progress import log
 
 STILL_BEING_WRITTEN = "it was still being written, and is left for the next run"
 
@@ -101,3 +105,30 @@ def summary_of(plan: Sequence[PlannedEpisode]) -> list[str]:
         "remove the folder that they left empty."
         for name, own in by_dataset.items()
     ]
+
+
+_TROUBLED = """
+SELECT dataset, episode FROM raw.current WHERE stage = ? AND status != 'failed' AND (
+    reason IS NOT NULL
+    OR written_as IN (SELECT key || commit_id FROM raw.movements WHERE reason = 'unreadable')
+)
+"""
+
+
+def void_what_vanished(
+    lake: Lake,
+    stage: FileStage,
+    episodes: Sequence[PlannedEpisode],
+    changed_since_scan: Callable[[str, Sequence[PlannedEpisode]], Sequence[PlannedEpisode]],
+) -> None:
+    """A disk that went away after the scan must not leave "unreadable" under the key of files that are whole."""
+    with connect(lake, episodes) as database:
+        troubled = set(database.execute(_TROUBLED, [stage.name]).fetchall())
+    voids = []
+    for dataset in sorted({dataset for dataset, _ in troubled} & stage.sources.keys()):
+        own = [each for each in episodes if each.dataset == dataset and (dataset, each.episode) in troubled]
+        for each in changed_since_scan(dataset, [each for each in own if not each.out_of_reach]):
+            voids.append(StageResult(dataset, each.episode, stage.name, each.stage_keys[stage.name], "void"))
+    if voids:
+        lake.commit({"results": to_rows(voids, StageResult)})
+        log(f"Left for the next run, since their files changed while they were read: {len(voids):,} episodes.")

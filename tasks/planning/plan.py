@@ -1,27 +1,30 @@
 """Working out what the lake should hold: each listed episode's fingerprint, and a key for each of its stages."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import get_args, get_type_hints
 
-from groundmill.annotators.stage_specs import check_reachable, stage_spec
+from groundmill.annotators.decide.stage import Decide
+from groundmill.annotators.import_labels import ImportLabels
+from groundmill.annotators.pipeline import annotator_hash, pipeline_of
+from groundmill.annotators.stage import KeyFunction, Stage, StageContext
 from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
+from groundmill.lake.labels import StageCache
 from groundmill.lake.reviewed_images import follow_images
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
-from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import DatasetSettings, Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import Source, open_source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.sources.selection import filter_episodes
-from groundmill.tasks.keys import annotator_hash, decide_identity, stage_keys
 from groundmill.tasks.planning.out_of_reach import with_those_out_of_reach
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
@@ -56,22 +59,26 @@ class AnnotationJob:
         for dataset in workspace.datasets:
             with self._costing_one_dataset(dataset.name):
                 self.sources[dataset.name] = open_source(dataset)
-        needs_models = any(isinstance(source, RecordingSource) for source in self.sources.values())
         own_lake = Storage.of(Workspace.open_or_default(workspace.folder))  # `measure` annotates into a scratch one
-        self.specs = {
-            stage: stage_spec(workspace, stage, download=download, lake=own_lake)
-            for stage in ANNOTATOR_STAGES
-            if needs_models
-        }
+        context = StageContext(workspace, self.sources, download, own_lake)
+        has_recordings = any(isinstance(source, RecordingSource) for source in self.sources.values())
+        *earlier, _ = pipeline_of(self.settings)
+        self._import, self.decide = ImportLabels.create(context), Decide.create(context)
+        # Without recordings, no model is fetched.
+        self._before_decide = [stage.create(context) for stage in earlier if has_recordings]
+        self.stages: list[Stage] = [self._import, *self._before_decide, self.decide]
         if download:  # or the models are not pinned
-            self.settings.decide.check_models([str(model) for spec in self.specs.values() for model in spec.models])
+            self.settings.decide.check_models([str(model) for stage in self.stages for model in stage.models])
         self.plan: list[PlannedEpisode] = []
         self._replanned: dict[tuple[str, str], PlannedEpisode] = {}
 
-    def check_servers(self, stages: Sequence[str] = ANNOTATOR_STAGES) -> None:
-        for stage in stages:
-            if stage in self.specs:
-                check_reachable(self.specs[stage])
+    def pending(self, episodes: Sequence[PlannedEpisode], cache: StageCache) -> list[PlannedEpisode]:
+        """Of those that are out of reach, only `decide` is sure to need none of their own files."""
+        return [
+            planned
+            for planned in episodes
+            if (cache.is_ready(planned, [self.decide.name]) if planned.out_of_reach else cache.stages_to_do(planned))
+        ]
 
     @contextmanager
     def _costing_one_dataset(self, name: str) -> Iterator[None]:
@@ -101,7 +108,7 @@ class AnnotationJob:
                     plan += with_those_out_of_reach(self.lake, self.sources[name], known[name], scanned)
         plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
-        self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.settings)
+        self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.decide)
 
     def _scan_dataset(
         self,
@@ -112,12 +119,14 @@ class AnnotationJob:
         advance: Callable[[], object],
     ) -> Iterator[PlannedEpisode]:
         source, annotators = self.sources[name], annotator_hash(self.settings)
-        dataset_hash, keys_of = _dataset_hash(source.reader.settings), stage_keys(source, self.specs, self.settings)
+        dataset_hash = _dataset_hash(source.reader.settings)
+        stages = [self._import] if isinstance(source, LabelledSource) else self._before_decide
+        key_functions = {stage.name: stage.key_function(name) for stage in stages}
         for episode in episodes:
             planned = _describe(name, dataset_hash, source, episode, known.get(episode), hash_new)
             yield replace(
                 planned,
-                stage_keys={} if planned.unreadable else dict(keys_of(planned)),
+                stage_keys={} if planned.unreadable else dict(_chained_keys(planned, key_functions)),
                 dataset_settings=dataset_hash,
                 annotator_settings=annotators,
                 format=source.format,
@@ -141,7 +150,7 @@ class AnnotationJob:
     def follow_reviews(self, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         """`episodes` as they are planned once reviews have moved to the frames that show their images."""
         if follow_images(self.lake, self.plan):
-            self.plan = with_decide_keys(self.plan, self.lake, self.settings)
+            self.plan = with_decide_keys(self.plan, self.lake, self.decide)
             self._replanned = {(each.dataset, each.episode): each for each in self.plan}
         return [self._replanned.get((each.dataset, each.episode), each) for each in episodes]
 
@@ -157,14 +166,14 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
             raise BadInput(f"The settings of dataset {dataset.name} have changed: run `groundmill annotate` first.")
         readable = {episode for episode, planned in stored.items() if not planned.unreadable}
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
-    if {each.annotator_settings for each in plan if "verify" in each.stage_keys} - {None, annotator_hash(settings)}:
+    if {each.annotator_settings for each in plan if each.is_recording} - {None, annotator_hash(settings)}:
         log("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    return with_decide_keys(_doubting_old_recordings(plan), lake, settings)
+    return with_decide_keys(_doubting_old_recordings(plan), lake, Decide(settings))
 
 
 def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
     """A plan that records no format is from before guesses were recorded, so any of them may have been made."""
-    if not (old := {each.dataset for each in plan if "keyframes" in each.stage_keys and not each.format}):
+    if not (old := {each.dataset for each in plan if each.is_recording and not each.format}):
         return list(plan)
     log(
         f"Until `groundmill annotate` has recorded what is guessed about {', '.join(sorted(old))}, "
@@ -174,15 +183,21 @@ def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpis
     return [replace(each, guesses=guesses) if each.dataset in old else each for each in plan]
 
 
-def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, settings: Settings) -> list[PlannedEpisode]:
-    deciding = {dataset.name: decide_identity(settings.decide_for(dataset.name)) for dataset in settings.datasets}
-    reviews, keyed = reviews_by_episode(lake), []
+def _chained_keys(planned: PlannedEpisode, functions: Mapping[str, KeyFunction]) -> Iterator[tuple[str, str]]:
+    """Each key covers the one before it, so a change reruns its own stage and those after it."""
+    before: object = [planned.dataset, planned.episode, planned.fingerprint]
+    for stage, function in functions.items():
+        yield stage, (before := function(before))
+
+
+def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, decide: Decide) -> list[PlannedEpisode]:
+    """This key is made apart from the others: it follows reviews, and needs no dataset or model to be opened."""
+    decide.reviews, key_function, keyed = reviews_by_episode(lake), functools.cache(decide.key_function), []
     for planned in plan:
-        keys = planned.stage_keys
-        # A lake from before the witness stage is decided without it.
-        if before := keys.get("witness") or keys.get("verify"):
-            verdicts = [astuple(review) for review in reviews.get((planned.dataset, planned.episode), ())]
-            keys = keys | {"decide": digest(deciding[planned.dataset], verdicts, before)}
+        keys = dict(planned.stage_keys)
+        if planned.is_recording:
+            keys.pop(decide.name, None)
+            keys[decide.name] = key_function(planned.dataset)([*keys.values()][-1], planned.episode)
         keyed.append(replace(planned, stage_keys=keys))
     return keyed
 

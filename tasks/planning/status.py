@@ -9,7 +9,6 @@ from groundmill.lake.files import Storage
 from groundmill.lake.index import connect, rows
 from groundmill.lake.releases import MANIFEST_FILE, latest_releases
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import STAGE_TABLES
 from groundmill.release.manifest import read_manifest
 
 EPISODE_STATES = ("done", "pending", "failed", "unreadable")
@@ -17,12 +16,14 @@ _TALLY = ", ".join(f"count(*) FILTER (status = '{state}') AS {state}" for state 
 
 
 def lake_status(lake: Lake, plan: Sequence[PlannedEpisode]) -> dict[str, Any]:
+    pipelines = sorted({tuple(planned.stage_keys) for planned in plan}, key=len, reverse=True)
+    order = [stage for pipeline in pipelines for stage in pipeline]
     with connect(lake, plan) as database:
         stages = rows(database, f"SELECT stage, {_TALLY} FROM stages GROUP BY stage")
         return {
             "episodes": rows(database, f"SELECT {_TALLY} FROM episodes")[0],
             "datasets": rows(database, f"SELECT dataset, {_TALLY} FROM episodes GROUP BY dataset ORDER BY dataset"),
-            "stages": sorted(stages, key=lambda row: list(STAGE_TABLES).index(row["stage"])),
+            "stages": sorted(stages, key=lambda row: order.index(row["stage"])),
             "problems": rows(
                 database,
                 "SELECT dataset, episode, status, reason FROM episodes WHERE reason IS NOT NULL "

@@ -7,8 +7,27 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, zip_longest
 
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.tasks.budget import Budget
 from groundmill.util.hashing import digest
+
+GRACE_S = 120.0  # for the episodes in flight
+
+
+class Budget:
+    def __init__(self, hours: float | None = None) -> None:
+        self._ends_at_s = time.monotonic() + (hours * 3600 if hours else math.inf)
+
+    @property
+    def left_s(self) -> float:
+        return self._ends_at_s - time.monotonic()
+
+    @property
+    def is_spent(self) -> bool:
+        return self.left_s <= 0
+
+    @property
+    def is_overdrawn(self) -> bool:
+        return self.left_s <= -GRACE_S
+
 
 EPISODES_PER_WAVE = 2000  # enough that loading the models again for each wave costs little
 EPISODES_IN_A_TRIAL_WAVE = 64

@@ -9,19 +9,20 @@ import pytest
 from ruamel.yaml import YAML
 
 from groundmill.annotators.backends import backend_class, registered
-from groundmill.annotators.stage_specs import stage_spec
+from groundmill.annotators.detect import Detect
+from groundmill.annotators.pipeline import MODEL_STAGES
+from groundmill.annotators.stage import StageContext
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
-from groundmill.settings.profiles import ANNOTATOR_STAGES
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.budget import Budget
-from groundmill.tasks.executors.stage_loop import run_group
+from groundmill.tasks.executors.ray_executor import RayExecutor
+from groundmill.tasks.executors.stage_loop import StageLoop
 from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.processes import REPOSITORY
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import WorkspaceDriver, stages_of
 
 
 def code_in(page, language):
@@ -30,11 +31,11 @@ def code_in(page, language):
 
 @pytest.fixture
 def specs(tmp_path, monkeypatch):
-    monkeypatch.setattr("groundmill.annotators.stage_specs.pin", lambda name, *_, **__: ModelRef(name, f"of {name}"))
+    monkeypatch.setattr("groundmill.annotators.model_stage.pin", lambda name, *_, **__: ModelRef(name, f"of {name}"))
 
     def of(**settings):
         workspace = Workspace(tmp_path, Settings(**settings))
-        return {stage: stage_spec(workspace, stage, download=False) for stage in ANNOTATOR_STAGES}
+        return {stage.name: stage.create(StageContext(workspace, {}, download=False)) for stage in MODEL_STAGES}
 
     return of
 
@@ -47,7 +48,7 @@ def test_checking_settings_against_every_backend_imports_no_torch():
 def test_the_changelogs_way_to_keep_the_old_models_gives_the_keys_that_lakes_have(specs):
     kept = specs(**YAML(typ="safe").load(code_in("CHANGELOG.md", "yaml")))
     sam, vlm = "of facebook/sam-vit-base", "of HuggingFaceTB/SmolVLM-256M-Instruct"
-    assert [spec.identity for spec in kept.values()] == [
+    assert [spec.identity()[0] for spec in kept.values()] == [
         ["instruction", [], None, None],
         ["detr", ["of facebook/detr-resnet-50", sam], 512, 40],
         ["sam", [sam], 512, None],
@@ -58,7 +59,7 @@ def test_the_changelogs_way_to_keep_the_old_models_gives_the_keys_that_lakes_hav
 
 def test_a_backends_version_is_in_its_own_key_alone(specs, monkeypatch):
     def identities():
-        return [specs(stages={"detect": {"backend": name}})["detect"].identity for name in ("owlvit", "detr")]
+        return [specs(stages={"detect": {"backend": name}})["detect"].identity() for name in ("owlvit", "detr")]
 
     before = identities()
     monkeypatch.setattr(backend_class("detect", "owlvit"), "version", 9)
@@ -80,7 +81,7 @@ def test_a_model_that_no_node_takes_is_not_run_in_the_driver(tmp_path):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
     job, cluster = mill.annotate_in_process(until="vocabulary"), SimpleNamespace(start=list, nodes_for=lambda _: [])
     with pytest.raises(GroundmillError, match="No node of the cluster can run detect"):
-        run_group(job, cluster, job.plan, ("detect",), Budget(), lambda steps: None)
+        StageLoop(job.lake, RayExecutor(cluster)).run_group(stages_of(job, "detect"), job.plan)
 
 
 def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, monkeypatch):
@@ -106,7 +107,7 @@ def test_the_documented_backend_runs_and_its_own_setting_reruns_it(tmp_path, mon
 def test_a_backfill_does_not_start_on_a_lake_of_the_earlier_annotators_by_itself(tmp_path, monkeypatch):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), keyframes={"budget": 1})
     with monkeypatch.context() as patch:
-        patch.setitem(sys.modules["groundmill.records.labels"].STAGE_TABLES, "detect", ("detections",))
+        patch.setattr(Detect, "writes", ("detections",))
         job = mill.annotate_in_process()
     hold_an_upgrade(job)
     monkeypatch.setattr(stand_ins.Detector, "version", 2)

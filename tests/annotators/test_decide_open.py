@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from groundmill import names
-from groundmill.annotators import stages
 from groundmill.annotators.decide.confidence import UNFITTED, own_calibration, weights_for
 from groundmill.annotators.decide.evidence import evidence_in
 from groundmill.annotators.decide.stage import decide
 from groundmill.annotators.interfaces import Verifier
+from groundmill.annotators.verify import verify
 from groundmill.imaging import masks
 from groundmill.lake.scenes import scenes_of
 from groundmill.records.labels import (
@@ -274,7 +274,7 @@ def test_a_weak_verifier_is_asked_only_where_it_could_change_the_decision():
 
     def outcome(share):
         labels = Episode(detector="owlvit").ranked({"cup": share, "ball": 1 - share}, score=0.35).labels
-        stages.verify(labels, Asked(StageSettings(), None))
+        verify(labels, Asked(StageSettings(), None))
         kept = []
         for yes in (0.15, 0.85):
             decide(told := replace(labels, verdicts=[Verdict("o0", "cup", yes, "")]), DecideSettings())

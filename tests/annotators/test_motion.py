@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.motion import agreement
-from groundmill.annotators.motion.stage import witness
+from groundmill.annotators.motion.stage import find_motion
 from groundmill.errors import Unreadable
 from groundmill.imaging import masks
 from groundmill.lake.labels import StageCache
@@ -19,12 +20,11 @@ from groundmill.release.recipe import Recipe
 from groundmill.scoring.paths import even_points
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.budget import Budget
-from groundmill.tasks.executors.stage_loop import run_decide, run_group
+from groundmill.tasks.executors.stage_loop import StageLoop
 from groundmill.tasks.planning.plan import stored_plan
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.motion_fixtures import FRONT, SIDE, Episode
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import WorkspaceDriver, stages_of
 
 GRASP, RELEASE = 12, 28
 
@@ -218,12 +218,12 @@ def test_a_damaged_video_costs_only_the_movement():
             return dict.fromkeys(indices, Unreadable("it is cut short"))
 
     labels = Episode().labels
-    witness(Damaged(), labels)
+    find_motion(Damaged(), labels)
     assert [each.reason for each in labels.movements] == ["unreadable"]
     assert labels.links
 
 
-def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up_without_ray(tmp_path):
+def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up(tmp_path):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
     job = mill.annotate_in_process(until="verify")
     older = [{stage: key for stage, key in each.stage_keys.items() if stage != "witness"} for each in job.plan]
@@ -231,7 +231,7 @@ def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up_witho
 
     plan = stored_plan(job.lake, Workspace.open(mill.folder).settings)
     job.lake.adopt_plan(plan)
-    run_decide(job.lake, plan, job.settings, lambda steps: None)
+    StageLoop(job.lake).run_group([Decide(job.settings)], plan)
     scenes = list(read_scenes(StageCache(job.lake, plan), plan, images=False))
     assert all(scene.objects and not scene.tracks for scene in scenes) and scenes
 
@@ -239,6 +239,6 @@ def test_a_lake_from_before_the_stage_is_decided_without_it_and_catches_up_witho
     assert {StageCache(job.lake, job.plan).stages_to_do(each) for each in job.plan} == {
         frozenset({"witness", "decide"})
     }
-    run_group(job, None, job.plan, ("witness",), Budget(), lambda steps: None)  # with no cluster to start
-    run_decide(job.lake, job.plan, job.settings, lambda steps: None)
+    StageLoop(job.lake).run_group(stages_of(job, "witness"), job.plan)
+    StageLoop(job.lake).run_group([job.decide], job.plan)
     assert all(scene.tracks for scene in read_scenes(StageCache(job.lake, job.plan), job.plan, images=False))

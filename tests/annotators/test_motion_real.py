@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from groundmill.annotators.keyframes.stage import extract_frames
-from groundmill.annotators.motion.stage import witness
+from groundmill.annotators.motion.stage import find_motion
 from groundmill.imaging import masks
 from groundmill.records.labels import Detection, EpisodeLabels, Segment
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
@@ -26,7 +26,7 @@ def witnessed(path, episode):
                 object_id, rle = f"{colour} at {frame.reason}", masks.encode(mask)
                 labels.detections.append(Detection(object_id, frame.frame_id, masks.bounding_box(rle), None, 0.9))
                 labels.segments.append(Segment(object_id, masks.bounding_box(rle), rle, 0.9))
-    witness(source, labels)
+    find_motion(source, labels)
     return labels
 
 

@@ -6,10 +6,12 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from groundmill.annotators import stages
 from groundmill.annotators.decide.stage import decide
+from groundmill.annotators.detect import detect
 from groundmill.annotators.interfaces import Detector, Found, Recogniser, Tracker, Verifier
+from groundmill.annotators.recognise import recognise
 from groundmill.annotators.segment import stage
+from groundmill.annotators.verify import verify
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import DecideSettings, StageSettings
 from tests.support.builders import box_mask, frame
@@ -74,10 +76,10 @@ class Agreeing(Verifier):
 
 def annotate(labels):
     tracker, recogniser = ByColour(SETTINGS, None), Counting(SETTINGS, None)
-    stages.detect(labels, Squares(SETTINGS, None), None, 4, "key")
+    detect(labels, Squares(SETTINGS, None), None, 4, "key")
     stage.segment(labels, tracker)
-    stages.recognise(labels, recogniser)
-    stages.verify(labels, Agreeing(SETTINGS, None))
+    recognise(labels, recogniser)
+    verify(labels, Agreeing(SETTINGS, None))
     decide(labels, DecideSettings())
     return tracker.steps, recogniser.crops
 

@@ -2,8 +2,8 @@
 
 from PIL import Image, ImageDraw
 
+from groundmill.annotators.crops import AskingOnce, FirstSightings
 from groundmill.annotators.interfaces import Region
-from groundmill.annotators.unchanged import AskingOnce, FirstSightings
 from groundmill.models.vlm import Request, Response
 
 BOX = (10, 10, 106, 106)

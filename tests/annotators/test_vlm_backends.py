@@ -3,9 +3,9 @@ import math
 import pytest
 from PIL import Image
 
-from groundmill.annotators import stages
 from groundmill.annotators.backends.vlm import CropNamer, VlmLister, VlmVerifier
 from groundmill.annotators.interfaces import Region
+from groundmill.annotators.vocabulary import list_vocabulary
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.records.labels import EpisodeLabels
@@ -75,7 +75,7 @@ def test_each_camera_gets_the_listing_and_the_instructions_nouns():
     )
     labels = episode()
     with scripted_server(lambda request: (200, completion(listing))) as server:
-        stages.list_vocabulary(labels, backend(VlmLister, server))
+        list_vocabulary(labels, backend(VlmLister, server))
     for camera in ("front", "wrist"):
         terms = [(each.name, each.appearance, each.source) for each in labels.terms(camera)]
         assert terms[:3] == [("mug", "red", "instruction"), ("sponge", "green", "vlm"), ("mug", "x", "vlm")]
@@ -95,4 +95,4 @@ def test_the_whole_items_of_a_listing_that_was_cut_off_are_kept():
 )
 def test_a_broken_listing_is_a_failure_and_not_an_empty_scene(reply):
     with scripted_server(lambda request: (200, reply)) as server, pytest.raises(GroundmillError, match="unparsable"):
-        stages.list_vocabulary(episode(), backend(VlmLister, server))
+        list_vocabulary(episode(), backend(VlmLister, server))

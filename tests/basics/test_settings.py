@@ -1,13 +1,16 @@
 import pytest
 
-from groundmill.annotators.stage_specs import stage_settings
+from groundmill.annotators.pipeline import MODEL_STAGES, annotator_hash
 from groundmill.errors import BadInput
 from groundmill.settings import profiles
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace, add_dataset
-from groundmill.tasks.keys import annotator_hash
 
 CLEAN = "profile: cpu\ndatasets:\n  - name: café\n    path: data/one\ndecide:\n  min_confidence: 0.7\n"
+
+
+def stage_settings(settings, name):
+    return next(stage for stage in MODEL_STAGES if stage.name == name).settings_in(settings)
 
 
 def opened(folder, text, encoding="utf-8"):

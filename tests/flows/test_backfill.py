@@ -6,14 +6,13 @@ import time
 
 import pytest
 
-from groundmill.annotators.stage_specs import StageSpec
+from groundmill.annotators.verify import Verify
 from groundmill.errors import OutOfTime, ServerDown
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.models.refs import ModelRef
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.doctor import examine
 from groundmill.tasks.executors import stage_loop
@@ -21,11 +20,11 @@ from groundmill.tasks.node_checks import Expectations, findings_here, versions
 from groundmill.tasks.planning import backfill, waves
 from groundmill.tasks.planning.dry_run import forecast
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.worker import AnnotatorWorker
+from groundmill.tasks.planning.waves import Budget
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import WorkspaceDriver, stages_of
 
 
 @pytest.fixture
@@ -75,7 +74,8 @@ def test_an_episode_that_keeps_failing_is_given_up(mill):
 
 def test_a_spent_budget_leaves_episodes_pending_and_not_failed(mill):
     job, budget = mill.annotate_in_process(until="keyframes"), Budget(1)
-    stage_loop.run_group(job, None, job.plan, ["vocabulary"], budget, lambda _: setattr(budget, "_ends_at_s", 0))
+    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda _: setattr(budget, "_ends_at_s", 0))
+    loop.run_group(stages_of(job, "vocabulary"), job.plan)
     assert mill.sql("SELECT status FROM stages WHERE stage = 'vocabulary' ORDER BY episode") == [
         ("done",),
         ("pending",),
@@ -84,13 +84,12 @@ def test_a_spent_budget_leaves_episodes_pending_and_not_failed(mill):
 
 def test_a_streak_of_failures_stops_a_served_stage_once_and_not_for_ever(mill, monkeypatch):
     monkeypatch.setattr(stage_loop, "MAX_SERVED_FAILURES_IN_A_ROW", 2)
-    monkeypatch.setattr(stage_loop, "_runs_in_driver", lambda *_: True)
-    monkeypatch.setattr(AnnotatorWorker, "_run_stage", lambda *_: 1 / 0)
+    monkeypatch.setattr(Verify, "annotate", lambda *_: 1 / 0)
     mill.configure(stages=stand_ins.STAGES | {"verify": {"model": "m", "urls": "http://127.0.0.1:1/v1"}})
     job = mill.annotate_in_process(until="recognise")
     with pytest.raises(ServerDown, match="2 episodes in a row"):
-        stage_loop.run_group(job, None, job.plan, ["verify"], Budget(), lambda _: None)
-    stage_loop.run_group(job, None, job.plan, ["verify"], Budget(), lambda _: None)
+        stage_loop.StageLoop(job.lake).run_group(stages_of(job, "verify"), job.plan)
+    stage_loop.StageLoop(job.lake).run_group(stages_of(job, "verify"), job.plan)
 
 
 def test_the_budget_covers_the_wait_for_another_job(tmp_path):
@@ -153,8 +152,9 @@ def test_a_dry_run_says_what_a_change_invalidates_and_how_long_it_takes(mill, tm
 
     assert (dry_run().pending, dry_run().seconds) == (2, None)
     job = mill.annotate_in_process()
+    ((own_s,),) = mill.sql("SELECT sum(seconds) FROM stages WHERE stage = 'verify'")
     assert (dry_run().pending, dry_run().seconds) == (0, 0)
-    with LabelWriter(job.lake) as writer:  # with the two that took no time, 40 s an episode and 10 s on the clock
+    with LabelWriter(job.lake) as writer:  # beside the two real ones, 40 s an episode and 10 s on the clock
         writer.add(StageResult("other", "0", "verify", "key", "done", seconds=120, at_once=4), None)
     write_lerobot(tmp_path / "discs", 3)
     mill.configure(stages=stand_ins.STAGES | {"verify": {"backend": "tests.stand_ins:OtherVerifier"}})
@@ -163,7 +163,7 @@ def test_a_dry_run_says_what_a_change_invalidates_and_how_long_it_takes(mill, tm
         {each["stage"]: each for each in mill.json("annotate", "--dry-run")["stages"]},
     )
     assert (found["detect"]["because"], found["verify"]["because"]) == ({"new": 1}, {"settings changed": 2, "new": 1})
-    assert (found["verify"]["actor_seconds"], found["verify"]["seconds"]) == (120, 30)
+    assert (found["verify"]["actor_seconds"], found["verify"]["seconds"]) == pytest.approx((120 + own_s, 30 + own_s))
     assert len(mill.scanned_job().lake.commits) == commits
 
 
@@ -183,7 +183,7 @@ def test_doctor_names_everything_that_is_wrong_at_once(mill, tmp_path):
 
 def test_a_node_with_another_torch_or_too_small_a_gpu_fails(tmp_path):
     model = ModelRef(str(tmp_path / "big"), "r")
-    spec = StageSpec("verify", StageSettings(gpu_share=0.5), model, None)
+    spec = Verify(StageSettings(backend="vlm", gpu_share=0.5), model)
     expected = Expectations(versions() | {"torch": "1.0"}, [spec], {model: 10**8}, {}, tmp_path)
     for gpu_bytes, too_small in ((2 * 10**8, {"verify GPU memory"}), (3 * 10**8, set())):
         assert {each.check for each in findings_here(expected, [gpu_bytes]) if each.status == "failed"} == {

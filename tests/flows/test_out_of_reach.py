@@ -13,7 +13,6 @@ from groundmill.lake.gc import collect
 from groundmill.lake.labels import StageCache
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.files.base import FolderFiles
-from groundmill.tasks.annotate import void_what_vanished
 from groundmill.tasks.planning import backfill
 from groundmill.tasks.planning.plan import AnnotationJob
 from tests.support.coco_sets import write_coco
@@ -131,8 +130,7 @@ def test_a_disk_that_goes_after_the_scan_leaves_episodes_pending(tmp_path, monke
     monkeypatch.setattr(mill, "scanned_job", lambda: job)
     unmount(tmp_path / "set/videos")
     mill.annotate_in_process()
-    assert mill.sql("SELECT DISTINCT status FROM episodes") == [("unreadable",)]
-    void_what_vanished(job, job.plan, "keyframes")
+    assert mill.sql("SELECT DISTINCT status FROM raw.results ORDER BY 1") == [("unreadable",), ("void",)]
     assert mill.sql("SELECT DISTINCT status FROM episodes") == [("pending",)]
 
 

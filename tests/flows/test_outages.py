@@ -23,8 +23,8 @@ from groundmill.deploy.login import published
 from groundmill.errors import OutOfTime
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks import artifacts, run_records
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.cluster import Cluster, wait_for_lock
+from groundmill.tasks.planning.waves import Budget
 from tests.support.coco_sets import write_coco
 from tests.support.processes import wait_until
 from tests.support.ray_cluster import is_alive

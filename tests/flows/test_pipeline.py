@@ -155,7 +155,6 @@ def test_actors_get_their_share_of_declared_gpus(mill):
     # The product starts Ray, with its recipe for staying on loopback. Only the count of GPUs is made up.
     script = (
         "import functools, groundmill.tasks, ray; ray.init = functools.partial(ray.init, num_gpus=2);"
-        "import groundmill.tasks.executors.stage_loop as stages; stages.MAX_VIDEOS_WITNESSED_IN_DRIVER = 0;"
         "from groundmill.cli import main; main()"
     )
     environment = os.environ | mill.environment | {"CUDA_VISIBLE_DEVICES": "0,1"}

@@ -1,20 +1,21 @@
 import pytest
 
-from groundmill.annotators.stage_specs import StageSpec
+from groundmill.annotators.detect import Detect
 from groundmill.errors import BadInput
+from groundmill.executor import Resources
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.models.refs import ModelRef
 from groundmill.settings.schema import StageSettings
-from groundmill.tasks.budget import Budget
 from groundmill.tasks.executors.sizing import Node, PoolSize, size_pool
 from groundmill.tasks.planning import waves
+from groundmill.tasks.planning.waves import Budget
 
 GIB = 2**30
 LAPTOP, SERVER, HEAD = Node(2, 0, 16 * GIB), Node(64, 8, 512 * GIB), Node(4, 0, 16 * GIB)
 
 
 def spec(**settings):
-    return [StageSpec("detect", StageSettings(**settings), ModelRef("m", "r"), None)]
+    return Detect(StageSettings(backend="detr", **settings), ModelRef("m", "r")).resources
 
 
 @pytest.mark.parametrize(
@@ -27,21 +28,23 @@ def spec(**settings):
         (spec(gpu_share=0.3), [HEAD, SERVER, SERVER], 100, PoolSize(48, 2, 0.3)),
         (spec(gpu_share=0.5), [SERVER], 3, PoolSize(3, 8, 0.5)),
         (spec(urls=["http://127.0.0.1:1/v1"]), [SERVER], 100, PoolSize(16, 1, 0)),
-        ([], [LAPTOP], 100, PoolSize(2, 1, 0)),
+        (Resources(), [LAPTOP], 100, PoolSize(2, 1, 0)),
     ],
 )
 def test_pool_sizes(specs, nodes, episodes, expected):
-    assert size_pool(specs, nodes, episodes) == expected
+    assert size_pool("detect", specs, nodes, episodes) == expected
 
 
 def test_a_cap_on_gpus_reserves_whole_ones():
-    assert size_pool(spec(gpu_share=0.25), [SERVER, SERVER], 100, max_gpus=3) == PoolSize(12, 2, 0.25, whole_gpus=3)
-    assert size_pool(spec(replicas=5), [SERVER], 100, max_gpus=2) == PoolSize(2, 8, 1)
+    assert size_pool("detect", spec(gpu_share=0.25), [SERVER, SERVER], 100, max_gpus=3) == PoolSize(
+        12, 2, 0.25, whole_gpus=3
+    )
+    assert size_pool("detect", spec(replicas=5), [SERVER], 100, max_gpus=2) == PoolSize(2, 8, 1)
 
 
 def test_a_pool_that_cannot_fit_is_refused_and_does_not_hang():
     with pytest.raises(BadInput, match="9 replicas at 1 GPU each do not fit on 8 GPUs"):
-        size_pool(spec(replicas=9), [SERVER], 100)
+        size_pool("detect", spec(replicas=9), [SERVER], 100)
 
 
 def test_the_first_wave_draws_from_every_dataset(monkeypatch):

@@ -10,14 +10,13 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
-from groundmill.records.labels import STAGES, EpisodeLabels
 from groundmill.settings.workspace import Workspace
 from groundmill.sources.files.base import FolderFiles
+from groundmill.tasks.executors.stage_loop import StageLoop
 from groundmill.tasks.planning.plan import stored_plan
-from groundmill.tasks.worker import ReadingWorker, Work
 from tests import stand_ins
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import STAGES, WorkspaceDriver, stages_of
 
 CONTRACT = {
     "episodes": "dataset, episode, instruction, status, reason",
@@ -163,8 +162,9 @@ def test_a_passing_disk_error_is_tried_again(tmp_path, monkeypatch):
         raise OSError(errno.ESTALE, "Stale file handle")
 
     monkeypatch.setattr(FolderFiles, "_open", stale)
-    work = Work(EpisodeLabels("discs", "0"), job.plan[0].stage_keys)
-    assert ReadingWorker(job.sources, job.settings.keyframes).run(work).results[0].status == "failed"
+    job.lake.adopt_plan(job.plan)
+    StageLoop(job.lake).run_group(stages_of(job, "keyframes"), job.plan)
+    assert mill.sql("SELECT DISTINCT status FROM stages WHERE stage = 'keyframes'") == [("failed",)]
 
 
 def test_the_stored_plan_honours_filters_and_refuses_other_changes(mill, capsys):

@@ -17,14 +17,13 @@ from groundmill.lake.releases import find_release
 from groundmill.lake.repair import find_damage, invalidate_downstream, set_damage_aside
 from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import StageResult
-from groundmill.records.labels import STAGES
 from groundmill.release.audit import audit_release
 from groundmill.tasks.annotate import retry_after_repair
 from tests.support.lakes import filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import OWN_MOUNTS, can_hide_folders
 from tests.support.releases import build
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import STAGES, WorkspaceDriver
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ import sys
 import psutil
 import pytest
 
-from groundmill.annotators.stage_specs import stage_spec
+from groundmill.annotators.stage import StageContext
+from groundmill.annotators.verify import Verify
+from groundmill.annotators.vocabulary import Vocabulary
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import Replica, vllm_command
@@ -43,9 +45,11 @@ def test_the_users_arguments_come_last_and_a_stage_with_urls_starts_nothing(tmp_
     WorkspaceDriver(
         tmp_path, profile="gpu", vllm={"command": "bin/vllm"}, stages={"verify": {"urls": "http://127.0.0.1:1/v1"}}
     )
-    own, served = (stage_spec(Workspace.open(tmp_path), stage, download=False) for stage in ("vocabulary", "verify"))
+    own, served = (
+        each.create(StageContext(Workspace.open(tmp_path), {}, download=False)) for each in (Vocabulary, Verify)
+    )
     assert (own.vllm.command, own.settings.urls, own.settings.gpu_share) == (str(tmp_path / "bin/vllm"), (), 1)
-    assert (served.vllm, served.loads_weights) == (None, False)
+    assert (served.vllm, served.resources.weights) == (None, ())
 
 
 @pytest.mark.parametrize(

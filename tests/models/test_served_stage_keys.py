@@ -1,12 +1,13 @@
 """Which changes behind a stage's URL annotate a lake again."""
 
-from groundmill.annotators.stage_specs import stage_spec
+from groundmill.annotators.stage import StageContext
+from groundmill.annotators.verify import Verify
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.planning.plan import AnnotationJob
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import nowhere, scripted_server, weights
-from tests.support.workspaces import WorkspaceDriver
+from tests.support.workspaces import WorkspaceDriver, stages_of
 
 
 def test_only_other_weights_change_a_served_stages_key(tmp_path):
@@ -18,13 +19,13 @@ def test_only_other_weights_change_a_served_stages_key(tmp_path):
         mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1), stages=stages)
         server.weights, workspace = weights(noise=0.1), Workspace.open(mill.folder)
         # As in a lake that has no record of the server's weights yet.
-        assert AnnotationJob(workspace).specs["verify"] == stage_spec(workspace, "verify", download=False)
+        assert stages_of(AnnotationJob(workspace), "verify") == [Verify.create(StageContext(workspace, {}))]
         first = keys()
         assert keys() == first
         server.weights = weights(0.4, noise=0.1)
         second = keys()
         assert {stage for stage in first if first[stage] != second[stage]} == {"verify", "witness", "decide"}
         server.probes.clear()
-        assert AnnotationJob(workspace, download=False).specs["verify"].model.revision.startswith("served-")
+        assert stages_of(AnnotationJob(workspace, download=False), "verify")[0].model.revision.startswith("served-")
         assert server.probes == []
     assert keys() == second  # the server is down

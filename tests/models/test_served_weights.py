@@ -8,11 +8,11 @@ from groundmill.errors import BadInput, ServerDown
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.lake.files import Storage
-from groundmill.models.vlm import Response, client
+from groundmill.models.vlm import client
 from groundmill.models.vlm.client import ApiModel
 from groundmill.models.vlm.identity import served_revision
 from groundmill.settings.workspace import Workspace
-from tests.support.evaluations import evaluate, looking, served, write_pointing_benchmark
+from tests.support.evaluations import ScriptedExecutor, evaluate, looking, served, write_pointing_benchmark
 from tests.support.scripted_server import PATHS, completion, nowhere, said, scripted_server, weights
 from tests.support.workspaces import WorkspaceDriver
 
@@ -124,14 +124,15 @@ def test_replies_in_one_devices_precision_do_not_stand_in_for_anothers(score, mi
     (folder / "model.safetensors").write_text("first")
     asked_in = []
 
-    def ask(subject, batches, count):
-        asked_in.append(subject.precision)
-        reply = "[(0.05, 0.1)]" if subject.precision == "fp32" else "no"
-        yield from (dict.fromkeys(batch, Response(reply)) for batch in batches)
+    def reply_of(precision):
+        asked_in.append(precision)
+        return "[(0.05, 0.1)]" if precision == "fp32" else "no"
 
     def on_a_device_of(precision):
         request = EvaluationRequest(benchmarks={"roboafford": "data"}, model={"name": str(folder)})
-        (result,) = EvaluationRun(request, Workspace.open(mill.folder)).run(ask, lambda: precision).results
+        (result,) = (
+            EvaluationRun(request, Workspace.open(mill.folder)).run(ScriptedExecutor(reply_of, precision)).results
+        )
         return result.precision, result.score
 
     assert list(map(on_a_device_of, ("fp32", "bf16", "fp32"))) == [("fp32", 25), ("bf16", 0), ("fp32", 25)]
@@ -143,14 +144,13 @@ def test_rescoring_takes_the_replies_of_the_precision_that_is_given_and_of_the_f
     (folder / "config.json").write_text(json.dumps({}))
     (folder / "model.safetensors").write_text("first")
 
-    def ask(subject, batches, count):
-        reply = "[(0.05, 0.1)]" if subject.precision == "fp32" else "no"
-        yield from (dict.fromkeys(batch, Response(reply)) for batch in batches)
+    def reply_of(precision):
+        return "[(0.05, 0.1)]" if precision == "fp32" else "no"
 
     for precision in ("fp32", "bf16"):
         model = {"name": str(folder), "precision": precision}
         request = EvaluationRequest(benchmarks={"roboafford": "data"}, model=model)
-        EvaluationRun(request, Workspace.open(mill.folder)).run(ask)
+        EvaluationRun(request, Workspace.open(mill.folder)).run(ScriptedExecutor(reply_of))
     again = score(model={"name": str(folder), "precision": "fp32"}, rescore=True)
     assert (again.score, again.precision) == (25, "fp32")
     with pytest.raises(BadInput, match="only in bf16, and in fp32"):

@@ -10,13 +10,12 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.models.refs import releases_behind
-from groundmill.models.vlm import Response
 from groundmill.release.exclusion import trained_on
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.train import training_job
 from tests.support.coco_sets import photo, write_coco
-from tests.support.evaluations import write_pointing_benchmark
+from tests.support.evaluations import ScriptedExecutor, write_pointing_benchmark
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
 
@@ -49,11 +48,8 @@ def job(mill, release):
 
 
 def score(mill, model, benchmarks, **options):
-    def ask(subject, batches, count):
-        yield from (dict.fromkeys(batch, Response("no")) for batch in batches)
-
     request = EvaluationRequest(benchmarks=benchmarks, model={"name": model, "precision": "fp32"}, **options)
-    return EvaluationRun(request, Workspace.open(mill.folder)).run(ask).results[0]
+    return EvaluationRun(request, Workspace.open(mill.folder)).run(ScriptedExecutor(lambda precision: "no")).results[0]
 
 
 def test_it_is_not_trained_on_until_it_is_built_again(mill, monkeypatch):

@@ -16,8 +16,8 @@ from groundmill.release.recipe import Recipe
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.shards import read_shard
 from groundmill.settings.workspace import Workspace
-from groundmill.tasks import spreading
 from groundmill.tasks.cluster import Cluster
+from groundmill.tasks.executors.ray_executor import RayExecutor
 from groundmill.tasks.planning.status import lake_status
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
@@ -130,7 +130,6 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
 
 @pytest.mark.slow
 def test_over_ray_it_is_the_same_release(mill, published, monkeypatch, capsys):
-    monkeypatch.setattr(spreading, "MAX_FRAMES_IN_DRIVER", 0)
     monkeypatch.setattr(draft, "PIXELS_PER_BATCH", 1)
     workspace, lake, driver, lock = (
         Workspace.open(mill.folder),
@@ -139,12 +138,12 @@ def test_over_ray_it_is_the_same_release(mill, published, monkeypatch, capsys):
         threading.Lock(),
     )
     with Cluster(runs_models=False) as cluster:
-        spread = spreading.OverRay(cluster)
-        assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), spread).name == published.name
+        executor = RayExecutor(cluster)
+        assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), executor).name == published.name
         assert "Ray" not in capsys.readouterr().err
-        assert driver not in spread(lambda _: os.getpid(), range(9), 1)
+        assert driver not in executor.map_in_order(lambda _: os.getpid(), range(9))
         # What only this process can run, or cannot send, is run here.
-        assert list(spread(lambda item: {driver: item}[os.getpid()], range(9), 1)) == list(range(9))
-        assert list(spread(lambda _: lock.locked(), [0], 1)) == [False]
+        assert list(executor.map_in_order(lambda item: {driver: item}[os.getpid()], range(9))) == list(range(9))
+        assert list(executor.map_in_order(lambda _: lock.locked(), [0, 1])) == [False, False]
         with pytest.raises(ZeroDivisionError):
-            list(spread(lambda item: 1 / item, [1, 0], 1))
+            list(executor.map_in_order(lambda item: 1 / item, [1, 0]))

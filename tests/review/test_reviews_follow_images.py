@@ -27,12 +27,6 @@ def rename(mill, name):
     mill.configure()
 
 
-def annotate(mill):
-    """The helper plans once, where a run plans again when it has the frames."""
-    mill.annotate_in_process(until="keyframes")
-    mill.annotate_in_process()
-
-
 def without_hashes(mill):
     """As frames were stored before."""
     lake = lake_of(mill)
@@ -50,7 +44,7 @@ def test_through_two_renames_with_gc_between(tmp_path, is_older):
         if is_older:
             without_hashes(mill)
         rename(mill, name)
-        annotate(mill)
+        mill.annotate_in_process()
         collect(lake_of(mill), 0)
         assert mill.sql(JUDGED) == [(name, "banana", True)]
         assert mill.sql("SELECT r.dataset FROM reviews r JOIN frames USING (frame_id)") == [(name,)]
@@ -61,7 +55,7 @@ def test_when_episodes_are_renamed(tmp_path):
     take_verdicts(lake_of(mill), tmp_path / "project")
     for folder in list((tmp_path / "set").iterdir()):
         folder.rename(folder.with_name(f"last-{folder.name}"))
-    annotate(mill)
+    mill.annotate_in_process()
     assert mill.sql(JUDGED) == [("set", "banana", True)]
 
 
@@ -82,7 +76,7 @@ def test_a_copy_beside_the_original_does_not_count_a_verdict_twice(tmp_path):
     mill = answered(tmp_path, write_lerobot(tmp_path / "discs", 1))
     take_verdicts(lake_of(mill), tmp_path / "project")
     mill.configure(datasets=[{"name": "copy", "path": "../discs"}, *mill.settings["datasets"]])
-    annotate(mill)
+    mill.annotate_in_process()
     assert mill.sql(JUDGED) == [("discs", "banana", True)]
 
 

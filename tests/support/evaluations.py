@@ -11,6 +11,8 @@ from PIL import Image
 
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
+from groundmill.executor import InlineExecutor
+from groundmill.models.vlm.chat import Response
 from groundmill.settings.workspace import Workspace
 from tests.support.scripted_server import completion
 
@@ -81,3 +83,17 @@ def install_lmms_stand_in(folder, monkeypatch):
     shutil.copy(Path(__file__).with_name("lmms_eval_stand_in.py"), site / "lmms_eval.py")
     monkeypatch.setenv("PYTHONPATH", str(site))
     monkeypatch.setenv("STAND_IN", str(folder / "script.json"))
+
+
+class ScriptedExecutor(InlineExecutor):
+    """Loads no model. `reply_of` takes the precision that one would have computed in."""
+
+    def __init__(self, reply_of, precision="fp32"):
+        self._reply_of, self._precision = reply_of, precision
+
+    def default_precision(self):
+        return self._precision
+
+    def map(self, worker, items, count):
+        reply = self._reply_of(worker._subject.precision)
+        yield from (dict.fromkeys(batch, Response(reply)) for batch in items)

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from groundmill.annotators.keyframes.stage import extract_frames
-from groundmill.annotators.motion import apply_witness
-from groundmill.annotators.motion.stage import witness
+from groundmill.annotators.motion import apply_motion
+from groundmill.annotators.motion.stage import find_motion
 from groundmill.imaging import masks
 from groundmill.records.labels import Detection, EpisodeLabels, SceneObject, Segment
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
@@ -68,7 +68,7 @@ class Episode:
         return self
 
     def witnessed(self):
-        witness(self, self.labels)
+        find_motion(self, self.labels)
         return self
 
     def decided(self, name_of=lambda instance, frame: None, instruction=None):
@@ -83,5 +83,5 @@ class Episode:
                 labels.objects.append(
                     SceneObject(each.object_id, frame.frame_id, name, each.box, each.mask, 0.8, bool(name), reason)
                 )
-        apply_witness(labels)
+        apply_motion(labels)
         return labels

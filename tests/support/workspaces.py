@@ -4,20 +4,20 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
+from unittest import mock
 
-from groundmill.annotators.decide.stage import decide
-from groundmill.annotators.motion.stage import witness
-from groundmill.annotators.stage_specs import load_stage
+from groundmill.annotators.pipeline import PIPELINE
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
-from groundmill.lake.labels import LabelWriter
-from groundmill.lake.reviews import reviews_by_episode
-from groundmill.lake.tables import StageResult
-from groundmill.records.labels import STAGES, EpisodeLabels
+from groundmill.lake.labels import StageCache
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.executors.stage_loop import StageLoop, run_waves
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.worker import ReadingWorker, Work
+from groundmill.tasks.planning.waves import Budget
 from tests import stand_ins
+
+STAGES = [stage.name for stage in PIPELINE]
 
 
 class WorkspaceDriver:
@@ -33,7 +33,15 @@ class WorkspaceDriver:
         self.settings = {}
         listed = [{"name": path.name, "path": str(path)} for path in datasets]
         self.configure(
-            **({"datasets": listed, "stages": stand_ins.STAGES, "training": {"on_release": False}} | settings)
+            **(
+                {
+                    "datasets": listed,
+                    "stages": stand_ins.STAGES,
+                    "training": {"on_release": False},
+                    "executor": "inline",
+                }
+                | settings
+            )
         )
 
     def configure(self, **settings):
@@ -73,29 +81,19 @@ class WorkspaceDriver:
         return job
 
     def annotate_in_process(self, until="decide", commit_each=False):
-        """Fills the lake without Ray or Prefect."""
+        """The product's own loop on the inline executor, without Prefect."""
         job = self.scanned_job()
-        functions = {stage: load_stage(spec) for stage, spec in job.specs.items()}
-        functions["witness"] = lambda labels, key: witness(job.sources[labels.dataset], labels)
         job.follow_reviews([])
         job.lake.adopt_plan(job.plan)
-        reviews = reviews_by_episode(job.lake)
-        functions["decide"] = lambda labels, key: decide(
-            labels, job.settings.decide_for(labels.dataset), reviews.get((labels.dataset, labels.episode), ())
-        )
-        functions = {stage: run for stage, run in functions.items() if STAGES.index(stage) <= STAGES.index(until)}
-        with LabelWriter(job.lake) as writer:
-            step = writer.commit if commit_each else lambda: None
-            for planned in (each for each in job.plan if each.stage_keys and not each.out_of_reach):
-                labels, keys = EpisodeLabels(planned.dataset, planned.episode), planned.stage_keys
-                labels.listed_names = job.sources[planned.dataset].reader.settings.vocabulary or ()
-                (result,) = ReadingWorker(job.sources, job.settings.keyframes).run(Work(labels, keys)).results
-                writer.add(result, labels)
-                for stage, function in (
-                    functions.items() if (result.stage, result.status) == ("keyframes", "done") else ()
-                ):
-                    step()
-                    function(labels, keys[stage])
-                    writer.add(StageResult(planned.dataset, planned.episode, stage, keys[stage], "done"), labels)
-                step()
+        stages = job.stages
+        job.stages = stages[: [stage.name for stage in stages].index(until) + 1]
+        with mock.patch("groundmill.lake.labels.COMMIT_EVERY_S", 0) if commit_each else nullcontext():
+            run_waves(
+                job, job.pending(job.plan, StageCache(job.lake, job.plan)), Budget(), StageLoop(job.lake).run_group
+            )
+        job.stages = stages
         return job
+
+
+def stages_of(job, *names):
+    return [stage for stage in job.stages if stage.name in names]

@@ -2,20 +2,19 @@
 
 import itertools
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from groundmill.errors import GroundmillError, ServerDown, one_line
+from groundmill.errors import BadInput, GroundmillError, ServerDown, one_line
 from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.harness.models import Subject, in_precision
 from groundmill.evaluation.harness.store import storable, stored_replies
+from groundmill.executor import Executor, Resources, Worker
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.evaluations import StoredReply
-from groundmill.models.refs import best_device
 from groundmill.models.vlm import Request, Response
-from groundmill.settings.training import Precision
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
 
@@ -23,8 +22,6 @@ COMMIT_EVERY_S = 5.0
 MAX_FAILURES_IN_A_ROW = 32
 
 Batch = dict[str, Request]  # by request key
-# Takes the number of batches too. It gives responses as they come, and None now and then while waiting.
-Asker = Callable[[Subject, Iterable[Batch], int], Generator[dict[str, Response] | None, None, None]]
 
 
 @dataclass(frozen=True)
@@ -42,30 +39,42 @@ class Sampling:
         return Request(images, question.prompt, self.max_tokens, self.temperature, int(key[:7], 16))
 
 
-def ask_in_process(
-    subject: Subject, batches: Iterable[Batch], count: int
-) -> Generator[dict[str, Response], None, None]:
-    model = subject.open()
-    for batch in batches:
-        yield dict(zip(batch, model.respond(list(batch.values())), strict=True))
+class InferenceWorker(Worker[Batch, dict[str, Response]]):
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self.name = subject, subject.name
+        if subject.local:  # files in bf16 take twice their size in fp32
+            self.resources = Resources((subject.local,), gpu_share=1, memory_bytes=2 * subject.local.size_bytes())
+        else:  # one copy keeps the rate limit, and only the driver's node has the key and its meaning of 127.0.0.1
+            self.resources = Resources(threads=subject.concurrency, on_driver_node=True)
 
+    def load(self) -> None:
+        try:
+            self._model = self._subject.open()
+        except Exception as error:  # whatever a checkpoint's library raises
+            raise BadInput(f"{self.name} cannot be loaded: {one_line(error)}") from error
 
-def precision_here() -> Precision:
-    from groundmill.models.precision import precision_on
-
-    return precision_on(best_device())
+    def run(self, item: Batch) -> dict[str, Response]:
+        try:
+            return dict(zip(item, self._model.respond(list(item.values())), strict=True))
+        except GroundmillError:
+            raise
+        except Exception as error:
+            return dict.fromkeys(item, Response(None, failure=one_line(error)))
 
 
 @dataclass(frozen=True)
 class Interviewer:
     lake: Lake
-    ask: Asker
+    executor: Executor
     batch_size: int
-    default_precision: Callable[[], Precision] = precision_here  # of the devices that `ask` runs a model on
 
     def settled(self, subject: Subject) -> Subject:
         """With the precision that it will compute in, so that a CPU's replies never stand in for a GPU's."""
-        return in_precision(subject, self.default_precision()) if subject.local and not subject.precision else subject
+        return (
+            in_precision(subject, self.executor.default_precision())
+            if subject.local and not subject.precision
+            else subject
+        )
 
     def responses(
         self, subject: Subject, benchmark: str, questions: Sequence[Question], sampling: Sampling
@@ -124,7 +133,10 @@ class Interviewer:
         committed_at_s, failures = time.monotonic(), 0
         bar = progress_bar(benchmark, len(pending), "question")
         try:
-            with bar, closing(self.ask(subject, batches, -(-len(pending) // size))) as answered:
+            with (
+                bar,
+                closing(self.executor.map(InferenceWorker(subject), batches, -(-len(pending) // size))) as answered,
+            ):
                 for responses in answered:
                     for key, response in (responses or {}).items():
                         keep(key, response)

@@ -1,6 +1,5 @@
 """A whole request: everything is checked first, then each benchmark is run, compared and reported."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.evaluation.harness import store
 from groundmill.evaluation.harness.contamination import check_unseen
-from groundmill.evaluation.harness.inference import Asker, Interviewer, ask_in_process, precision_here
+from groundmill.evaluation.harness.inference import Interviewer
 from groundmill.evaluation.harness.lmms_results import check_handover, evaluate_in_lmms_eval
 from groundmill.evaluation.harness.models import (
     Subject,
@@ -25,9 +24,9 @@ from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result, compare, mean_of_benchmarks
 from groundmill.evaluation.harness.saved_replies import read_saved_replies
 from groundmill.evaluation.harness.scoring import check_judge, evaluate_on
+from groundmill.executor import INLINE, Executor
 from groundmill.lake.commits import Lake
 from groundmill.release.benchmark_names import AVG_7
-from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest
 
@@ -67,10 +66,10 @@ class EvaluationRun:
     def asks_a_model(self) -> bool:
         return any(each.local or each.api for each in (self._subject, self._judge) if each)
 
-    def run(self, ask: Asker = ask_in_process, default_precision: Callable[[], Precision] = precision_here) -> Outcome:
+    def run(self, executor: Executor = INLINE) -> Outcome:
         request, evaluations = self._request, []
         batch_size = request.batch_size or self._workspace.settings.evaluation.batch_size
-        interviewer = Interviewer(self._lake, ask, batch_size, default_precision)
+        interviewer = Interviewer(self._lake, executor, batch_size)
         subject, judge = identified(self._subject, self._lake), self._judge and identified(self._judge, self._lake)
         for name, benchmark in self._benchmarks.items():
             notes, limit = self._notes[name], request.protocol.limit

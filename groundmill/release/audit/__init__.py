@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from groundmill.executor import INLINE, Executor
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
@@ -15,14 +16,13 @@ from groundmill.release.manifest import Counts, Manifest, data_files, read_manif
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
 from groundmill.release.shards import shard_files, shard_numbers
-from groundmill.release.spreading import Spread, in_this_process
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import progress_bar
 
 _COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 
 
-def audit_release(folder: Path, spread: Spread = in_this_process) -> Audit:
+def audit_release(folder: Path, executor: Executor = INLINE) -> Audit:
     manifest = read_manifest(folder)
     audit = Audit(release=manifest.name, version=manifest.version)
     try:
@@ -34,7 +34,7 @@ def audit_release(folder: Path, spread: Spread = in_this_process) -> Audit:
     counts, mix, repeats = Counts(), MixCheck(manifest, recipe, audit), RepeatCheck(recipe, audit)
     check = ShardCheck(manifest, recipe, _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit))
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
-        for checked in spread(check, _shards(folder, audit), manifest.counts.images):
+        for checked in executor.map_in_order(check, _shards(folder, audit)):
             audit.include(checked.audit)
             for fingerprint in checked.fingerprints:
                 repeats.add(fingerprint)

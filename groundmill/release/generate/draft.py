@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
+from groundmill.executor import Executor
 from groundmill.lake.arrow import from_table, schema_of, to_table
 from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import SCENE_TABLES
@@ -28,7 +29,6 @@ from groundmill.release.report.funnel import step_of
 from groundmill.release.select.duplicates import Likeness, NearIdenticalCap
 from groundmill.release.select.questions import Selection, in_samples
 from groundmill.release.shards import ShardTables, StoredImage, cut_into_shards
-from groundmill.release.spreading import Spread
 from groundmill.util.progress import progress_bar
 
 # In pixels, since memory and time go by them.
@@ -75,9 +75,9 @@ class Drafting:
         self.admitted: list[PlannedEpisode] = []
         self.episodes_by_benchmark: Counter[str] = Counter()
 
-    def shards(self, unasked_path: Path, funnel: Funnel, spread: Spread) -> Iterator[ShardTables]:
+    def shards(self, unasked_path: Path, funnel: Funnel, executor: Executor) -> Iterator[ShardTables]:
         """Also writes the questions that were left out, and fills in the funnel's last steps."""
-        self._ask(funnel.frames.kept, spread)
+        self._ask(funnel.frames.kept, executor)
         capped = self._apply_cap(standings_path := self._scratch / "standings.parquet")
         with (
             Selection(ds.dataset(standings_path), self._asker.recipe) as selection,
@@ -98,13 +98,13 @@ class Drafting:
         for _, batch in itertools.groupby(zip(numbers, order.tolist(), strict=True), key=lambda pair: pair[0]):
             yield {place: self._plan[place] for _, place in batch}
 
-    def _ask(self, frames: int, spread: Spread) -> None:
+    def _ask(self, frames: int, executor: Executor) -> None:
         batches = (
             Batch(episodes, {t: self._results.rows(list(episodes.values()), t, images=True) for t in SCENE_TABLES})
             for episodes in self._batches(range(len(self._plan)))
         )
         with progress_bar("questions", frames, "frame") as bar:
-            for asked in spread(self._asker, batches, frames):
+            for asked in executor.map_in_order(self._asker, batches):
                 for kind, rows in asked.rows.items():
                     self._sorters[kind].add(rows)
                 self.admitted += [self._plan[place] for place in asked.admitted]

@@ -85,7 +85,7 @@ class Admission:
 
 
 def _domain_of(scenes: Sequence[Scene], planned: PlannedEpisode, dataset: DatasetSettings) -> str:
-    if planned.instruction or ("keyframes" in planned.stage_keys and not dataset.ignore_labels):
+    if planned.instruction or (planned.is_recording and not dataset.ignore_labels):
         return "robot"
     if any(each.kind == "hand" and each.kept for scene in scenes for each in scene.objects):
         return "egocentric"

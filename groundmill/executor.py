@@ -1,0 +1,86 @@
+"""What runs work, and what work asks of it. Annotation, release generation and evaluation all go through an executor.
+
+The one that uses Ray is in tasks/executors/.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from groundmill.models.refs import ModelRef, best_device
+from groundmill.settings.training import Precision
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What each copy of a worker needs."""
+
+    weights: tuple[ModelRef, ...] = ()  # that it loads itself, and so not those of a server
+    gpu_share: float = 0.0  # where there are GPUs
+    memory_bytes: int = 0  # where there are none
+    replicas: int | None = None  # None: as many as fit
+    threads: int = 1  # items that one copy takes at a time
+    on_driver_node: bool = False
+    # Only a node on which this returns what it does in the driver may run the worker.
+    node_check: Callable[[], object] | None = None
+
+
+class Worker(ABC, Generic[Item, Result]):
+    """It is pickled before it is loaded. A `GroundmillError` from `load` or `run` ends the whole map."""
+
+    name: str
+    resources: Resources
+    at_once = 1  # how many items all its copies take at a time. The executor sets it.
+
+    @abstractmethod
+    def load(self) -> None: ...
+
+    @abstractmethod
+    def run(self, item: Item) -> Result: ...
+
+    def close(self) -> None:
+        return None
+
+
+class Executor(ABC):
+    @abstractmethod
+    def map(
+        self, worker: Worker[Item, Result], items: Iterable[Item], count: int, *, isolate: bool = False
+    ) -> Generator[Result | None, None, None]:
+        """Results as they finish, with a None now and then while waiting, so that the caller can commit.
+
+        The items in a copy that crashes give no result. With `isolate`, a copy holds only one at a time.
+        """
+
+    @abstractmethod
+    def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """For work that loads nothing and reads no file. Every item gives its result, or its error."""
+
+    def default_precision(self) -> Precision:
+        """Of the devices that it runs models on."""
+        from groundmill.models.precision import precision_on
+
+        return precision_on(best_device())
+
+
+class InlineExecutor(Executor):
+    """One item at a time, in this process. It starts at once and suits a debugger, but a crash ends the run."""
+
+    def map(
+        self, worker: Worker[Item, Result], items: Iterable[Item], count: int, *, isolate: bool = False
+    ) -> Generator[Result | None, None, None]:
+        try:
+            worker.load()
+            yield from map(worker.run, items)
+        finally:
+            worker.close()
+
+    def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        return map(function, items)
+
+
+INLINE = InlineExecutor()

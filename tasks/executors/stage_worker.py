@@ -1,0 +1,126 @@
+"""Taking a batch of episodes through consecutive stages, and turning each error into that episode's result."""
+
+import copy
+import functools
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from groundmill.annotators.stage import FileStage, Stage
+from groundmill.errors import GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
+from groundmill.executor import Resources, Worker
+from groundmill.lake.tables import PlannedEpisode, StageResult
+from groundmill.records.labels import EpisodeLabels
+from groundmill.sources import Source
+from groundmill.tasks.executors.sizing import combined
+
+
+@dataclass
+class EpisodeResult:
+    dataset: str
+    episode: str
+    stages: list[tuple[StageResult, EpisodeLabels | None]] = field(default_factory=list)  # each with the rows it added
+    fatal: GroundmillError | None = None  # returned and not raised, so that the stages before it are still stored
+    is_refused: bool = False
+
+    @property
+    def can_go_on(self) -> bool:
+        return not self.fatal and all(result.status == "done" for result, _ in self.stages)
+
+
+class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
+    def __init__(self, stages: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
+        """`episodes` are all that it may be given, so that it is sent only to nodes that can read them."""
+        by_dataset = defaultdict(list)
+        for planned in episodes:
+            by_dataset[planned.dataset].append(planned.episode)
+        # Copies, so that what they load goes when this worker does.
+        self._stages = [
+            stage.limited_to(by_dataset) if isinstance(stage, FileStage) else copy.copy(stage) for stage in stages
+        ]
+        self.name = " + ".join(stage.name for stage in stages)
+        self.resources: Resources = combined([stage.resources for stage in stages])
+        if isinstance(first := self._stages[0], FileStage):
+            self.resources = replace(self.resources, node_check=functools.partial(_seen, first.sources, by_dataset))
+
+    def load(self) -> None:
+        for stage in self._stages:
+            stage.load()
+
+    def close(self) -> None:
+        for stage in self._stages:
+            stage.close()
+
+    def run(self, item: Sequence[EpisodeLabels]) -> list[EpisodeResult]:
+        batch = [(labels, EpisodeResult(labels.dataset, labels.episode)) for labels in item]
+        for stage in self._stages:
+            if own := [
+                (labels, each) for labels, each in batch if stage.name in labels.pending_keys and each.can_go_on
+            ]:
+                self._run_stage(stage, own)
+        return [result for _, result in batch]
+
+    def _run_stage(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
+        drafts = [_with_own_lists(labels, stage.writes) for labels, _ in batch]
+        started_s = time.monotonic()
+        try:
+            stage.run(drafts)
+        except WorkerBroken:
+            raise
+        except Exception as error:  # one odd episode must not end a night's work
+            for labels, outcome in batch:
+                if isinstance(error, stage.fatal_errors):
+                    outcome.fatal = error
+                elif len(batch) > 1:
+                    self._run_stage(stage, [(labels, outcome)])
+                else:
+                    outcome.stages.append((self._failure(stage, labels, error), None))
+                    outcome.is_refused = isinstance(error, Refused)
+            return
+        seconds = (time.monotonic() - started_s) / len(batch)
+        for draft, (labels, outcome) in zip(drafts, batch, strict=True):
+            added = EpisodeLabels(labels.dataset, labels.episode)
+            for table in stage.writes:
+                setattr(added, table, getattr(draft, table)[len(getattr(labels, table)) :])
+                setattr(labels, table, getattr(draft, table))
+            result = replace(self._result(stage, labels), seconds=seconds, precision=stage.precision_here())
+            outcome.stages.append((result if stage.reads else _with_camera_problems(result, added), added))
+
+    def _result(self, stage: Stage, labels: EpisodeLabels) -> StageResult:
+        key, models = labels.pending_keys[stage.name], stage.credited_models(labels)
+        return StageResult(labels.dataset, labels.episode, stage.name, key, "done", None, models, at_once=self.at_once)
+
+    def _failure(self, stage: Stage, labels: EpisodeLabels, error: Exception) -> StageResult:
+        """Only an episode's first stage can find it unreadable, which is never tried again for the same files."""
+        if isinstance(error, Unreadable) and not stage.reads and not is_transient(error):
+            return replace(self._result(stage, labels), status="unreadable", reason=str(error))
+        return replace(self._result(stage, labels), status="failed", reason=one_line(error))
+
+
+def _with_own_lists(labels: EpisodeLabels, tables: Sequence[str]) -> EpisodeLabels:
+    """So that an attempt that fails leaves no rows behind."""
+    draft = copy.copy(labels)
+    for table in tables:
+        setattr(draft, table, list(getattr(labels, table)))
+    return draft
+
+
+def _with_camera_problems(result: StageResult, labels: EpisodeLabels) -> StageResult:
+    """Names each camera that could not be read in full, or that showed nothing at all."""
+    seen, drops = {frame.camera for frame in labels.frames}, labels.dropped_frames
+    blank = {drop.camera: f"{drop.camera} is {drop.detail}" for drop in drops if drop.camera not in seen}
+    unreadable = {drop.camera: drop.detail for drop in drops if drop.reason == "unreadable"}
+    problems = "; ".join((blank | unreadable).values()) or None
+    if seen:
+        return replace(result, reason=problems)
+    return replace(result, status="unreadable", reason=f"no usable image: {problems or 'the dataset has no camera'}")
+
+
+def _seen(sources: Mapping[str, Source], episodes: Mapping[str, Sequence[str]]) -> list[object]:
+    """How the files look from here. A node's copy that is out of date would give other images."""
+    from groundmill.tasks.executors.nodes import read_a_byte, sample_file
+
+    for source in sources.values():
+        read_a_byte(source.reader.files, sample_file(source.reader.files))
+    return [source.signature(each) for name, source in sources.items() for each in episodes[name]]
