@@ -22,6 +22,10 @@ class BadInput(GroundmillError):
     exit_status = 2
 
 
+class BadText(BadInput, ValueError):
+    """Not UTF-8, damaged, or past a limit. A ValueError too, so that a reader can set one bad line aside."""
+
+
 class ServerDown(GroundmillError):
     """A model server stopped answering. It fails the run, so that an outage is never stored as a verdict."""
 
@@ -61,9 +65,9 @@ def as_unreadable(path: str | None = None) -> Iterator[None]:
     """File libraries raise all manner of errors on a damaged file, seldom name it, and must not end a run."""
     try:
         yield
-    except GroundmillError as error:
-        if isinstance(error, ValueError):  # bad text, whose message names its file
-            raise Unreadable(str(error).removesuffix(".")) from error
+    except BadText as error:  # its message names the file already
+        raise Unreadable(str(error).removesuffix(".")) from error
+    except GroundmillError:
         raise
     except Exception as error:
         raise Unreadable(

@@ -1,6 +1,5 @@
 """DETR: a detector for the 80 COCO classes, whatever the vocabulary says."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,12 +13,13 @@ from groundmill.models.refs import ModelRef
 from groundmill.records.geometry import iou, suppress_duplicates, unit_cxcywh_to_box
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
+from groundmill.util.text_files import read_json
 
 DUPLICATE_IOU = 0.7
 
 
 def class_names_of(model: ModelRef) -> set[str]:
-    config = json.loads(Path(model.folder(), "config.json").read_bytes())
+    config = read_json(Path(model.folder(), "config.json"))
     return {names.canonical(label) for label in config.get("id2label", {}).values() if label != "N/A"}
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 # Of 256 bits. With 64 bits, different episodes from one fixed camera look alike.
 MAX_DISTANCE = 12
+BLANK_SPREAD = 4  # grey levels. A thumbnail with fewer is blank, and its hash is noise.
 HASH_BYTES = 32
 _HASH_SIDE = 16
 _CHUNKS = 16  # of 16 bits each

@@ -1,6 +1,5 @@
 """Which weights a model name stands for, and where they run."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,10 +8,11 @@ import platformdirs
 
 from groundmill.errors import BadInput
 from groundmill.util.hashing import digest, sha256_file
+from groundmill.util.text_files import read_json
 
 # Configuration, tokenizers and safetensors. Pickled weights are never fetched.
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
-_WEIGHTS_INDEX = "model.safetensors.index.json"
+WEIGHTS_INDEX = "model.safetensors.index.json"
 _PROCESSOR_FILES = """
     generation_config.json preprocessor_config.json processor_config.json video_preprocessor_config.json
     tokenizer.json tokenizer_config.json special_tokens_map.json added_tokens.json vocab.json vocab.txt merges.txt
@@ -90,13 +90,13 @@ def _folder_revision(folder: Path) -> str:
 
 
 def _holds_model(folder: Path) -> bool:
-    shards = _shards_in(index) if (index := folder / _WEIGHTS_INDEX).is_file() else []
+    shards = shards_in(index) if (index := folder / WEIGHTS_INDEX).is_file() else []
     has_weights = any(folder.glob("*.safetensors")) and all((folder / each).is_file() for each in shards)
     return has_weights and (folder / "config.json").is_file()
 
 
-def _shards_in(index: Path) -> list[str]:
-    return sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
+def shards_in(index: Path) -> list[str]:
+    return sorted(set(read_json(index)["weight_map"].values()))
 
 
 def _cached(name: str, revision: str | None) -> Path | None:
@@ -119,8 +119,8 @@ def _download(name: str, revision: str | None) -> Path:
             _fetch_if_there(name, file, snapshot.name)
         # The weights come last, so that a download which was cut short never passes for a whole one.
         if not _fetch_if_there(name, "model.safetensors", snapshot.name):
-            index = _fetch_if_there(name, _WEIGHTS_INDEX, snapshot.name)
-            for shard in _shards_in(index) if index else ():
+            index = _fetch_if_there(name, WEIGHTS_INDEX, snapshot.name)
+            for shard in shards_in(index) if index else ():
                 hf_hub_download(name, shard, revision=snapshot.name)
     except Exception as error:  # the hub client lets its HTTP library's errors through, besides its own
         raise BadInput(

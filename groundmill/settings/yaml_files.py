@@ -12,10 +12,10 @@ from ruamel.yaml.constructor import RoundTripConstructor, SafeConstructor
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, BadText
 from groundmill.settings.base import FROM_A_FILE, WrittenNumber
 from groundmill.util.atomic import atomic_file
-from groundmill.util.text_files import MAX_NESTING, BadText, too_deep, too_large
+from groundmill.util.text_files import MAX_NESTING, too_deep, too_large
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, Literal
 import numpy as np
 
 from groundmill.simulator.cameras import Camera
+from groundmill.util.text_files import parse_json
 
 DEMO_DATASET = Path(__file__).parent.parent / "demo_data" / "tabletop"
 
@@ -76,7 +77,7 @@ def load_truth(dataset: Path = DEMO_DATASET) -> list[EpisodeTruth]:
 
 
 def parse_episode(content: bytes, folder: Path) -> EpisodeTruth:
-    fields = json.loads(content)
+    fields = parse_json(content, folder / "episode.json")
     fields["instances"] = {row["instance_id"]: Instance(**row) for row in fields["instances"]}
     fields["cameras"] = {
         key: Camera(row["width"], row["height"], np.array(row["intrinsics"]), np.array(row["world_to_camera"]))

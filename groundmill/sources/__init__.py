@@ -80,11 +80,6 @@ def _reader_class(files: DatasetFiles, settings: DatasetSettings) -> type[Record
             raise BadInput(f"The reader of the format {name!r}, {paths[name]}, cannot be imported: {error}") from error
         if settings.format or reader_class.recognises(files, settings):
             return reader_class
-        if name == "lerobot" and (inside := files.glob("*/meta/info.json")):
-            first = inside[0].partition("/")[0]
-            raise BadInput(
-                f"{files.location} is a folder of datasets: add each by itself, as in {files.location}/{first}."
-            )
     kinds = Counter(PurePosixPath(path).suffix.lower() or "other" for path in files.find())
     held = ", ".join(f"{count:,} {suffix}" for suffix, count in kinds.most_common(5)) or "no file"
     raise BadInput(

@@ -1,5 +1,5 @@
 """The interface that a format implements. A reader only translates files: choosing cameras, guessing grippers,
-clipping boxes and the like are done once, for every format, by `recording_source` and `labelled_source`."""
+clipping boxes and the like are done once, for every format, by `RecordingSource` and `LabelledSource`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -80,6 +80,9 @@ class RecordingReader(Reader):
     # Dataset settings that the format itself implies, such as `grippers`. The user's own win over them.
     implied_settings: Mapping[str, object] = {}
     states_colour_order: bool = False  # whether `implied_settings` has `bgr_cameras` from the dataset's own makers
+    # How a benchmark in this format is searched for images to keep out of releases.
+    reads_image_files: bool = False  # each frame is an image file, so the files are hashed in place of the episodes
+    ignores_other_files: bool = False  # it picks its own files out of a folder that may hold anything
 
     @abstractmethod
     def fingerprint(self, episode: str) -> str:

@@ -10,10 +10,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from groundmill.errors import BadInput, one_line
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import WEIGHTS_INDEX, ModelRef, shards_in
 from groundmill.util.text_files import parse_json, read_text
 
-INDEX_FILE, SINGLE_FILE = "model.safetensors.index.json", "model.safetensors"
+SINGLE_FILE = "model.safetensors"
 BYTES_PER_SHARD = 256 * 2**20  # a shard is held in memory until it is written
 
 
@@ -37,10 +37,9 @@ class Checkpoint:
 
     def _weight_files(self) -> list[Path]:
         """Those that `from_pretrained` would load."""
-        if (self.folder / SINGLE_FILE).is_file() or not (self.folder / INDEX_FILE).is_file():
+        if (self.folder / SINGLE_FILE).is_file() or not (self.folder / WEIGHTS_INDEX).is_file():
             return [self.folder / SINGLE_FILE]
-        names = parse_json(read_text(self.folder / INDEX_FILE), INDEX_FILE)["weight_map"].values()
-        return [self.folder / name for name in sorted(set(names))]
+        return [self.folder / name for name in shards_in(self.folder / WEIGHTS_INDEX)]
 
     def read(self, key: str, rows: slice | None = None) -> torch.Tensor:
         """The file is opened each time, since whatever was read through an open one stays in memory."""
@@ -79,4 +78,4 @@ class ShardWriter:
             weight_map |= dict.fromkeys(keys, name)
         if count > 1:
             index = {"metadata": {"total_size": self._total_bytes}, "weight_map": weight_map}
-            (self._folder / INDEX_FILE).write_text(json.dumps(index, indent=1), encoding="utf-8")
+            (self._folder / WEIGHTS_INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")

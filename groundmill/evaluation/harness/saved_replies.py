@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, BadText
 from groundmill.evaluation.benchmark import Question
 from groundmill.records.geometry import ANSWER_SCALE
 from groundmill.util.hashing import digest
-from groundmill.util.text_files import BadText, parse_json, read_text
+from groundmill.util.text_files import parse_json, read_text
 
 _ID_KEYS = (("id",), ("questionid",), ("qid", "sampleid", "uid"), ("idx", "index"))  # the first that a row has
 _REPLY_KEYS = ("reply", "answer", "response", "text")

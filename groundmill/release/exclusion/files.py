@@ -1,15 +1,12 @@
 """Finding images and their ids in any file, with no knowledge of the benchmark's layout."""
 
 import base64
-import csv
-import io
-import json
 import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, BinaryIO, cast
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -17,11 +14,15 @@ from groundmill.errors import Unreadable, as_unreadable
 from groundmill.release.exclusion.findings import Findings, has_label_word
 from groundmill.release.exclusion.ids import ANY_IMAGE_SUFFIXES, ids_in
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.rows import (
+    CSV_SUFFIXES,
+    ROW_SUFFIXES,
+    read_rows,
+)
 from groundmill.sources.files.video import VIDEO_SUFFIXES
-from groundmill.util.text_files import BadText, decode_text, is_too_deep, too_deep, too_large
+from groundmill.util.text_files import stream_lines
 
-TABLE_SUFFIXES = (".parquet", ".arrow", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (*ROW_SUFFIXES, ".txt")
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 # These may hold images, which only a recording's reader can take out.
 _CLOSED = re.compile(r"\.(h5|hdf5|npz|pkl|bag|mcap|db3|7z|rar|gz|zst|tfrecords?(-\d+-of-\d+)?)$")
@@ -46,7 +47,7 @@ def _reporting(found: Findings, name: str) -> Iterator[None]:
     try:
         with as_unreadable():
             yield
-    except (Unreadable, BadText) as error:
+    except Unreadable as error:
         found.unreadable.append(str(error) if name in str(error) else f"{name} cannot be read ({error})")
 
 
@@ -55,7 +56,7 @@ def _read(file: IO[bytes], name: str, found: Findings, nesting: int) -> None:
     if lower.endswith((".zip", *_TAR_SUFFIXES)):
         _read_archive(file, name, found, nesting)
     elif lower.endswith(TABLE_SUFFIXES):
-        for number, row in enumerate(_rows(file, lower)):
+        for number, row in enumerate(_rows(file, name)):
             _read_value(row, "", f"{name}, row {number}", found)
     elif lower.endswith(VIDEO_SUFFIXES) or _CLOSED.search(lower):
         raise Unreadable(f"{name} was not opened: unpack it, or add it by itself as a recording")
@@ -87,45 +88,17 @@ def _members(file: IO[bytes], name: str) -> Iterator[tuple[str, int, Any]]:
                 yield member.name, member.size, lambda member=member: tar.extractfile(member)
 
 
-def _rows(file: IO[bytes], lower_name: str) -> Iterator[object]:
-    if lower_name.endswith(".parquet"):
-        table = ParquetFile(cast(BinaryIO, file))
-        columns = [each.name for each in table.schema_arrow if re.search("string|binary", str(each.type))]
-        for batch in table.iter_batches(batch_size=32, columns=columns) if columns else ():
-            yield from batch.to_pylist()
-    elif lower_name.endswith(".arrow"):  # as `datasets` saves to disk
-        for batch in pa.ipc.open_stream(file):
-            yield from batch.to_pylist()
-    else:
-        yield from _text_rows(decode_text(_within_limit(file), "it"), lower_name)
+def _rows(file: IO[bytes], name: str) -> Iterator[object]:
+    if name.lower().endswith(".txt"):
+        return ({"image": line.strip()} for line in stream_lines(file, name))
+    # A row may be far longer than in other text, since a cell may be an image.
+    rows = read_rows(file, name, columns=_may_hold_images, with_header=True, max_row_bytes=_MAX_MEMBER_BYTES)
+    is_csv = name.lower().endswith(CSV_SUFFIXES)  # whose header may be a row like any other
+    return ({"image": row} if is_csv and isinstance(row, list) else row for row in rows)
 
 
-def _within_limit(file: IO[bytes]) -> bytes:
-    if file.seek(0, io.SEEK_END) > _MAX_MEMBER_BYTES:  # far more than other text, since a cell may be an image
-        raise too_large("it", _MAX_MEMBER_BYTES)
-    file.seek(0)
-    return file.read()
-
-
-def _text_rows(text: str, lower_name: str) -> Iterator[object]:
-    if lower_name.endswith((".csv", ".tsv")):
-        csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))  # a cell may be an image
-        delimiter = max(",\t;", key=text.partition("\n")[0].count)
-        rows = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter)
-        yield {"image": rows.fieldnames}  # there may be no header
-        yield from rows
-    elif lower_name.endswith(".txt"):
-        yield from ({"image": line.strip()} for line in text.splitlines())
-    else:  # one value or many, whatever the extension says
-        decoder, position = json.JSONDecoder(), 0
-        while start := re.compile(r"\S").search(text, position):
-            try:
-                value, position = decoder.raw_decode(text, start.start())
-            except RecursionError:
-                raise too_deep("it") from None
-            if is_too_deep(value):
-                raise too_deep("it")
-            yield from value if isinstance(value, list) else [value]
+def _may_hold_images(column: pa.Field) -> bool:
+    return bool(re.search("string|binary", str(column.type)))
 
 
 def _read_value(value: object, column: str, place: str, found: Findings) -> None:

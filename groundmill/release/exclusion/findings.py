@@ -12,14 +12,13 @@ import platformdirs
 from PIL import ExifTags, Image, ImageOps
 
 from groundmill.errors import GroundmillError, Unreadable
-from groundmill.imaging.perceptual_hashes import perceptual_hash, thumbnail
+from groundmill.imaging.perceptual_hashes import BLANK_SPREAD, perceptual_hash, thumbnail
 from groundmill.release.exclusion.ids import name_id
 from groundmill.release.exclusion.window_hashes import window_hashes
 from groundmill.sources.files.images import decode_picture, open_image
 from groundmill.util.hashing import digest, sha256_bytes
 
 _CACHE_VERSION = 2  # raise it when the same files would give other findings
-_BLANK_SPREAD = 4  # grey levels, in the thumbnail
 _MAX_MASK_COLOURS = 32
 _LABEL_WORD = re.compile(r"(?<![a-z])(depths?|masks?|segm?|segmentations?|labels?|gt)(?![a-z])", re.IGNORECASE)
 
@@ -38,7 +37,7 @@ class Findings:
     def add_image(self, image: Image.Image, *other_views: Image.Image) -> bool:
         """A blank one is left out: its hash is noise, or that of every other blank image."""
         views = [thumbnail(view) for view in (image, *other_views)]
-        if np.ptp(np.asarray(views[0])) < _BLANK_SPREAD:
+        if np.ptp(np.asarray(views[0])) < BLANK_SPREAD:
             self.masks_and_blanks += 1
             return False
         self.pictures.append([perceptual_hash(each).hex() for view in views for each in (view, ImageOps.mirror(view))])

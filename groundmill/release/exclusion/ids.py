@@ -6,11 +6,11 @@ from collections.abc import Set
 from urllib.parse import unquote
 
 from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.labelled.coco_labels import coco_image_number
 from groundmill.util.hashing import sha256_bytes
 
 ANY_IMAGE_SUFFIXES = (*IMAGE_SUFFIXES, ".gif", ".jfif", ".ppm", ".avif", ".heic")
 
-_COCO = re.compile(r"(?:coco_[a-z]+\d{4}_)?0{6}(\d{6})")
 _RANDOM = re.compile(
     r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"  # a UUID
     r"|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16}"  # a checksum
@@ -28,8 +28,8 @@ def name_id(path: str) -> str | None:
     if "." in name and not name.endswith(ANY_IMAGE_SUFFIXES):
         return None
     stem = name.rpartition(".")[0] or name
-    if coco := _COCO.fullmatch(stem):
-        return f"coco:{int(coco[1])}"
+    if (number := coco_image_number(stem)) is not None:
+        return f"coco:{number}"
     words = set(re.findall(r"[^\W\d_]{3,}", stem))
     is_wordy = len(words) >= _MIN_WORDS and sum(map(len, words)) >= _MIN_LETTERS and not _RECORDER_WORD.search(stem)
     return stem if _RANDOM.search(stem) or (is_wordy and stem != name) else None

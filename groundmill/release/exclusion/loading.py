@@ -22,7 +22,6 @@ from groundmill.sources import open_source
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
 from groundmill.sources.files.video import VIDEO_SUFFIXES
-from groundmill.sources.labelled.source import WithoutLabels
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.util.progress import log, progress_bar
 
@@ -83,7 +82,7 @@ def _hashed(settings: DatasetSettings) -> HashedBenchmark:
     source = _source_of(settings, required=is_narrowed or bool(settings.format or settings.layout))
     episodes = source.episodes() if source else []
     with open_cache() as cache:
-        if source and not (source.format == "images" or isinstance(source.reader, WithoutLabels)):
+        if source and not source.reader.reads_image_files:
             recorded = _read_episodes(source, episodes, cache)
             paths = [] if is_narrowed else _beside_recordings(source, recorded)
         else:
@@ -139,7 +138,7 @@ def _read_files(files: DatasetFiles, paths: Iterable[str], cache: Cache) -> dict
 def _beside_recordings(source: RecordingSource, recorded: Sequence[Findings]) -> list[str]:
     """The files that may hold images which the reader did not give."""
     files, covered = source.reader.files, {path for part in recorded for path in part.paths}
-    if source.format == "videos":
+    if source.reader.ignores_other_files:
         return [path for path in files.find() if path not in covered]
     # A table of questions can be mistaken for a recording, of which a guessed layout reads only a part.
     tables = files.find(*TABLE_SUFFIXES, ".zip") if source.reader.drafted_settings else []

@@ -12,14 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundmill.imaging.perceptual_hashes import HASH_BYTES, as_array
+from groundmill.imaging.perceptual_hashes import BLANK_SPREAD, HASH_BYTES, as_array
 
 MAX_WINDOW_DISTANCE = 14  # of 256 bits
 PAIR_BYTES = 2 * HASH_BYTES
 _MARGIN = 0.12  # of each side: a crop of 10%, and what taking padding off may cost
 _FREQUENCIES, _COARSE_FREQUENCIES = 16, 8
 _VIEW_PX, _PADDING_SEARCH_PX = 64, 256
-_PADDING_SPREAD, _BLANK_SPREAD = 10, 4  # grey levels; the first allows for a JPEG's ringing
+_PADDING_SPREAD = 10  # grey levels, which allows for a JPEG's ringing
 _FIRST_INSETS = (0.025, 0.0725, _MARGIN)
 _STEPS = (0.016, 0.012, 0.008, 0.006, 0.004, 0.003, 0.002)
 _STEADY_BITS = 32
@@ -39,7 +39,7 @@ def window_hashes(image: Image.Image) -> list[bytes]:
     return [
         b"".join(_hashes(view, [span], [span]).tobytes() for span in ((_MARGIN, _MARGIN), (0.0, 0.0)))
         for view in _views(image)
-        if np.ptp(view[inset:-inset, inset:-inset]) >= _BLANK_SPREAD
+        if np.ptp(view[inset:-inset, inset:-inset]) >= BLANK_SPREAD
     ]
 
 

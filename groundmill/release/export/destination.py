@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from groundmill.errors import BadInput
 from groundmill.util.atomic import sync, sync_tree
 from groundmill.util.hashing import digest
-from groundmill.util.text_files import parse_json, read_text
+from groundmill.util.text_files import read_json
 
 # Hidden, so that no loader takes them for data.
 MARKER_FILE = ".groundmill-export.json"
@@ -56,7 +56,7 @@ def _check_content(out: Path) -> None:
         return
     marker = out / MARKER_FILE
     try:
-        written = parse_json(read_text(marker), marker)["listing"]
+        written = read_json(marker)["listing"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadInput(f"{out} is not empty, and is not an earlier export. Give a new or empty folder.") from None
     listing, newest_ns = _survey(out)

@@ -11,7 +11,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from groundmill.imaging.frame_encoding import shared_image
-from groundmill.imaging.perceptual_hashes import MAX_DISTANCE, HashIndex, as_array, perceptual_hash, thumbnail
+from groundmill.imaging.perceptual_hashes import (
+    BLANK_SPREAD,
+    MAX_DISTANCE,
+    HashIndex,
+    as_array,
+    perceptual_hash,
+    thumbnail,
+)
 from groundmill.records.labels import Frame, Scene
 from groundmill.release.shards import shard_numbers
 from groundmill.util.hashing import digest
@@ -63,7 +70,6 @@ def _count_near(phashes: bytes, earlier: bytearray) -> int:
 
 # In grey levels, anywhere in a 32 x 32 thumbnail. A hash alone overlooks one small object that has moved.
 _MAX_DIFFERENCE = 24
-_BLANK_SPREAD = 4
 # A fixed camera's episodes may start alike and end alike. Two formats of one episode may share no other keyframe.
 _INSTANTS_IN_ONE_DATASET, _INSTANTS_ACROSS_DATASETS = 3, 2
 
@@ -83,7 +89,7 @@ class HeldOutImage:
 
 class HeldOutImages:
     def __init__(self, images: Iterable[HeldOutImage] = ()) -> None:
-        self._images = [each for each in images if max(each.small) - min(each.small) >= _BLANK_SPREAD]
+        self._images = [each for each in images if max(each.small) - min(each.small) >= BLANK_SPREAD]
         self._instants: dict[tuple[str, str], set[int]] = defaultdict(set)
         for each in self._images:
             self._instants[each.dataset, each.episode].add(each.frame_index)

@@ -50,9 +50,8 @@ class ApcDataset(LabelledReader):
 
     def read(self, episode: str) -> LabelledExample:
         folder = _folder(episode)
-        content = self.files.read(folder + _INFO)
         with as_unreadable(folder + _INFO):
-            text = content.decode("utf-8-sig")
+            text = self.files.text(folder + _INFO)
             listed = re.search(r"^# Objects:(.*)", text, re.MULTILINE)
             names = parse_json(listed[1], folder + _INFO) if listed else []
             intrinsics = _matrix(text, "Color camera intrinsic matrix", 3)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from groundmill.errors import BadInput
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
-from groundmill.sources.labelled.label_files import member, members
+from groundmill.sources.labelled.label_files import members
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_flag, as_id, as_text
 from groundmill.sources.licences import licence_at
@@ -60,9 +60,9 @@ def index_coco(files: DatasetFiles, path: str, rows: Rows, tally: Tally) -> None
     _index_images(files, path, rows, tally, summary)
     _index_annotations(files, path, rows, tally, summary)
     if summary.has_parts:
-        attributes = members(files, path, "attributes")
+        attributes = members(files, path, "attributes.item")
         summary.attribute_names = {as_id(each.get("id")): as_text(each.get("name")) for each in attributes}
-    info = member(files, path, "info")
+    info = next(members(files, path, "info"), {})
     description = as_text(info.get("description"))
     if "complete" in info:
         summary.says_complete = as_flag(info["complete"])
@@ -89,7 +89,7 @@ def _evidence_note(summary: CocoSummary) -> str | None:
 
 
 def _index_licences(files: DatasetFiles, path: str, rows: Rows) -> None:
-    for licence in members(files, path, "licenses"):
+    for licence in members(files, path, "licenses.item"):
         url, name = as_text(licence.get("url")), as_text(licence.get("name"))
         # Labelling tools write a placeholder, which must not outrank the dataset's own licence.
         if (stated := licence_at(url) or name or url) and stated.lower() not in ("unknown", "none"):
@@ -97,7 +97,7 @@ def _index_licences(files: DatasetFiles, path: str, rows: Rows) -> None:
 
 
 def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoSummary) -> None:
-    for category in members(files, path, "categories"):
+    for category in members(files, path, "categories.item"):
         category_id, name = as_id(category.get("id")), as_text(category.get("name"))
         if not (category_id and name):
             continue
@@ -115,7 +115,7 @@ def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoS
 
 def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summary: CocoSummary) -> None:
     listed = False
-    for image in members(files, path, "images"):
+    for image in members(files, path, "images.item"):
         federated = "neg_category_ids" in image or "not_exhaustive_category_ids" in image
         summary.federated |= federated
         # Not by `info`, which people copy into files of their own.
@@ -135,7 +135,7 @@ def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summ
 
 def _index_annotations(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summary: CocoSummary) -> None:
     labelled, astray = set(), set()
-    for annotation in members(files, path, "annotations"):
+    for annotation in members(files, path, "annotations.item"):
         if "caption" in annotation or "segments_info" in annotation:
             kind = "captions" if "caption" in annotation else "panoptic segments"
             raise BadInput(f"{path} holds {kind}, not instances: add its instances file instead.")

@@ -20,6 +20,12 @@ _VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignor
 _ROLES: dict[str, Literal["moved", "destination"]] = {"target": "moved", "moved": "moved", "destination": "destination"}
 
 
+def coco_image_number(stem: str) -> int | None:
+    """From a file's name in lower case, without its extension, as any year's release spells it."""
+    found = re.fullmatch(r"(?:coco_[a-z]+\d{4}_)?0{6}(\d{6})", stem)
+    return int(found[1]) if found else None
+
+
 def coco_file_names(image: Row) -> list[str]:
     """COCO's own photographs have one id in every release, so they are safe to take from any folder."""
     file_name = posixpath.basename(as_text(image.get("file_name")))

@@ -7,7 +7,8 @@ from typing import Any, BinaryIO
 import ijson
 import numpy as np
 
-from groundmill.util.text_files import MAX_NESTING, MAX_TEXT_BYTES, BadText, too_deep, too_large
+from groundmill.errors import BadText
+from groundmill.util.text_files import MAX_NESTING, MAX_TEXT_BYTES, too_deep, too_large
 
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1

@@ -1,22 +1,20 @@
 """Finding a dataset's label files, and streaming their records."""
 
 import codecs
-import csv
 import io
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from contextlib import suppress
+from typing import BinaryIO
 
 import ijson
 
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, BadText
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.rows import CSV_SUFFIXES, JSON_SUFFIXES, naming_damage, read_rows
 from groundmill.sources.labelled import json_stream
 from groundmill.sources.labelled.values import Row
-from groundmill.util.text_files import BadText
 
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 HEAD_BYTES = 2**20  # LVIS's table of categories, which can come first, takes a third of it
 _MAX_PROBED_PER_FOLDER, _MAX_PROBED = 12, 48
 _TELLING_WORDS = ("instances", "annotation", "coco", "lvis", "paco", "refs", "pixmo", "llava")
@@ -78,68 +76,31 @@ def is_past_limits(start: bytes) -> bool:
 def first_rows(files: DatasetFiles, path: str, count: int = 1) -> list[Row]:
     """Never raises on what the file holds, since it may be anybody's."""
     found: list[Row] = []
-    with suppress(BadInput), _naming(path):
-        is_json = path.lower().endswith(JSON_SUFFIXES)
-        for row in itertools.islice(
-            _json_rows(io.BytesIO(head(files, path)), path, 4096) if is_json else rows(files, path), count
-        ):
-            found += [row] if isinstance(row, dict) else []
+    with suppress(BadInput), files.open(path) as file:
+        start = io.BytesIO(file.read(HEAD_BYTES)) if path.lower().endswith(JSON_SUFFIXES) else file
+        for row in itertools.islice(_records(start, path), count):
+            found += [row] if row else []
     return found
 
 
 def rows(files: DatasetFiles, path: str) -> Iterator[Row]:
-    """The records of a JSON list, JSON lines, CSV or Parquet. What is not a record comes as an empty one."""
-    with _naming(path), files.open(path) as file:
-        if path.lower().endswith(".parquet"):
-            from groundmill.sources.files.parquet_file import ParquetFile
-
-            for batch in ParquetFile(file).iter_batches(batch_size=256):
-                yield from batch.to_pylist()
-        elif path.lower().endswith(JSON_SUFFIXES):
-            yield from (row if isinstance(row, dict) else {} for row in _json_rows(_past_mark(file), path))
-        else:
-            yield from _csv_rows(io.TextIOWrapper(file, encoding="utf-8-sig", newline=""))
+    """What is not a record comes as an empty one."""
+    with files.open(path) as file:
+        yield from _records(file, path)
 
 
-def members(files: DatasetFiles, path: str, key: str) -> Iterator[Row]:
-    """The records in one list of a JSON object. What is not a record comes as an empty one."""
-    with _naming(path), files.open(path) as file:
-        for row in json_stream.items(_past_mark(file), f"{key}.item", path):
+def _records(file: BinaryIO, path: str) -> Iterator[Row]:
+    is_csv = path.lower().endswith(CSV_SUFFIXES)
+    for row in read_rows(file, path):
+        if not is_csv:
             yield row if isinstance(row, dict) else {}
+        elif any(str(cell).strip() for cell in row.values()):  # a spreadsheet adds capitals, and blank rows
+            yield {column.lower(): cell for column, cell in row.items()}
 
 
-def member(files: DatasetFiles, path: str, key: str) -> Row:
-    """One object of a JSON object; empty if it has none."""
-    with _naming(path), files.open(path) as file:
-        found = next(json_stream.items(_past_mark(file), key, path), None)
-        return found if isinstance(found, dict) else {}
-
-
-def _past_mark(file: BinaryIO) -> BinaryIO:
-    file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
-    return file
-
-
-def _json_rows(file: BinaryIO, path: str, buffer_bytes: int = 2**16) -> Iterator[Any]:
-    start = file.tell()
-    prefix = "item" if file.read(4096).lstrip().startswith(b"[") else ""
-    file.seek(start)
-    return json_stream.items(file, prefix, path, multiple_values=True, buf_size=buffer_bytes)
-
-
-def _csv_rows(text: io.TextIOWrapper) -> Iterator[Row]:
-    header = text.readline(HEAD_BYTES)
-    lines = csv.reader(itertools.chain([header], text), delimiter=max(",;\t", key=header.count))
-    columns = [column.strip().lower() for column in next(lines, [])]
-    return (dict(zip(columns, cells, strict=False)) for cells in lines if any(map(str.strip, cells)))
-
-
-@contextmanager
-def _naming(path: str) -> Iterator[None]:
-    try:
-        yield
-    except BadText:
-        raise
-    except (ijson.JSONError, csv.Error, ValueError, OSError) as error:  # Arrow's errors are of the last two kinds
-        cause = error.args[0].decode(errors="backslashreplace") if isinstance(error.args[0], bytes) else str(error)
-        raise BadInput(f"{path} is damaged or cut short: {' '.join(cause.split())[:200].removesuffix('.')}.") from error
+def members(files: DatasetFiles, path: str, prefix: str) -> Iterator[Row]:
+    """The records at an ijson prefix such as `images.item`. What is not a record comes as an empty one."""
+    with naming_damage(path), files.open(path) as file:
+        file.seek(len(codecs.BOM_UTF8) if file.read(3) == codecs.BOM_UTF8 else 0)
+        for row in json_stream.items(file, prefix, path):
+            yield row if isinstance(row, dict) else {}

@@ -11,10 +11,11 @@ from groundmill.imaging.frame_encoding import JPEG_QUALITY
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample, LabelledPicture
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.rows import JSON_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows
+from groundmill.sources.labelled.label_files import candidates, few_candidates, first_rows
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_text
 

@@ -10,11 +10,12 @@ from groundmill.records.geometry import as_box
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.rows import JSON_SUFFIXES
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.coco_index import index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import JSON_SUFFIXES, candidates, few_candidates, first_rows, the_only
+from groundmill.sources.labelled.label_files import candidates, few_candidates, first_rows, the_only
 from groundmill.sources.labelled.row_index import Rows
 from groundmill.sources.labelled.values import Row, as_flag, as_id, as_ids, as_numbers, as_text, declared_size
 

@@ -267,6 +267,8 @@ def _shared_instruction(images: Mapping[str, LabelledPicture]) -> str:
 class WithoutLabels(RecordingReader):
     """A labelled set's images alone, for the annotators."""
 
+    reads_image_files = True
+
     def __init__(self, labelled: LabelledReader) -> None:
         super().__init__(labelled.files, labelled.settings)
         self._labelled = labelled

@@ -1,6 +1,5 @@
 """EPIC-KITCHENS VISOR: a JSON file for each video, with polygons around the hands and the objects in use."""
 
-import codecs
 import functools
 import json
 import re
@@ -10,18 +9,17 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-import ijson
 import numpy as np
 from PIL import Image, ImageDraw
 
-from groundmill.errors import BadInput, Unreadable, as_unreadable, one_line
+from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
 from groundmill.records.geometry import Size
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
-from groundmill.sources.labelled import json_stream
+from groundmill.sources.labelled.label_files import members
 from groundmill.sources.labelled.label_images import image_named
 from groundmill.util.hashing import digest
 
@@ -136,12 +134,8 @@ def _frame_name(entry: Any) -> str:
 
 def _entries(files: DatasetFiles, path: str) -> Iterator[Any]:
     """Streamed, because a dense file can be gigabytes."""
-    with files.open(path) as file:
-        file.seek(len(codecs.BOM_UTF8) if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8 else 0)
-        try:
-            yield from json_stream.items(file, "video_annotations.item", path)
-        except (ijson.JSONError, ValueError) as error:
-            raise Unreadable(f"{path} is damaged ({one_line(error)})") from error
+    with as_unreadable(path):
+        yield from members(files, path, "video_annotations.item")
 
 
 @functools.lru_cache(maxsize=1)

@@ -99,9 +99,9 @@ class YcbVideoDataset(LabelledReader):
         return labels
 
     def _boxes(self, path: str) -> list[tuple[str, Box]]:
-        content = self.files.read(path) if self.files.exists(path) else b""
         with as_unreadable(path):
-            rows = [line.strip().rsplit(maxsplit=4) for line in content.decode("utf-8-sig").splitlines()]
+            text = self.files.text(path) if self.files.exists(path) else ""
+            rows = [line.strip().rsplit(maxsplit=4) for line in text.splitlines()]
             return [(name, as_box([float(value) for value in corners])) for name, *corners in filter(None, rows)]
 
     def _geometry(self, meta: dict, paths: dict[str, str]) -> CameraGeometry:
@@ -126,11 +126,7 @@ def _class_names(files: DatasetFiles) -> dict[int, str]:
     if not paths:
         return {}
     path = min(paths, key=lambda path: ("image_sets/" not in path, path.count("/")))
-    try:
-        lines = files.read(path).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise BadInput(f"{files.location}/{path} is not UTF-8 text.") from error
-    return dict(enumerate(filter(None, map(str.strip, lines)), start=1))
+    return dict(enumerate(filter(None, map(str.strip, files.text(path).splitlines())), start=1))
 
 
 def _names_from_boxes(

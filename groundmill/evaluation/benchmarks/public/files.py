@@ -21,7 +21,7 @@ from groundmill.evaluation.benchmarks.public.rules import Pixels
 from groundmill.records.geometry import Size
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import check_size, decode_picture, is_plain_rgb, open_image
-from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.image_search import tidy_path
 from groundmill.sources.labelled.values import as_id, as_text

@@ -25,6 +25,7 @@ ASSUMED_FPS = 10.0
 
 class ImageFolder(RecordingReader):
     format = "images"
+    reads_image_files = True
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         super().__init__(files, settings)

@@ -7,10 +7,9 @@ from typing import Any
 
 from pydantic import AliasChoices, BaseModel, Field, TypeAdapter, ValidationError
 
-from groundmill.errors import Unreadable
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.sources.base import RawEpisode
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.util.text_files import BadText
 
 TASK_FILE = "task_instruction.json"
 SUBTASKS_FILE = "annotated_keyframes.json"
@@ -56,11 +55,10 @@ class InstructionFiles:
         return replace(raw, instructions=texts, texts={"task": task, "subtask": texts}, subtask_starts=starts)
 
 
+@as_unreadable()
 def _parse(files: DatasetFiles, path: str, shape: TypeAdapter) -> Any:
     try:
         return shape.validate_python(files.json(path))
     except ValidationError as error:
         first = error.errors()[0]
         raise Unreadable(f"{path} is not understood at {'.'.join(map(str, first['loc']))}: {first['msg']}") from error
-    except BadText as error:
-        raise Unreadable(str(error).removesuffix(".")) from error

@@ -29,6 +29,7 @@ _NOT_COLOUR = re.compile(r"(^|[/ ._-])(depth|masks?|segmentation)(/|\.\w+$)", re
 
 class VideoFolder(RecordingReader):
     format = "videos"
+    ignores_other_files = True
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         super().__init__(files, settings)
@@ -132,7 +133,7 @@ class VideoFolder(RecordingReader):
         if skipped:
             notes.append(f"Skipped as depth or masks: {some_of(skipped)}.")
         if images := self.files.find(*IMAGE_SUFFIXES):
-            notes.append(f"Pictures beside the videos are read only with `format: images`: {some_of(images)}.")
+            notes.append(f"Images beside the videos are read only with `format: images`: {some_of(images)}.")
         return notes
 
 

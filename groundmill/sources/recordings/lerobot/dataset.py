@@ -10,13 +10,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundmill.errors import Unreadable
+from groundmill.errors import BadInput, Unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import decode_picture
-from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.lerobot import metadata
 from groundmill.sources.recordings.lerobot.poses import end_effector_poses
@@ -71,7 +71,12 @@ class LeRobotDataset(RecordingReader):
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        return files.chosen is None and files.exists(metadata.INFO_FILE)
+        if files.chosen is None and files.exists(metadata.INFO_FILE):
+            return True
+        if inside := files.glob(f"*/{metadata.INFO_FILE}"):  # or they would pass for one folder of videos
+            first = f"{files.location}/{inside[0].partition('/')[0]}"
+            raise BadInput(f"{files.location} is a folder of datasets: add each by itself, as in {first}.")
+        return False
 
     def episodes(self) -> list[str]:
         return list(self._entries)

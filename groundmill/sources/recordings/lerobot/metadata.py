@@ -1,21 +1,18 @@
 """The files under a LeRobot dataset's `meta/`."""
 
-import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import pyarrow as pa
 from pydantic import BaseModel, Field, StringConstraints
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.yaml_files import validate
 from groundmill.sources.files.base import DatasetFiles, leads_outside
-from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.rows import read_rows
 from groundmill.sources.recordings.signals import MAX_SIGNAL_VALUES, clean_instruction
-from groundmill.util.text_files import MAX_TEXT_BYTES, parse_json
 
 INFO_FILE = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
@@ -90,20 +87,13 @@ def _reading(files: DatasetFiles, relative: str) -> Iterator[None]:
         yield
     except KeyError as error:
         raise BadInput(f"{files.location}/{relative} lacks the field {error}.") from error
-    except (Unreadable, OSError, ValueError, TypeError, AttributeError, IndexError, pa.ArrowException) as error:
+    except (Unreadable, OSError, ValueError, TypeError, AttributeError, IndexError) as error:
         raise BadInput(f"{files.location}/{relative} cannot be read: {error}") from error
 
 
-def _json_lines(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
-    with io.TextIOWrapper(files.open(relative), encoding="utf-8-sig") as lines:
-        bounded = iter(lambda: lines.readline(MAX_TEXT_BYTES + 1), "")
-        return [parse_json(line, f"line {number}") for number, line in enumerate(bounded, start=1) if line.strip()]
-
-
-def _parquet_rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
+def _rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
     with files.open(relative) as file:
-        table = ParquetFile(file)
-        return table.read([name for name in table.schema_arrow.names if not name.startswith("stats")]).to_pylist()
+        return list(read_rows(file, relative, columns=lambda column: not column.name.startswith("stats")))
 
 
 def read_info(files: DatasetFiles) -> Info:
@@ -138,12 +128,10 @@ def read_texts(files: DatasetFiles, kind: str) -> dict[int, str]:
     for relative in (f"meta/{kind}s.parquet", f"meta/{kind}s.jsonl"):
         if files.exists(relative):
             with _reading(files, relative):
-                is_parquet = relative.endswith("parquet")
-                rows = _parquet_rows(files, relative) if is_parquet else _json_lines(files, relative)
                 # In the Parquet file the text is a pandas index, which may have no name.
                 return {
                     int(row[f"{kind}_index"]): clean_instruction(row.get(kind, row.get("__index_level_0__")))
-                    for row in rows
+                    for row in _rows(files, relative)
                 }
     return {}
 
@@ -156,10 +144,10 @@ def read_episodes(files: DatasetFiles, info: Info) -> dict[str, EpisodeEntry]:
             raise BadInput(f"{files.location} lists no episodes: meta/episodes/ holds no Parquet file.")
         for relative in listings:
             with _reading(files, relative):
-                entries += [_entry(row, info) for row in _parquet_rows(files, relative)]
+                entries += [_entry(row, info) for row in _rows(files, relative)]
     else:
         with _reading(files, relative := "meta/episodes.jsonl"):
-            entries += [_entry(row, info) for row in _json_lines(files, relative)]
+            entries += [_entry(row, info) for row in _rows(files, relative)]
     return {str(entry.index): entry for entry in sorted(entries, key=lambda entry: entry.index)}
 
 

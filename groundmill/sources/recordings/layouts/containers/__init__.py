@@ -1,10 +1,10 @@
 """Files that hold named arrays. Each module opens one kind as a `Tree`, and reads no array until it is indexed."""
 
-import importlib
 from contextlib import ExitStack
 
 from groundmill.errors import Unreadable, as_unreadable
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.recordings.layouts.containers import hdf5, numpy, parquet, text
 from groundmill.sources.recordings.layouts.containers.tree import Node
 
 # In the order in which they are likely to be an episode's own file.
@@ -23,7 +23,24 @@ KINDS = {
 }
 ROOT = "."  # the dataset's own folder, where that is a Zarr store
 ZARR_MARKERS = (".zgroup", "zarr.json")
-_OPENERS = {"hdf5": "hdf5", "zarr": "zarr", "parquet": "parquet", "npz": "numpy", "npy": "numpy"}
+
+
+def _open_zarr(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
+    from groundmill.sources.recordings.layouts.containers.zarr import open_zarr  # late, since Zarr is an extra
+
+    return open_zarr(files, path, stack)
+
+
+_OPENERS = {
+    "hdf5": hdf5.open_hdf5,
+    "zarr": _open_zarr,
+    "parquet": parquet.open_parquet,
+    "npz": numpy.open_npz,
+    "npy": numpy.open_npy,
+    "json": text.open_json,
+    "csv": text.open_csv,
+    "text": text.open_text,
+}
 
 
 def suffix_of(path: str) -> str:
@@ -46,6 +63,5 @@ def open_container(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
     kind = kind_of(path)
     if (stat := files.stat(path)) and not stat[0] and kind != "text":
         raise Unreadable(f"{path} is empty")
-    module = importlib.import_module(f"{__name__}.{_OPENERS.get(kind, 'text')}")  # late, since Zarr is an extra
     with as_unreadable(path):
-        return getattr(module, f"open_{kind}")(files, path, stack)
+        return _OPENERS[kind](files, path, stack)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.parquet_file import ParquetFile
+from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.recordings.layouts.containers.tree import Node, Tree, column
 
 

@@ -1,16 +1,16 @@
 """JSON, JSON Lines, CSV and plain text, all in UTF-8."""
 
-import csv
 import functools
-import io
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.rows import read_rows
 from groundmill.sources.recordings.layouts.containers.tree import Node, Tree, from_json
-from groundmill.util.text_files import parse_json
+from groundmill.util.text_files import MAX_TEXT_BYTES, too_large
 
 
 def open_json(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
@@ -29,17 +29,20 @@ def open_text(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
 # Cached, because one table often serves every episode. `stat` keeps the caches honest.
 @functools.lru_cache(maxsize=2)
 def _parsed(files: DatasetFiles, path: str, stat: object) -> object:
-    if path.lower().endswith(".jsonl"):
-        lines = enumerate(files.text(path).split("\n"), start=1)
-        return [parse_json(line, f"{path}, line {number},") for number, line in lines if line.strip()]
-    return files.json(path)
+    return _rows(files, path) if path.lower().endswith(".jsonl") else files.json(path)
 
 
 @functools.lru_cache(maxsize=2)
 def _columns(files: DatasetFiles, path: str, stat: object) -> dict[str, list[str]]:
-    reader = csv.DictReader(io.StringIO(files.text(path), newline=""), restval="", skipinitialspace=True)
-    rows = list(reader)
-    return {name.strip(): [row[name] for row in rows] for name in reader.fieldnames or ()}
+    names, *rows = _rows(files, path)
+    return {name: [row[name] for row in rows] for name in names}
+
+
+def _rows(files: DatasetFiles, path: str) -> list[Any]:
+    if (files.stat(path) or (0,))[0] > MAX_TEXT_BYTES:  # they are held in memory
+        raise too_large(path)
+    with files.open(path) as file:
+        return list(read_rows(file, path, with_header=True))
 
 
 def _numbers_or_texts(cells: list[str]) -> NDArray:
