@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The experiment in docs/guides/experts.md. Run again, it goes on where it stopped.
+# The merging experiment in docs/reference/results.md. Run again, it goes on where it stopped.
 # Usage: benchmarks/experts.sh WORKSPACE, with .venv/bin on the PATH.
 set -euo pipefail
 mkdir -p "$1/recipes"

@@ -1,4 +1,4 @@
-"""The public interface for writing a question family of your own. docs/reference/questions.md has an example."""
+"""The public interface for writing a question family of your own. docs/guides/own-questions.md has an example."""
 
 from groundmill.qa_templates.base import Subject
 from groundmill.scoring.queries import Part, Position, Query, Referent, Relation

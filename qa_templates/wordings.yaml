@@ -1,5 +1,5 @@
-# A question is one of its template's `asks`, then one of the `formats` of its answer's form. docs/reference/questions.md lists
-# the slots.
+# A question is one of its template's `asks`, then one of the `formats` of its answer's form.
+# docs/guides/own-questions.md lists the slots.
 
 formats:
   point:

@@ -1,4 +1,4 @@
-"""The `backfill`, `cluster` and `vllm` settings. docs/guides/operating.md explains them."""
+"""The `backfill`, `cluster` and `vllm` settings. docs/reference/settings.md explains them."""
 
 from pydantic import Field, field_validator
 

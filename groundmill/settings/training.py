@@ -1,4 +1,4 @@
-"""The `training` and `evaluation` settings. docs/guides/training.md and docs/guides/evaluation.md explain them."""
+"""The `training` and `evaluation` settings. docs/reference/settings.md explains them."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-# Facts about dataset families. presets.py explains the fields, and docs/reference/presets.md how one is chosen.
+# Facts about dataset families. presets.py explains the fields, and docs/reference/formats.md how one is chosen.
 # Each source is a GitHub repository and a path in it. A fact that none of them settles is left out.
 
 # ---- Robots, in any format

@@ -16,7 +16,7 @@ from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval, ByQues
 from groundmill.evaluation.benchmarks.question_files import load_question_file, media
 from groundmill.evaluation.benchmarks.question_files.metrics import METRICS
 
-DOCS = (Path(__file__).parents[2] / "docs/reference/more-benchmarks.md").read_text()
+DOCS = (Path(__file__).parents[2] / "docs/reference/benchmarks.md").read_text()
 OPTIONS = ["turn left", "turn right", "stop", "a car"]
 CUBES = {f"OBJ00{n}": [x, 0, 0, x + 5, 1, 1] for n, x in enumerate([0, 0.5, 3, 3.1, 50])}
 
@@ -56,7 +56,7 @@ def write_video(path, count):
 def test_the_docs_table_and_example_agree_with_the_code(tmp_path):
     assert len(SUITE) == 24
     for name, entry in SUITE.items():
-        (row,) = re.findall(rf"^\| `{name}` \|.*", DOCS, re.M)
+        (row,) = re.findall(rf"^\| [^|]*`{name}`[^|]* \|.*", DOCS, re.M)
         if isinstance(entry, ByLmmsEval):
             assert all(f"`{word}`" in row for word in (*entry.tasks, entry.headline))
         elif isinstance(entry, ByQuestionFile):

@@ -11,7 +11,7 @@ from tests.support.brute_force import fault_in
 from tests.support.random_scenes import collage, turns_about
 
 (EXAMPLE,) = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/questions.md").read_text(), re.DOTALL
+    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/own-questions.md").read_text(), re.DOTALL
 )
 
 

@@ -6,7 +6,7 @@ import pytest
 from groundmill.errors import BadInput
 from groundmill.sources.presets import find_preset, presets
 
-PAGE = Path(__file__).parents[2] / "docs/reference/presets.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
@@ -64,25 +64,8 @@ def test_every_preset_can_be_chosen_and_says_where_its_facts_came_from():
             assert {*preset.bgr_cameras, *(preset.moving_cameras or ())} <= set(preset.cameras), preset.name
 
 
-def table_row(preset):
-    def codes(texts):
-        return ", ".join(f"`{text}`" for text in texts)
-
-    places = [f"`{g.column}:{g.indices[0]}`" + " (relative)" * g.relative for g in preset.grippers or ()]
-    senses, polarity = {True: "open", False: "closed", None: ""}, preset.high_means_open
-    by_arm = isinstance(polarity, dict)
-    cells = [
-        f"`{preset.name}`",
-        "none" if preset.grippers == () else ", ".join(places),
-        ", ".join(f"{arm} {senses[each]}" for arm, each in polarity.items()) if by_arm else senses[polarity],
-        "none" if preset.moving_cameras == () else codes(preset.moving_cameras or ()),
-        codes(preset.bgr_cameras),
-        f"{preset.fps:g}" if preset.fps else "",
-        "yes" if preset.met_real_data else "no",
-    ]
-    return f"| {' | '.join(cells)} |"
-
-
-def test_the_page_lists_every_preset_as_it_is():
-    listed = [line for line in PAGE.read_text(encoding="utf-8").splitlines() if line.startswith("| `")]
-    assert listed == [table_row(presets()[name]) for name in sorted(presets())]
+def test_the_manual_lists_every_preset_and_those_tested_on_real_data():
+    listed = (DOCS / "reference/formats.md").read_text().split("sources of each:")[1].split("\n\n")[1]
+    assert re.findall(r"`(.+?)`", listed) == sorted(presets())
+    (row,) = re.findall(r"^\| Presets \|([^|]*)", (DOCS / "verified.md").read_text(), re.MULTILINE)
+    assert re.findall(r"`(.+?)`", row) == sorted(name for name, preset in presets().items() if preset.met_real_data)

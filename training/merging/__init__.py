@@ -1,1 +1,1 @@
-"""Merging experts that were tuned from one base, without any data. See docs/guides/experts.md."""
+"""Merging experts that were tuned from one base, without any data. See docs/guides/training.md."""

@@ -1,4 +1,4 @@
-"""Benchmarks given as a JSON Lines file of questions. docs/reference/more-benchmarks.md describes the format."""
+"""Benchmarks given as a JSON Lines file of questions. docs/reference/benchmarks.md describes the format."""
 
 from pathlib import Path
 
