@@ -33,6 +33,7 @@ class Worker(ABC, Generic[Item, Result]):
     """It is pickled before it is loaded. A `GroundmillError` from `load` or `run` ends the whole map."""
 
     name: str
+    task: str  # what it is about to do, for the log
     resources: Resources
     at_once = 1  # how many items all its copies take at a time. The executor sets it.
 

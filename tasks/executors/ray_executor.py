@@ -43,7 +43,7 @@ class RayExecutor(Executor):
             log(f"No node of the cluster can read the files for {worker.name}, so the driver reads them.")
             yield from INLINE.map(worker, items, count)
             return
-        log(f"{worker.name}: running on {size}")
+        log(f"{worker.task} on {size}")
         worker.at_once = min(count, size.replicas * threads)
         queued = int(not isolate and count >= MIN_ITEMS_EACH_TO_QUEUE * worker.at_once)
         yield from map_over_pool(worker, size, items, threads, queued)

@@ -40,6 +40,7 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
             stage.limited_to(by_dataset) if isinstance(stage, FileStage) else copy.copy(stage) for stage in stages
         ]
         self.name = " + ".join(stage.name for stage in stages)
+        self.task = f"{self.name}: {len(episodes):,} episode{'s' * (len(episodes) != 1)}"
         self.resources: Resources = combined([stage.resources for stage in stages])
         if isinstance(first := self._stages[0], FileStage):
             self.resources = replace(self.resources, node_check=functools.partial(_seen, first.sources, by_dataset))

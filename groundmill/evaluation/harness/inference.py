@@ -42,6 +42,7 @@ class Sampling:
 class InferenceWorker(Worker[Batch, dict[str, Response]]):
     def __init__(self, subject: Subject) -> None:
         self._subject, self.name = subject, subject.name
+        self.task = f"Asking {self.name}"
         if subject.local:  # files in bf16 take twice their size in fp32
             self.resources = Resources((subject.local,), gpu_share=1, memory_bytes=2 * subject.local.size_bytes())
         else:  # one copy keeps the rate limit, and only the driver's node has the key and its meaning of 127.0.0.1
