@@ -25,8 +25,7 @@ from groundmill.quality.metrics import SettingsFor, decided, judge_answers, scor
 from groundmill.quality.truth import Case
 from groundmill.records.labels import EpisodeLabels
 from groundmill.release.error_rates import accuracy_of
-from groundmill.settings.calibration import Calibration
-from groundmill.settings.schema import DatasetSettings, DecideSettings, KeyframeSettings, Settings
+from groundmill.settings.schema import Calibration, DatasetSettings, DecideSettings, KeyframeSettings, Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.settings.yaml_files import write_yaml
 from groundmill.sources import open_source

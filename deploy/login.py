@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from groundmill.settings.private import lasting_token
+from groundmill.settings.workspace import lasting_token
 from groundmill.util.atomic import atomic_file
 from groundmill.util.progress import log
 

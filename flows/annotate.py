@@ -11,16 +11,15 @@ from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import sample_scenes, write_pilot_report
-from groundmill.settings.private import private_folder
 from groundmill.settings.schema import Profile
-from groundmill.settings.workspace import Workspace
+from groundmill.settings.workspace import Workspace, private_folder
 from groundmill.tasks.annotate import annotate_episodes, retry_after_repair, scan_task
 from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.planning.backfill import hold_back_growing, list_new_datasets, worth_trying
 from groundmill.tasks.planning.out_of_reach import summary_of
 from groundmill.tasks.planning.plan import AnnotationJob
+from groundmill.tasks.planning.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.planning.waves import Budget, across_datasets
-from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade
 from groundmill.tasks.run_records import is_superseded, recorded_run
 from groundmill.util.progress import log
 

@@ -16,7 +16,7 @@ from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import annotate_episodes, redecide, retry_after_repair, scan_task
-from groundmill.tasks.failed_share import check_failed_share
+from groundmill.tasks.planning.failed_share import check_failed_share
 from groundmill.tasks.planning.out_of_reach import summary_of
 from groundmill.tasks.planning.plan import AnnotationJob, stored_plan
 from groundmill.tasks.release import publish_release, training_deployment, trigger_training

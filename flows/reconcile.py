@@ -17,7 +17,7 @@ from groundmill.settings.schema import Profile
 from groundmill.settings.training import MergeMethod
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_reconciliation
-from groundmill.tasks.reconciling import Stages, held_out_of_all
+from groundmill.tasks.reconcile import Stages, held_out_of_all
 from groundmill.tasks.train import (
     base_model,
     benchmarks_for,

@@ -21,18 +21,18 @@ from groundmill.lake.repair import (
     is_about_damage,
     set_damage_aside,
 )
-from groundmill.lake.reviewed_images import follow_images
+from groundmill.lake.reviews import follow_images
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.settings.schema import Settings
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary
 from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.executors.ray_executor import executor_for
 from groundmill.tasks.executors.stage_loop import RunGroup, StageLoop, run_waves
-from groundmill.tasks.failed_share import check_failed_share
+from groundmill.tasks.planning.failed_share import check_failed_share
 from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
+from groundmill.tasks.planning.reannotation import what_runs_again
 from groundmill.tasks.planning.status import lake_status
 from groundmill.tasks.planning.waves import Budget
-from groundmill.tasks.reannotation import what_runs_again
 from groundmill.util.progress import log
 
 Result = TypeVar("Result")

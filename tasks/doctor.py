@@ -20,8 +20,8 @@ from groundmill.sources.files.locations import open_files
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
+from groundmill.tasks.executors.node_checks import Expectations, Finding, attempt, check_node, versions
 from groundmill.tasks.executors.nodes import cluster_nodes, on_each, sample_file
-from groundmill.tasks.node_checks import Expectations, Finding, attempt, check_node, versions
 
 LOW_DISK_BYTES = 10 * 10**9
 

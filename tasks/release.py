@@ -24,8 +24,8 @@ from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.artifacts import ProgressArtifact, leave_release_summary
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.executors.ray_executor import executor_for
-from groundmill.tasks.failed_share import check_images_present
 from groundmill.tasks.measure import measurements_for
+from groundmill.tasks.planning.failed_share import check_images_present
 from groundmill.util.progress import log
 
 ON_RELEASE = "fine-tune/on-release"

@@ -15,7 +15,7 @@ from prefect.context import FlowRunContext
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 
-from groundmill.settings.private import private_folder
+from groundmill.settings.workspace import private_folder
 from groundmill.util.progress import log
 
 _DIED = "Its process ended without a word: it was killed, or the machine went down. What it committed is kept."

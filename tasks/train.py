@@ -27,7 +27,7 @@ from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
 from groundmill.evaluation.own_questions import OWN_CONVENTION
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import StoredTraining
+from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest

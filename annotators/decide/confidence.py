@@ -13,8 +13,7 @@ from groundmill.annotators.decide.naming import kind_of
 from groundmill.annotators.interfaces import Detector
 from groundmill.records.geometry import area
 from groundmill.records.labels import Frame, SceneObject
-from groundmill.settings.calibration import Calibration, Weights
-from groundmill.settings.schema import DecideSettings
+from groundmill.settings.schema import Calibration, DecideSettings, Weights
 from groundmill.settings.yaml_files import read_yaml
 
 # For a detector with no calibration of its own. A box from 0.3 with a yes from 0.8 is kept, a second model's

@@ -15,7 +15,7 @@ from groundmill.imaging import masks
 from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import Box, area, edges_touched, iou, share_inside
 from groundmill.records.labels import Concept, Detection, EpisodeLabels, Frame, Segment, Verdict
-from groundmill.settings.calibration import Regime
+from groundmill.settings.schema import Regime
 
 Features = dict[str, float]
 

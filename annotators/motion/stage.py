@@ -16,8 +16,7 @@ from groundmill.annotators.motion.fixed_camera import (
 )
 from groundmill.annotators.motion.grasps import Hold, Sighting, holds_of, is_alone
 from groundmill.annotators.motion.matching import camera_links, keyframe_links, twin_links
-from groundmill.annotators.motion.regions import Region, Shot, likeness, resized, shot_of
-from groundmill.annotators.motion.support import supports_of
+from groundmill.annotators.motion.regions import Region, Shot, likeness, resized, shot_of, supports_of
 from groundmill.annotators.motion.thumbnails import Pixels, Shift, Viewpoint, grown, shrink
 from groundmill.annotators.motion.wrist_camera import watch_from_the_wrist
 from groundmill.annotators.stage import FileStage

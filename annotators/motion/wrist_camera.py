@@ -7,8 +7,7 @@ from scipy import ndimage
 
 from groundmill.annotators.motion.grasps import Hold, Sighting
 from groundmill.annotators.motion.matching import SAME_LOOKS_LIKENESS, clear_matches, likenesses
-from groundmill.annotators.motion.regions import Region, Shot, colour_bins, likeness, palette_of
-from groundmill.annotators.motion.support import supports_of
+from groundmill.annotators.motion.regions import Region, Shot, colour_bins, likeness, palette_of, supports_of
 from groundmill.annotators.motion.thumbnails import Pixels, changed, grown
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Link

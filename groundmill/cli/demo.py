@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import groundmill
-from groundmill.cli.runs import run_release
+from groundmill.cli.release import run_release
 
 DEMO_FOLDER = "groundmill-demo"
 TRAINING_STEPS = 3

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import start_prefect
+from groundmill.cli.startup import start_prefect
 from groundmill.errors import BadInput, GroundmillError
 
 if TYPE_CHECKING:

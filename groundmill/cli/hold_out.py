@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import open_workspace
+from groundmill.cli.startup import open_workspace
 from groundmill.errors import BadInput
 
 

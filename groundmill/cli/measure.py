@@ -9,7 +9,7 @@ import typer
 
 from groundmill.cli.add import FormatOption, as_listed, dataset_from_options
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import ProfileOption, start_prefect
+from groundmill.cli.startup import ProfileOption, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 
 if TYPE_CHECKING:
@@ -125,7 +125,7 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit confidences and thresholds to a precision, show the yield that it costs, and save them in groundmill.yaml."""
-    from groundmill.settings.calibration import Calibration
+    from groundmill.settings.schema import Calibration
     from groundmill.settings.workspace import Workspace, save_calibration
 
     if not 0.5 <= precision < 1:

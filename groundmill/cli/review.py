@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import open_workspace
+from groundmill.cli.startup import open_workspace
 
 if TYPE_CHECKING:
     from groundmill.review.agreement import Agreement

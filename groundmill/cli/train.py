@@ -7,7 +7,7 @@ import typer
 
 from groundmill.cli.merge import Method
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import GpusOption, ProfileOption, open_workspace, start_prefect
+from groundmill.cli.startup import GpusOption, ProfileOption, open_workspace, start_prefect
 from groundmill.errors import BadInput
 
 if TYPE_CHECKING:

@@ -17,8 +17,7 @@ from pydantic import BaseModel
 
 from groundmill.errors import BadInput, DamagedLake
 from groundmill.lake.arrow import from_table, to_rows
-from groundmill.lake.filenames import COMMIT, commit_path, id_in, started_path
-from groundmill.lake.files import Storage
+from groundmill.lake.files import COMMIT, Storage, commit_path, id_in, started_path
 from groundmill.lake.marker import Marker, Writer, read_marker, write_marker
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from groundmill.errors import BadInput, DamagedLake
 from groundmill.lake.commits import Lake, time_of
-from groundmill.lake.filenames import COMMIT, DRAFT, SHARD, STARTED, id_in
+from groundmill.lake.files import COMMIT, DRAFT, SHARD, STARTED, id_in
 from groundmill.lake.marker import MARKER_FILE
 from groundmill.lake.repair import check_commits, problem_with
 

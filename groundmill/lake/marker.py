@@ -7,8 +7,7 @@ from pydantic import BaseModel
 
 from groundmill.errors import BadInput, DamagedLake
 from groundmill.lake.files import Storage
-from groundmill.settings.private import PRIVATE_FOLDER, lasting_token
-from groundmill.settings.workspace import Workspace
+from groundmill.settings.workspace import PRIVATE_FOLDER, Workspace, lasting_token
 
 MARKER_FILE = "lake.json"
 _ID_FILE = "workspace-id"

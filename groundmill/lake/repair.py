@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from groundmill.errors import DamagedLake, GroundmillError
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Commit, Lake
-from groundmill.lake.filenames import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
+from groundmill.lake.files import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode, StageResult

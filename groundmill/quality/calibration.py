@@ -22,8 +22,7 @@ from groundmill.quality.truth import Case, FrameTruth, goes_by
 from groundmill.records.geometry import iou, suppress_duplicates
 from groundmill.records.labels import SceneObject
 from groundmill.release.error_rates import Judged
-from groundmill.settings.calibration import Calibration, Regime, Weights
-from groundmill.settings.schema import DecideSettings
+from groundmill.settings.schema import Calibration, DecideSettings, Regime, Weights
 from groundmill.util.hashing import digest
 
 FOLDS = 5

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from groundmill.errors import BadInput
 from groundmill.lake.commits import Lake
-from groundmill.lake.reviewed_images import has_any_image
-from groundmill.lake.reviews import append_reviews, history_of
+from groundmill.lake.reviews import append_reviews, has_any_image, history_of
 from groundmill.records.review import Review, ReviewVerdict
 from groundmill.review.agreement import Agreement, agreement_of
 from groundmill.review.answers import FrameAnswers, first_problem, read_annotators, reviews_of

@@ -2,14 +2,16 @@
 
 import os
 import re
+import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from filelock import FileLock
+
 from groundmill.errors import BadInput
-from groundmill.settings.calibration import Calibration
 from groundmill.settings.profiles import profile_for_this_machine
-from groundmill.settings.schema import DatasetSettings, Profile, Settings
+from groundmill.settings.schema import Calibration, DatasetSettings, Profile, Settings
 from groundmill.settings.yaml_files import read_yaml, validate, write_yaml
 from groundmill.util.hashing import digest
 
@@ -115,3 +117,24 @@ def save_calibration(folder: Path, calibration: Calibration) -> None:
     content["decide"].pop("min_confidence", None)
     content["decide"]["calibration"] = calibration.model_dump(mode="json")
     write_yaml(folder / SETTINGS_FILE, content)
+
+
+PRIVATE_FOLDER = ".groundmill"
+
+
+def private_folder(workspace_folder: Path) -> Path:
+    """Git ignores it, so that a clone is another workspace and holds no secret."""
+    (folder := workspace_folder / PRIVATE_FOLDER).mkdir(exist_ok=True)
+    if not (ignore := folder / ".gitignore").exists():
+        ignore.write_text("*\n")
+    return folder
+
+
+def lasting_token(workspace_folder: Path, name: str, mode: int) -> str:
+    """Random, and the same from then on, even for two processes that ask at once."""
+    path = private_folder(workspace_folder) / name
+    with FileLock(path.with_suffix(".lock")):
+        if not (path.exists() and path.stat().st_size):
+            path.touch(mode)
+            path.write_text(secrets.token_hex(16))
+        return path.read_text()

@@ -15,8 +15,7 @@ from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.labels import StageCache
-from groundmill.lake.reviewed_images import follow_images
-from groundmill.lake.reviews import reviews_by_episode
+from groundmill.lake.reviews import follow_images, reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
 from groundmill.settings.schema import DatasetSettings, Settings

@@ -18,7 +18,7 @@ from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.executors.ray_executor import RayExecutor
 from groundmill.tasks.executors.stage_loop import StageLoop
-from groundmill.tasks.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
+from groundmill.tasks.planning.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.processes import REPOSITORY

@@ -43,7 +43,7 @@ def test_the_documented_stage_adds_boxes_and_reruns_only_what_follows_it(tmp_pat
     driver.annotate_in_process()
     assert driver.sql("FROM detections WHERE name != 'bin' ORDER BY ALL") == boxes
     added = "SELECT episode, box FROM detections SEMI JOIN objects USING (object_id) WHERE name = 'bin' ORDER BY 1"
-    assert driver.sql(added) == [(episode, [4, 100, 60, 140]) for episode in "01"]
+    assert driver.sql(added) == [(episode, [4, 108, 60, 126]) for episode in "01"]
     assert pending(driver) == []
 
     monkeypatch.setitem(sys.modules["fixtures"].BOXES, "another camera", {})

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from groundmill.evaluation.harness.results import Evaluated, Result, compare, fill_in_scores
-from groundmill.lake.evaluations import ScoredReply
+from groundmill.lake.tables import ScoredReply
 from groundmill.training.studies import fit_scaling
 
 

@@ -16,7 +16,7 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.cluster import wait_for_lock
 from groundmill.tasks.doctor import examine
 from groundmill.tasks.executors import stage_loop
-from groundmill.tasks.node_checks import Expectations, findings_here, versions
+from groundmill.tasks.executors.node_checks import Expectations, findings_here, versions
 from groundmill.tasks.planning import backfill, waves
 from groundmill.tasks.planning.dry_run import forecast
 from groundmill.tasks.planning.plan import AnnotationJob

@@ -9,7 +9,7 @@ from groundmill.errors import GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import LabelWriter
 from groundmill.lake.tables import PlannedEpisode, StageResult
-from groundmill.tasks.failed_share import check_failed_share, check_images_present
+from groundmill.tasks.planning.failed_share import check_failed_share, check_images_present
 from tests.support.coco_sets import write_coco
 from tests.support.workspaces import WorkspaceDriver
 

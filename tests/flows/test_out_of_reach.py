@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from groundmill.cli import queries
+from groundmill.cli.annotate import status
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.gc import collect
 from groundmill.lake.labels import StageCache
@@ -156,7 +156,7 @@ def test_status_shows_the_lake_when_a_datasets_folder_is_absent(tmp_path, monkey
     mill = annotated(tmp_path, write_coco)
     shutil.rmtree(tmp_path / "set")
     monkeypatch.chdir(mill.folder)
-    queries.status(as_json=True)
+    status(as_json=True)
     shown = json.loads(capsys.readouterr().out)
     assert (shown["episodes"]["done"], list(shown["absent"])) == (2, ["set"])
     with pytest.raises(BadInput, match="does not exist"):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from groundmill.cli import operating
+from groundmill.cli.lake import gc, take_over
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.files import Storage
 from groundmill.lake.gc import collect
@@ -39,7 +39,7 @@ def test_gc_stops_when_commits_are_missing(mill, lost, verify):
         path.unlink()
     before = files_of(mill)
     with pytest.raises(GroundmillError, match="commits that are missing"):
-        operating.gc(keep_days=0, verify=verify)
+        gc(keep_days=0, verify=verify)
     assert files_of(mill) == before
 
 
@@ -47,7 +47,7 @@ def test_a_run_stops_too_and_missing_commits_can_be_given_up(mill):
     shutil.rmtree(mill.folder / "lake/commits")
     with pytest.raises(GroundmillError, match="commits that are missing"):
         set_damage_aside(lake_of(mill))
-    operating.gc(keep_days=0, give_up=True)
+    gc(keep_days=0, give_up=True)
     assert [path.name for path in files_of(mill)] == ["lake.json"]
 
 
@@ -55,7 +55,7 @@ def test_gc_stops_without_the_marker(mill):
     (mill.folder / "lake/lake.json").unlink()
     before = files_of(mill)
     with pytest.raises(BadInput, match=r"has no lake\.json"):
-        operating.gc(keep_days=0)
+        gc(keep_days=0)
     assert files_of(mill) == before
 
 
@@ -134,22 +134,22 @@ def hand_over_twice(tmp_path, monkeypatch, lake):
     job, before = first.annotate_in_process(), rows_of(first)
     second = WorkspaceDriver(tmp_path / "second", write_lerobot(tmp_path / "others", 1), lake=lake)
     monkeypatch.chdir(second.folder)
-    for write in (second.annotate_in_process, operating.gc, lambda: write_to(second)):
+    for write in (second.annotate_in_process, gc, lambda: write_to(second)):
         with pytest.raises(BadInput, match=f"is written by the workspace {first.folder}"):
             write()
     assert rows_of(second) == before
 
     with pytest.raises(BadInput, match="does not list: discs"):
-        operating.take_over()
+        take_over()
     second.configure(datasets=first.settings["datasets"] + second.settings["datasets"])
-    operating.take_over()
+    take_over()
     second.annotate_in_process()
     assert first.sql("SELECT DISTINCT dataset FROM objects ORDER BY 1") == [("discs",), ("others",)]
     with pytest.raises(BadInput, match="is written by"):  # even a job that was already running
         job.lake.adopt_plan(job.plan)
 
     monkeypatch.chdir(first.folder)
-    operating.take_over(drop_unlisted=True)
+    take_over(drop_unlisted=True)
     first.annotate_in_process()
     assert rows_of(first) == before
 

@@ -11,8 +11,7 @@ from groundmill.quality import calibration
 from groundmill.quality.metrics import score_boxes
 from groundmill.quality.truth import Case, FrameTruth
 from groundmill.records.labels import Coverage, Detection, EpisodeLabels, Segment, Term
-from groundmill.settings.calibration import Calibration
-from groundmill.settings.schema import DecideSettings
+from groundmill.settings.schema import Calibration, DecideSettings
 from tests.support.builders import box_mask, frame, thing
 
 NAMES = ("cup", "banana", "fork", "clock")

@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import DatasetCard
 from markdown_it import MarkdownIt
 
-from groundmill.cli.releases import diff
+from groundmill.cli.release import diff
 from groundmill.errors import GroundmillError
 from groundmill.release.diff import MAX_EXAMPLES, diff_releases
 from groundmill.release.manifest import CheckedBenchmark, Input, read_manifest

@@ -12,7 +12,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from groundmill.cli.releases import ExportFormat
+from groundmill.cli.release import ExportFormat
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.records.labels import Coverage
 from groundmill.release.audit import audit_release

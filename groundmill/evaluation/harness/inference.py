@@ -13,7 +13,7 @@ from groundmill.evaluation.harness.store import storable, stored_replies
 from groundmill.executor import Executor, Resources, Worker
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import StoredReply
+from groundmill.lake.tables import StoredReply
 from groundmill.models.vlm import Request, Response
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar

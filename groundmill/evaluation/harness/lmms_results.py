@@ -9,7 +9,7 @@ from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
 from groundmill.evaluation.harness.store import record
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import ScoredReply
+from groundmill.lake.tables import ScoredReply
 from groundmill.models.vlm.client import check_server
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest

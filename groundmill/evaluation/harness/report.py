@@ -10,7 +10,7 @@ from PIL import Image
 from groundmill.evaluation.benchmark import Illustration, Question, Score
 from groundmill.evaluation.harness.results import Estimate, Evaluated, scored
 from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
-from groundmill.lake.evaluations import ScoredReply
+from groundmill.lake.tables import ScoredReply
 from groundmill.records.geometry import clip
 from groundmill.util.hashing import digest
 from groundmill.util.html import data_url, write_page

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from groundmill.evaluation.benchmark import Benchmark, Score
-from groundmill.lake.evaluations import ScoredReply
+from groundmill.lake.tables import ScoredReply
 
 
 class Estimate(BaseModel):

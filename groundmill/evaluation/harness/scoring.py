@@ -12,7 +12,7 @@ from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Evaluated, Result, fill_in_scores
 from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
 from groundmill.evaluation.harness.store import record, storable
-from groundmill.lake.evaluations import ScoredReply
+from groundmill.lake.tables import ScoredReply
 from groundmill.models.vlm import Response
 from groundmill.util.hashing import digest
 

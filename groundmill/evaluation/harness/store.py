@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from groundmill.evaluation.harness.results import Evaluated, Result
 from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.commits import Lake
-from groundmill.lake.evaluations import ScoredReply, StoredEvaluation, StoredReply
+from groundmill.lake.tables import ScoredReply, StoredEvaluation, StoredReply
 from groundmill.util.hashing import digest
 
 

@@ -1,16 +1,20 @@
-"""`audit`, `export` and `diff`: the commands that read a published release, and nothing else."""
+"""`release`, and the commands that read a published one: `audit`, `export` and `diff`."""
 
 import json
 from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import open_workspace
+from groundmill.cli.startup import GpusOption, ProfileOption, check_inputs, open_workspace, start_prefect
 from groundmill.errors import BadInput, GroundmillError
+
+if TYPE_CHECKING:
+    from groundmill.settings.workspace import Workspace
+
 
 _RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
 ReleaseArgument = Annotated[str, typer.Argument(metavar="NAME", help=_RELEASE_HELP)]
@@ -99,3 +103,37 @@ def diff(
 
 def _shown(value: object) -> str:
     return "-" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def run_release(
+    workspace: "Workspace", name: str, *, annotate_first: bool, train: bool | None, gpus: int | None = None
+) -> Path:
+    """Returns the path of the report."""
+    from groundmill.lake.releases import REPORT_FILE
+    from groundmill.release.recipe import load_recipe
+
+    load_recipe(workspace, name)
+    if annotate_first:
+        check_inputs(workspace)
+    start_prefect()
+    from groundmill.flows.build_release import build_release
+
+    folder, profile = str(workspace.folder), workspace.settings.profile
+    return build_release(name, folder, annotate_first, profile, train=train, train_gpus=gpus) / REPORT_FILE
+
+
+def release(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A recipe, such as 1.5m.")],
+    no_annotate: Annotated[
+        bool, typer.Option("--no-annotate", help="Build from the lake as it is; run no model.")
+    ] = False,
+    no_train: Annotated[bool, typer.Option("--no-train", help="Do not fine-tune on it.")] = False,
+    gpus: GpusOption = None,
+    profile: ProfileOption = None,
+) -> None:
+    """Annotate what is pending, generate, audit and publish a release, and train on it. Prints its report's path."""
+    print(
+        run_release(
+            open_workspace(profile), name, annotate_first=not no_annotate, train=False if no_train else None, gpus=gpus
+        )
+    )

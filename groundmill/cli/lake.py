@@ -1,60 +1,52 @@
-"""`doctor`, `gc`, `take-over` and `deploy`: the commands of whoever keeps it running."""
+"""`sql`, `gc` and `take-over`: reading and looking after the lake."""
 
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.runs import ProfileOption, open_workspace, start_prefect
+from groundmill.cli.startup import open_workspace
 from groundmill.errors import BadInput, GroundmillError
 
 if TYPE_CHECKING:
-    from groundmill.quality.metrics import BoxScore
-    from groundmill.settings.workspace import Workspace
+    pass
 
 
-def doctor(
-    smoke: Annotated[
-        bool, typer.Option("--smoke", help="Also run the models on four of the demo's frames, and score them.")
-    ] = False,
-    profile: ProfileOption = None,
+MAX_PRINTED_ROWS = 200
+
+
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL. Try SHOW TABLES.")],
     as_json: JsonFlag = False,
 ) -> None:
-    """Check versions, weights, GPU memory, endpoints, datasets and the lake, on every node."""
-    from groundmill.settings.workspace import Workspace
-    from groundmill.tasks.doctor import examine
-    from groundmill.tasks.node_checks import Finding
+    """Query the lake: episodes, frames, objects, qa and more."""
+    import duckdb
 
-    profile_name: Any = profile and profile.value
-    workspace = Workspace.open_or_default(profile=profile_name)
-    findings, scores = list(examine(workspace)), {}
-    if smoke and all(each.status != "failed" for each in findings):
-        from groundmill.quality.summary import shortfall
+    from groundmill.lake.commits import Lake
+    from groundmill.lake.index import connect
 
-        problem = shortfall(scores := _smoke_scores(workspace))
-        findings.append(
-            Finding("smoke", "failed" if problem else "ok", problem or "the models find the demo's objects")
-        )
-    failed = [each for each in findings if each.status == "failed"]
+    with connect(Lake.of(open_workspace())) as database:
+        try:
+            relation = database.sql(query)
+            if relation is not None and not as_json:
+                relation = relation.limit(MAX_PRINTED_ROWS + 1)
+            table = None if relation is None else relation.to_arrow_table()
+        except duckdb.Error as error:
+            if "Parquet input source" in str(error):  # a damaged shard, and no fault of the query
+                raise
+            raise BadInput(str(error)) from error
+    if table is not None:  # two columns of one name would be one key in JSON
+        columns = table.column_names
+        table = table.rename_columns([f"{c}_{n}" if (n := columns[:i].count(c)) else c for i, c in enumerate(columns)])
+    rows = [] if table is None else table.to_pylist()
     if as_json:
-        boxes = {stage: each.model_dump() for stage, each in scores.items()}
-        print_json({"passed": not failed, "findings": list(map(asdict, findings)), "smoke": boxes or None})
-    else:
-        print_table(("node", "check", "status", "detail"), ((f.node, f.check, f.status, f.detail) for f in findings))
-        if scores:
-            print_table(
-                ("boxes after", "precision", "recall"), ((key, s.precision, s.recall) for key, s in scores.items())
-            )
-    if failed:
-        raise GroundmillError(f"Failed checks: {len(failed)}. The first is {failed[0].check}: {failed[0].detail}")
-
-
-def _smoke_scores(workspace: "Workspace") -> dict[str, "BoxScore"]:
-    start_prefect()
-    from groundmill.flows.measure import smoke_test
-
-    return smoke_test(str(workspace.folder), workspace.settings.profile)
+        print_json(rows)
+    elif table is not None:
+        print_table(
+            table.column_names, zip(*(column.to_pylist()[:MAX_PRINTED_ROWS] for column in table.columns), strict=True)
+        )
+        if len(rows) > MAX_PRINTED_ROWS:
+            print(f"Only the first {MAX_PRINTED_ROWS} rows are shown; --json has them all.")
 
 
 def gc(
@@ -116,18 +108,3 @@ def take_over(
         )
     lake.take_over()
     print(f"{workspace.folder} now writes to the lake {lake.storage}.")
-
-
-def deploy(
-    work_pool: Annotated[str, typer.Option(metavar="NAME", help="A work pool that the server already has.")],
-) -> None:
-    """Register the deployments and the schedule on the Prefect server at PREFECT_API_URL."""
-    workspace = open_workspace()
-    start_prefect()
-    from prefect.settings import get_current_settings
-
-    from groundmill.deploy.deployments import register
-
-    if not get_current_settings().api.url:
-        raise BadInput("Set PREFECT_API_URL to your Prefect server. Without one, use `groundmill serve`.")
-    print(*register(workspace, work_pool), sep="\n")

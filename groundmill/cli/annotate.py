@@ -1,0 +1,109 @@
+"""`annotate`, with its dry run, and `status`."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from groundmill.cli.output import JsonFlag, print_json, print_table
+from groundmill.cli.startup import ProfileOption, check_inputs, open_workspace, start_prefect
+from groundmill.errors import BadInput
+
+if TYPE_CHECKING:
+    from groundmill.settings.workspace import Workspace
+
+
+def print_forecast(workspace: "Workspace", as_json: bool) -> None:
+    from groundmill.tasks.planning.dry_run import forecast
+    from groundmill.tasks.planning.plan import AnnotationJob
+    from groundmill.tasks.planning.reannotation import what_runs_again
+
+    job = AnnotationJob(workspace, download=False)
+    job.scan(hash_new=False)
+    found = forecast(job)
+    if as_json:
+        print_json(found.model_dump())
+        return
+    print(f"Pending: {found.pending:,} of {found.episodes:,} episodes.")
+    if not found.stages:
+        return
+    if again := what_runs_again(job, job.plan):
+        print(again)
+    rows = (
+        (
+            each.stage,
+            f"{each.episodes:,}",
+            ", ".join(f"{count:,} {why}" for why, count in each.because.items()),
+            _duration(each.actor_seconds),
+            _duration(each.seconds) + " (timed on another model)" * each.timed_on_other_models,
+        )
+        for each in found.stages
+    )
+    print_table(("stage", "episodes", "because", "on one actor", "on as many as last time"), rows)
+    if found.seconds is None:
+        print("Some stages have never run here. `groundmill annotate --sample 20` times them.")
+    else:
+        print(f"It should take about {_duration(found.seconds)}, besides loading the models.")
+
+
+def _duration(seconds: float | None) -> str:
+    return "unknown" if seconds is None else str(timedelta(seconds=round(seconds)))
+
+
+def annotate(
+    profile: ProfileOption = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="A pilot of N episodes, with an image report.")
+    ] = None,
+    backfill: Annotated[
+        bool, typer.Option("--backfill", help="Run as the nightly backfill does, by the `backfill` settings.")
+    ] = False,
+    max_hours: Annotated[float | None, typer.Option(metavar="H", help="Stop cleanly after H hours.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N GPUs.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what is pending, why, and how long it will take.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="With --dry-run: print one JSON value.")] = False,
+) -> None:
+    """Bring the lake up to date with the listed datasets."""
+    if max_hours is not None and not max_hours > 0:
+        raise BadInput("--max-hours must be above 0.")
+    if (as_json and not dry_run) or (dry_run and (sample or backfill)):
+        raise BadInput("--json goes with --dry-run, which goes with neither --sample nor --backfill.")
+    workspace = open_workspace(profile)
+    if dry_run:
+        print_forecast(workspace, as_json)
+        return
+    if not backfill:
+        check_inputs(workspace)
+    start_prefect()
+    from groundmill.flows.annotate import annotate as annotate_flow
+
+    if report := annotate_flow(str(workspace.folder), workspace.settings.profile, sample, backfill, max_hours, gpus):
+        print(report)
+
+
+MAX_PRINTED_PROBLEMS = 10
+
+
+def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
+    """Show what is done, pending and failed, and why."""
+    from groundmill.tasks.planning.plan import AnnotationJob
+    from groundmill.tasks.planning.status import lake_status
+
+    job = AnnotationJob(open_workspace(profile), download=False, despite_absent=True)
+    job.scan(hash_new=False)
+    found = lake_status(job.lake, job.plan)
+    found["absent"] = job.absent
+    if as_json:
+        print_json(found)
+        return
+    print("Episodes:", ", ".join(f"{count:,} {state}" for state, count in found["episodes"].items()))
+    for name, reason in job.absent.items():
+        print(f"Dataset {name} cannot be read now, and is shown as the lake has it: {reason}")
+    hidden = len(found["problems"]) - MAX_PRINTED_PROBLEMS
+    for rows in (found["datasets"], found["stages"], found["releases"], found["problems"][:MAX_PRINTED_PROBLEMS]):
+        if rows:
+            print_table(list(rows[0]), (list(row.values()) for row in rows))
+    if hidden > 0:
+        print(f"... and {hidden:,} more problems; --json has them all.")

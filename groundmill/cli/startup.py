@@ -1,0 +1,71 @@
+"""What commands do before their work: opening the workspace, checking it, and starting Prefect."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from groundmill.errors import BadInput
+
+if TYPE_CHECKING:
+    from groundmill.settings.workspace import Workspace
+
+
+class ProfileName(StrEnum):
+    cpu = "cpu"
+    gpu = "gpu"
+
+
+ProfileOption = Annotated[ProfileName | None, typer.Option(help="The model profile, in place of the workspace's own.")]
+GpusOption = Annotated[int | None, typer.Option(min=0, metavar="N", help="Train on at most N GPUs.")]
+
+
+def open_workspace(profile: ProfileName | None = None) -> "Workspace":
+    from groundmill.settings.workspace import Workspace
+
+    name: Any = profile and profile.value
+    return Workspace.open(profile=name)
+
+
+def check_inputs(workspace: "Workspace") -> None:
+    """The flow checks all this too, but only after Prefect has taken seconds to start."""
+    from groundmill.tasks.planning.plan import AnnotationJob
+
+    job = AnnotationJob(workspace)
+    if not job.lake.commits:  # a first run is sure to need every server
+        for stage in job.stages:
+            stage.check_reachable()
+
+
+def start_prefect() -> None:
+    # Errors reach the user once, as a message. The run's log in the Prefect UI keeps the tracebacks.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
+    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
+    from groundmill.deploy.login import CLIENT_LOGIN, URL, served_from  # (its package turns telemetry off)
+    from groundmill.settings.workspace import workspace_folder
+
+    if (served := served_from(workspace_folder())) and os.environ.get(URL) == served[URL]:
+        os.environ.setdefault(CLIENT_LOGIN, served[CLIENT_LOGIN])
+    from prefect.client.orchestration import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
+    from prefect.settings import get_current_settings
+
+    # What `serve` puts in .env is for Prefect's own commands. Ours outlive that server unless they are told to use it.
+    if not os.environ.get(URL) and served_from(Path.cwd()):
+        get_current_settings().api.url = None
+    if not (url := get_current_settings().api.url):
+        from groundmill.deploy.server import prepare_temporary_server
+
+        prepare_temporary_server()
+        return
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            raise BadInput(f"No Prefect server answers at {url}. Run `groundmill serve`, or unset PREFECT_API_URL.")
+        try:
+            client.read_flows(limit=1)
+        except PrefectHTTPStatusError as error:
+            status = error.response.status_code
+            raise BadInput(f"The Prefect server at {url} answers HTTP {status}. Check {CLIENT_LOGIN}.") from None
