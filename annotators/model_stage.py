@@ -164,7 +164,7 @@ class ModelStage(Stage):
         """A server does not say."""
         if self.settings.urls or not (self.models and self.backend_class.needs_model):
             return None
-        from groundmill.models.precision import precision_on
+        from groundmill.models.refs import precision_on
 
         return precision_on(best_device(), self.settings.precision) if self.backend_class.follows_precision else "fp32"
 

@@ -4,7 +4,7 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from groundmill.util.printable import printable
+from groundmill.util.progress import printable
 
 
 class GroundmillError(Exception):

@@ -63,7 +63,7 @@ class Executor(ABC):
 
     def default_precision(self) -> Precision:
         """Of the devices that it runs models on."""
-        from groundmill.models.precision import precision_on
+        from groundmill.models.refs import precision_on
 
         return precision_on(best_device())
 

@@ -16,9 +16,8 @@ from groundmill.training.data.tokenise import continued
 from groundmill.training.forward import FILLER, Forward
 from groundmill.training.job import Position, Progress, StepLog, TrainingJob
 from groundmill.training.model import ranks
-from groundmill.training.optimiser import Updater
+from groundmill.training.optimiser import Updater, learning_rate
 from groundmill.training.rewards import rewarded_question
-from groundmill.training.schedule import learning_rate
 from groundmill.util.hashing import digest
 
 # In a reply, one of these would be taken for the place of an image.

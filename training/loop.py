@@ -11,12 +11,10 @@ import torch.distributed as dist
 from tensorboardX import SummaryWriter
 
 from groundmill.errors import BadInput
-from groundmill.models.precision import compute_dtype
+from groundmill.models.refs import compute_dtype
 from groundmill.models.vlm.prompting import load_processor
-from groundmill.training.checkpoints import resume, save_checkpoint
-from groundmill.training.forward import Forward
+from groundmill.training.forward import Forward, why_not_to_pack
 from groundmill.training.grpo import grpo_steps
-from groundmill.training.isolation import why_not_to_pack
 from groundmill.training.job import Progress, StepLog, TrainingJob
 from groundmill.training.model import (
     check_fits,
@@ -27,7 +25,7 @@ from groundmill.training.model import (
     ranks,
 )
 from groundmill.training.optimiser import Updater
-from groundmill.training.save import save_model
+from groundmill.training.save import resume, save_checkpoint, save_model
 from groundmill.training.sft import supervised_steps
 
 _CHARTED = ("loss", "learning_rate", "gradient_norm", "reward", "flat_share", "clipped_share")

@@ -15,8 +15,7 @@ from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from transformers import AutoConfig, AutoModelForImageTextToText
 
 from groundmill.errors import BadInput
-from groundmill.models.precision import compute_dtype
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, compute_dtype
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
 from groundmill.settings.training import TrainingSettings
 

@@ -1,12 +1,14 @@
-"""AdamW over the trained weights."""
+"""AdamW over the trained weights, and its learning rate."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from groundmill.errors import GroundmillError
-from groundmill.settings.training import TrainingSettings
+from groundmill.settings.training import TrainingRecipe, TrainingSettings
+from groundmill.training.job import StepLog
 from groundmill.training.model import trained_weights
 
 
@@ -30,3 +32,20 @@ class Updater:
         self.optimiser.step()
         self.optimiser.zero_grad()
         return norm
+
+
+def learning_rate(recipe: TrainingRecipe, earlier: Sequence[StepLog], passed: int, total: int) -> float:
+    """A linear warm-up, then a cosine. For the step after `earlier`, which ends with `passed` of all `total` samples.
+
+    Samples stream, so the number of steps is not known beforehand. The cosine follows the share of samples instead,
+    or of `max_steps` if that will end the run first.
+    """
+    step, warmup = len(earlier) + 1, recipe.warmup_steps
+    if step <= warmup:
+        return recipe.learning_rate * step / warmup
+    in_warmup = sum(each.samples for each in earlier[:warmup])
+    share = (passed - in_warmup) / (total - in_warmup)
+    if recipe.max_steps:
+        share = max(share, (step - warmup) / (recipe.max_steps - warmup))
+    floor = min(recipe.final_learning_rate, recipe.learning_rate)
+    return floor + (recipe.learning_rate - floor) * (1 + math.cos(math.pi * share)) / 2

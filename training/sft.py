@@ -8,15 +8,13 @@ from typing import TypeVar
 import torch
 import torch.distributed as dist
 
-from groundmill.training.data.batches import Step, steps_of
-from groundmill.training.data.packing import Row
+from groundmill.training.data.packing import Row, Step, steps_of
 from groundmill.training.data.samples import count_training_samples, stream_samples
 from groundmill.training.data.tokenise import Measured
 from groundmill.training.forward import FILLER, Forward
 from groundmill.training.job import Position, Progress, StepLog, TrainingJob
 from groundmill.training.model import ranks
-from groundmill.training.optimiser import Updater
-from groundmill.training.schedule import learning_rate
+from groundmill.training.optimiser import Updater, learning_rate
 
 Item = TypeVar("Item")
 _POWERS = {"token": 0.0, "square": -0.5}  # a token's weight is this power of the number of answer tokens in its sample

@@ -101,7 +101,7 @@ class _Sam:
         return encoded_once(image, self._encode, self._embeddings, CACHED_IMAGES)
 
     def _encode(self, image: Image.Image) -> torch.Tensor:
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         pixels = padded_pixels(self._images, image, self._size_px)
         with autocast(self._network.device, self._precision):
@@ -114,7 +114,7 @@ class _Sam:
         """Mask logits over the padded square, and predicted IoUs: one for each box, or three for each point."""
         import torch
 
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         scaled = torch.tensor([prompts], dtype=torch.float32, device=embedding.device) * (self._size_px / long_side_px)
         if scaled.shape[-1] == 4:

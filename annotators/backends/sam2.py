@@ -93,7 +93,7 @@ class MemoryTracker(Tracker):
         return encoded_once(image, self._encode, self._features, CACHED_IMAGES)
 
     def _encode(self, image: Image.Image) -> dict[str, Any]:
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         side_px, device = self._network.config.image_size, self._network.device
         pixels = self._images(image, size={"height": side_px, "width": side_px}, return_tensors="pt").pixel_values

@@ -66,7 +66,7 @@ class Sam3Recogniser(Recogniser):
 
     @inference
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         names = list(dict.fromkeys(term.name for term in with_absorbers(terms) if term.name.strip()))
         device = self._network.device

@@ -100,7 +100,7 @@ class _OriginalSam:
 
     @inference
     def embed(self, image: Image.Image) -> torch.Tensor:
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         pixels = padded_pixels(self._images, image, self._size_px).to(self._device)
         with autocast(pixels.device, self._precision):

@@ -85,7 +85,7 @@ class SiglipRecogniser(Recogniser):
     def _embed_crops(self, crops: Sequence[Image.Image]) -> Vectors:
         from torch.nn.functional import normalize
 
-        from groundmill.models.precision import autocast
+        from groundmill.models.refs import autocast
 
         side_px, device = self.settings.image_size_px or self._images.size["height"], self._network.device
         pixels = self._images(images=list(crops), size={"height": side_px, "width": side_px}, return_tensors="pt")

@@ -26,7 +26,7 @@ from groundmill.cli import (
 )
 from groundmill.errors import GroundmillError
 from groundmill.lake.disks import naming_full_disk
-from groundmill.util.printable import PrintableStream
+from groundmill.util.progress import PrintableStream
 
 app = typer.Typer(
     help="Robot recordings in, audited pointing data out. The workspace is this folder, or GROUNDMILL_WORKSPACE.",

@@ -131,8 +131,7 @@ def add(
 ) -> None:
     """List a dataset or a benchmark in groundmill.yaml, creating the file if need be."""
     from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
-    from groundmill.sources import open_source, why_no_images
-    from groundmill.sources.listing import as_found
+    from groundmill.sources import as_found, open_source, why_no_images
     from groundmill.util.progress import log
 
     options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}

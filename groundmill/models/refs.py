@@ -1,14 +1,20 @@
-"""Which weights a model name stands for, and where they run."""
+"""Which weights a model name stands for, and on which device and in which precision they run."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
 from groundmill.errors import BadInput
+from groundmill.settings.training import Precision
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import read_json
+
+if TYPE_CHECKING:
+    import torch
+
 
 # Configuration, tokenizers and safetensors. Pickled weights are never fetched.
 _MODEL_FILES = ["*.json", "*.txt", "*.jinja", "*.model", "*.safetensors"]
@@ -152,3 +158,33 @@ def best_device() -> str:
     if torch.cuda.is_available():
         return "cuda"
     return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def give_weights_the_usual_mode(model_folder: Path) -> None:
+    """safetensors writes files that only their owner can read, whatever the umask, and a server may be another user."""
+    for path in model_folder.glob("*.safetensors"):
+        shutil.copymode(model_folder / "config.json", path)
+
+
+def precision_on(device: str, precision: Precision | None = None) -> Precision:
+    """Unless it is given, bf16 on a GPU that has it in hardware.
+
+    A CPU keeps fp32 even where bf16 is faster, so that labels do not depend on which machine made them.
+    """
+    import torch
+
+    has_bf16 = device == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return precision or ("bf16" if has_bf16 else "fp32")
+
+
+def compute_dtype(device: str, precision: Precision | None = None) -> "torch.dtype":
+    import torch
+
+    return torch.bfloat16 if precision_on(device, precision) == "bf16" else torch.float32
+
+
+def autocast(device: Any, precision: Precision | None) -> "torch.autocast":
+    """For an annotator whose weights stay in fp32."""
+    import torch
+
+    return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device.type, precision) == torch.bfloat16)

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from groundmill.sources.files.hub import HUB_PREFIX
-from groundmill.sources.files.locations import locate
+from groundmill.sources.files.locations import HUB_PREFIX, locate
 
 HELD_OUT, ROBOT_GROUNDING, ALL_SEVEN = "held-out", "robot-grounding", "avg-7"
 _HUB_IDS = {

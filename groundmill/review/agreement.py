@@ -13,9 +13,9 @@ from scipy.optimize import linear_sum_assignment
 
 from groundmill.annotators.decide.consensus import SAME_THING_IOU
 from groundmill.errors import BadInput
+from groundmill.models.refs import pin
 from groundmill.records.geometry import Box, iou
 from groundmill.records.review import Review
-from groundmill.review.embeddings import embed
 from groundmill.util.progress import log
 
 
@@ -146,3 +146,25 @@ def krippendorff_alpha(units: Sequence[NDArray[np.float64]]) -> float | None:
     everything = np.concatenate(units)
     expected = distance_per_value(everything)
     return 1 - sum(map(distance_per_value, units)) / expected if expected > 1e-6 * len(everything) else None
+
+
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256  # the model's own limit, from its sentence_bert_config.json
+BATCH_SIZE = 64
+
+
+def embed(sentences: Sequence[str]) -> tuple[NDArray[np.float64], str]:
+    """A vector of length 1 for each sentence, and the model and revision that made them."""
+    model_ref = pin(EMBEDDING_MODEL, None, download=True)
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    tokenizer, model = AutoTokenizer.from_pretrained(model_ref.folder()), AutoModel.from_pretrained(model_ref.folder())
+    sums = []
+    for start in range(0, len(sentences), BATCH_SIZE):
+        batch = list(sentences[start : start + BATCH_SIZE])
+        tokens = tokenizer(batch, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
+        with torch.inference_mode():
+            sums.append((model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]).sum(dim=1))
+    vectors = torch.cat(sums).double().numpy()
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True), str(model_ref)

@@ -24,8 +24,10 @@ def main() -> None:
         parser.error("--seed must not be negative")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        from groundmill.simulator.dataset import write_dataset  # here, so that --help works without pybullet
-        from groundmill.simulator.stills import write_stills
+        from groundmill.simulator.dataset import (
+            write_dataset,  # here, so that --help works without pybullet
+            write_stills,
+        )
     except ModuleNotFoundError as error:
         parser.error(f"the simulator needs {error.name}, which is not installed")
     try:

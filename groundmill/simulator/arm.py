@@ -1,13 +1,25 @@
-"""The Franka Panda that comes with pybullet, under position control."""
+"""A connection to pybullet, and the Franka Panda that comes with it, under position control."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pybullet
 import pybullet_data
 from scipy.spatial.transform import Rotation
 
-from groundmill.simulator.bullet import Bullet
+
+class Bullet:
+    """pybullet's functions, bound to one connection. Its own `BulletClient` prints to standard output."""
+
+    def __init__(self) -> None:
+        self._connection = pybullet.connect(pybullet.DIRECT)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return partial(getattr(pybullet, name), physicsClientId=self._connection)
+
 
 JOINT_NAMES = [*(f"joint_{number}" for number in range(1, 8)), "gripper"]
 OPEN_M = 0.08

@@ -7,8 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from groundmill.simulator.shapes import POINTS_AROUND, revolve, sheet, smooth, sweep
-from groundmill.simulator.textures import Rgb, bands, blend, noise, plain, wood
+from groundmill.simulator.shapes import (
+    POINTS_AROUND,
+    Rgb,
+    bands,
+    blend,
+    noise,
+    plain,
+    revolve,
+    sheet,
+    smooth,
+    sweep,
+    wood,
+)
 
 TABLE_HEIGHT_M = 0.0  # the world's origin is the arm's base, which stands on the table
 PAINTS: dict[str, Rgb] = {

@@ -4,9 +4,13 @@ import functools
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
+from scipy.spatial import ConvexHull, KDTree
+from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
@@ -14,9 +18,8 @@ from groundmill.imaging.frame_encoding import JPEG_QUALITY
 from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, Rle
 from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
-from groundmill.simulator import surfaces
 from groundmill.simulator.cameras import Camera
-from groundmill.simulator.objects import THING_COLOURS
+from groundmill.simulator.objects import THING_COLOURS, build_model
 from groundmill.simulator.truth import EpisodeTruth, Instance, episode_folder, parse_episode, read_view
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
@@ -153,7 +156,7 @@ def _thing_and_part(shot: _Shot, thing: Instance, seen: masks.Mask) -> Iterator[
     truth, key = shot.truth, str(thing.instance_id)
     pose = truth.object_poses[thing.instance_id][shot.index]
     is_moved = thing.instance_id == truth.moved_id
-    is_glimpsed = 0 < seen.sum() < MIN_VISIBLE_SHARE * surfaces.outline_area_px(thing, pose, shot.camera)
+    is_glimpsed = 0 < seen.sum() < MIN_VISIBLE_SHARE * outline_area_px(thing, pose, shot.camera)
     yield Label(
         thing.name,
         key,
@@ -164,9 +167,9 @@ def _thing_and_part(shot: _Shot, thing: Instance, seen: masks.Mask) -> Iterator[
         rest=masks.encode(shot.final_ids == truth.moved_id) if is_moved and shot.index < truth.grasp_frame else None,
         track=key,
     )
-    if name := surfaces.PART_NAMES.get(thing.name):
+    if name := PART_NAMES.get(thing.name):
         part = seen.copy()
-        part[seen] = surfaces.is_on_part(shot.points_m[seen], thing, pose)
+        part[seen] = is_on_part(shot.points_m[seen], thing, pose)
         if part.any():
             unusable = "it is barely visible" if is_glimpsed or part.sum() < MIN_PART_PX else None
             part_key = f"{key} {name}"
@@ -183,5 +186,50 @@ def _touches(shot: _Shot) -> dict[tuple[str, str], Rle]:
     poses = truth.object_poses[truth.moved_id][shot.index], truth.end_effector_poses[shot.index]
     seen = shot.instance_ids == truth.moved_id
     region = seen.copy()
-    region[seen] = surfaces.is_at_fingers(shot.points_m[seen], truth.instances[truth.moved_id], *poses)
+    region[seen] = is_at_fingers(shot.points_m[seen], truth.instances[truth.moved_id], *poses)
     return {(str(robot_id), str(truth.moved_id)): masks.encode(region)}
+
+
+PART_NAMES = {"cup": "handle", "bottle": "cap"}  # of the model's second mesh
+_PAD_HALF_SIDE_M = 0.01  # of a fingertip
+_TOUCH_RADIUS_M = 0.022  # the finger itself hides the first centimetre around a touch
+_REFINEMENT = 6  # a cup's rings are 2 cm apart, and its handle is 1 cm thick
+
+
+def outline_area_px(thing: Instance, pose: np.ndarray, camera: Camera) -> float:
+    """Of its convex outline, were nothing in front of it and the image endless."""
+    points_m = _to_world(build_model(thing.name, thing.colour).points_m, pose)
+    return float(ConvexHull(camera.project(points_m)[0]).volume)
+
+
+def is_on_part(points_m: np.ndarray, thing: Instance, pose: np.ndarray) -> np.ndarray:
+    """For points (n, 3) on a thing in `PART_NAMES`."""
+    body, part = (mesh.query(_to_local(points_m, pose))[0] for mesh in _meshes(thing.name, thing.colour))
+    return part < body
+
+
+def is_at_fingers(points_m: np.ndarray, thing: Instance, pose: np.ndarray, gripper_pose: np.ndarray) -> np.ndarray:
+    """For points (n, 3) on a thing that is held. The fingers close along the gripper's y axis."""
+    surface_m = _to_local(_to_world(_meshes(thing.name, thing.colour)[0].data, pose), gripper_pose)
+    between_m = surface_m[(np.abs(surface_m[:, [0, 2]]) <= _PAD_HALF_SIDE_M).all(axis=1)]
+    if not len(between_m):
+        return np.zeros(len(points_m), bool)
+    touches_m = between_m[[between_m[:, 1].argmin(), between_m[:, 1].argmax()]]
+    return KDTree(touches_m).query(_to_local(points_m, gripper_pose))[0] <= _TOUCH_RADIUS_M
+
+
+@cache
+def _meshes(name: str, colour: str) -> list[KDTree]:
+    grids_m = (part.grid_m for part in build_model(name, colour).parts)
+    return [
+        KDTree(ndimage.zoom(grid_m, (_REFINEMENT, _REFINEMENT, 1), order=1, mode="nearest").reshape(-1, 3))
+        for grid_m in grids_m
+    ]
+
+
+def _to_world(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    return points_m @ Rotation.from_quat(pose[3:]).as_matrix().T + pose[:3]
+
+
+def _to_local(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    return (points_m - pose[:3]) @ Rotation.from_quat(pose[3:]).as_matrix()

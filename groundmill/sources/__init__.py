@@ -1,4 +1,4 @@
-"""Dataset readers."""
+"""Dataset readers: which format a dataset is in, and opening it."""
 
 import difflib
 import pkgutil
@@ -12,6 +12,7 @@ from groundmill.sources.base import LabelledReader, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
 from groundmill.sources.labelled.source import LabelledSource, WithoutLabels
+from groundmill.sources.licences import stated_licence
 from groundmill.sources.recordings.source import RecordingSource
 
 Source = RecordingSource | LabelledSource
@@ -85,3 +86,10 @@ def _reader_class(files: DatasetFiles, settings: DatasetSettings) -> type[Record
     raise BadInput(
         f"{settings.path} is in an unknown format, with no image or video that can be read. It holds {held}."
     )
+
+
+def as_found(dataset: DatasetSettings, source: Source) -> DatasetSettings:
+    """As it is written down when first listed: with its licence, and its layout if that had to be worked out."""
+    drafted = getattr(source.reader, "drafted_settings", {})
+    licence = source.reader.settings.licence or stated_licence(source.reader.files)
+    return DatasetSettings.model_validate({**drafted, **dataset.model_dump(exclude_none=True), "licence": licence})

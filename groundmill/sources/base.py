@@ -1,14 +1,16 @@
 """The interface that a format implements. A reader only translates files: choosing cameras, guessing grippers,
 clipping boxes and the like are done once, for every format, by `RecordingSource` and `LabelledSource`."""
 
+import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from groundmill.errors import BadInput
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import Box, Point, Size
 from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, ObjectKind, Rle
@@ -165,3 +167,13 @@ class LabelledReader(Reader):
     def encoded_pictures(self, episode: str, images: Sequence[LabelledPicture]) -> list[bytes]:
         """Each image's file. A format whose paths are videos decodes them here."""
         return [self.files.read(each.path) for each in images]
+
+
+def require(module: str, extra: str) -> Any:
+    """Imports a library that only some formats need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise BadInput(
+            f"This format needs the package {module.partition('.')[0]}. In the checkout, run: pip install '.[{extra}]'"
+        ) from error

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from PIL import Image
 
-from groundmill.util.printable import printable
+from groundmill.util.progress import printable
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent.parent), autoescape=True, undefined=jinja2.StrictUndefined

@@ -10,9 +10,8 @@ from groundmill.lake.index import connect
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace, add_dataset
-from groundmill.sources import open_source, why_no_images
+from groundmill.sources import as_found, open_source, why_no_images
 from groundmill.sources.files.base import FolderFiles
-from groundmill.sources.listing import as_found
 from groundmill.tasks.planning.out_of_reach import STILL_BEING_WRITTEN
 from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
 from groundmill.util.progress import log

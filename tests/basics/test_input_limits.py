@@ -8,7 +8,8 @@ import pytest
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.review.answers import read_annotators
-from groundmill.sources.labelled import json_stream
+from groundmill.sources.labelled import label_files
+from groundmill.sources.labelled.label_files import json_items
 from tests.support.labelled_sets import opened, write_image
 from tests.support.lerobot_writer import write_lerobot
 
@@ -67,7 +68,7 @@ def test_brackets_in_strings_are_not_nesting_wherever_a_read_ends(buffer_bytes):
     records = [{"counts": '\\"[' * 70 + "\\"}, {"counts": "\\\\" + "{" * 70}, json.loads("[" * 63 + "]" * 63)]
 
     def streamed(content):
-        return list(json_stream.items(io.BytesIO(json.dumps(content).encode()), "item", "a", buf_size=buffer_bytes))
+        return list(json_items(io.BytesIO(json.dumps(content).encode()), "item", "a", buf_size=buffer_bytes))
 
     assert streamed(records) == records
     with pytest.raises(BadInput, match="nested more than 64"):
@@ -75,10 +76,10 @@ def test_brackets_in_strings_are_not_nesting_wherever_a_read_ends(buffer_bytes):
 
 
 def test_a_streamed_file_may_be_of_any_size_but_a_record_may_not(monkeypatch):
-    monkeypatch.setattr(json_stream, "MAX_TEXT_BYTES", 100)
-    assert len(list(json_stream.items(io.BytesIO(json.dumps([{"a": 1}] * 99).encode()), "item", "a", buf_size=9))) == 99
+    monkeypatch.setattr(label_files, "MAX_TEXT_BYTES", 100)
+    assert len(list(json_items(io.BytesIO(json.dumps([{"a": 1}] * 99).encode()), "item", "a", buf_size=9))) == 99
     with pytest.raises(BadInput, match="A record of a is over the limit"):
-        list(json_stream.items(io.BytesIO(json.dumps([{"a": [[1]] * 99}]).encode()), "item", "a", buf_size=9))
+        list(json_items(io.BytesIO(json.dumps([{"a": [[1]] * 99}]).encode()), "item", "a", buf_size=9))
 
 
 def test_a_reviewers_file_in_another_encoding_is_refused_and_not_changed(tmp_path):

@@ -21,7 +21,7 @@ from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex, 
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source
-from groundmill.sources.files.hub import HUB_PREFIX
+from groundmill.sources.files.locations import HUB_PREFIX
 from groundmill.util.hashing import sha256_bytes
 from tests.planted_copies import COPIES, cropped, encoded, frame_of, turned_with_tag
 from tests.support import lerobot_writer

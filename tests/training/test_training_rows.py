@@ -9,16 +9,15 @@ import torch
 
 from groundmill.models.vlm.prompting import encode_prompts, load_processor
 from groundmill.settings.training import TrainingRecipe, TrainingSettings
-from groundmill.training import isolation
+from groundmill.training import forward as forward_module
 from groundmill.training.data import packing, samples
-from groundmill.training.data.batches import steps_of
+from groundmill.training.data.packing import steps_of
 from groundmill.training.data.samples import Sample, count_training_samples, stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, Measured
-from groundmill.training.forward import Forward
-from groundmill.training.isolation import why_not_to_pack
+from groundmill.training.forward import Forward, why_not_to_pack
 from groundmill.training.job import Position, StepLog
 from groundmill.training.model import load_base
-from groundmill.training.schedule import learning_rate
+from groundmill.training.optimiser import learning_rate
 from groundmill.util.hashing import digest
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, noise, small_release
@@ -152,7 +151,7 @@ def test_qwen3_5_is_not_packed_without_its_kernels_and_would_leak(loaded, monkey
     first, total = forward.encoder.measure(OTHERS[0]).tokens, row["input_ids"].shape[1]
     assert row["seq_idx"].tolist() == [[0] * first + [1] * (total - first)]
     assert row["cu_seq_lens_q"].tolist() == [0, first, total]
-    for module in (isolation, packing):
+    for module in (forward_module, packing):
         monkeypatch.setattr(module, "has_recurrent_layers", lambda network: False)
     assert "changed with the sample before it" in why_not_to_pack(forward)
 

@@ -1,13 +1,53 @@
-"""Several samples in one row, in such a way that none sees another; and the loss on that row."""
+"""Samples into packs and steps; a pack as one row, in which no sample sees another; and the loss on that row."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
-from groundmill.training.data.tokenise import NO_LABEL
+from groundmill.training.data.tokenise import NO_LABEL, Measured
+from groundmill.training.job import Position
+
+
+@dataclass(frozen=True)
+class Step:
+    """An optimiser step's samples. They depend on the data and the recipe, never on the number of ranks."""
+
+    packs: list[list[Measured]]
+    end: Position
+
+    @property
+    def samples(self) -> list[Measured]:
+        return [each for pack in self.packs for each in pack]
+
+    def rows_of(self, rank: int, ranks: int, *, packed: bool) -> list[list[Measured]]:
+        """A rank's forward passes. Empty ones even out the count, because FSDP's ranks wait for each other in each."""
+        rows = self.packs if packed else [[each] for each in self.samples]
+        own = rows[rank::ranks]
+        return own + [[]] * (-(-len(rows) // ranks) - len(own))
+
+
+def steps_of(samples: Iterable[tuple[Measured, Position]], pack_tokens: int, packs_per_step: int) -> Iterator[Step]:
+    """A sample longer than a pack is passed over: cutting it could cut through an image."""
+    packs: list[list[Measured]] = []
+    room, end = 0, Position()
+    for sample, position in samples:
+        if sample.tokens <= pack_tokens:
+            if sample.tokens > room:
+                if len(packs) == packs_per_step:
+                    yield Step(packs, end)
+                    packs = []
+                packs.append([])
+                room = pack_tokens
+            packs[-1].append(sample)
+            room -= sample.tokens
+        end = position
+    if packs:
+        yield Step(packs, end)
+
 
 Row = dict[str, Any]
 

@@ -11,11 +11,10 @@ from pathlib import Path
 import torch
 
 from groundmill.errors import BadInput, GroundmillError, one_line
-from groundmill.models.refs import releases_behind
+from groundmill.models.refs import give_weights_the_usual_mode, releases_behind
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
 from groundmill.training.merging.weights import Checkpoint, ShardWriter
-from groundmill.training.permissions import give_weights_the_usual_mode
 from groundmill.util.atomic import move_into_place
 from groundmill.util.progress import progress_bar
 

@@ -10,8 +10,7 @@ from PIL import Image
 from transformers import AutoModelForImageTextToText, LogitsProcessor
 
 from groundmill.errors import one_line
-from groundmill.models.precision import compute_dtype
-from groundmill.models.refs import ModelRef, best_device
+from groundmill.models.refs import ModelRef, best_device, compute_dtype
 from groundmill.models.vlm import Request, Response
 from groundmill.models.vlm.features import VisionFeatures
 from groundmill.models.vlm.prompting import encode_prompts, load_processor, stop_ids_of, text_before_stop

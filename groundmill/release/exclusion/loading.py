@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
-from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_file
+from groundmill.release.exclusion.files import TABLE_SUFFIXES, read_episode, read_file, read_video
 from groundmill.release.exclusion.findings import Cache, Findings, open_cache
 from groundmill.release.exclusion.ids import ANY_IMAGE_SUFFIXES, without_frame_numbers
-from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks
-from groundmill.release.exclusion.recordings import read_episode, read_video
+from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks, recognise
 from groundmill.release.exclusion.scored_on import scored_benchmarks
-from groundmill.release.exclusion.well_known import recognise
 from groundmill.release.exclusion.window_hashes import without_repeats
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace

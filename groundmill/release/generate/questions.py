@@ -17,7 +17,7 @@ from groundmill.scoring.conversations import has_other_coordinates
 from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
 from groundmill.scoring.resolve import resolve
 from groundmill.util.hashing import digest
-from groundmill.util.printable import has_controls
+from groundmill.util.progress import has_controls
 
 OTHER_VIEWS_PER_FRAME = 2
 

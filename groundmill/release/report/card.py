@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from groundmill.lake.releases import CARD_FILE
 from groundmill.release.manifest import Input, Manifest
-from groundmill.util.printable import printable
+from groundmill.util.progress import printable
 
 
 def text(value: object) -> str:

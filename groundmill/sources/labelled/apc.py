@@ -12,7 +12,7 @@ from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.labelled.label_images import stored_values
+from groundmill.sources.labelled.image_search import stored_values
 from groundmill.util.hashing import digest
 from groundmill.util.text_files import parse_json
 

@@ -17,7 +17,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
-from groundmill.sources.labelled.label_images import image_named, stored_values
+from groundmill.sources.labelled.image_search import image_named, stored_values
 from groundmill.util.hashing import digest
 
 _TABLES = _CAMERAS, _OBJECTS, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"

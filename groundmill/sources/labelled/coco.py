@@ -10,6 +10,7 @@ from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
 from groundmill.sources.labelled.label_files import (
+    Row,
     candidates,
     few_candidates,
     first_object,
@@ -19,7 +20,6 @@ from groundmill.sources.labelled.label_files import (
     the_only,
 )
 from groundmill.sources.labelled.row_index import Rows
-from groundmill.sources.labelled.values import Row
 
 # COCO's other files start just as its instances do, with the list of images.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")

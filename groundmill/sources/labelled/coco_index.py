@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass, field
 from groundmill.errors import BadInput
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
-from groundmill.sources.labelled.label_files import members
+from groundmill.sources.labelled.label_files import Row, as_flag, as_id, as_text, members
 from groundmill.sources.labelled.row_index import Rows
-from groundmill.sources.labelled.values import Row, as_flag, as_id, as_text
 from groundmill.sources.licences import licence_at
 
 _IMAGE_KEYS = (

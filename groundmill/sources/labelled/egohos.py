@@ -11,7 +11,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
-from groundmill.sources.labelled.label_images import image_named, stored_values
+from groundmill.sources.labelled.image_search import image_named, stored_values
 from groundmill.util.hashing import digest
 
 # By value in the label image.

@@ -1,16 +1,18 @@
-"""From the path that a label file gives to the image that it means, which is often in another folder."""
+"""From the path that a label file gives to the image that it means, and the numbers in a label or depth image."""
 
 import posixpath
 import re
 import unicodedata
 from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from groundmill.errors import Unreadable
 from groundmill.records.geometry import Size
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled.row_index import RowIndex, Rows
 
 # Folders whose names say nothing about which images they hold.
@@ -110,3 +112,20 @@ def _shared_folders(a: str, b: str) -> int:
 
 def _splits(path: str) -> set[str]:
     return set(re.findall(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", path.lower()))
+
+
+def image_named(files: DatasetFiles, stem: str) -> str | None:
+    """The image whose path is `stem` and an extension."""
+    suffixes = (spell(suffix) for spell in (str.lower, str.upper) for suffix in IMAGE_SUFFIXES)
+    return next(filter(files.exists, (stem + suffix for suffix in suffixes)), None)
+
+
+def stored_values(files: DatasetFiles, path: str) -> NDArray:
+    """A label or depth image's numbers, height x width. A palette image's are its indices."""
+    image = open_image(files.read(path), path)
+    values = np.asarray(image)
+    if values.ndim == 2:
+        return values
+    if image.mode != "LA" and (values[..., :3] != values[..., :1]).any():
+        raise Unreadable(f"{path} holds colours, and not one number for each pixel")
+    return values[..., 0]

@@ -15,9 +15,8 @@ from groundmill.sources.files.rows import JSON_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import candidates, few_candidates, first_rows
+from groundmill.sources.labelled.label_files import Row, as_text, candidates, few_candidates, first_rows
 from groundmill.sources.labelled.row_index import Rows
-from groundmill.sources.labelled.values import Row, as_text
 
 Conversation = list[tuple[str, str]]
 

@@ -16,7 +16,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
-from groundmill.sources.labelled.label_images import image_named
+from groundmill.sources.labelled.image_search import image_named
 from groundmill.util.hashing import digest
 
 _FILES_TRIED = 3  # so that one damaged file does not hide the format

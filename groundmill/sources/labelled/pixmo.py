@@ -18,9 +18,17 @@ from groundmill.sources.files.rows import JSON_SUFFIXES
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.image_search import upright_size
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import candidates, few_candidates, first_rows, some_of
+from groundmill.sources.labelled.label_files import (
+    Row,
+    as_id,
+    as_numbers,
+    as_text,
+    candidates,
+    few_candidates,
+    first_rows,
+    some_of,
+)
 from groundmill.sources.labelled.row_index import Rows
-from groundmill.sources.labelled.values import Row, as_id, as_numbers, as_text
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.text_files import parse_json
 

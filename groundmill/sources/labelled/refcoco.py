@@ -15,9 +15,20 @@ from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.coco_index import index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import candidates, few_candidates, first_rows, the_only
+from groundmill.sources.labelled.label_files import (
+    Row,
+    as_flag,
+    as_id,
+    as_ids,
+    as_numbers,
+    as_text,
+    candidates,
+    declared_size,
+    few_candidates,
+    first_rows,
+    the_only,
+)
 from groundmill.sources.labelled.row_index import Rows
-from groundmill.sources.labelled.values import Row, as_flag, as_id, as_ids, as_numbers, as_text, declared_size
 
 _REF_KEYS = {"image_id", "ann_id", "sentences"}
 # Only shapes whose boxes are known to be corners in pixels: `bbox` alone is as often x, y, width and height.

@@ -19,8 +19,8 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
+from groundmill.sources.labelled.image_search import image_named
 from groundmill.sources.labelled.label_files import members
-from groundmill.sources.labelled.label_images import image_named
 from groundmill.util.hashing import digest
 
 # What the polygons were drawn on, whatever size the frames were extracted at. The files do not say.

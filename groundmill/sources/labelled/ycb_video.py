@@ -16,7 +16,7 @@ from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Label, LabelledExample, LabelledPicture, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.labelled.label_images import image_named, stored_values
+from groundmill.sources.labelled.image_search import image_named, stored_values
 from groundmill.util.hashing import digest
 
 _FRAME_FILE = re.compile(r"(.*)-(?:meta\.mat|(?:color|label)\.(?:png|jpe?g))", re.IGNORECASE)

@@ -24,7 +24,7 @@ from groundmill.sources.files.images import check_size, decode_picture, is_plain
 from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.image_search import tidy_path
-from groundmill.sources.labelled.values import as_id, as_text
+from groundmill.sources.labelled.label_files import as_id, as_text
 from groundmill.util.hashing import sha256_bytes
 
 

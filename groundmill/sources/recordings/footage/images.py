@@ -1,23 +1,26 @@
 """One image, or folders of them: photographs, or the frames of videos."""
 
-from collections import Counter
+import functools
+import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 import numpy as np
 from natsort import natsorted
+from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import BadInput, Unreadable
+from groundmill.records.geometry import Size
 from groundmill.records.recording import Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_picture
-from groundmill.sources.recordings.footage.instructions import InstructionFiles
-from groundmill.sources.recordings.footage.label_files import label_data, label_images
-from groundmill.sources.recordings.footage.names import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
-from groundmill.sources.recordings.footage.sequences import is_sequence, numbered_runs
+from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_picture, open_image
+from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
+from groundmill.sources.recordings.footage.instructions import SUBTASKS_FILE, TASK_FILE, InstructionFiles
 from groundmill.util.hashing import digest
 
 ASSUMED_FPS = 10.0
@@ -119,3 +122,98 @@ class ImageFolder(RecordingReader):
         if ignored:
             notes.append(f"Ignored as depth, masks or labels: {some_of(ignored)}.")
         return notes
+
+
+_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".parquet", ".npy", ".npz", ".mat", ".pkl", ".exr", ".pfm", ".ply")
+_LABEL_WORD = re.compile(
+    r"(?<![a-z])(depths?|disparity|masks?|segm?|segmentations?|labels?|annotations?|instances?|semantics?|gt)(?![a-z])"
+)
+_LOOKS = 3  # at each family of names
+
+
+def label_images(files: DatasetFiles, images: Sequence[str]) -> list[str]:
+    """Named like a mask or a depth map, and looking like one: `face_mask.jpg` is a photograph."""
+    families = defaultdict(list)
+    for path in filter(_has_label_word, images):
+        families[re.sub(r"\d+", "#", path)].append(path)
+    return [path for family in families.values() if _looks_like_labels(files, family) for path in family]
+
+
+def label_data(files: DatasetFiles, images: Sequence[str]) -> list[str]:
+    """A text file counts only if it is named like labels or after an image, so that a licence does not."""
+    stems = {PurePosixPath(path).stem for path in images}
+    texts = [path for path in files.find(".txt") if _has_label_word(path) or PurePosixPath(path).stem in stems]
+    data = [path for path in files.find(*_DATA_SUFFIXES) if PurePosixPath(path).name not in (TASK_FILE, SUBTASKS_FILE)]
+    return data + texts
+
+
+def _has_label_word(path: str) -> bool:
+    return bool(_LABEL_WORD.search(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).lower()))
+
+
+def _looks_like_labels(files: DatasetFiles, family: Sequence[str]) -> bool:
+    for path in family[:: -(-len(family) // _LOOKS)]:
+        with suppress(Unreadable):
+            image = open_image(files.read(path), path)
+            if len(image.getbands()) >= 3 and image.getcolors(256) is None:
+                return False
+    return True
+
+
+MIN_FRAMES = 8
+MIN_REGULAR_SHARE = 0.9  # of the steps between numbers; a recorder drops a frame now and then
+EVEN_LOOKS = 12  # pairs of neighbours, evenly spaced
+SUSPECT_LOOKS = 6  # and those whose files differ most in size, which is how a stray photograph shows
+THUMBNAIL_SIZE = (32, 24)
+CHANGED_LEVELS = 30  # of 255
+CUT_SHARE = 0.5  # of the image, changed from one frame to the next
+LATER_FRAMES = 8
+# A video drifts, so a frame is more like the next than like a later one. Photographs from one tripod are not.
+MAX_NEXT_TO_LATER = 0.7
+STILL_LEVELS = 8
+
+
+def numbered_runs(paths: Sequence[str]) -> dict[tuple[str, str], list[str]]:
+    """Regularly numbered files, in order, by what comes before and after the last number in their names."""
+    groups = defaultdict(list)
+    for path in paths:
+        if found := re.fullmatch(r"(.*?)(\d{1,18})([^\d/]*)", path):
+            groups[found[1], found[3].lower()].append((int(found[2]), path))
+    runs = {}
+    for pattern, group in groups.items():
+        steps = np.diff(sorted(number for number, _ in group))
+        if len(group) >= MIN_FRAMES and steps.min() and np.mean(steps == steps.min()) >= MIN_REGULAR_SHARE:
+            runs[pattern] = [path for _, path in sorted(group)]
+    return runs
+
+
+def is_sequence(files: DatasetFiles, run: Sequence[str]) -> bool:
+    """Whether they are a video's frames. In doubt they are not: most of a sequence is never labelled."""
+    sizes: set[Size] = set()
+
+    @functools.cache
+    def thumbnail(index: int) -> NDArray[np.int16] | None:
+        try:
+            image = decode_picture(files.read(run[index]), run[index])
+        except Unreadable:
+            return None
+        sizes.add(image.size)
+        return np.asarray(image.resize(THUMBNAIL_SIZE, Image.Resampling.BOX), np.int16)
+
+    def change(first: int, second: int) -> NDArray[np.int16] | None:
+        before, after = thumbnail(first), thumbnail(second)
+        return None if before is None or after is None else np.abs(after - before).max(axis=2)
+
+    evenly = np.unique(np.linspace(0, len(run) - 2, EVEN_LOOKS).round().astype(int)).tolist()
+    jumps = np.abs(np.diff(np.log1p([(files.stat(path) or (0, 0))[0] for path in run])))
+    for index in (*evenly, *np.argsort(-jumps, kind="stable")[:SUSPECT_LOOKS].tolist()):
+        step = change(index, index + 1)
+        if len(sizes) > 1 or (step is not None and np.mean(step > CHANGED_LEVELS) > CUT_SHARE):
+            return False
+    reach = min(LATER_FRAMES, len(run) // 2)
+    pairs = [(change(i, i + 1), change(i, i + reach if i + reach < len(run) else i - reach)) for i in evenly]
+    seen = [(step, drift) for step, drift in pairs if step is not None and drift is not None]
+    if len(sizes) > 1 or len(seen) < len(pairs) / 2:
+        return False
+    steps, drifts = np.array(seen).swapaxes(0, 1)
+    return bool(steps.mean() <= MAX_NEXT_TO_LATER * drifts.mean() or max(steps.max(), drifts.max()) <= STILL_LEVELS)

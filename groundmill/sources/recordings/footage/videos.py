@@ -17,8 +17,8 @@ from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
+from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
 from groundmill.sources.recordings.footage.instructions import InstructionFiles
-from groundmill.sources.recordings.footage.names import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
 from groundmill.util.hashing import digest
 
 SAME_LENGTH_S = 0.25  # cameras stop a few frames apart

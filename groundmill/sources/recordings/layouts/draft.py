@@ -15,14 +15,21 @@ from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
-from groundmill.sources.recordings.layouts.arms import guess_grippers, guess_poses
 from groundmill.sources.recordings.layouts.containers import KINDS, ROOT, kind_of, suffix_of
 from groundmill.sources.recordings.layouts.containers.tree import Tree
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import Entry, episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.neighbours import Arrangement, arrangements, shared_rows, tidied
 from groundmill.sources.recordings.layouts.places import Place, match
-from groundmill.sources.recordings.layouts.survey import ROBOT_WORDS, Survey, keys_in, survey, words
+from groundmill.sources.recordings.layouts.survey import (
+    ROBOT_WORDS,
+    Survey,
+    guess_grippers,
+    guess_poses,
+    keys_in,
+    survey,
+    words,
+)
 from groundmill.sources.recordings.layouts.timeline import DEFAULT_FPS
 
 FILES_SAMPLED = 5  # of each kind

@@ -14,11 +14,10 @@ from groundmill.errors import Unreadable
 from groundmill.settings.base import StrictModel
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.recordings.layouts.arms import last_of_each_arm
 from groundmill.sources.recordings.layouts.draft import FILES_SAMPLED, Found, gaps
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import episodes_in, matching_files, spread
-from groundmill.sources.recordings.layouts.survey import Survey, keys_in, survey
+from groundmill.sources.recordings.layouts.survey import Survey, keys_in, last_of_each_arm, survey
 
 
 class Known(StrictModel):

@@ -1,8 +1,9 @@
 """The reader that follows a layout, whether the user wrote it or it was found."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from PIL import ImageOps
 
@@ -17,12 +18,11 @@ from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.layouts import containers
 from groundmill.sources.recordings.layouts.cameras import ArrayCamera, Camera, numbered_images, open_camera
-from groundmill.sources.recordings.layouts.checks import never_read
 from groundmill.sources.recordings.layouts.draft import draft_layout
 from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles
-from groundmill.sources.recordings.layouts.geometry import read_geometry, read_pose
+from groundmill.sources.recordings.layouts.geometry import read_extrinsics, read_geometry, read_intrinsics, read_pose
 from groundmill.sources.recordings.layouts.known import known_layout
-from groundmill.sources.recordings.layouts.listing import Entry, dataset_paths, episodes_in, matching_files
+from groundmill.sources.recordings.layouts.listing import Entry, dataset_paths, episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.places import Place
 from groundmill.sources.recordings.layouts.timeline import read_timeline
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF, MAX_SIGNAL_VALUES, as_signal
@@ -223,3 +223,48 @@ def _why_none(files: DatasetFiles, paths: Sequence[str]) -> str:
         except Unreadable as error:
             return str(error)
     return "it has no HDF5, Zarr, Parquet, NumPy, JSON or CSV file"
+
+
+EPISODES_CHECKED = 5
+
+
+def never_read(files: DatasetFiles, entries: Sequence[Entry], layout: Layout) -> list[str]:
+    """A note for each part of the layout that none of the sampled episodes yields, or a typo would go unseen."""
+    sampled = []
+    for entry in spread(entries, EPISODES_CHECKED):
+        with suppress(Unreadable), EpisodeFiles(files, entry) as episode:
+            sampled.append(dict(_problems(episode, layout)))
+    always = [part for part in (sampled[0] if sampled else ()) if all(part in problems for problems in sampled)]
+    return [f"The layout's {part} was not read: {sampled[0][part]}." for part in always]
+
+
+def _problems(episode: EpisodeFiles, layout: Layout) -> Iterator[tuple[str, str]]:
+    for part, read in _readings(episode, layout):
+        try:
+            read()
+        except Unreadable as error:
+            yield part, str(error)
+
+
+def _readings(episode: EpisodeFiles, layout: Layout) -> Iterator[tuple[str, Callable[[], object]]]:
+    def calibration(read: Callable[..., object], place: str) -> object:
+        return read(episode.rows(place), 0)
+
+    def depth(place: str) -> object:
+        return open_camera(episode, place).stored_values(0, timeline.length)
+
+    timeline = read_timeline(episode, layout)
+    places = {f"signal {name}": place for name, place in layout.signals.items()}
+    for part, place in {**places, "instruction": layout.instruction, "time": layout.time, "fps": layout.fps}.items():
+        if isinstance(place, str):
+            yield part, partial(episode.rows, place)
+    for arm, pose in layout.poses.items():
+        yield f"pose of {arm}", partial(read_pose, episode, pose, timeline.length)
+    for name, camera in layout.cameras.items():
+        yield f"camera {name}", partial(timeline.camera, name)
+        if camera.depth:
+            yield f"depth of {name}", partial(depth, camera.depth)
+        if camera.intrinsics:
+            yield f"intrinsics of {name}", partial(calibration, read_intrinsics, camera.intrinsics)
+        if extrinsics := camera.camera_to_world or camera.world_to_camera:
+            yield f"extrinsics of {name}", partial(calibration, read_extrinsics, extrinsics)

@@ -11,8 +11,8 @@ from PIL import Image
 from groundmill.errors import Unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES
 from groundmill.sources.files.images import check_size, decode_picture, image_from_array, open_image
-from groundmill.sources.recordings.rlds.example import parse_example
 from groundmill.sources.recordings.rlds.metadata import Feature
+from groundmill.sources.recordings.rlds.tfrecord import parse_example
 from groundmill.util.hashing import sha256_bytes
 
 

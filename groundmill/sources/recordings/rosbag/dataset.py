@@ -12,11 +12,10 @@ from PIL import Image
 from groundmill.errors import BadInput, Unreadable
 from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.base import RawEpisode, RecordingReader
-from groundmill.sources.extras import require
+from groundmill.sources.base import RawEpisode, RecordingReader, require
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.recordings.rosbag import alignment, images
-from groundmill.sources.recordings.rosbag.cameras import cameras_of, depth_of, intrinsics_of
+from groundmill.sources.recordings.rosbag.alignment import cameras_of, depth_of, intrinsics_of
 from groundmill.sources.recordings.rosbag.scan import Scan, Topic, scan_bag
 from groundmill.sources.recordings.rosbag.storage import bag_files, find_bags, open_part
 from groundmill.util.hashing import digest

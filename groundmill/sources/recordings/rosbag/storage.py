@@ -14,7 +14,7 @@ from typing import IO, Any
 
 from groundmill.errors import GroundmillError, Unreadable, one_line
 from groundmill.settings.yaml_files import parse_yaml
-from groundmill.sources.extras import require
+from groundmill.sources.base import require
 from groundmill.sources.files.base import DatasetFiles
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")

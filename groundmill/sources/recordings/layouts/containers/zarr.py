@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from groundmill.errors import Unreadable
-from groundmill.sources.extras import require
+from groundmill.sources.base import require
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.recordings.layouts.containers import ROOT
 from groundmill.sources.recordings.layouts.containers.tree import Node, Tree, check_bytes, from_json
