@@ -18,7 +18,7 @@ from groundmill.records import geometry
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.answers import parse_coordinates
+from groundmill.scoring.judge import parse_coordinates
 from groundmill.scoring.places import zones
 from groundmill.scoring.queries import Query
 from groundmill.scoring.scene_features import with_measurements

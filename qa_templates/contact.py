@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
 from groundmill.scoring.queries import Query
-from groundmill.scoring.robot import toucher_name
+from groundmill.scoring.referents import toucher_name
 
 
 def propose(subject: Subject) -> Iterator[Proposal]:

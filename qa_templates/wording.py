@@ -10,51 +10,44 @@ from typing import Any
 
 from groundmill import names
 from groundmill.names import affordances, grammar
+from groundmill.scoring.asks import Ask
 from groundmill.scoring.queries import Query, Referent, Relation
 from groundmill.settings.yaml_files import read_yaml
 
 VARIANTS = 6  # of the phrases within a wording; every list of phrases has a length that divides it
-_SLOTS = ("target", "is", "name", "plural", "a_name", "where", "task", "toucher", "gripper", "until", "said")
-_FORM_OF_ASK = {  # the other asks have a form of their own name
-    **dict.fromkeys(("exists", "holds", "fits"), "yes_no"),
-    **dict.fromkeys(("free_spot", "placement", "destination", "contact_point"), "point"),
-    "text": "verbatim",
-}
-
-
-def expand(parts: Mapping[str, Any]) -> list[str]:
-    """Each of `asks`, followed by each of the answer formats that `form` names."""
-    if isinstance(parts.get("asks"), str) or not parts.get("asks") or parts.get("form") not in _FORMATS:
-        raise ValueError(f"a template needs a list of `asks`, and a `form` among {', '.join(_FORMATS)}")
-    return [f"{ask} {answer_format}".strip() for ask in parts["asks"] for answer_format in _FORMATS[parts["form"]]]
-
-
-def _slots_of(wording: str) -> set[str]:
-    return {slot for _, slot, _, _ in string.Formatter().parse(wording) if slot is not None}
-
-
-def check_wording(wording: str) -> None:
-    if unknown := _slots_of(wording) - set(_SLOTS):
-        raise ValueError(f"{{{min(unknown)}}} is not one of {', '.join(_SLOTS)}")
-
-
-def check_says(parts: Mapping[str, Any], query: Query) -> None:
-    """That a template asks for the form of answer that the query has, and leaves none of the query unsaid."""
-    if parts["form"] != (form := _FORM_OF_ASK.get(query.ask, query.ask)):
-        raise ValueError(f"the ask {query.ask} needs the form {form}, and not {parts['form']}")
-    refers = any(getattr(query, field) for field in Referent.model_fields)
-    needed: list[list[str]] = [[slot] for slot in ("where", "task", "until", "said") if getattr(query, slot)]
-    if refers:
-        needed.append(["toucher"] if query.ask == "contact_point" else ["target", "name", "plural", "a_name"])
-    for ask, slots in itertools.product(parts["asks"], needed):
-        if _slots_of(ask).isdisjoint(slots):
-            raise ValueError(f"{ask!r} needs {' or '.join(f'{{{slot}}}' for slot in slots)} to say {query.to_json()}")
-
-
+_SLOTS = ("target", "is", "name", "plural", "a_name", "where", "other", "task", "toucher", "gripper", "until", "said")
 _SHIPPED = read_yaml(Path(__file__).with_name("wordings.yaml"))
-_FORMATS: dict[str, list[str]] = _SHIPPED["formats"]
-SHIPPED_WORDINGS = {template: expand(parts) for template, parts in _SHIPPED["templates"].items()}
+FORMAT_SENTENCES: dict[str, list[str]] = _SHIPPED["formats"]  # by form
 SHIPPED_PHRASES: dict[str, list[str]] = _SHIPPED["phrases"]
+
+
+def shipped_wordings(family: str) -> dict[str, Any]:
+    """In the shape of a module's `WORDINGS`."""
+    split = ((*template.split("."), parts) for template, parts in _SHIPPED["templates"].items())
+    return {key: parts for name, key, parts in split if name == family}
+
+
+class Template:
+    """The wordings of one sort of question: each of `asks`, followed by each format sentence of `form`."""
+
+    def __init__(self, parts: Mapping[str, Any]) -> None:
+        self._form, asks = parts.get("form", ""), parts.get("asks")
+        if isinstance(asks, str) or not asks or self._form not in FORMAT_SENTENCES:
+            raise ValueError(f"a template needs a list of `asks`, and a `form` among {', '.join(FORMAT_SENTENCES)}")
+        self.wordings = [f"{ask} {sentence}".strip() for ask in asks for sentence in FORMAT_SENTENCES[self._form]]
+        parsed = {ask: string.Formatter().parse(ask) for ask in asks}
+        # Most asks have the same slots, and one of them stands for all in the check of each query.
+        self._by_slots = {frozenset(s for _, s, _, _ in found if s is not None): ask for ask, found in parsed.items()}
+        if unknown := frozenset[str]().union(*self._by_slots) - set(_SLOTS):
+            raise ValueError(f"{{{min(unknown)}}} is not one of {', '.join(_SLOTS)}")
+
+    def check_says(self, ask: Ask, query: Query) -> None:
+        """That it asks for the form of answer that the query has, and leaves none of the query unsaid."""
+        if self._form != ask.form:
+            raise ValueError(f"the ask {ask.name} needs the form {ask.form}, and not {self._form}")
+        for (slots, text), needed in itertools.product(self._by_slots.items(), ask.slots(query)):
+            if slots.isdisjoint(needed):
+                raise ValueError(f"{text!r} needs {' or '.join(f'{{{s}}}' for s in needed)} to say {query.to_json()}")
 
 
 @dataclass(frozen=True)
@@ -74,10 +67,12 @@ class Wording:
         query = self.query
         slots = {"target": self._describe(query), "is": "are" if names.is_plural(query.name or "it") else "is"}
         if query.name and not (query.position or query.size or query.mark):  # which only `target` can say
-            name, plural = (self._qualified(log(query.name), query) for log in (names.spoken, names.plural))
+            name, plural = (self._qualified(say(query.name), query) for say in (names.spoken, names.plural))
             slots |= {"name": name, "plural": plural, "a_name": self._indefinite(query.name, query)}
         if query.where:
             slots["where"] = self._relate(query.where)
+        if query.other:
+            slots["other"] = self._describe(query.other)
         if query.until:
             slots |= {"until": self._phrase(f"until {query.until}"), "gripper": f"{query.arm or ''} gripper".strip()}
         given = {"task": query.task and query.task.strip().rstrip("."), "toucher": query.touched_by, "said": query.said}

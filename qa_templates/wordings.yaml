@@ -1,6 +1,7 @@
 # A question is one of its template's `asks`, then one of the `formats` of its answer's form.
 # docs/guides/own-questions.md lists the slots.
 
+# To ask in another convention, evaluation swaps these sentences in stored questions too. So add, but never reword.
 formats:
   point:
     - Answer with one point, [[x, y]], in 0-1000 coordinates.

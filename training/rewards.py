@@ -1,22 +1,19 @@
 """A question from a release, and what a reply to it is worth by the release's own evidence."""
 
 import functools
-import json
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmill import names
-from groundmill.evaluation.own_questions import AnswerKey, answer_key, judge, truth_of
+from groundmill.evaluation.own_questions import score_reply, truth_of
 from groundmill.lake.arrow import from_table
-from groundmill.lake.releases import MANIFEST_FILE
-from groundmill.names import affordances
 from groundmill.records.labels import Scene, Turn
-from groundmill.scoring.context import SceneView
+from groundmill.release.manifest import read_manifest
+from groundmill.scoring.judge import EVAL, AnswerKey
 from groundmill.training.data.samples import Sample
+
+_manifest = functools.lru_cache(maxsize=16)(read_manifest)
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class RewardedQuestion:
 
     def reward(self, reply: str) -> float:
         """1 or 0, by the rule that scores the held-out split."""
-        return judge(self.key, reply).metrics["score"]
+        return score_reply(self.key, reply).metrics["score"]
 
 
 def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
@@ -39,13 +36,8 @@ def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
     (scene,) = from_table(
         pq.read_table(scenes, filters=pc.field("scene_id") == turn.scene_id, partitioning=None), Scene
     )
-    frames = {frame.frame_id: frame for frame in scene.frames}
-    view = SceneView(scene, tuple(frames[each] for each in turn.frame_ids), vets_names=manifest["format_version"] > 1)
-    with names.using(manifest["lexicon"]), affordances.using(manifest.get("affordances", {})):
-        key = answer_key(turn, *truth_of(turn, view), view)
+    view = manifest.view_of(scene, turn.frame_ids)
+    with manifest.using_its_names():
+        ask, query, truth = truth_of(turn, view, manifest.asks)
+        key = ask.key(query, truth, view, EVAL)
     return RewardedQuestion(replace(sample, turns=sample.turns[number : number + 1]), key)
-
-
-@functools.lru_cache(maxsize=16)
-def _manifest(release_folder: Path) -> dict[str, Any]:
-    return json.loads((release_folder / MANIFEST_FILE).read_bytes())

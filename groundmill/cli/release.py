@@ -45,11 +45,12 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     from groundmill.tasks.cluster import Cluster
     from groundmill.tasks.executors.ray_executor import executor_for
 
-    settings = Settings()
+    workspace = None
     with suppress(BadInput):  # a release's folder can be audited anywhere
-        settings = open_workspace().settings
+        workspace = open_workspace()
     with Cluster(runs_models=False) as cluster:
-        result = audit_release(release_folder(name), executor_for(settings, cluster))
+        executor = executor_for(workspace.settings if workspace else Settings(), cluster)
+        result = audit_release(release_folder(name), executor, workspace)
     title = f"Release {result.release}, version {result.version}"
     if as_json:
         print_json(result.model_dump())

@@ -3,19 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-from scipy.optimize import linear_sum_assignment
-
-from groundmill.imaging import masks
 from groundmill.qa_templates.base import is_surroundings
-from groundmill.quality.match_boxes import MATCH_IOU, Matching
+from groundmill.quality.match_boxes import Matching
 from groundmill.quality.truth import FrameTruth, goes_by
-from groundmill.records.geometry import Point, as_box, from_answer_scale, iou
 from groundmill.records.labels import Coverage, SceneObject, Turn
-from groundmill.scoring.answers import answer_form, fault_in_answer, parse_coordinates
+from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView, Truth, Unknown
-from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
-from groundmill.scoring.resolve import resolve
+from groundmill.scoring.judge import MEASURE, Reading, Target, targets_of
+from groundmill.scoring.queries import Query, Referent, query_from
 from groundmill.scoring.scene_features import with_measurements
 
 # The truth says that the question has no one answer. Asking it was an error, whatever was answered.
@@ -24,20 +19,18 @@ _ILL_POSED = {"several_match", "none_match", "too_few_instances", "reference_not
 _TOO_CLOSE = {"order_too_close", "sizes_too_close", "relation_unclear", "attribute_unclear"}
 
 
-def judge(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
+def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
     """None where the truth does not say. `view` holds the predictions, with the images."""
-    query = Query.model_validate_json(turn.query)
+    ask = ask_of(query := query_from(turn.query))
     cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
     asked_names = sorted(set(_names_in(query)))
-    if len(view.frames) > 1 or query.ask in ("path", "contact_point", "placement", "fits"):
+    if len(view.frames) > 1 or ask.truth_from == "geometry":
         return None
-    if query.ask in PLACE_ASKS or query.ask == "destination":
-        return _judge_place(
-            turn, query, view, truth, [matching.matched.get(each.object_id) for each in cited], matching
-        )
-    found = resolve(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
+    if ask.truth_from != "labels":
+        return _judge_place(turn, query, view, truth, matching)
+    found = ask.truth(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
     if isinstance(found, Truth):
-        return _agrees(turn, query, found, view)
+        return not ask.check(turn.answer, query, found, view, MEASURE)
     if _is_refuted(turn, query, truth):
         return False
     if all(truth.state_of(name) for name in asked_names) and found.reason in _ILL_POSED | _TOO_CLOSE:
@@ -47,11 +40,10 @@ def judge(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matching) ->
             return False
         if query.attribute:  # only the prediction's own pixels speak for it
             return None
-        own = resolve(query, view)
+        own = ask.truth(query, view)
         assert isinstance(own, Truth)
-        return _agrees(
-            turn, query, replace(own, objects=tuple(matching.matched[o.object_id] for o in own.objects)), view
-        )
+        matched = replace(own, objects=tuple(matching.matched[each.object_id] for each in own.objects))
+        return not ask.check(turn.answer, query, matched, view, MEASURE)
     return False if any(matching.verdicts.get(each.object_id) is False for each in cited) else None
 
 
@@ -61,8 +53,9 @@ def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
         return False
     if turn.answer in ("no", "none"):
         return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)
-    claimed = int(turn.answer) if query.ask == "count" else turn.answer.count("[") - 1 if query.ask == "points" else 1
-    return query.ask != "exists" and sum(goes_by(each, query.name) for each in truth.required) > claimed
+    form = turn.answer_form
+    claimed = int(turn.answer) if form == "count" else turn.answer.count("[") - 1 if form == "points" else 1
+    return turn.answer != "yes" and sum(goes_by(each, query.name) for each in truth.required) > claimed
 
 
 def _names_in(referent: Referent) -> Iterator[str]:
@@ -100,42 +93,19 @@ def set_is_right(name: str, objects: Sequence[SceneObject], truth: FrameTruth, m
     return len(predicted) == len(true) and all(each.object_id in matching.matched for each in predicted)
 
 
-def _agrees(turn: Turn, query: Query, truth: Truth, view: SceneView) -> bool:
-    if answer_form(query, truth) != turn.answer_form:
-        return False
-    if turn.answer_form in ("count", "categorical"):
-        return fault_in_answer(turn.answer, query, truth, view) is None
-    rows = [from_answer_scale(row, view.frame.size) for row in parse_coordinates(turn.answer, turn.answer_form) or []]
-    if turn.answer_form == "box":
-        return iou(as_box(rows[0]), truth.objects[0].box) >= MATCH_IOU
-    hits = np.array([[_is_on(each, (x, y)) for x, y in rows] for each in truth.objects])
-    return len(rows) == len(truth.objects) == int(hits[linear_sum_assignment(hits, maximize=True)].sum())
-
-
-def _is_on(each: SceneObject, point: Point) -> bool:
-    if each.mask:
-        return masks.contains(masks.decode(each.mask), point)
-    return each.box[0] <= point[0] <= each.box[2] and each.box[1] <= point[1] <= each.box[3]
-
-
-def _judge_place(
-    turn: Turn,
-    query: Query,
-    view: SceneView,
-    truth: FrameTruth,
-    cited: Sequence[SceneObject | None],
-    matching: Matching,
-) -> bool | None:
+def _judge_place(turn: Turn, query: Query, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
     """The truth outlines no empty places, so this checks the objects that describe the place, and what is there."""
     if any(matching.verdicts.get(object_id) is False for object_id in turn.object_ids):
         return False
-    ((x, y),) = (from_answer_scale(row, view.frame.size) for row in parse_coordinates(turn.answer, "point") or [])
-    if query.ask == "destination":
-        asked = Query(ask="box", role="receiver", task=query.task)
+    points = Reading.exact(turn.answer, "point", view.frame.size).points
+    if ask_of(query).truth_from == "receiver":
+        asked = Query(ask="point", role="receiver", task=query.task)
         receiver = resolve(asked, _true_view(view, truth, [], measured=False))
-        return None if isinstance(receiver, Unknown) else _is_on(receiver.objects[0], (x, y))
-    if under := [each for each in truth.required if _is_on(each, (x, y)) and not is_surroundings(each.label or "")]:
+        return None if isinstance(receiver, Unknown) else all(targets_of(receiver, view, MEASURE)[0].holds(points))
+    under = [each for each in truth.required if any(Target(each.box, each.mask).holds(points))]
+    if under := [each for each in under if not is_surroundings(each.label or "")]:
         return False if any(each.mask for each in under) else None  # a box's corner may be bare
-    if None in cited or not all(truth.state_of(name) for name in _names_in(query)):
+    is_matched = all(each in matching.matched for each in turn.object_ids)
+    if not is_matched or not all(truth.state_of(name) for name in _names_in(query)):
         return None
     return all(set_is_right(name, view.kept_objects, truth, matching) for name in _names_in(query))

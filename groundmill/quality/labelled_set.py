@@ -151,8 +151,7 @@ class LabelledSet:
                 has_instructions |= bool(image.instruction)
         if not labels:
             raise BadInput(f"{dataset.path} has no named boxes or masks to measure against.")
-        # Only COCO's format promises that a name is labelled wherever it occurs.
-        is_whole = source.format == "coco" and dataset.complete is not False
+        is_whole = source.reader.labels_every_occurrence and dataset.complete is not False
         self._covered = frozenset(map(plain, labels | synonyms)) if is_whole else frozenset()
         # Robot frames say what to look for through their instructions, as recordings do. Other images get the names.
         vocabulary = dataset.vocabulary or (None if has_instructions else tuple(sorted(labels)))

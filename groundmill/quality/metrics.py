@@ -10,7 +10,7 @@ from groundmill.annotators.decide.evidence import evidence_in
 from groundmill.annotators.decide.stage import decide
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.base import NameCounts
-from groundmill.quality.judge_answers import judge
+from groundmill.quality.judge_answers import judge_turn
 from groundmill.quality.match_boxes import MATCH_IOU, Matching, after_each_stage, kept_in, match
 from groundmill.quality.truth import Case, FrameTruth
 from groundmill.records.geometry import iou
@@ -74,11 +74,9 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
     judged = []
     for turn in turns:
         scene = scenes[turn.scene_id]
-        view = SceneView(
-            scene, tuple(frame for key in turn.frame_ids for frame in scene.frames if frame.frame_id == key)
-        )
+        view = SceneView.of(scene, turn.frame_ids)
         frame = view.frame
-        is_right = judge(turn, view, *known[frame.frame_id])
+        is_right = judge_turn(turn, view, *known[frame.frame_id])
         about = (scene.dataset, scene.episode, frame.camera, frame.reason)
         judged.append(Judged(*about, turn.family, turn.question, turn.answer, is_right))
     return judged

@@ -10,6 +10,7 @@ from groundmill.quality.metrics import BoxScore
 from groundmill.quality.truth import Case
 from groundmill.release.error_rates import Judged, accuracy_by, accuracy_of
 from groundmill.settings.schema import DatasetSettings
+from groundmill.simulator.reader import SimulatedDataset
 from groundmill.simulator.truth import DEMO_DATASET
 from groundmill.util.proportions import Rate
 
@@ -61,7 +62,7 @@ MIN_PROPOSED, MIN_KEPT, MIN_PRECISION = 0.5, 0.25, 0.6
 
 def demo_frames() -> LabelledSet:
     """The first frame of each episode and camera, in which every object is in full view."""
-    labelled = LabelledSet(DatasetSettings(name="demo", path=str(DEMO_DATASET), format="simulator"))
+    labelled = LabelledSet(DatasetSettings(name="demo", path=str(DEMO_DATASET), format=SimulatedDataset.format))
     labelled.blind = labelled.blind.model_copy(update={"cameras": ("*/0",)})
     return labelled
 

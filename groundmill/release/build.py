@@ -17,7 +17,7 @@ from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, publish, releases_folder
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
-from groundmill.qa_templates.registry import families_of
+from groundmill.qa_templates.registry import families_of, wordings_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
 from groundmill.release.audit import audit_release
 from groundmill.release.error_rates import Measurement, enforce
@@ -25,7 +25,7 @@ from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.generate.batch import Asker
 from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
-from groundmill.release.manifest import FORMAT_VERSION, Counts, InputTally, Manifest, data_files
+from groundmill.release.manifest import FORMAT_VERSION, Counts, InputTally, Manifest, OwnAsk, data_files
 from groundmill.release.recipe import Recipe
 from groundmill.release.report.card import licence_warnings, write_card
 from groundmill.release.report.funnel import annotation_funnel
@@ -63,14 +63,14 @@ def build_release(
         model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
-        if not (audit := audit_release(draft, executor)).passed:
+        if not (audit := audit_release(draft, executor, workspace)).passed:
             fault = audit.faults[0]
             raise GroundmillError(
                 f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
             )
         for warning in licence_warnings(manifest):
             log(f"Warning: {warning} A recipe's `licences` chooses which to take.")
-        return _publish(draft, lake.storage, name, manifest.version, executor)
+        return _publish(draft, lake.storage, name, manifest.version, executor, workspace)
 
 
 def _write_draft(
@@ -100,6 +100,7 @@ def _write_draft(
         inputs.add(shard)
         gallery.consider(shard)
     benchmarks.write(draft)
+    used = [families[family] for family in counts.by_family]
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         name=name,
@@ -119,8 +120,11 @@ def _write_draft(
         counts=counts,
         funnel=funnel,
         empty_because=None if counts.samples else funnel.why_empty(),
-        wordings={
-            template: texts for family in counts.by_family for template, texts in families[family].wordings.items()
+        wordings=wordings_of(used),
+        own_asks={
+            name: OwnAsk(family=family.name, form=ask.form, needs=ask.needs)
+            for family in used
+            for name, ask in family.own_asks.items()
         },
         phrases=SHIPPED_PHRASES,
         lexicon=names.SHIPPED.content,
@@ -135,7 +139,7 @@ def _write_draft(
     return manifest
 
 
-def _publish(draft: Path, storage: Storage, name: str, version: str, executor: Executor) -> Path:
+def _publish(draft: Path, storage: Storage, name: str, version: str, executor: Executor, workspace: Workspace) -> Path:
     folder = releases_folder(storage.folder) / name / version
     if storage.exists(f"releases/{name}/{version}/{MANIFEST_FILE}"):
         storage.download(f"releases/{name}/{version}")
@@ -146,7 +150,7 @@ def _publish(draft: Path, storage: Storage, name: str, version: str, executor: E
         if not folder.is_dir():
             raise
         # This version was published before, and a published version never changes.
-        if not audit_release(folder, executor).passed:
+        if not audit_release(folder, executor, workspace).passed:
             raise GroundmillError(
                 f"{storage}/releases/{name}/{version} is damaged. Move it away, with any copy of it in lake-copies/, "
                 "and this run will publish it again."

@@ -1,6 +1,8 @@
 """`manifest.json`: what a release holds, and what it was made from."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
+from groundmill import names
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.releases import MANIFEST_FILE
+from groundmill.names import affordances
+from groundmill.records.labels import Scene
 from groundmill.release.error_rates import ErrorRate
 from groundmill.release.shards import ShardTables
+from groundmill.scoring.asks import ASKS, Asks
+from groundmill.scoring.asks.base import DeclaredAsk
+from groundmill.scoring.context import SceneView
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import parse_json, read_text
 
@@ -98,6 +106,14 @@ class CheckedBenchmark(BaseModel):
     episodes_excluded: int = 0
 
 
+class OwnAsk(BaseModel):
+    """An ask that a family brought. A release declares it, and never holds its code."""
+
+    family: str
+    form: str
+    needs: tuple[str, ...]
+
+
 class Manifest(BaseModel):
     format_version: int = 1  # never the current one: a version's hash leaves out fields that have their default
     name: str
@@ -119,7 +135,26 @@ class Manifest(BaseModel):
     phrases: dict[str, list[str]] = {}
     lexicon: dict[str, Any]
     affordances: dict[str, Any] = {}
+    own_asks: dict[str, OwnAsk] = {}  # by name
     checksums: dict[str, str]  # SHA-256 of each data file
+
+    @property
+    def is_first_format(self) -> bool:
+        """It had no card, provenance or caps, and could deny a name that the lexicon does not know."""
+        return self.format_version == 1
+
+    @property
+    def asks(self) -> Asks:
+        return {**ASKS, **{name: DeclaredAsk(name, own.form, own.needs) for name, own in self.own_asks.items()}}
+
+    def view_of(self, scene: Scene, frame_ids: Sequence[str]) -> SceneView:
+        return SceneView.of(scene, frame_ids, vets_names=not self.is_first_format)
+
+    @contextmanager
+    def using_its_names(self) -> Iterator[None]:
+        """Queries about a release are resolved by the tables that it was made with, and not by today's."""
+        with names.using(self.lexicon), affordances.using(self.affordances):
+            yield
 
     def content_version(self) -> str:
         """Of everything but the name and the time. Unset fields stay out, so that adding one changes no version."""

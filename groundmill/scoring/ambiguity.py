@@ -1,13 +1,20 @@
-"""The objects that a name refers to, and those that it might."""
+"""The objects that a name refers to, those that it might, and outlines that may hold several."""
 
+import re
 from collections.abc import Sequence
 
 from groundmill import names
-from groundmill.records.labels import SceneObject
+from groundmill.imaging import masks
+from groundmill.names import affordances
+from groundmill.records.labels import Rle, SceneObject
 from groundmill.scoring.context import Matches, SceneView, cached_per_view
 
 # A region that was dropped for one of these is not what its label says, though it may be one of its other names.
 NO_RIVAL_REASONS = ("verifier_rejects", "unlikely")
+MIN_PIECES_OF_A_HEAP = 3
+# The one format's file name that is known outside its reader. A stored frame says where it came from only by its path,
+# and a new column would change the version of every release.
+_LOOSELY_OUTLINED_IMAGE = re.compile(r"(?<!\d)\d{12}\.jpg$")  # COCO's, in whichever dataset
 
 
 def instances_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
@@ -64,3 +71,19 @@ def _may_be(name: str, each: SceneObject, objects: Sequence[SceneObject]) -> boo
     # A model's doubtful "tomato" may be one more apple. A confident one is not.
     is_doubtful = each.origin == "model" and not each.kept and not is_piece_of_its_parent(each, objects)
     return bool(is_doubtful and label and names.confusable(name, label))
+
+
+def may_be_several(objects: Sequence[SceneObject], view: SceneView) -> bool:
+    """Whether one of a dataset's outlines may hold several objects, or they may be only the top of a heap of fruit."""
+    is_loose = bool(objects and _LOOSELY_OUTLINED_IMAGE.search(view.frame.source_path))
+
+    def holds_several(each: SceneObject, mask: Rle) -> bool:
+        if each.kind == "part":
+            return masks.count_pieces(mask) > 1
+        is_bunched = is_loose and affordances.is_one_of(each.label, affordances.table("bunched"))
+        return is_bunched or (is_loose and masks.count_pieces(mask) >= MIN_PIECES_OF_A_HEAP)
+
+    if any(holds_several(each, each.mask) for each in objects if each.origin == "dataset" and each.mask):
+        return True
+    is_many = is_loose and len(objects) > MIN_PIECES_OF_A_HEAP
+    return is_many and affordances.is_one_of(objects[0].label, affordances.table("heaped"))

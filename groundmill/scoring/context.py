@@ -1,7 +1,7 @@
 """What a question is asked about, and what asking can give: a truth, or a reason not to ask."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,6 +22,11 @@ class SceneView:
     vets_names: bool = True  # releases of format 1 could deny a name that the lexicon does not know
     _worked_out: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @classmethod
+    def of(cls, scene: Scene, frame_ids: Sequence[str], *, vets_names: bool = True) -> "SceneView":
+        by_id = {frame.frame_id: frame for frame in scene.frames}
+        return cls(scene, tuple(by_id[each] for each in frame_ids), vets_names)
+
     @functools.cached_property
     def frame(self) -> Frame:
         return self.frames[-1]
@@ -37,7 +42,7 @@ class SceneView:
 
     @functools.cached_property
     def coverage(self) -> dict[str, str]:
-        """`complete` or `absent`, by name. `resolve` withholds the answers that need more than a presumption."""
+        """`complete` or `absent`, by name. `Ask.truth` withholds the answers that need more than a presumption."""
         rows = (row for row in self.scene.coverage if row.frame_id == self.frame.frame_id)
         return {name: "complete" if row.state == "presumed" else row.state for row in rows for name in row.names}
 

@@ -1,7 +1,7 @@
 """Which questions rest on a guess about their dataset, and what in an episode or an image confirms one."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from groundmill import names
 from groundmill.names.instructions import parse_instruction
@@ -9,7 +9,7 @@ from groundmill.records.labels import EpisodeLabels, Guess, SceneObject
 from groundmill.scoring.ambiguity import instances_of, rivals_of
 from groundmill.scoring.attributes import colour_words
 from groundmill.scoring.context import SceneView, Truth, cached_per_view
-from groundmill.scoring.queries import PLACE_ASKS, Query, Referent
+from groundmill.scoring.queries import Query
 
 _UNCHANGED_BY_A_SWAP = frozenset({"black", "white", "grey"})
 # With red and blue swapped, each of these would be measured as a colour of the other side.
@@ -45,56 +45,35 @@ def _is_polarity_seen(labels: EpisodeLabels) -> bool:
     return is_one_hold and is_placed and bool(labels.roles or labels.contacts)
 
 
-def why_unconfirmed(query: Query, truth: Truth, view: SceneView) -> str | None:
-    """The reason not to ask, if the answer could be another under another guess."""
-    if view.presumed and _needs_every_instance(query, truth, view):
-        return "labels_may_be_partial"
+def why_unconfirmed(query: Query, truth: Truth, view: SceneView, assumed: set[str]) -> str | None:
+    """The reason not to ask, if the answer could be another under another guess. The ask says what is `assumed`."""
     for guess in view.scene.guesses:
-        if guess.camera in ("", view.frame.camera) and _rests_on(guess, query, truth, view):
+        if guess.camera in ("", view.frame.camera) and _rests_on(guess.about, query, truth, view, assumed):
             return f"{guess.about}_guessed"
     return None
 
 
-def _rests_on(guess: Guess, query: Query, truth: Truth, view: SceneView) -> bool:
-    is_from_poses = query.ask == "path" and not query.role
-    match guess.about:
-        case "finger_position":
-            return is_from_poses
-        case "frame_rate":
-            return is_from_poses and query.until != "end"
-        case "polarity":
-            return (is_from_poses and query.until != "end") or any(each.touched_by for each in _referents(query))
-        case "colour_order":
-            return _speaks_of_a_hue(query, truth) and not _is_confirmed("colour_order", view)
-        case "depth_unit":  # which of two objects is nearer does not depend on it
-            has_depth = bool(view.frame.depth_png_mm and view.frame.intrinsics)
-            return has_depth and query.ask in PLACE_ASKS and not _is_confirmed("depth_unit", view)
+def _rests_on(about: str, query: Query, truth: Truth, view: SceneView, assumed: set[str]) -> bool:
+    if about == "colour_order":
+        return _speaks_of_a_hue(query, truth) and not _is_confirmed(about, view)
+    if about == "depth_unit":  # which of two objects is nearer does not depend on it
+        has_depth = bool(view.frame.depth_png_mm and view.frame.intrinsics)
+        return has_depth and about in assumed and not _is_confirmed(about, view)
+    return about in assumed or (about == "polarity" and any(each.touched_by for each in query.referents()))
 
 
-def _referents(referent: Referent) -> Iterator[Referent]:
-    yield referent
-    relations = (referent.relation, referent.where if isinstance(referent, Query) else None)
-    inner = [each for relation in relations if relation for each in relation.referents]
-    for each in (*inner, *([referent.part.of] if referent.part else [])):
-        yield from _referents(each)
+def involves_presumed(query: Query, truth: Truth, view: SceneView) -> bool:
+    """Whether the frame may show more than are labelled, of a name that the question is about."""
+    return bool(view.presumed) and not view.presumed.isdisjoint(names_involved(query, truth))
 
 
-def _needs_every_instance(query: Query, truth: Truth, view: SceneView) -> bool:
-    """A cup that nobody labelled leaves a point on the labelled one right, but no count, ranking or denial."""
-    referents = list(_referents(query))
-    involved = {each.name for each in referents} | {each.label for each in (*truth.objects, *truth.references)}
-    if view.presumed.isdisjoint(involved) or query.ask == "destination":
-        return False
-    if query.ask in ("count", "points") or query.where:
-        return True
-    is_ranked = any(e.position or e.size or (e.relation and e.relation.kind == "closest_to") for e in referents)
-    return is_ranked or not (truth.objects or query.ask == "contact_point")
+def names_involved(query: Query, truth: Truth) -> set[str]:
+    labels = (each.label for each in (*truth.objects, *truth.references))
+    return {name for name in (*(each.name for each in query.referents()), *labels) if name}
 
 
 def _speaks_of_a_hue(query: Query, truth: Truth) -> bool:
-    referents = list(_referents(query))
-    labels = [each.name for each in referents] + [each.label for each in (*truth.objects, *truth.references)]
-    said = [query.task, *(each.attribute for each in referents), *(_modifiers(label) for label in labels if label)]
+    said = [query.task, *(each.attribute for each in query.referents()), *map(_modifiers, names_involved(query, truth))]
     return any(_hues(text) for text in said if text)
 
 

@@ -1,4 +1,4 @@
-"""A query says what a question asks, with no object ids in it. `resolve` gives its truth in a scene."""
+"""A query says what a question asks, with no object ids in it. Its ask finds its truth in a scene."""
 
 import functools
 from typing import Literal, Self
@@ -11,13 +11,6 @@ RelationKind = Literal[
     "left_of", "right_of", "between", "above", "below", "inside", "closest_to", "nearer_than", "further_than",
     "in_front_of", "behind",
 ]  # fmt: skip
-Ask = Literal[
-    "point", "box", "points", "count", "exists", "point_or_none", "box_or_none", "holds",
-    "free_spot", "placement", "fits", "destination", "contact_point", "path", "text",
-]  # fmt: skip
-# These have a positive and a negative answer, which a release must balance.
-TWO_SIDED_ASKS = frozenset({"exists", "point_or_none", "box_or_none", "holds", "fits"})
-PLACE_ASKS = frozenset({"free_spot", "placement", "fits"})
 
 
 class _Frozen(BaseModel):
@@ -80,6 +73,21 @@ class Referent(_Frozen):
     touched_by: str | None = None  # "gripper", or a hand's label
     expression: str | None = None  # a dataset's own words
 
+    @property
+    def refers(self) -> bool:
+        return any((self.name, self.mark, self.function, self.role, self.part, self.touched_by, self.expression))
+
+    @property
+    def picks_one(self) -> bool:
+        return bool(self.position or self.size or (self.relation and self.relation.kind == "closest_to"))
+
+    def referents(self) -> list["Referent"]:
+        """Itself, and every other that its description leans on."""
+        relations = (self.relation, getattr(self, "where", None))
+        inner = [each for relation in relations if relation for each in relation.referents]
+        inner += filter(None, (self.part and self.part.of, getattr(self, "other", None)))
+        return [self, *(each for other in inner for each in other.referents())]
+
     @model_validator(mode="after")
     def _one_way_to_refer(self) -> Self:
         narrowing = [self.attribute, self.relation, self.position, self.size]
@@ -92,7 +100,7 @@ class Referent(_Frozen):
 
 
 class Query(Referent):
-    ask: Ask
+    ask: str  # the name of an `Ask`
     # For `holds`, what is claimed of the referent. For a free spot, a placement or `fits`, where to look.
     where: Relation | None = None
     task: str | None = None  # the frame's instruction, where the question quotes it
@@ -100,13 +108,12 @@ class Query(Referent):
     until: Literal["grasp", "release", "end"] | None = None
     said: str | None = None  # a dataset's own question, and its conversation and turn
     said_at: tuple[int, int] | None = None
+    other: Referent | None = None  # for an ask that compares the referent with another
 
     @model_validator(mode="after")
-    def _has_what_its_ask_needs(self) -> Self:
-        if (self.ask in PLACE_ASKS or self.ask == "holds") != (self.where is not None):
-            raise ValueError("`where` goes with holds, free_spot, placement and fits, and with no other ask")
-        if (self.role or self.ask in ("destination", "path")) and not self.task:
-            raise ValueError("a role, a destination and a path need the `task`")
+    def _a_role_is_in_a_task(self) -> Self:
+        if self.role and not self.task:
+            raise ValueError("a role needs the `task`")
         return self
 
     def to_json(self) -> str:

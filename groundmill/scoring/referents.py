@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from groundmill import names
 from groundmill.names import affordances
+from groundmill.names.instructions import parse_instruction
 from groundmill.records.geometry import as_box, iou, to_answer_scale
 from groundmill.records.labels import SceneObject
 from groundmill.scoring import relations
 from groundmill.scoring.ambiguity import hints_of, instances_of, named, rivals_of
-from groundmill.scoring.attributes import has_attribute
+from groundmill.scoring.attributes import colour_words, has_attribute
 from groundmill.scoring.context import Matches, SceneView, Unknown
 from groundmill.scoring.queries import MarkedBox, Part, Referent, Relation
 from groundmill.scoring.relations import holds
-from groundmill.scoring.robot import in_role, touched_by
 
 MARK_IOU = 0.9
 MAX_OTHER_MARK_IOU = 0.5
@@ -66,14 +66,13 @@ def _narrowed(found: Matches, referent: Referent, view: SceneView) -> Matches:
         if relation.kind != "closest_to":
             verdicts = [holds(relation.kind, each, references, view) for each in found.sure]
             found = _filtered(found, verdicts, "relation_unclear")
-    picks_one = referent.position or referent.size or (relation and relation.kind == "closest_to")
-    if picks_one and (found.doubt or not found.sure):
+    if referent.picks_one and (found.doubt or not found.sure):
         return Matches(doubt=found.doubt)
     if referent.position:
         found = relations.at_position(referent.position, found.sure, view)
     elif referent.size:
         found = relations.of_size(referent.size, found.sure, view)
-    elif picks_one:
+    elif referent.picks_one:
         found = relations.closest_to(references[0], found.sure, view)
     return replace(found, references=(*references, *found.references))
 
@@ -147,3 +146,51 @@ def _part(part: Part, view: SceneView) -> Matches:
     # A part that has no label may still be there.
     doubt = "no_evidence" if not parts else None if all(each.kept for each in parts) else "possible_rival"
     return Matches(tuple(each for each in parts if each.kept), doubt, (whole,))
+
+
+def in_role(role: str, view: SceneView) -> Matches:
+    """By the scene's stated roles, or else by the instruction's words."""
+    task = parse_instruction(view.frame.instruction)
+    phrase = task.moved if role == "moved" else task.receiver
+    stated = [row for row in view.scene.roles if row.frame_id == view.frame.frame_id]
+    wanted = {row.object_id for row in stated if (row.role == "moved") == (role == "moved")}
+    if role == "receiver" and not phrase:  # a stated destination may be only a landmark
+        return Matches(doubt="instruction_unclear")
+    if not wanted:
+        return _by_phrase(phrase, view) if phrase else Matches(doubt="instruction_unclear")
+    found = [each for each in view.objects if each.object_id in wanted]
+    if len(found) != 1 or found[0] not in view.kept_objects:
+        return Matches(doubt="no_evidence")
+    # The robot took one of two bananas, but the instruction would fit either.
+    label = found[0].label or ""
+    has_twin = len(instances_of(label, view.objects)) > 1 or rivals_of(label, view.objects)
+    return Matches((found[0],), "possible_rival" if has_twin else None)
+
+
+def _by_phrase(phrase: str, view: SceneView) -> Matches:
+    noun, last_word = names.head(phrase), phrase.split()[-1]
+    labels = {each.label for each in view.kept_objects if each.label and noun and names.head(each.label) == noun}
+    is_plural = names.is_countable(noun or "") and names.is_plural(last_word)
+    if len(labels) != 1 or is_plural:
+        return Matches(doubt="instruction_unclear")
+    found, colours = named(label := labels.pop(), view), colour_words(phrase.removesuffix(last_word))
+    is_named_otherwise = colours and colour_words(label) - colours - {last_word}
+    if is_named_otherwise or any(has_attribute(each, c, view) is False for each in found.sure for c in colours):
+        return Matches(doubt="instruction_unclear")
+    return found
+
+
+def toucher_name(each: SceneObject) -> str:
+    return "gripper" if each.kind == "robot" else names.spoken(each.label or "hand")
+
+
+def touched_by(toucher: str, view: SceneView) -> Matches:
+    hands = [each for each in view.objects if each.kind in ("hand", "robot") and toucher in toucher_name(each)]
+    # A model cuts one robot into many regions, of which the contact names the one that holds.
+    holding = {row.hand_id for row in view.scene.contacts}
+    hands = [each for each in hands if (each.kind, each.origin) != ("robot", "model") or each.object_id in holding]
+    if [toucher_name(each) for each in hands] != [toucher]:  # "the hand" could be the "left hand" too
+        return Matches(doubt="possible_rival" if hands else "no_evidence")
+    touched = {row.object_id for row in view.scene.contacts if row.hand_id == hands[0].object_id}
+    sure = tuple(each for each in view.objects if each.object_id in touched)
+    return Matches(sure, None if sure and all(each.kept for each in sure) else "no_evidence", (hands[0],))

@@ -160,6 +160,8 @@ class LabelledExample:
 class LabelledReader(Reader):
     """Labelled images, which skip the annotators."""
 
+    labels_every_occurrence: bool = False  # whether the format promises that a name is labelled wherever it occurs
+
     @abstractmethod
     def read(self, episode: str) -> LabelledExample:
         """Raises `Unreadable` if a file that holds labels is missing or damaged."""

@@ -24,9 +24,9 @@ from groundmill.records.labels import (
     Term,
     Verdict,
 )
+from groundmill.scoring.asks import resolve
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query
-from groundmill.scoring.resolve import resolve
 from groundmill.settings.schema import DecideSettings, StageSettings
 from tests.support.builders import box_mask, frame
 

@@ -14,10 +14,10 @@ from groundmill.evaluation.benchmark import Question
 from groundmill.evaluation.benchmarks.public import load_public
 from groundmill.evaluation.benchmarks.robot import RobotGrounding
 from groundmill.evaluation.harness import inference
-from groundmill.evaluation.own_questions import AnswerKey
 from groundmill.imaging.masks import deepest_point
 from groundmill.models.vlm import client
 from groundmill.release.benchmark_names import AVG_7
+from groundmill.scoring.judge import AnswerKey
 from tests.planted_copies import encoded
 from tests.support import public_benchmarks as public
 from tests.support.evaluations import (

@@ -11,17 +11,19 @@ import pytest
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmarks.held_out import load_held_out
-from groundmill.evaluation.own_questions import AnswerKey, GivenBox, Target, answer_key, judge, origin_of, prompt_for
+from groundmill.evaluation.own_questions import origin_of, prompt_for, score_reply
 from groundmill.imaging import masks
-from groundmill.qa_templates.wording import SHIPPED_WORDINGS
+from groundmill.qa_templates.registry import FAMILIES, wordings_of
 from groundmill.records.labels import Coverage, Role
 from groundmill.release.shards import read_shard
+from groundmill.scoring.asks import ASKS
 from groundmill.scoring.context import SceneView, Truth
+from groundmill.scoring.judge import EVAL, AnswerKey, GivenBox, Target
 from groundmill.scoring.queries import Query
 from tests.support.builders import HEIGHT, WIDTH, box_mask, scene, thing
 from tests.support.replies import CONVENTIONS, rewritten
-from tests.support.written_releases import turn
 
+SHIPPED_WORDINGS = wordings_of(FAMILIES.values())
 SIZE = (WIDTH, HEIGHT)
 
 
@@ -134,17 +136,18 @@ ABSENT = AnswerKey("point", SIZE, may_decline=True, words="none")
     ],
 )
 def test_the_natural_rule(key, reply, score, parsed):
-    found = judge(key, reply, "xy_pixel")
+    found = score_reply(key, reply, "xy_pixel")
     assert (found.metrics["score"], found.parsed) == (score, parsed)
 
 
 def test_a_place_is_its_region_and_a_bare_point_has_a_reach():
     spot = replace(thing("cup", (50, 50, 51, 51)), box=(50, 50, 50, 50), mask=None, point=(50, 50))
-    view, asked = SceneView(found := scene(spot), found.frames), turn("s", "s", ["f"], "?", "[[1, 1]]")
-    key = answer_key(asked, Query(ask="point", name="cup"), Truth((spot,)), view)
-    assert [judge(key, f"[[{x}, 50]]", "xy_pixel").metrics["score"] for x in (60, 61)] == [1, 0]
-    key = answer_key(asked, Query(ask="destination", task="go"), Truth((spot,), region=masks.decode(RING)), view)
-    assert [judge(key, f"[[{x}, 100]]", "xy_pixel").metrics["score"] for x in (110, 150)] == [1, 0]
+    view = SceneView(found := scene(spot), found.frames)
+    key = ASKS["point"].key(Query(ask="point", name="cup"), Truth((spot,)), view, EVAL)
+    assert [score_reply(key, f"[[{x}, 50]]", "xy_pixel").metrics["score"] for x in (60, 61)] == [1, 0]
+    place = Truth((spot,), region=masks.decode(RING))
+    key = ASKS["destination"].key(Query(ask="destination", task="go"), place, view, EVAL)
+    assert [score_reply(key, f"[[{x}, 100]]", "xy_pixel").metrics["score"] for x in (110, 150)] == [1, 0]
 
 
 def test_another_convention_changes_the_format_sentence_and_the_given_box():
@@ -158,8 +161,15 @@ def test_another_convention_changes_the_format_sentence_and_the_given_box():
     assert "at [200, 100, 400, 300]." in prompt_for(question, key, "yx_1000")
     assert "at [0.1, 0.2, 0.3, 0.4]." in prompt_for(question, key, "xy_unit")
     assert "none" in prompt_for(question, ABSENT, "xy_unit")
-    wordings = [text for texts in SHIPPED_WORDINGS.values() for text in texts]
-    assert not [text for text in wordings if "1000" in prompt_for(text, key, "xy_pixel")]
+    wordings = [text for texts in SHIPPED_WORDINGS.values() for text in texts if "1000" in text]
+    assert wordings and not [text for text in wordings if "1000" in prompt_for(text, key, "xy_pixel")]
+
+
+def test_a_format_sentence_that_cannot_be_swapped_is_refused():
+    question = "Find the cup. Reply as [[x, y]], from 0 to 1000."
+    assert prompt_for(question, ON_RING, "xy_1000") == question
+    with pytest.raises(GroundmillError, match=r"none of this groundmill's format sentences"):
+        prompt_for(question, ON_RING, "xy_pixel")
 
 
 def test_a_truth_is_as_weak_as_its_weakest_evidence():
@@ -168,7 +178,7 @@ def test_a_truth_is_as_weak_as_its_weakest_evidence():
     def origin(query, truth, coverage):
         rows = (Coverage("f", ("cup", "bowl"), "complete", 1, coverage), Coverage("f", ("fork",), "absent", 1))
         found = replace(scene(cup), coverage=rows, roles=(Role("f", cup.object_id, "moved"),))
-        return origin_of(query, truth, SceneView(found, found.frames))
+        return origin_of(ASKS[query.ask], query, truth, SceneView(found, found.frames))
 
     assert origin(Query(ask="count", name="cup"), Truth((cup,)), "review") == "reviewed"
     assert origin(Query(ask="count", name="cup"), Truth((cup,)), "model") == "model-labelled"

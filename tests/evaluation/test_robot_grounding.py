@@ -23,10 +23,10 @@ from groundmill.evaluation.benchmarks.robot.folder import (
     read_robot_manifest,
 )
 from groundmill.evaluation.benchmarks.robot.questions import MAX_QUESTIONS_PER_GROUP, select
-from groundmill.evaluation.own_questions import AnswerKey, Target
 from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import append_reviews
 from groundmill.records.review import Mark, Review
+from groundmill.scoring.judge import AnswerKey, Target
 from groundmill.util.hashing import digest
 from tests.support.labelled_sets import write_json
 from tests.support.lerobot_writer import SIZE, write_lerobot

@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from groundmill.quality.judge_answers import judge
+from groundmill.quality.judge_answers import judge_turn
 from groundmill.quality.match_boxes import Predicted, match
 from groundmill.quality.truth import FrameTruth
 from groundmill.records.labels import Coverage, Turn
-from groundmill.scoring.answers import answer_form, write_answer
+from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Position, Query, Referent, Relation
-from groundmill.scoring.resolve import resolve
 from groundmill.util.proportions import rate_of
 from tests.support.builders import scene, thing
 
@@ -62,11 +61,11 @@ def test_a_second_box_on_one_object_is_wrong():
 def verdict_on(query, predicted, truth):
     evidence = scene(*predicted, absent=["fork", "spoon"])
     view = SceneView(evidence, evidence.frames)
-    found = resolve(query, view)
-    answer, ids = write_answer(query, found, view), [each.object_id for each in (*found.objects, *found.references)]
-    turn = Turn("s", 0, "train", "d", "s", ("f",), "", "", "?", answer, answer_form(query, found), ids, query.to_json())
+    ask, found = ask_of(query), resolve(query, view)
+    answer, ids = ask.write(query, found, view), [each.object_id for each in (*found.objects, *found.references)]
+    turn = Turn("s", 0, "train", "d", "s", ("f",), "", "", "?", answer, ask.answer_form(found), ids, query.to_json())
     boxes = [Predicted(each.object_id, each.label, each.box, each.score) for each in predicted]
-    return judge(turn, view, truth, match(boxes, truth))
+    return judge_turn(turn, view, truth, match(boxes, truth))
 
 
 CUP = {"name": "cup"}

@@ -14,9 +14,9 @@ from groundmill.records.geometry import to_answer_scale
 from groundmill.records.labels import SceneObject
 from groundmill.release.audit import audit_release
 from groundmill.release.audit.mix import MAX_ADVANTAGE, Guesser
-from groundmill.release.generate import questions
 from groundmill.release.manifest import read_manifest
 from groundmill.release.select.balance import is_negative, pairing_key
+from groundmill.scoring.asks import Ask
 from groundmill.scoring.queries import Query
 from tests.support.lerobot_writer import SIZE, write_lerobot
 from tests.support.releases import build, tampered
@@ -191,7 +191,7 @@ def test_a_failed_audit_exits_with_1(published, tmp_path):
 
 
 def test_a_release_that_fails_its_audit_is_not_published(mill, monkeypatch):
-    monkeypatch.setattr(questions, "write_answer", lambda *_: "3")
+    monkeypatch.setattr(Ask, "write", lambda *_: "3")
     with pytest.raises(GroundmillError, match="failed its audit and was not published"):
         build(mill, "buggy", families=["count"])
     entries = [path.name for path in (mill.folder / "lake/releases").iterdir()]

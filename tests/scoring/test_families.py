@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from groundmill.qa_templates.wording import SHIPPED_WORDINGS
+from groundmill.qa_templates.registry import FAMILIES, wordings_of
 from tests.support.brute_force import fault_in
 from tests.support.random_scenes import collage, table_top, turns_about
 
+SHIPPED_WORDINGS = wordings_of(FAMILIES.values())
 COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(8)
 
 

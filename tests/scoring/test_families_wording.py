@@ -4,9 +4,11 @@ import pytest
 
 from groundmill.names import affordances
 from groundmill.names.instructions import parse_instruction
-from groundmill.qa_templates.wording import SHIPPED_PHRASES, SHIPPED_WORDINGS, VARIANTS, Wording, check_wording
+from groundmill.qa_templates.registry import FAMILIES, wordings_of
+from groundmill.qa_templates.wording import SHIPPED_PHRASES, VARIANTS, Wording
 from groundmill.scoring.queries import Query
 
+SHIPPED_WORDINGS = wordings_of(FAMILIES.values())
 IS_THERE, COUNT, FIND = "{is} there {a_name}?", "Count the {plural}.", "Find {target}."
 LEFT_OF_PLATE = {"kind": "left_of", "reference": {"name": "plate"}}
 
@@ -76,10 +78,7 @@ def test_scissors_are_never_it():
     assert [each for each in questions if {"it", "its"} & set(each.replace(".", " ").split())] == []
 
 
-def test_the_shipped_wordings_are_well_formed():
-    for wordings in SHIPPED_WORDINGS.values():
-        for wording in wordings:
-            check_wording(wording)
+def test_every_phrase_comes_up_among_the_variants():
     lists = [phrases for key, phrases in SHIPPED_PHRASES.items() if key != "ordinals"]
     lists += [row["phrases"] for table in ("functions", "actions") for row in affordances.table(table).values()]
     assert [phrases for phrases in lists if VARIANTS % len(phrases)] == []

@@ -26,10 +26,10 @@ from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.report.funnel import EXPLANATIONS
+from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import why_unconfirmed
 from groundmill.scoring.queries import Query, Referent, Relation
-from groundmill.scoring.resolve import resolve
 from tests.support.builders import frame, scene, thing
 from tests.support.labelled_sets import opened
 from tests.support.layout_writers import IS_OPEN, LENGTH, actions, each_frame, frames, write_aloha, write_hdf5
@@ -176,8 +176,9 @@ def test_a_place_is_asked_where_a_things_size_confirms_the_unit_of_depth(name, d
         guesses=(Guess("depth_unit", "front"),),
     )
     view, beside = SceneView(found, found.frames), Relation(kind="left_of", reference=Referent(name=name))
-    assert why_unconfirmed(Query(ask="free_spot", where=beside), Truth(references=(shown,)), view) == reason
-    assert why_unconfirmed(Query(ask="box", name=name, position={"side": "near"}), Truth((shown,)), view) is None
+    spot, nearest = Query(ask="free_spot", where=beside), Query(ask="box", name=name, position={"side": "near"})
+    assert why_unconfirmed(spot, Truth(references=(shown,)), view, ask_of(spot).assumes(spot)) == reason
+    assert why_unconfirmed(nearest, Truth((shown,)), view, ask_of(nearest).assumes(nearest)) is None
 
 
 LAYOUT = {

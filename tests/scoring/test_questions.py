@@ -11,11 +11,10 @@ from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import Contact, ConversationTurn, Expression, ImagePath, Role, Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.answers import fault_in_answer, write_answer
+from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.attributes import Palette
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query
-from groundmill.scoring.resolve import resolve
 from groundmill.scoring.scene_features import with_measurements
 from tests.support.builders import HEIGHT, WIDTH, box_mask, frame, scene, thing
 
@@ -26,7 +25,7 @@ def answer(evidence, ask, name=None, side=None, rank=1, **fields):
     query = Query(ask=ask, name=name, position={"side": side, "rank": rank} if side else None, **fields)
     view = SceneView(evidence, evidence.frames)
     truth = resolve(query, view)
-    text = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
+    text = truth if isinstance(truth, Unknown) else ask_of(query).write(query, truth, view)
     return text.reason if isinstance(text, Unknown) else text
 
 
@@ -95,7 +94,7 @@ def test_a_sliver_gets_no_point():
 def test_each_point_must_hit_an_object_of_its_own(text, is_right):
     cups, query = scene(thing("cup", LEFT), thing("cup", RIGHT)), Query(ask="points", name="cup")
     view = SceneView(cups, cups.frames)
-    assert (fault_in_answer(text, query, resolve(query, view), view) is None) == is_right
+    assert (ask_of(query).check(text, query, resolve(query, view), view) is None) == is_right
 
 
 def test_a_point_on_the_plate_is_not_in_the_box_of_a_banana_that_has_no_mask():

@@ -10,26 +10,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmill import names
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin, stored_images
 from groundmill.evaluation.conventions import check_convention
 from groundmill.evaluation.own_questions import (
     OWN_CONVENTION,
-    answer_key,
     illustration_of,
-    judge,
     origin_of,
     prompt_for,
+    score_reply,
     truth_of,
     weakest,
 )
 from groundmill.lake.arrow import from_table
-from groundmill.names import affordances
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.release.shards import shard_numbers
-from groundmill.scoring.context import SceneView
+from groundmill.scoring.judge import EVAL
 from groundmill.util.hashing import digest
 from groundmill.util.progress import progress_bar
 
@@ -39,7 +36,7 @@ RULE = "held-out 1: points on the mask, one to one for every instance; IoU 0.5; 
 @dataclass(kw_only=True)
 class HeldOut(Benchmark):
     def score(self, question: Question, reply: str) -> Score:
-        return judge(question.truth, reply, self.convention)
+        return score_reply(question.truth, reply, self.convention)
 
     def illustrate(self, question: Question) -> Illustration:
         return illustration_of(question.truth)
@@ -57,7 +54,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
                 "Raise `validation_share` in its recipe, or set `validation_datasets`, and release it again."
             )
         chosen = _sample(turns, max_questions)
-        with names.using(manifest.lexicon), affordances.using(manifest.affordances):
+        with manifest.using_its_names():
             asked = list(_questions(release_folder, chosen, manifest, convention))
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
         raise GroundmillError(f"Release {title} is damaged ({one_line(error)}): run `groundmill audit`.") from error
@@ -108,12 +105,9 @@ def _questions(
             scenes = {scene.scene_id: scene for scene in from_table(table, Scene)}
             images = stored_images(folder / f"images-{number:05d}.parquet")
             for turn in own:
-                scene = scenes[turn.scene_id]
-                frames = {frame.frame_id: frame for frame in scene.frames}
-                shown = tuple(frames[each] for each in turn.frame_ids)
-                view = SceneView(scene, shown, vets_names=manifest.format_version > 1)
-                query, truth = truth_of(turn, view)
-                key = answer_key(turn, query, truth, view)
+                view = manifest.view_of(scene := scenes[turn.scene_id], turn.frame_ids)
+                ask, query, truth = truth_of(turn, view, manifest.asks)
+                key = ask.key(query, truth, view, EVAL)
                 question = Question(
                     question_id=f"{turn.sample_id}-{turn.turn}",
                     subset=turn.template,
@@ -123,5 +117,5 @@ def _questions(
                     truth=key,
                     asks=turn.question,
                 )
-                yield question, origin_of(query, truth, view)
+                yield question, origin_of(ask, query, truth, view)
                 bar.update()

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from groundmill.executor import INLINE, Executor
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
+from groundmill.qa_templates.registry import FAMILIES, families_of
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
@@ -16,13 +17,16 @@ from groundmill.release.manifest import Counts, Manifest, data_files, read_manif
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
 from groundmill.release.shards import shard_files, shard_numbers
+from groundmill.scoring.asks import Asks
+from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import progress_bar
 
 _COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 
 
-def audit_release(folder: Path, executor: Executor = INLINE) -> Audit:
+def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspace | None = None) -> Audit:
+    """The workspace is read only for the code of the release's `own_asks`."""
     manifest = read_manifest(folder)
     audit = Audit(release=manifest.name, version=manifest.version)
     try:
@@ -32,7 +36,8 @@ def audit_release(folder: Path, executor: Executor = INLINE) -> Audit:
         return audit
     _check_files(folder, manifest, audit)
     counts, mix, repeats = Counts(), MixCheck(manifest, recipe, audit), RepeatCheck(recipe, audit)
-    check = ShardCheck(manifest, recipe, _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit))
+    benchmarks, held_out = _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit)
+    check = ShardCheck(manifest, recipe, benchmarks, held_out, _asks(folder, manifest, workspace, audit))
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
         for checked in executor.map_in_order(check, _shards(folder, audit)):
             audit.include(checked.audit)
@@ -49,6 +54,20 @@ def audit_release(folder: Path, executor: Executor = INLINE) -> Audit:
     return audit
 
 
+def _asks(folder: Path, manifest: Manifest, workspace: Workspace | None, audit: Audit) -> Asks:
+    """A release is data. Code is run only from a workspace, and never from one that came inside the release."""
+    asks, families = dict(manifest.asks), FAMILIES
+    if manifest.own_asks and workspace and not workspace.folder.is_relative_to(folder.resolve()):
+        families = families_of(workspace.folder)
+    for name, own in manifest.own_asks.items():
+        if own.family in families and (ask := families[own.family].own_asks.get(name)):
+            asks[name] = ask
+        else:
+            cure = f"put qa_templates/{own.family}.py, which defines it, in your workspace if you trust that code"
+            audit.record("asks", f"ask {name}", f"its answers cannot be worked out again: {cure}")
+    return asks
+
+
 def _shards(folder: Path, audit: Audit) -> Iterator[tuple[int, dict[str, bytes]]]:
     for number in shard_numbers(folder):
         try:
@@ -63,7 +82,7 @@ def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
         if found.get(name) != manifest.checksums.get(name):
             changed = "its checksum differs from the manifest's" if name in manifest.checksums else "it is not listed"
             audit.record("files", name, changed if name in found else "it is missing")
-    for name in (REPORT_FILE, CARD_FILE) if manifest.format_version > 1 else (REPORT_FILE,):
+    for name in (REPORT_FILE,) if manifest.is_first_format else (REPORT_FILE, CARD_FILE):
         if not (folder / name).is_file():
             audit.record("files", name, "it is missing")
     if manifest.content_version() != manifest.version:

@@ -45,7 +45,7 @@ class ImageCheck:
         self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, held_out: HeldOutImages, audit: Audit
     ) -> None:
         self._recipe, self._benchmarks, self._held_out, self._audit = recipe, benchmarks, held_out, audit
-        self._has_provenance = manifest.format_version > 1
+        self._has_provenance = not manifest.is_first_format
 
     def check(self, shard: Shard) -> Iterator[SceneFingerprint]:
         """Yields each scene that passes by itself."""

@@ -12,6 +12,8 @@ from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.select import balance
 from groundmill.release.shards import Shard
+from groundmill.scoring.asks import Asks
+from groundmill.scoring.queries import query_from
 from groundmill.util.hashing import digest
 
 MAX_ADVANTAGE = 0.05  # of the lower bound over the majority rate
@@ -62,7 +64,7 @@ class Mix:
     """The tallies of some shards."""
 
     positives_over_negatives: Counter[str] = field(default_factory=Counter)
-    forms: Counter[tuple[str, str]] = field(default_factory=Counter)  # by template and form
+    forms: Counter[tuple[str, str]] = field(default_factory=Counter)  # by template and form, where `none` is offered
     counts_by_is_one: Counter[bool] = field(default_factory=Counter)
     samples_by_is_vqa: Counter[bool] = field(default_factory=Counter)
     samples_by_episode: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -75,14 +77,15 @@ class ShardMix:
     to_guess: list[tuple[str, str, str, str]] = field(default_factory=list)  # a guesser, and what it takes
 
     @classmethod
-    def of(cls, shard: Shard, recipe: Recipe) -> Self:
+    def of(cls, shard: Shard, recipe: Recipe, asks: Asks) -> Self:
         episodes = {scene.scene_id: scene.episode for scene in shard.scenes}
         mix, by_frames_and_family = cls(), Counter[tuple[tuple[str, ...], str]]()
         tallies = mix.tallies
         for turn in shard.samples:
-            tallies.forms[turn.template, turn.answer_form] += 1
             frame_id = "".join(turn.frame_ids[-1:])
-            if key := balance.pairing_key(turn):
+            if key := balance.pairing_key(turn, asks):
+                if asks[query_from(turn.query).ask].may_decline:
+                    tallies.forms[turn.template, turn.answer_form] += 1
                 tallies.positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
                 # The wording says which pair of answers is on offer, so the guess is only between the two.
                 # Expressions have no exact partners, and the others' fairness must not hide a shortcut in them.
@@ -105,7 +108,7 @@ class ShardMix:
 class MixCheck:
     def __init__(self, manifest: Manifest, recipe: Recipe, audit: Audit) -> None:
         self._recipe, self._audit = recipe, audit
-        self._has_caps = manifest.format_version > 1
+        self._has_caps = not manifest.is_first_format
         self._tallies = Mix()
         self._guessers = {"yes_no_none": Guesser(), "expression": Guesser(), "count": Guesser()}
 
@@ -126,8 +129,7 @@ class MixCheck:
             by_template[template][form] = count
         for template, forms in by_template.items():
             ((form, most),) = forms.most_common(1)
-            is_two_sided = len(forms) > 1 or template.endswith("_or_none")
-            if is_two_sided and most > balance.MAX_FORM_SHARE * forms.total():
+            if most > balance.MAX_FORM_SHARE * forms.total():
                 audit.record("balance", template, f"{most / forms.total():.0%} of its answers have the form {form}")
         ones, vqa, by_dataset = self._tallies.counts_by_is_one, self._tallies.samples_by_is_vqa, Counter[str]()
         for (dataset, _), samples in self._tallies.samples_by_episode.items():

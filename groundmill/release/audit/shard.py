@@ -4,11 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-from pydantic import ValidationError
 
-from groundmill import names
 from groundmill.errors import GroundmillError
-from groundmill.names import affordances
 from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Turn
 from groundmill.release.audit.findings import Audit
@@ -19,10 +16,9 @@ from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.duplicates import HeldOutImages
 from groundmill.release.shards import Shard, shard_from
-from groundmill.scoring.answers import answer_form, fault_in_answer
+from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query, query_from
-from groundmill.scoring.resolve import resolve
 
 UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)
 
@@ -45,24 +41,25 @@ class ShardCheck:
     recipe: Recipe
     benchmarks: Benchmarks
     held_out: HeldOutImages
+    asks: Asks
 
     def __call__(self, numbered_files: tuple[int, dict[str, bytes]]) -> Checked:
         (number, files), manifest = numbered_files, self.manifest
         audit = Audit(release=manifest.name, version=manifest.version)
         try:
             shard = shard_from(files)
-            with names.using(manifest.lexicon), affordances.using(manifest.affordances):
+            with manifest.using_its_names():
                 fingerprints = list(
                     ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard)
                 )
-                check_turns(shard, manifest, self.recipe, audit)
-                return Checked(number, audit, ShardMix.of(shard, self.recipe), fingerprints)
+                check_turns(shard, manifest, self.recipe, self.asks, audit)
+                return Checked(number, audit, ShardMix.of(shard, self.recipe, self.asks), fingerprints)
         except UNREADABLE as error:  # the file, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(number, audit)
 
 
-def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) -> None:
+def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, audit: Audit) -> None:
     scenes, samples = {scene.scene_id: scene for scene in shard.scenes}, defaultdict(list)
     for turn in shard.samples:
         samples[turn.sample_id].append(turn)
@@ -75,34 +72,29 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, audit: Audit) 
         elif len(turns) > recipe.max_turns and first.answer_form != "text":
             audit.record("samples", where, "it has more than max_turns")
         scene = scenes.get(first.scene_id)
-        frames = {frame.frame_id: frame for frame in scene.frames} if scene else {}
-        if scene is None or not first.frame_ids or not frames.keys() >= set(first.frame_ids):
+        if not (scene and first.frame_ids and {frame.frame_id for frame in scene.frames} >= set(first.frame_ids)):
             audit.record("evidence", where, "its scene or frame is not in the release")
             continue
-        if (
-            view is None or view.scene is not scene or view.frame_ids != first.frame_ids
-        ):  # it remembers what it works out
-            view = SceneView(
-                scene, tuple(frames[each] for each in first.frame_ids), vets_names=manifest.format_version > 1
-            )
+        if view is None or view.scene is not scene or view.frame_ids != first.frame_ids:  # a view caches its work
+            view = manifest.view_of(scene, first.frame_ids)
         for turn in turns:
-            if fault := _turn_fault(turn, view, manifest, recipe):
+            if fault := _turn_fault(turn, view, manifest, recipe, asks):
                 audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
 
 
-def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe) -> tuple[str, str] | None:
+def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe, asks: Asks) -> tuple[str, str] | None:
     try:
-        query = query_from(turn.query)
-    except ValidationError:
+        ask = ask_of(query := query_from(turn.query), asks)
+    except ValueError:
         return "evidence", "its query cannot be read"
-    truth = resolve(query, view)
+    truth = ask.truth_of_turn(turn, query, view)
     if isinstance(truth, Unknown):
         return "evidence", f"the evidence does not settle it ({truth.reason})"
-    if problem := fault_in_answer(turn.answer, query, truth, view):
+    if problem := ask.check(turn.answer, query, truth, view):
         return "answers", f"{turn.answer!r} is wrong: {problem}"
     if turn.object_ids != tuple(each.object_id for each in (*truth.objects, *truth.references)):
         return "evidence", "it cites other objects than its query finds"
-    if turn.answer_form != answer_form(query, truth) or turn.family != turn.template.partition(".")[0]:
+    if turn.answer_form != ask.answer_form(truth) or turn.family != turn.template.partition(".")[0]:
         return "answers", "its answer form or family is mislabelled"
     if not _is_worded_as(query, turn, manifest):
         return "wording", "its question does not ask what its query does"

@@ -12,7 +12,7 @@ from groundmill.lake.labels import labels_from
 from groundmill.lake.scenes import scenes_of
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
-from groundmill.qa_templates.registry import Family
+from groundmill.qa_templates.registry import Family, asks_of
 from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.generate.row_ids import scene_position, with_positions
@@ -88,11 +88,12 @@ class Asker:
         # Without its images, as the audit will see it.
         scene = replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames))
         questions = list(questions_about(scene, self.recipe, self.name_counts, self.families))
+        asks = asks_of(self.families.values())
         turns = [each for each in questions if isinstance(each, Turn)]
         return {
             "scenes": [scene],
             "likenesses": [Likeness.of(scene)],
             "turns": turns,
-            "standings": [Standing.of(turn, place, self.recipe) for turn in turns],
+            "standings": [Standing.of(turn, place, self.recipe, asks) for turn in turns],
             "unasked": [each for each in questions if isinstance(each, Unasked)],
         }

@@ -5,17 +5,14 @@ import random
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from groundmill.errors import GroundmillError, one_line
+from groundmill.errors import GroundmillError
 from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.recipe import Recipe, split_of
-from groundmill.scoring.answers import answer_form, write_answer
 from groundmill.scoring.context import SceneView, Unknown
-from groundmill.scoring.conversations import has_other_coordinates
-from groundmill.scoring.queries import TWO_SIDED_ASKS, Query
-from groundmill.scoring.resolve import resolve
+from groundmill.scoring.queries import Query
 from groundmill.util.hashing import digest
 from groundmill.util.progress import has_controls
 
@@ -32,27 +29,29 @@ def questions_about(
             proposal
             for name, family in families.items()
             if name in (recipe.families or families) and family.images in (None, len(view.frames))
-            for proposal in _proposals(name, family, view, name_counts, recipe.seed)
+            for proposal in family.proposals(
+                Subject(view, name_counts, random.Random(digest(recipe.seed, name, view.frame_ids)))
+            )
         ]
         rng.shuffle(proposals)
         proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
         asked: Counter[str] = Counter()
         lot_ids = (digest(recipe.seed, view.frame_ids, number) for number in itertools.count())
         lots = (lot_id for lot_id in lot_ids for _ in range(recipe.max_turns))
-        for template, query in proposals:
+        for template, query, ask in proposals:
             name = template.partition(".")[0]
             # A cap on two-sided questions would only cost them their partners.
-            is_capped = query.ask not in TWO_SIDED_ASKS and not query.said
+            is_capped = not ask.is_two_sided and not query.said
             if is_capped and asked[name] == recipe.caps.questions_per_family:
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
                 continue
-            truth = Unknown("other_coordinates") if has_other_coordinates(query, view) else resolve(query, view)
-            answer = truth if isinstance(truth, Unknown) else write_answer(query, truth, view)
+            truth = ask.truth(query, view)
+            answer = truth if isinstance(truth, Unknown) else ask.write(query, truth, view)
             if isinstance(answer, Unknown):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
                 continue
             assert not isinstance(truth, Unknown)
-            question = _word(query, template, rng.choice(families[name].wordings[template]), rng)
+            question = _word(query, template, rng.choice(families[name].templates[template].wordings), rng)
             if has_controls(question + answer):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "control_characters")
                 continue
@@ -68,7 +67,7 @@ def questions_about(
                 template=template,
                 question=question,
                 answer=answer,
-                answer_form=answer_form(query, truth),
+                answer_form=ask.answer_form(truth),
                 object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
                 query=query.to_json(),
             )
@@ -76,26 +75,13 @@ def questions_about(
 
 def _views_of(scene: Scene, seed: int) -> list[SceneView]:
     """Each frame alone, some pairs where objects are matched across cameras, and each conversation's images."""
-    by_id, rng = {frame.frame_id: frame for frame in scene.frames}, random.Random(digest(seed, scene.scene_id))
-    shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in by_id]
-    for frame_id in by_id if scene.tracks else ():
-        others = [other for other in by_id if other != frame_id]
+    frame_ids, rng = [frame.frame_id for frame in scene.frames], random.Random(digest(seed, scene.scene_id))
+    shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in frame_ids]
+    for frame_id in frame_ids if scene.tracks else ():
+        others = [other for other in frame_ids if other != frame_id]
         shown += [(other, frame_id) for other in rng.sample(others, min(OTHER_VIEWS_PER_FRAME, len(others)))]
     shown += [row.frame_ids for row in scene.conversations]
-    return [SceneView(scene, tuple(by_id[frame_id] for frame_id in frame_ids)) for frame_ids in dict.fromkeys(shown)]
-
-
-def _proposals(
-    name: str, family: Family, view: SceneView, name_counts: NameCounts, seed: int
-) -> list[tuple[str, Query]]:
-    subject = Subject(view, name_counts, random.Random(digest(seed, name, view.frame_ids)))
-    try:
-        proposals = list(dict.fromkeys((f"{name}.{key}", query) for key, query in family.propose(subject)))
-    except Exception as error:  # it may be the user's own code
-        raise GroundmillError(f"The family {name} failed on frame {view.frame.frame_id}: {one_line(error)}") from error
-    if unworded := {template for template, _ in proposals} - family.wordings.keys():
-        raise GroundmillError(f"The family {name} proposed the template {min(unworded)}, which has no wordings.")
-    return proposals
+    return [SceneView.of(scene, each) for each in dict.fromkeys(shown)]
 
 
 def _word(query: Query, template: str, wording: str, rng: random.Random) -> str:

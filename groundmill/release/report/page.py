@@ -18,7 +18,8 @@ from groundmill.records.geometry import as_box, from_answer_scale
 from groundmill.records.labels import Frame, Scene, Turn
 from groundmill.release.manifest import Funnel, Manifest
 from groundmill.release.shards import ShardTables
-from groundmill.scoring.answers import parse_coordinates
+from groundmill.scoring.asks import ASKS
+from groundmill.scoring.judge import Reading
 from groundmill.scoring.queries import Query
 from groundmill.util.hashing import digest
 from groundmill.util.html import data_url, write_page
@@ -75,13 +76,11 @@ def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
     decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
     query = Query.model_validate_json(turn.query)
     given = query.mark or (query.part and query.part.of.mark)
-    rows = [] if turn.answer_form == "text" else parse_coordinates(turn.answer, turn.answer_form) or []
     sketches = [Sketch(image) for image in decoded]
-    for row in (from_answer_scale(row, decoded[-1].size) for row in rows):
-        if len(row) == 4:
-            sketches[-1].boxes.append(as_box(row))
-        else:
-            (sketches[-1].path if query.ask == "path" else sketches[-1].points).append((row[0], row[1]))
+    if turn.answer_form != "text":
+        said, last = Reading.exact(turn.answer, turn.answer_form, decoded[-1].size), sketches[-1]
+        last.boxes.extend(said.boxes)
+        (last.path if query.ask in ASKS and ASKS[query.ask].shape == "path" else last.points).extend(said.points)
     if given:
         sketches[given.image].given.append(as_box(from_answer_scale(given.box, decoded[given.image].size)))
     return draw_answer(sketches, turn.question, turn.answer)

@@ -2,11 +2,10 @@
 
 import math
 
-from pydantic import ValidationError
-
 from groundmill.records.labels import Turn
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.queries import TWO_SIDED_ASKS, query_from
+from groundmill.scoring.asks import ASKS, Asks, ask_of
+from groundmill.scoring.queries import query_from
 
 MAX_FORM_SHARE = 0.7
 # Below these numbers a share says little, and a cap would empty a small release.
@@ -14,13 +13,13 @@ FREE_COUNTS_OF_ONE = 100
 FREE_VQA_SAMPLES = 10
 
 
-def pairing_key(turn: Turn) -> str | None:
+def pairing_key(turn: Turn, asks: Asks = ASKS) -> str | None:
     """Questions with one key must be positive as often as negative. None for a question with no negative."""
     try:
-        query = query_from(turn.query)
-    except ValidationError:  # only in a damaged release, and the audit says so
+        ask = ask_of(query := query_from(turn.query), asks)
+    except ValueError:  # only in a damaged release, and the audit says so
         return None
-    if query.ask not in TWO_SIDED_ASKS:
+    if not ask.is_two_sided:
         return None
     # A dataset's description belongs to one image, and has no partner in another.
     return turn.template if query.expression else f"{turn.template} {turn.query}"

@@ -17,6 +17,7 @@ from groundmill.records.labels import Turn, Unasked
 from groundmill.release.generate.row_ids import EPISODE_SHIFT, positions_of, with_positions
 from groundmill.release.recipe import Recipe
 from groundmill.release.select import balance
+from groundmill.scoring.asks import ASKS, Asks
 from groundmill.util.hashing import digest, short_hash
 
 _NEVER = 2**62
@@ -38,10 +39,10 @@ class Standing:
     is_one: bool
 
     @classmethod
-    def of(cls, turn: Turn, episode: int, recipe: Recipe) -> Self:
+    def of(cls, turn: Turn, episode: int, recipe: Recipe, asks: Asks = ASKS) -> Self:
         weight = recipe.weights.families.get(turn.family, 1) * recipe.weights.datasets.get(turn.dataset, 1)
-        is_vqa, is_count, key = turn.answer_form == "text", turn.answer_form == "count", balance.pairing_key(turn)
-        lot = int(turn.sample_id[:15], 16)
+        is_vqa, is_count = turn.answer_form == "text", turn.answer_form == "count"
+        lot, key = int(turn.sample_id[:15], 16), balance.pairing_key(turn, asks)
         return cls(
             dataset=short_hash(turn.dataset),
             episode=episode,

@@ -39,6 +39,7 @@ class CocoDataset(IndexedReader):
         with self._rows() as rows:
             summary = CocoSummary.of(rows)
         self.format = "paco" if summary.has_parts else "lvis" if summary.federated else "coco"
+        self.labels_every_occurrence = not (summary.has_parts or summary.federated)
         if summary.labelled_ids and not summary.federated and summary.is_complete(settings.complete) is None:
             self.notes = [*self.notes, _MAY_BE_PARTIAL]
         if unread := [other for other in found if other != path]:

@@ -16,7 +16,7 @@ from groundmill.evaluation.benchmarks.robot.folder import (
     read_robot_manifest,
 )
 from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.own_questions import OWN_CONVENTION, illustration_of, judge, prompt_for, weakest
+from groundmill.evaluation.own_questions import OWN_CONVENTION, illustration_of, prompt_for, score_reply, weakest
 from groundmill.lake.arrow import from_table
 
 RULE = (
@@ -28,7 +28,7 @@ RULE = (
 @dataclass(kw_only=True)
 class RobotGrounding(Benchmark):
     def score(self, question: Question, reply: str) -> Score:
-        score = judge(question.truth, reply, self.convention)
+        score = score_reply(question.truth, reply, self.convention)
         measures = dict(score.metrics)
         is_right = measures.pop("score")
         if question.subset == BOX:

@@ -35,6 +35,7 @@ from groundmill.qa_templates.base import NameCounts
 from groundmill.release.generate.draft import name_counts_in
 from groundmill.release.shards import StoredImage
 from groundmill.settings.workspace import Workspace
+from groundmill.simulator.reader import SimulatedDataset
 from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import progress_bar
@@ -133,7 +134,7 @@ def _choose(
 def _candidates(
     workspace: Workspace, results: StageCache, chosen: Sequence[PlannedEpisode], name_counts: NameCounts
 ) -> Iterator[StoredQuestion]:
-    simulated = {each.name for each in workspace.settings.datasets if each.format == "simulator"}
+    simulated = {each.name for each in workspace.settings.datasets if each.format == SimulatedDataset.format}
     with progress_bar("questions", len(chosen), "episode") as bar:
         for planned, scenes in scenes_by_episode(results, chosen, images=True):
             is_simulated = planned.dataset in simulated and "import" in planned.stage_keys

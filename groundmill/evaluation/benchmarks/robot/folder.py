@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmark import TruthOrigin
-from groundmill.evaluation.own_questions import AnswerKey
 from groundmill.records.geometry import area
+from groundmill.scoring.judge import AnswerKey
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import parse_json, read_text
 

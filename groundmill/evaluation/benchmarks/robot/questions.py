@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from groundmill.evaluation.benchmarks.robot.folder import FAMILIES, TEMPLATES, StoredQuestion, kind_of
-from groundmill.evaluation.own_questions import AnswerKey, Target, answer_key, origin_of, truth_of
+from groundmill.evaluation.own_questions import origin_of, truth_of
 from groundmill.imaging import masks
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records.geometry import area
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
+from groundmill.scoring.asks import Ask
 from groundmill.scoring.context import SceneView, Truth
-from groundmill.scoring.queries import Query
+from groundmill.scoring.judge import EVAL, AnswerKey, Target
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.util.hashing import digest
 
@@ -26,13 +27,12 @@ _OF_A_NUMBER = ("counting", "every_instance")
 def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) -> Iterator[StoredQuestion]:
     """The scene's frames must hold their images."""
     scene = with_measurements(scene)
-    frames = {frame.frame_id: frame for frame in scene.frames}
     for turn in questions_about(scene, Recipe(families=FAMILIES), name_counts):
         if not isinstance(turn, Turn) or turn.template not in TEMPLATES:
             continue
-        view = SceneView(scene, tuple(frames[each] for each in turn.frame_ids))
-        query, truth = truth_of(turn, view)
-        if key := _with_boxes(answer_key(turn, query, truth, view), query, truth):
+        view = SceneView.of(scene, turn.frame_ids)
+        ask, query, truth = truth_of(turn, view)
+        if key := _with_boxes(ask.key(query, truth, view, EVAL), ask, truth):
             yield StoredQuestion(
                 question_id=digest(turn.frame_ids, turn.template, turn.query),
                 kind=kind_of(turn.template, key),
@@ -44,17 +44,17 @@ def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) 
                 question=turn.question,
                 answer=turn.answer,
                 key=key,
-                origin="simulated" if is_simulated else origin_of(query, truth, view),
+                origin="simulated" if is_simulated else origin_of(ask, query, truth, view),
             )
 
 
-def _with_boxes(key: AnswerKey, query: Query, truth: Truth) -> AnswerKey | None:
+def _with_boxes(key: AnswerKey, ask: Ask, truth: Truth) -> AnswerKey | None:
     """None where no box would be a fair truth."""
     if any(not area(each.box) for each in truth.objects):  # a dataset's bare point
         return None
-    if query.ask == "destination" and len(truth.references) > 1:  # anywhere on the plate is on the plate
+    if ask.truth_from == "receiver" and len(truth.references) > 1:  # anywhere on the plate is on the plate
         return replace(key, targets=(Target(truth.references[0].box),))
-    if query.ask == "free_spot":  # the box of a place that curves round an object would take the object in
+    if ask.truth_from == "bare_surface":  # the box of a place that curves round an object would take that in
         (place,) = key.targets
         if place.mask and masks.area_px(place.mask) < MIN_FREE_SHARE_OF_BOX * area(place.box):
             return None
