@@ -1,6 +1,6 @@
 """Tries `placement_3d` and `free_space` answers in the simulator's physics. Needs the `simulator` extra.
 
-python benchmarks/placement.py --first-seed 1000 --scenes 80
+python -m benchmarks.placement --first-seed 1000 --scenes 80, in the repository's root.
 """
 
 import argparse
@@ -23,6 +23,13 @@ from groundmill.scoring.places import zones
 from groundmill.scoring.queries import Query
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.simulator.clutter import TABLE_END_X_M, Clutter, cluttered_table
+from tests.support.putting_down import (
+    is_touching_more_than_the_table,
+    middle_m,
+    outline_m,
+    poses_at,
+    try_putting,
+)
 
 TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 3, "fits: yes": 1, "fits: no": 3}
 TURNED = "placement_3d, turned at random"  # more than the answer promises
@@ -53,12 +60,12 @@ def has_room(clutter: Clutter, moved: int, direction: str, references: list[int]
     """Tries every position and yaw in the zone, measured on the true shapes, against the true collision shapes."""
     world = clutter.world
     start = world.pose(moved)
-    radius_m = np.linalg.norm(clutter.outline_m(moved) - clutter.middle_m(moved), axis=1).max()
+    radius_m = np.linalg.norm(outline_m(clutter, moved) - middle_m(clutter, moved), axis=1).max()
     positions_m = _zone(clutter, direction, references, radius_m)
     try:
-        for pose in np.concatenate([clutter.poses_at(moved, positions_m, yaw_deg) for yaw_deg in SEARCH_YAWS_DEG]):
+        for pose in np.concatenate([poses_at(clutter, moved, positions_m, yaw_deg) for yaw_deg in SEARCH_YAWS_DEG]):
             world.set_pose(moved, pose)
-            if not clutter.is_touching_more_than_the_table(moved):
+            if not is_touching_more_than_the_table(clutter, moved):
                 return True
         return False
     finally:
@@ -66,7 +73,7 @@ def has_room(clutter: Clutter, moved: int, direction: str, references: list[int]
 
 
 def _zone(clutter: Clutter, direction: str, references: list[int], radius_m: float) -> np.ndarray:
-    first_m, last_m = clutter.middle_m(references[0]), clutter.middle_m(references[-1])
+    first_m, last_m = middle_m(clutter, references[0]), middle_m(clutter, references[-1])
     steps_m = np.arange(-0.6, 0.6, SEARCH_STEP_M)
     offsets_m = np.stack(np.meshgrid(steps_m, steps_m), axis=-1).reshape(-1, 2)
     if direction == "between":
@@ -78,7 +85,7 @@ def _zone(clutter: Clutter, direction: str, references: list[int], radius_m: flo
         x, y = clutter.camera.world_to_camera[0, :2]  # the viewer's right
         heading = np.array(zones.HEADINGS[direction]) @ [[x, y], [-y, x]]
         inside = offsets_m @ heading > np.linalg.norm(offsets_m, axis=1) * np.cos(np.radians(zones.CONE_DEG))
-        gaps_m = cKDTree(clutter.outline_m(references[0])).query(first_m + offsets_m[inside])[0] - radius_m
+        gaps_m = cKDTree(outline_m(clutter, references[0])).query(first_m + offsets_m[inside])[0] - radius_m
         inside[inside.copy()] = gaps_m <= zones.REACH_M
     positions_m = first_m + offsets_m[inside]
     return positions_m[positions_m[:, 0] < TABLE_END_X_M - 0.03]
@@ -93,7 +100,7 @@ def outcome_of(clutter: Clutter, answer: Answer, rng: random.Random, turn_deg: f
     if answer.kind == "free_space":
         first = rng.choice([each for each in clutter.world.thing_ids if each not in (first, *others)])
     x_px, y_px = geometry.from_answer_scale(answer.point, clutter.scene.frames[0].size)
-    return clutter.try_putting(first, (x_px, y_px), turn_deg)
+    return try_putting(clutter, first, (x_px, y_px), turn_deg)
 
 
 def main() -> None:

@@ -24,7 +24,7 @@ from groundmill.settings.schema import Settings
 from groundmill.training import loop
 from groundmill.training.data.samples import stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, ConversationEncoder
-from groundmill.training.job import Position, TrainingJob
+from groundmill.training.job import StreamPosition, TrainingJob
 
 
 class Clock(TrainerCallback):
@@ -76,7 +76,7 @@ def main(release: Path, precision: str, steps: int, scratch: Path) -> None:
             loop.train(job := TrainingJob(release, "timed", "", base, settings, scratch / run), torch.device("cpu"))
         done = job.finished_progress()
         rates[run] = sum(each.tokens for each in done.steps) / clock.seconds
-    stream = stream_samples([release], settings.seed, 1, Position())
+    stream = stream_samples([release], settings.seed, 1, StreamPosition())
     samples = [sample for sample, _ in itertools.islice(stream, done.samples)]
     images = [image for sample in samples for image in sample.images]
     print(f"{len(samples)} samples show {len(images)} images, {len(set(images))} of them different")

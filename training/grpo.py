@@ -14,7 +14,7 @@ from groundmill.training.data.packing import Row, pack
 from groundmill.training.data.samples import CAN_BE_SCORED, Sample, count_training_samples, stream_samples
 from groundmill.training.data.tokenise import continued
 from groundmill.training.forward import FILLER, Forward
-from groundmill.training.job import Position, Progress, StepLog, TrainingJob
+from groundmill.training.job import Progress, StepLog, StreamPosition, TrainingJob
 from groundmill.training.model import ranks
 from groundmill.training.optimiser import Updater, learning_rate
 from groundmill.training.rewards import rewarded_question
@@ -55,7 +55,7 @@ def clipped_objective(log_ratios: torch.Tensor, advantages: torch.Tensor, clip: 
 
 def grpo_steps(
     job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool
-) -> Iterator[tuple[StepLog, Position, int]]:
+) -> Iterator[tuple[StepLog, StreamPosition, int]]:
     """Takes each, and yields it with the position after it and the number of questions in the whole run."""
     settings, own = job.settings, job.settings.grpo
     available = sum(count_training_samples(each, CAN_BE_SCORED) for each in job.release_folders) * settings.epochs
@@ -106,7 +106,7 @@ def _over_ranks(values: Sequence[float], forward: Forward, operation: dist.Reduc
 
 
 def _own_groups(
-    forward: Forward, settings: TrainingSettings, questions: Sequence[tuple[Sample, Position]]
+    forward: Forward, settings: TrainingSettings, questions: Sequence[tuple[Sample, StreamPosition]]
 ) -> list[Group]:
     rank, count = ranks()
     own = list(questions[rank::count])
@@ -115,7 +115,7 @@ def _own_groups(
     return [_sample_group(forward, settings, *each) for each in own + spares][: len(own)]
 
 
-def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, position: Position) -> Group:
+def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, position: StreamPosition) -> Group:
     draw, config = int(digest(settings.seed, position.passed)[:12], 16), forward.network.config
     question, stop_ids = rewarded_question(sample, draw), stop_ids_of(forward.network, forward.processor)
     prompt = forward.encoder.first_prompt(question.sample)

@@ -26,7 +26,7 @@ class StepLog(BaseModel):
     clipped_share: float | None = None  # of the tokens
 
 
-class Position(BaseModel, frozen=True):
+class StreamPosition(BaseModel, frozen=True):
     """The next sample of the stream."""
 
     window: int = 0
@@ -35,7 +35,7 @@ class Position(BaseModel, frozen=True):
 
 
 class Progress(BaseModel):
-    position: Position = Position()
+    position: StreamPosition = StreamPosition()
     steps: list[StepLog] = []
     notes: list[str] = []
 

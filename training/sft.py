@@ -10,9 +10,9 @@ import torch.distributed as dist
 
 from groundmill.training.data.packing import Row, Step, steps_of
 from groundmill.training.data.samples import count_training_samples, stream_samples
-from groundmill.training.data.tokenise import Measured
+from groundmill.training.data.tokenise import MeasuredSample
 from groundmill.training.forward import FILLER, Forward
-from groundmill.training.job import Position, Progress, StepLog, TrainingJob
+from groundmill.training.job import Progress, StepLog, StreamPosition, TrainingJob
 from groundmill.training.model import ranks
 from groundmill.training.optimiser import Updater, learning_rate
 
@@ -22,7 +22,7 @@ _POWERS = {"token": 0.0, "square": -0.5}  # a token's weight is this power of th
 
 def supervised_steps(
     job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool
-) -> Iterator[tuple[StepLog, Position, int]]:
+) -> Iterator[tuple[StepLog, StreamPosition, int]]:
     """Takes each, and yields it with the position after it and the number of samples in the whole run."""
     settings = job.settings
     total = sum(map(count_training_samples, job.release_folders)) * settings.epochs
@@ -51,18 +51,18 @@ def supervised_steps(
         yield done, step.end, total
 
 
-def _token_weights(samples: Sequence[Measured], loss: str) -> torch.Tensor:
+def _token_weights(samples: Sequence[MeasuredSample], loss: str) -> torch.Tensor:
     counts = torch.tensor([each.answer_tokens for each in samples])
     return (counts ** _POWERS[loss]).repeat_interleave(counts)
 
 
 def _prepared_steps(
-    job: TrainingJob, forward: Forward, start: Position, packed: bool
+    job: TrainingJob, forward: Forward, start: StreamPosition, packed: bool
 ) -> Iterator[tuple[Step, list[tuple[Row, torch.Tensor]]]]:
     """Each with this rank's rows, and the weights of their answer tokens."""
     settings = job.settings
 
-    def prepared(samples: Sequence[Measured]) -> tuple[Row, torch.Tensor]:
+    def prepared(samples: Sequence[MeasuredSample]) -> tuple[Row, torch.Tensor]:
         if not samples:
             return forward.row_of([FILLER]), torch.zeros(1)
         return forward.row_of([each.sample for each in samples]), _token_weights(samples, settings.loss)

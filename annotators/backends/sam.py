@@ -14,7 +14,7 @@ from groundmill.annotators.backends._networks import check_type, encoded_once, i
 from groundmill.annotators.interfaces import Found, Segmenter
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
-from groundmill.models.refs import ModelRef, best_device
+from groundmill.models.refs import ModelRef, autocast, best_device
 from groundmill.records.geometry import Box, Point, as_box, clip, suppress_duplicates
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
@@ -101,8 +101,6 @@ class _Sam:
         return encoded_once(image, self._encode, self._embeddings, CACHED_IMAGES)
 
     def _encode(self, image: Image.Image) -> torch.Tensor:
-        from groundmill.models.refs import autocast
-
         pixels = padded_pixels(self._images, image, self._size_px)
         with autocast(self._network.device, self._precision):
             return self._network.get_image_embeddings(pixels.to(self._network.device)).float()
@@ -113,8 +111,6 @@ class _Sam:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Mask logits over the padded square, and predicted IoUs: one for each box, or three for each point."""
         import torch
-
-        from groundmill.models.refs import autocast
 
         scaled = torch.tensor([prompts], dtype=torch.float32, device=embedding.device) * (self._size_px / long_side_px)
         if scaled.shape[-1] == 4:

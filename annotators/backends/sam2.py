@@ -9,7 +9,7 @@ from PIL import Image
 from groundmill.annotators.backends._networks import check_type, encoded_once, inference, load_network
 from groundmill.annotators.interfaces import Tracker
 from groundmill.imaging.masks import Mask
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, autocast
 from groundmill.records.geometry import Box
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
@@ -93,8 +93,6 @@ class MemoryTracker(Tracker):
         return encoded_once(image, self._encode, self._features, CACHED_IMAGES)
 
     def _encode(self, image: Image.Image) -> dict[str, Any]:
-        from groundmill.models.refs import autocast
-
         side_px, device = self._network.config.image_size, self._network.device
         pixels = self._images(image, size={"height": side_px, "width": side_px}, return_tensors="pt").pixel_values
         # Only the image encoder runs in bf16, which would move a box's corners by pixels.

@@ -8,7 +8,7 @@ from PIL import Image
 from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.backends.sam2 import MemoryTracker
 from groundmill.annotators.interfaces import SCORE_FLOOR, Found, Recogniser, Region, with_absorbers
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, autocast
 from groundmill.records.geometry import Size, area, as_box, clip
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
@@ -66,8 +66,6 @@ class Sam3Recogniser(Recogniser):
 
     @inference
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
-        from groundmill.models.refs import autocast
-
         names = list(dict.fromkeys(term.name for term in with_absorbers(terms) if term.name.strip()))
         device = self._network.device
         pixels = self._processor(images=image, return_tensors="pt").pixel_values.to(device)

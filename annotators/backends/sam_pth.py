@@ -11,7 +11,7 @@ from PIL import Image
 from groundmill.annotators.backends._networks import inference
 from groundmill.annotators.backends.sam import BoxSegmenter, padded_pixels, with_resized_tables
 from groundmill.errors import BadInput
-from groundmill.models.refs import ModelRef, best_device
+from groundmill.models.refs import ModelRef, autocast, best_device
 from groundmill.records.geometry import Box
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
@@ -100,8 +100,6 @@ class _OriginalSam:
 
     @inference
     def embed(self, image: Image.Image) -> torch.Tensor:
-        from groundmill.models.refs import autocast
-
         pixels = padded_pixels(self._images, image, self._size_px).to(self._device)
         with autocast(pixels.device, self._precision):
             return self._network.image_encoder(pixels).float()

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from groundmill.annotators.backends._networks import check_type, inference, load_network
 from groundmill.annotators.interfaces import Found, Recogniser, Region
 from groundmill.annotators.text_embeddings import Phrases, TextEmbeddings, Vectors, prompt_for
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, autocast
 from groundmill.names.lexicon import common_objects
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
@@ -84,8 +84,6 @@ class SiglipRecogniser(Recogniser):
     @inference
     def _embed_crops(self, crops: Sequence[Image.Image]) -> Vectors:
         from torch.nn.functional import normalize
-
-        from groundmill.models.refs import autocast
 
         side_px, device = self.settings.image_size_px or self._images.size["height"], self._network.device
         pixels = self._images(images=list(crops), size={"height": side_px, "width": side_px}, return_tensors="pt")

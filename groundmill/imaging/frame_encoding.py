@@ -20,7 +20,7 @@ def make_frame(
     labels: EpisodeLabels,
     camera: str,
     keyframe: Keyframe,
-    picture: Image.Image,
+    decoded: Image.Image,
     source_path: str,
     geometry: CameraGeometry,
     *,
@@ -29,7 +29,7 @@ def make_frame(
     licence: str | None = None,
 ) -> Frame:
     """`encoded` is the image's own file, where that can be stored as it is."""
-    image = encoded or _encode(picture, "JPEG", quality=JPEG_QUALITY)
+    image = encoded or _encode(decoded, "JPEG", quality=JPEG_QUALITY)
     return Frame(
         frame_id=frame_id_of(labels.dataset, labels.episode, camera, keyframe.frame_index, image),
         camera=camera,
@@ -37,11 +37,11 @@ def make_frame(
         timestamp_s=keyframe.timestamp_s,
         reason=keyframe.reason,
         instruction=keyframe.instruction,
-        width=picture.width,
-        height=picture.height,
+        width=decoded.width,
+        height=decoded.height,
         source_path=source_path,
         image=image,
-        depth_png_mm=_depth_png(geometry, picture),
+        depth_png_mm=_depth_png(geometry, decoded),
         intrinsics=_flat(geometry.intrinsics, (3, 3)),
         world_to_camera=_flat(geometry.world_to_camera, (4, 4)),
         camera_moves=camera_moves,
@@ -52,9 +52,9 @@ def make_frame(
 @functools.lru_cache(maxsize=16)
 def shared_image(image: bytes) -> Image.Image:
     """Decoded once for all that measure a frame, none of which may change it."""
-    picture = Image.open(io.BytesIO(image))
-    picture.load()
-    return picture if picture.mode == "RGB" else picture.convert("RGB")
+    decoded = Image.open(io.BytesIO(image))
+    decoded.load()
+    return decoded if decoded.mode == "RGB" else decoded.convert("RGB")
 
 
 def _encode(image: Image.Image, image_format: str, **options: Any) -> bytes:

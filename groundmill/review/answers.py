@@ -10,7 +10,7 @@ from groundmill import names
 from groundmill.errors import BadInput
 from groundmill.records.geometry import Box, Point, area, clip, iou
 from groundmill.records.review import Mark, Review, ReviewVerdict
-from groundmill.review.items import Expression, Item
+from groundmill.review.items import ExpressionToCheck, Item
 from groundmill.util.text_files import read_text
 
 # These three are set in potato/config.yaml.
@@ -91,7 +91,7 @@ def reviews_of(item: Item, annotator: Annotator) -> tuple[list[Review], int]:
     skipped = {each.name for each in item.expressions if each.kind == "label" and not label_verdicts[each.id]}
     boxed = {mark.name for found in marks.values() for mark in found if mark.box}
 
-    def verdict_on(expression: Expression) -> ReviewVerdict | None:
+    def verdict_on(expression: ExpressionToCheck) -> ReviewVerdict | None:
         if expression.kind == "label":
             return label_verdicts[expression.id]
         if any(mark.name == expression.name and not mark.box for mark in marks[expression.id]):
@@ -126,7 +126,9 @@ def reviews_of(item: Item, annotator: Annotator) -> tuple[list[Review], int]:
     return reviews, sum(len(drawn[key]) - len(marks[key]) for key in drawn)
 
 
-def _label_verdict(expression: Expression, marks: tuple[Mark, ...], answers: FrameAnswers) -> ReviewVerdict | None:
+def _label_verdict(
+    expression: ExpressionToCheck, marks: tuple[Mark, ...], answers: FrameAnswers
+) -> ReviewVerdict | None:
     if expression.id in answers.absent:
         return "rejected"
     boxes = [(mark.name, mark.box) for mark in marks if mark.box]
@@ -135,7 +137,7 @@ def _label_verdict(expression: Expression, marks: tuple[Mark, ...], answers: Fra
     return "accepted" if boxes == [(expression.name, expression.box)] else "corrected"
 
 
-def _marks(regions: list[_Region], expression: Expression, item: Item) -> list[Mark]:
+def _marks(regions: list[_Region], expression: ExpressionToCheck, item: Item) -> list[Mark]:
     """A point inside a box belongs to it. A mark that nobody named has a blank name."""
     placed = [(region, _in_pixels(region.coordinates, item)) for region in regions]
     points = [
@@ -155,7 +157,7 @@ def _marks(regions: list[_Region], expression: Expression, item: Item) -> list[M
     return marks + [_mark(region, expression, None, point) for region, point in points]
 
 
-def _mark(region: _Region, expression: Expression, box: Box | None, point: Point | None) -> Mark:
+def _mark(region: _Region, expression: ExpressionToCheck, box: Box | None, point: Point | None) -> Mark:
     typed, caption = (" ".join(str(region.attributes.get(key) or "").split()) for key in ("name", "caption"))
     name = expression.name or ""
     if typed and names.canonical(typed) != names.canonical(name):

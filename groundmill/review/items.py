@@ -34,7 +34,7 @@ _FRAMES_SQL = """
 """
 
 
-class Expression(BaseModel):
+class ExpressionToCheck(BaseModel):
     id: str  # a hash of what is asked, so the same question has the same id in any project
     kind: Literal["label", "name", "other"]
     text: str
@@ -52,7 +52,7 @@ class Item(BaseModel):
     project: str
     sample: Sample
     sent_at_s: float | None = None  # since 1970; None in a project from before this was recorded
-    expressions: list[Expression]
+    expressions: list[ExpressionToCheck]
 
 
 def choose_frames(lake: Lake, count: int, sample: Sample, dataset: str | None, seed: int) -> list[tuple[str, str, str]]:
@@ -94,19 +94,19 @@ def items_of(
             yield item, frame
 
 
-def expressions_of(frame: Frame, labels: EpisodeLabels, reviews: Sequence[Review]) -> list[Expression]:
+def expressions_of(frame: Frame, labels: EpisodeLabels, reviews: Sequence[Review]) -> list[ExpressionToCheck]:
     """Each prediction, then for each name whether there are more, then whatever else was missed."""
     predictions = sorted(_predictions(frame, labels, reviews))
     keys = [(name, [round(value) for value in box]) for name, box in predictions]
     expressions = [
-        Expression(id=digest(frame.frame_id, "label", key), kind="label", text=f"{name}?", name=name, box=box)
+        ExpressionToCheck(id=digest(frame.frame_id, "label", key), kind="label", text=f"{name}?", name=name, box=box)
         for key, (name, box) in zip(keys, predictions, strict=True)
     ]
     for name in sorted({name for name, _ in predictions} | _names_to_look_for(frame, labels, reviews)):
         shown = [key for key in keys if key[0] == name]
         text = f"Any other {name}?" if shown else f"Any {name}?"
-        expressions.append(Expression(id=digest(frame.frame_id, name, shown), kind="name", text=text, name=name))
-    return [*expressions, Expression(id=digest(frame.frame_id, keys), kind="other", text="Anything else?")]
+        expressions.append(ExpressionToCheck(id=digest(frame.frame_id, name, shown), kind="name", text=text, name=name))
+    return [*expressions, ExpressionToCheck(id=digest(frame.frame_id, keys), kind="other", text="Anything else?")]
 
 
 def _predictions(frame: Frame, labels: EpisodeLabels, reviews: Sequence[Review]) -> list[tuple[str, Box]]:

@@ -24,7 +24,7 @@ class _Line(BaseModel):
     groundmill: Item
 
 
-class Taken(BaseModel):
+class ImportedReviews(BaseModel):
     frames: int
     frames_reviewed: int
     expressions: int
@@ -35,7 +35,7 @@ class Taken(BaseModel):
     agreement: Agreement
 
 
-def take_verdicts(lake: Lake, project: Path) -> Taken:
+def take_verdicts(lake: Lake, project: Path) -> ImportedReviews:
     items = _read_items(project)
     if not has_any_image(lake, [(item.dataset, item.episode, item.id) for item in items]):
         raise BadInput(f"None of the frames in {project} is in this lake. Take it in the workspace that sent it.")
@@ -67,7 +67,7 @@ def take_verdicts(lake: Lake, project: Path) -> Taken:
 
     counts = Counter((review.annotator, review.verdict) for review in reviews)
     answered_by = Counter(name for name, _ in answered)
-    return Taken(
+    return ImportedReviews(
         frames=len(items),
         frames_reviewed=len({review.frame_id for review in reviews}),
         expressions=len(asked),

@@ -1,4 +1,4 @@
-"""Crowded tables seen by one RGB-D camera, and a physical test of putting a thing down on them."""
+"""Crowded tables seen by one RGB-D camera."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +11,12 @@ from scipy.spatial.transform import Rotation
 
 from groundmill.imaging import masks
 from groundmill.imaging.frame_encoding import make_frame
-from groundmill.records.geometry import Point
 from groundmill.records.labels import Coverage, EpisodeLabels, Keyframe, ObjectKind, Scene, SceneObject
 from groundmill.records.recording import CameraGeometry
 from groundmill.simulator.arm import OPEN_M
 from groundmill.simulator.cameras import Camera, look_at
 from groundmill.simulator.layout import Placement
-from groundmill.simulator.objects import TABLE_HEIGHT_M, THING_COLOURS, build_model
+from groundmill.simulator.objects import THING_COLOURS, build_model
 from groundmill.simulator.rendering import render
 from groundmill.simulator.world import World, body_id
 
@@ -25,8 +24,6 @@ WIDTH_PX, HEIGHT_PX = 640, 480
 TABLE_END_X_M = 1.1
 MIN_GAP_M = 0.012
 SETTLE_S = 0.5
-MAX_DRIFT_M = 0.01
-MAX_ROLL_DEG = 10
 _KINDS: dict[str, ObjectKind] = {"thing": "thing", "robot": "robot", "surface": "ignore"}
 
 
@@ -37,53 +34,6 @@ class Clutter:
     scene: Scene
     instance_ids: dict[str, int]  # by object id
     instance_image: np.ndarray  # which instance each pixel shows, labelled or not
-
-    def on_table_m(self, point_px: Point) -> np.ndarray:
-        """Where the ray through a point of the image meets the table's plane: x, y."""
-        in_camera = np.linalg.solve(self.camera.intrinsics, (point_px[0] - 0.5, point_px[1] - 0.5, 1))
-        ray, eye_m = self.camera.world_to_camera[:3, :3].T @ in_camera, self.camera.position_m
-        return (eye_m + ray * (TABLE_HEIGHT_M - eye_m[2]) / ray[2])[:2]
-
-    def outline_m(self, thing_id: int) -> np.ndarray:
-        """Points (n, 2) all over a thing as it stands, seen from above."""
-        instance, pose = self.world.instances[thing_id], self.world.pose(thing_id)
-        points_m = build_model(instance.name, instance.colour).points_m
-        return (Rotation.from_quat(pose[3:]).apply(points_m) + pose[:3])[:, :2]
-
-    def middle_m(self, thing_id: int) -> np.ndarray:
-        """The centre of the box around its footprint."""
-        outline_m = self.outline_m(thing_id)
-        return (outline_m.min(axis=0) + outline_m.max(axis=0)) / 2
-
-    def is_touching_more_than_the_table(self, thing_id: int) -> bool:
-        others = (each for each in self.world.instances.values() if each.instance_id != thing_id)
-        return any(each.name != "table" and self.world.touching(thing_id, each.instance_id) for each in others)
-
-    def poses_at(self, thing_id: int, positions_m: np.ndarray, turn_deg: float) -> np.ndarray:
-        """The poses (n, 7) that put the middle of a thing's footprint at positions (n, 2), turned about z."""
-        start, turn = self.world.pose(thing_id), Rotation.from_euler("z", turn_deg, degrees=True)
-        offset_m = turn.apply(start[:3] - np.r_[self.middle_m(thing_id), 0])
-        orientation = (turn * Rotation.from_quat(start[3:])).as_quat()
-        return np.pad(positions_m, ((0, 0), (0, 5))) + np.r_[offset_m, orientation]
-
-    def try_putting(self, thing_id: int, point_px: Point, turn_deg: float = 0.0) -> str:
-        """Puts a thing down at a point of the image, and then back. It `rests`, `touches` or `moves`."""
-        world = self.world
-        saved = world.bullet.saveState()
-        (pose,) = self.poses_at(thing_id, self.on_table_m(point_px)[None], turn_deg)
-        try:
-            world.set_pose(thing_id, pose)
-            if self.is_touching_more_than_the_table(thing_id):
-                return "touches"
-            world.step(SETTLE_S)
-            if self.is_touching_more_than_the_table(thing_id):
-                return "touches"
-            end = world.pose(thing_id)
-            roll_deg = np.degrees((Rotation.from_quat(end[3:]) * Rotation.from_quat(pose[3:]).inv()).magnitude())
-            return "rests" if np.linalg.norm(end[:3] - pose[:3]) < MAX_DRIFT_M and roll_deg < MAX_ROLL_DEG else "moves"
-        finally:
-            world.bullet.restoreState(saved)
-            world.bullet.removeState(saved)
 
 
 @contextmanager

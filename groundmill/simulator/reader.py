@@ -76,7 +76,7 @@ def _truth_folder(episode: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Shot:
+class _CameraTruth:
     """One camera's truth at one frame."""
 
     truth: EpisodeTruth
@@ -103,7 +103,7 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
         with as_unreadable(f"{folder}/{key}.npz"):
             all_ids, depths_mm = read_view(io.BytesIO(packed), list(reasons))
         for (index, reason), instance_ids, depth_m in zip(reasons.items(), all_ids, depths_mm / 1000, strict=True):
-            shot = _Shot(truth, camera, index, instance_ids, camera.back_project(depth_m), all_ids[-1])
+            shot = _CameraTruth(truth, camera, index, instance_ids, camera.back_project(depth_m), all_ids[-1])
             touches = _touches(shot)
             image = LabelledPicture(
                 path=reader.recording.picture_path(episode, key, index),
@@ -141,7 +141,7 @@ def _keyframes(truth: EpisodeTruth) -> dict[int, KeyframeReason]:
     }
 
 
-def _labels(shot: _Shot) -> Iterator[Label]:
+def _labels(shot: _CameraTruth) -> Iterator[Label]:
     for instance in shot.truth.instances.values():
         key, seen = str(instance.instance_id), shot.instance_ids == instance.instance_id
         if instance.kind == "thing":
@@ -152,7 +152,7 @@ def _labels(shot: _Shot) -> Iterator[Label]:
             yield Label(instance.name, key, mask=masks.encode(seen), kind="ignore")
 
 
-def _thing_and_part(shot: _Shot, thing: Instance, seen: masks.Mask) -> Iterator[Label]:
+def _thing_and_part(shot: _CameraTruth, thing: Instance, seen: masks.Mask) -> Iterator[Label]:
     truth, key = shot.truth, str(thing.instance_id)
     pose = truth.object_poses[thing.instance_id][shot.index]
     is_moved = thing.instance_id == truth.moved_id
@@ -178,7 +178,7 @@ def _thing_and_part(shot: _Shot, thing: Instance, seen: masks.Mask) -> Iterator[
             )
 
 
-def _touches(shot: _Shot) -> dict[tuple[str, str], Rle]:
+def _touches(shot: _CameraTruth) -> dict[tuple[str, str], Rle]:
     truth = shot.truth
     if not truth.grasp_frame <= shot.index < truth.release_frame:
         return {}

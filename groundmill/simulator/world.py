@@ -11,7 +11,7 @@ from PIL import Image
 
 from groundmill.simulator.arm import Arm, Bullet
 from groundmill.simulator.layout import Placement
-from groundmill.simulator.objects import Model, build_model
+from groundmill.simulator.objects import ObjectModel, build_model
 from groundmill.simulator.shapes import hull_obj, surface_obj
 from groundmill.simulator.truth import Instance
 
@@ -90,7 +90,7 @@ def body_id(instance: int) -> int:
     return instance - 1
 
 
-def write_urdf(model: Model, path: Path) -> None:
+def write_urdf(model: ObjectModel, path: Path) -> None:
     """Write `path`, and meshes and textures beside it."""
     # Bullet replaces this inertia with that of the collision shape.
     inertia = '<inertia ixx="1" iyy="1" izz="1" ixy="0" ixz="0" iyz="0"/>'

@@ -72,6 +72,7 @@ def test_in_coco_a_wooden_table_has_free_space_and_plates_have_none(shared_data)
 def test_placed_things_rest_and_the_check_tells_when_they_do_not():
     pytest.importorskip("pybullet")
     from groundmill.simulator.clutter import TABLE_END_X_M, cluttered_table
+    from tests.support.putting_down import middle_m, try_putting
 
     with cluttered_table(1) as clutter:
         view = view_of(clutter.scene.frames[0], clutter.scene.objects)
@@ -84,9 +85,9 @@ def test_placed_things_rest_and_the_check_tells_when_they_do_not():
             if (point := point_of(places.placement(view, moved, direction, [reference]), view.frame.size))
         )
         answers = list(itertools.islice(answered, 4))
-        assert [clutter.try_putting(thing, point) for thing, point, _ in answers] == ["rests"] * 4
+        assert [try_putting(clutter, thing, point) for thing, point, _ in answers] == ["rests"] * 4
         thing, _, reference = answers[0]
-        on_reference, off_table = clutter.middle_m(clutter.instance_ids[reference.object_id]), (TABLE_END_X_M + 0.1, 0)
+        on_reference, off_table = middle_m(clutter, clutter.instance_ids[reference.object_id]), (TABLE_END_X_M + 0.1, 0)
         for position_m, outcome in ((on_reference, "touches"), (off_table, "moves")):
             pixel, _ = clutter.camera.project(np.r_[position_m, 0.0])
-            assert clutter.try_putting(thing, tuple(pixel)) == outcome
+            assert try_putting(clutter, thing, tuple(pixel)) == outcome

@@ -7,7 +7,7 @@ from groundmill.errors import BadInput
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.presets import find_preset
 from groundmill.sources.recordings.grippers import Channel, find_grippers
-from groundmill.sources.recordings.lerobot.metadata import Feature
+from groundmill.sources.recordings.lerobot.metadata import LeRobotFeature
 
 LOW_HIGH_LOW = np.r_[np.zeros(10), np.full(10, 50.0), np.zeros(10)]
 
@@ -128,7 +128,9 @@ SO_ARM = [("arm", "action", (5,))]
 )
 def test_the_names_in_real_datasets(shared_data, dataset, expected):
     info = json.loads((shared_data / "robot/lerobot-info-only" / dataset / "meta/info.json").read_bytes())
-    features = {key: Feature(**each) for key, each in info["features"].items() if each["dtype"].startswith("float")}
+    features = {
+        key: LeRobotFeature(**each) for key, each in info["features"].items() if each["dtype"].startswith("float")
+    }
     channels = [Channel(key, i, name) for key, each in features.items() for i, name in enumerate(each.value_names())]
     sweeps = {key: np.tile(np.linspace(0, 1, 30)[:, None], each.width) for key, each in features.items()}
     preset = find_preset(None, "", info.get("robot_type") or "", features)

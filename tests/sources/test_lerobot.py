@@ -12,7 +12,7 @@ from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
 from groundmill.sources import open_source
 from groundmill.sources.files import video
-from groundmill.sources.recordings.lerobot.metadata import Feature
+from groundmill.sources.recordings.lerobot.metadata import LeRobotFeature
 from tests.support.lerobot_writer import (
     CAMERAS,
     GRASP,
@@ -248,4 +248,4 @@ def test_a_dataset_that_cannot_be_opened_says_why(tmp_path, damage, message):
     ],
 )
 def test_every_shape_of_feature_names(names, expected):
-    assert Feature(dtype="float32", shape=[2], names=names).value_names() == expected
+    assert LeRobotFeature(dtype="float32", shape=[2], names=names).value_names() == expected

@@ -5,7 +5,7 @@ from PIL import Image
 
 from groundmill.errors import Unreadable
 from groundmill.training.data.samples import stream_samples
-from groundmill.training.job import Position
+from groundmill.training.job import StreamPosition
 from tests.support.labelled_sets import imported, opened, write_image, write_json
 from tests.support.lerobot_writer import identify, picture, write_video
 from tests.support.releases import build
@@ -74,7 +74,7 @@ def test_a_video_is_eight_frames_in_order_and_reaches_training_so(tmp_path):
     source = dataset(tmp_path / "set", record(None, "<video>\nWhat moves?", "Nothing.") | {"video": "clips/a.mp4"})
     assert turns(imported(source)) == [(0, "What moves?", "Nothing.")]
     (mill := WorkspaceDriver(tmp_path / "workspace", tmp_path / "set")).annotate_in_process()
-    ((sample, _),) = stream_samples([build(mill, families=["vqa"], validation_share=0)], 0, 1, Position())
+    ((sample, _),) = stream_samples([build(mill, families=["vqa"], validation_share=0)], 0, 1, StreamPosition())
     assert [identify(Image.open(io.BytesIO(each)))[2] for each in sample.images] == list(range(2, 40, 5))
 
 

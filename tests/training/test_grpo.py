@@ -12,7 +12,7 @@ from groundmill.models.refs import pin
 from groundmill.training import grpo, rewards
 from groundmill.training.data.samples import CAN_BE_SCORED, stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, continued
-from groundmill.training.job import Position
+from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
@@ -63,7 +63,7 @@ def grpo_job(release, base, folder, own=None, **settings):
 
 def test_a_releases_own_answers_are_rewarded_and_others_are_not(mill):
     seen = set()
-    for sample, position in stream_samples([build(mill, "all")], 0, 1, Position(), CAN_BE_SCORED):
+    for sample, position in stream_samples([build(mill, "all")], 0, 1, StreamPosition(), CAN_BE_SCORED):
         if position.passed % 4 == 0:
             task = rewards.rewarded_question(sample, position.passed // 4)
             ((_, answer),) = task.sample.turns

@@ -17,7 +17,7 @@ from groundmill.models.vlm.prompting import encode_prompts, load_processor
 from groundmill.training import loop, sft
 from groundmill.training.data.samples import stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, ConversationEncoder
-from groundmill.training.job import Position
+from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
 from groundmill.training.model import check_fits
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
@@ -83,7 +83,7 @@ def test_a_run_equals_plain_adamw_on_the_mean_over_each_steps_answer_tokens(trai
         torch.optim.AdamW(groups, betas=(0.9, 0.95), eps=1e-4),
         ConversationEncoder(load_processor(job.base.name)),
     )
-    stream = stream_samples(job.release_folders, 0, 1, Position())
+    stream = stream_samples(job.release_folders, 0, 1, StreamPosition())
     for step in job.finished_progress().steps:
         rows = [encoder.encode(next(stream)[0]) for _ in range(step.samples)]
         counts = [int((row["labels"] != NO_LABEL).sum()) ** power for row in rows]

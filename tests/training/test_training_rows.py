@@ -13,9 +13,9 @@ from groundmill.training import forward as forward_module
 from groundmill.training.data import packing, samples
 from groundmill.training.data.packing import steps_of
 from groundmill.training.data.samples import Sample, count_training_samples, stream_samples
-from groundmill.training.data.tokenise import NO_LABEL, Measured
+from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
 from groundmill.training.forward import Forward, why_not_to_pack
-from groundmill.training.job import Position, StepLog
+from groundmill.training.job import StepLog, StreamPosition
 from groundmill.training.model import load_base
 from groundmill.training.optimiser import learning_rate
 from groundmill.util.hashing import digest
@@ -98,7 +98,7 @@ def test_a_sample_is_measured_exactly_without_decoding_it(loaded, kind):
     encoder = loaded(kind)[0].encoder
     for sample in (TWO_IMAGES, *OTHERS):
         labels = encoder.encode(sample)["labels"]
-        assert encoder.measure(sample) == Measured(sample, labels.shape[1], int((labels != NO_LABEL).sum()))
+        assert encoder.measure(sample) == MeasuredSample(sample, labels.shape[1], int((labels != NO_LABEL).sum()))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -159,12 +159,12 @@ def test_qwen3_5_is_not_packed_without_its_kernels_and_would_leak(loaded, monkey
 def test_each_training_sample_comes_once_an_epoch_and_the_stream_resumes_anywhere(tmp_path, monkeypatch):
     release = small_release(tmp_path, scenes_per_shard=(90, 50, 3))  # with pairs that straddle row groups
     monkeypatch.setattr(samples, "BLOCKS_PER_WINDOW", 2)
-    stream = list(stream_samples([release], 0, 2, Position()))
+    stream = list(stream_samples([release], 0, 2, StreamPosition()))
     ids, wanted = [sample.sample_id for sample, _ in stream], sorted(f"s{n}" for n in range(143) if n % 5 != 4)
     assert count_training_samples(release) == len(wanted)
     assert sorted(ids[: len(wanted)]) == sorted(ids[len(wanted) :]) == wanted
     assert ids[: len(wanted)] != ids[len(wanted) :]
-    assert ids != [sample.sample_id for sample, _ in stream_samples([release], 1, 2, Position())]
+    assert ids != [sample.sample_id for sample, _ in stream_samples([release], 1, 2, StreamPosition())]
     for sample, _ in stream:
         number = int(sample.sample_id[1:])
         assert sample.images == tuple(noise(number + view, (64 + 32 * view, 64)) for view in range(1 + number % 2))
@@ -177,7 +177,7 @@ def test_each_training_sample_comes_once_an_epoch_and_the_stream_resumes_anywher
 
 def test_steps_fill_packs_in_order_and_pass_over_what_is_too_long():
     lengths = [6, 4, 7, 11, 3, 9, 2, 12]
-    stream = [(Measured(None, tokens, 1), Position(passed=n)) for n, tokens in enumerate(lengths, 1)]
+    stream = [(MeasuredSample(None, tokens, 1), StreamPosition(passed=n)) for n, tokens in enumerate(lengths, 1)]
     first, second = steps_of(stream, pack_tokens=10, packs_per_step=2)
     assert [[[each.tokens for each in pack] for pack in step.packs] for step in (first, second)] == [
         [[6, 4], [7, 3]],
@@ -200,7 +200,7 @@ def test_the_default_schedule_is_the_papers(max_steps, total_steps):
 
 def test_mixed_releases_are_interleaved_and_whole(tmp_path):
     releases = [small_release(tmp_path / "a"), small_release(tmp_path / "b", (9,))]
-    origins = [sample.shard.parent for sample, _ in stream_samples(releases, 0, 1, Position())]
+    origins = [sample.shard.parent for sample, _ in stream_samples(releases, 0, 1, StreamPosition())]
     assert [origins.count(each) for each in releases] == [11, 8]
     assert len(set(origins[:8])) == 2
 

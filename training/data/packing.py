@@ -8,32 +8,34 @@ from typing import Any
 import torch
 
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
-from groundmill.training.data.tokenise import NO_LABEL, Measured
-from groundmill.training.job import Position
+from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
+from groundmill.training.job import StreamPosition
 
 
 @dataclass(frozen=True)
 class Step:
     """An optimiser step's samples. They depend on the data and the recipe, never on the number of ranks."""
 
-    packs: list[list[Measured]]
-    end: Position
+    packs: list[list[MeasuredSample]]
+    end: StreamPosition
 
     @property
-    def samples(self) -> list[Measured]:
+    def samples(self) -> list[MeasuredSample]:
         return [each for pack in self.packs for each in pack]
 
-    def rows_of(self, rank: int, ranks: int, *, packed: bool) -> list[list[Measured]]:
+    def rows_of(self, rank: int, ranks: int, *, packed: bool) -> list[list[MeasuredSample]]:
         """A rank's forward passes. Empty ones even out the count, because FSDP's ranks wait for each other in each."""
         rows = self.packs if packed else [[each] for each in self.samples]
         own = rows[rank::ranks]
         return own + [[]] * (-(-len(rows) // ranks) - len(own))
 
 
-def steps_of(samples: Iterable[tuple[Measured, Position]], pack_tokens: int, packs_per_step: int) -> Iterator[Step]:
+def steps_of(
+    samples: Iterable[tuple[MeasuredSample, StreamPosition]], pack_tokens: int, packs_per_step: int
+) -> Iterator[Step]:
     """A sample longer than a pack is passed over: cutting it could cut through an image."""
-    packs: list[list[Measured]] = []
-    room, end = 0, Position()
+    packs: list[list[MeasuredSample]] = []
+    room, end = 0, StreamPosition()
     for sample, position in samples:
         if sample.tokens <= pack_tokens:
             if sample.tokens > room:

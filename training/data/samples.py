@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from groundmill.lake.releases import shard_paths
-from groundmill.training.job import Position
+from groundmill.training.job import StreamPosition
 from groundmill.util.hashing import digest
 
 # A shard holds neighbouring episodes, so shuffling shards would give a step one dataset. A block is a row group of 64
@@ -48,8 +48,8 @@ def _images_beside(text_shard: Path) -> pq.ParquetFile:
 
 
 def stream_samples(
-    release_folders: Sequence[Path], seed: int, epochs: int, start: Position, wanted: pc.Expression = IS_TRAIN
-) -> Iterator[tuple[Sample, Position]]:
+    release_folders: Sequence[Path], seed: int, epochs: int, start: StreamPosition, wanted: pc.Expression = IS_TRAIN
+) -> Iterator[tuple[Sample, StreamPosition]]:
     """Each sample with the position after it. Several releases are mixed in proportion to their sizes."""
     shards = [shard for folder in release_folders for shard in _text_shards(folder)]
     blocks = [(shard, group) for shard in shards for group in range(_images_beside(shard).num_row_groups)]
@@ -64,7 +64,7 @@ def stream_samples(
         samples.sort(key=lambda sample: digest(seed, number, sample.sample_id))
         for offset in range(start.offset if number == start.window else 0, len(samples)):
             passed += 1
-            yield samples[offset], Position(window=number, offset=offset + 1, passed=passed)
+            yield samples[offset], StreamPosition(window=number, offset=offset + 1, passed=passed)
 
 
 def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> list[Sample]:
@@ -76,11 +76,11 @@ def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> l
 
 def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
     """A sample belongs to the block of its first image. A second one may lie in the next."""
-    pictures = _images_beside(shard)
+    image_file = _images_beside(shard)
     group_of = {
         frame_id: group
-        for group in range(pictures.num_row_groups)
-        for frame_id in pictures.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()
+        for group in range(image_file.num_row_groups)
+        for frame_id in image_file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()
     }
     rows_by_sample = defaultdict(list)
     columns = ["sample_id", "turn", "frame_ids", "question", "answer"]
@@ -88,7 +88,7 @@ def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> I
         if group_of[row["frame_ids"][0]] in groups:
             rows_by_sample[row["sample_id"]].append(row)
     needed = {group_of[frame_id] for rows in rows_by_sample.values() for frame_id in rows[0]["frame_ids"]}
-    images = {row["frame_id"]: row["image"] for row in pictures.read_row_groups(sorted(needed)).to_pylist()}
+    images = {row["frame_id"]: row["image"] for row in image_file.read_row_groups(sorted(needed)).to_pylist()}
     for sample_id, rows in rows_by_sample.items():
         shown = tuple(images[frame_id] for frame_id in rows[0]["frame_ids"])
         yield Sample(sample_id, shown, tuple((row["question"], row["answer"]) for row in rows), shard)

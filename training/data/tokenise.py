@@ -18,7 +18,7 @@ _QUESTION, _ANSWER, _NEXT_QUESTION = "[[question]]", "[[answer]]", "[[next quest
 
 
 @dataclass(frozen=True)
-class Measured:
+class MeasuredSample:
     sample: Sample
     tokens: int
     answer_tokens: int
@@ -61,13 +61,13 @@ class ConversationEncoder:
         images = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
         return dict(encode_prompts(self._processor, [sample.turns[0][0]], [images]))
 
-    def measure(self, sample: Sample) -> Measured:
+    def measure(self, sample: Sample) -> MeasuredSample:
         """Decodes no image, since every rank measures every sample."""
         sizes = tuple(Image.open(io.BytesIO(image)).size for image in sample.images)
         first = self._ids(render_chat(self._processor, [self._plain(sample.turns[0][0])], len(sizes)))
         _, labels = self._after_first_prompt(sample)
         tokens = len(first) + self._image_tokens(sizes) + len(labels)
-        return Measured(sample, tokens, sum(label != NO_LABEL for label in labels))
+        return MeasuredSample(sample, tokens, sum(label != NO_LABEL for label in labels))
 
     def _after_first_prompt(self, sample: Sample) -> tuple[list[int], list[int]]:
         token_ids: list[int] = []

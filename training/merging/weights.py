@@ -18,7 +18,7 @@ BYTES_PER_SHARD = 256 * 2**20  # a shard is held in memory until it is written
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     path: Path
     shape: tuple[int, ...]
 
@@ -26,12 +26,13 @@ class Stored:
 class Checkpoint:
     def __init__(self, model: ModelRef) -> None:
         self.name, self.folder = model.name, Path(model.folder())
-        self.tensors: dict[str, Stored] = {}
+        self.tensors: dict[str, StoredTensor] = {}
         try:
             self.config: dict[str, Any] = dict(parse_json(read_text(self.folder / "config.json"), "config.json"))
             for path in self._weight_files():
                 with safe_open(path, "pt") as file:
-                    self.tensors |= {key: Stored(path, tuple(file.get_slice(key).get_shape())) for key in file.keys()}  # noqa: SIM118
+                    for key in file.keys():  # noqa: SIM118
+                        self.tensors[key] = StoredTensor(path, tuple(file.get_slice(key).get_shape()))
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise BadInput(f"{self.name} is not a whole checkpoint: {one_line(error)}") from error
 

@@ -115,7 +115,7 @@ _SAYS_NOTHING = re.compile(r"(selected_)?images?|data|test|val(idation)?|snapsho
 
 
 def recognise(name: str, location: str, paths: Sequence[str], with_images: Collection[str]) -> tuple[str, ...]:
-    """Those that supplied images. `paths` are the benchmark's files, of which `with_pictures` gave some."""
+    """Those that supplied images. `paths` are the benchmark's files, of which `with_images` gave some."""
     if not with_images:
         return ()
     # Folders further up say whose project this is, and not what the data is.

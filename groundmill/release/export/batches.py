@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Batch:
+class ExportBatch:
     split: str
     shard_name: str
     samples: list[list[Turn]]
@@ -35,7 +35,7 @@ class Batch:
         return names
 
 
-def batches_of(shard: Shard, number: int) -> Iterator[Batch]:
+def batches_of(shard: Shard, number: int) -> Iterator[ExportBatch]:
     stored = {each.frame_id: each.image for each in shard.images}
     by_split: dict[str, dict[str, list[Turn]]] = defaultdict(lambda: defaultdict(list))
     for turn in shard.samples:
@@ -48,7 +48,9 @@ def batches_of(shard: Shard, number: int) -> Iterator[Batch]:
                 raise GroundmillError(f"The release is damaged: {name!r} is not a split or a frame id.")
         if missing := shown.keys() - stored.keys():
             raise GroundmillError(f"The release is damaged: frame {min(missing)} has no image.")
-        yield Batch(split, f"{number:05d}", samples, {frame_id: stored[frame_id] for frame_id in shown}, shard.scenes)
+        yield ExportBatch(
+            split, f"{number:05d}", samples, {frame_id: stored[frame_id] for frame_id in shown}, shard.scenes
+        )
 
 
 def append_json_lines(path: Path, rows: Iterable[Row]) -> None:
@@ -63,7 +65,7 @@ class Exporter(ABC):
         self.draft, self.out, self.manifest = draft, out, manifest
 
     @abstractmethod
-    def add(self, batch: Batch) -> None: ...
+    def add(self, batch: ExportBatch) -> None: ...
 
     def finish(self, splits: list[str]) -> None:  # noqa: B027  (some formats have nothing left to write)
         """`splits` are those that had samples."""

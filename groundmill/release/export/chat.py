@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundmill.records.labels import Turn
-from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
+from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
 
 # Every model has tokens of its own (<|im_end|>, <think>, <eos>, <IMG_CONTEXT>), so all that is shaped like one counts,
@@ -35,7 +35,7 @@ class _JsonLines(Exporter):
     def image_path(self, relative: Path) -> str:
         return relative.as_posix()
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: ExportBatch) -> None:
         folder = Path("images", batch.shard_name)
         paths = {key: self.image_path(folder / name) for key, name in batch.write_images(self.draft / folder).items()}
         rows = []
@@ -80,7 +80,7 @@ class Trl(Exporter):
         # One file for each split: `datasets` reads several in an order that changes from run to run.
         self._writers: dict[str, pq.ParquetWriter] = {}
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: ExportBatch) -> None:
         folder = self.draft / batch.split
         names = batch.write_images(folder / batch.shard_name)
         rows = []

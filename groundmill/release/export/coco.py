@@ -9,7 +9,7 @@ from typing import TextIO
 from groundmill.imaging import masks
 from groundmill.records.geometry import area
 from groundmill.records.labels import Frame, Scene, SceneObject
-from groundmill.release.export.batches import Batch, Exporter, Row, append_json_lines
+from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.context import SceneView
@@ -29,7 +29,7 @@ class Coco(Exporter):
         self._licence_ids: dict[str, int] = {}
         self._left_out = 0
 
-    def add(self, batch: Batch) -> None:
+    def add(self, batch: ExportBatch) -> None:
         folder = self.draft / batch.split
         files = batch.write_images(folder / "data")
         image_ids = {frame_id: next(self._image_ids) for frame_id in files}

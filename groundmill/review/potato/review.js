@@ -23,7 +23,7 @@ document.addEventListener("DOMContentLoaded", () => {
         };
     };
 
-    // Until the picture has loaded the canvas is empty, and Potato would save that over the first answer.
+    // Until the image has loaded the canvas is empty, and Potato would save that over the first answer.
     let started = false;
     const capture = GroundingEvalManager.prototype._captureActive;
     GroundingEvalManager.prototype._captureActive = function () {
@@ -138,11 +138,11 @@ document.addEventListener("DOMContentLoaded", () => {
         };
 
         function paint(context, region, text, colour, dashes) {
-            const picture = drawing.image;
+            const image = drawing.image;
             const [zoom, , , , panX, panY] = canvas.viewportTransform;
-            const [across, down] = [picture.width * picture.scaleX * zoom, picture.height * picture.scaleY * zoom];
+            const [across, down] = [image.width * image.scaleX * zoom, image.height * image.scaleY * zoom];
             const { x, y, width, height } = region.coordinates;
-            const [left, top] = [picture.left * zoom + panX + x * across, picture.top * zoom + panY + y * down];
+            const [left, top] = [image.left * zoom + panX + x * across, image.top * zoom + panY + y * down];
             context.save();
             Object.assign(context, { strokeStyle: colour, fillStyle: colour, lineWidth: 2, font: "14px sans-serif" });
             context.setLineDash(dashes);

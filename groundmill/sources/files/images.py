@@ -74,6 +74,6 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         return image_from_array(np.asarray(image), "the image")
     if image.has_transparency_data:  # on white, as a viewer shows it; hidden pixels can hold anything
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    picture = image.convert("RGB")
-    picture.info = {}
-    return picture
+    rgb = image.convert("RGB")
+    rgb.info = {}
+    return rgb

@@ -57,8 +57,8 @@ class ObjectStoreFiles(DatasetFiles):
         return connect_store(self._scheme, READING_PATIENCE_S)
 
     @functools.cached_property
-    def _downloads(self) -> "_Downloads":
-        return _Downloads()
+    def _downloads(self) -> "_LocalCopies":
+        return _LocalCopies()
 
     def _walk(self) -> Iterable[str]:
         return self._stats
@@ -137,7 +137,7 @@ class _RemoteFile(io.BufferedReader):
             raise self.raw.outage
 
 
-class _Downloads:
+class _LocalCopies:
     """Whole files. The one used longest ago goes first, and the folder goes with this object or its process."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ from groundmill.sources.labelled.label_files import (
     some_of,
     the_only,
 )
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 
 # COCO's other files start just as its instances do, with the list of images.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
@@ -49,13 +49,13 @@ class CocoDataset(IndexedReader):
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
         return any(_is_coco(files, path) for path in few_candidates(files, ".json"))
 
-    def _fill(self, rows: Rows, tally: Tally) -> None:
+    def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         index_coco(self.files, self.label_files[0], rows, tally)
 
     def _unique_names(self, records: list[Row]) -> Sequence[str]:
         return coco_file_names(records[0])
 
-    def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
+    def _example(self, rows: OpenIndex, records: list[Row], paths: list[str]) -> LabelledExample:
         return LabelledExample([coco_image(self.files, rows, records, paths[0], self.settings.complete)])
 
 

@@ -7,7 +7,7 @@ from groundmill.errors import BadInput
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
 from groundmill.sources.labelled.label_files import Row, as_flag, as_id, as_text, members
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.sources.licences import licence_at
 
 _IMAGE_KEYS = (
@@ -39,7 +39,7 @@ class CocoSummary:
         return (self.is_cocos_own or None) if stated is None else stated
 
     @classmethod
-    def of(cls, rows: Rows) -> "CocoSummary":
+    def of(cls, rows: OpenIndex) -> "CocoSummary":
         return cls(**rows.get("summary")[0])
 
 
@@ -52,7 +52,7 @@ def url_path(image: Row) -> str:
     return "/".join(as_text(image.get("coco_url")).partition("?")[0].split("/")[-2:])
 
 
-def index_coco(files: DatasetFiles, path: str, rows: Rows, tally: Tally) -> None:
+def index_coco(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally) -> None:
     summary = CocoSummary()
     _index_licences(files, path, rows)
     _index_categories(files, path, rows, summary)
@@ -87,7 +87,7 @@ def _evidence_note(summary: CocoSummary) -> str | None:
     return None
 
 
-def _index_licences(files: DatasetFiles, path: str, rows: Rows) -> None:
+def _index_licences(files: DatasetFiles, path: str, rows: OpenIndex) -> None:
     for licence in members(files, path, "licenses.item"):
         url, name = as_text(licence.get("url")), as_text(licence.get("name"))
         # Labelling tools write a placeholder, which must not outrank the dataset's own licence.
@@ -95,7 +95,7 @@ def _index_licences(files: DatasetFiles, path: str, rows: Rows) -> None:
             rows.put("licence", as_id(licence.get("id")), stated)
 
 
-def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoSummary) -> None:
+def _index_categories(files: DatasetFiles, path: str, rows: OpenIndex, summary: CocoSummary) -> None:
     for category in members(files, path, "categories.item"):
         category_id, name = as_id(category.get("id")), as_text(category.get("name"))
         if not (category_id and name):
@@ -112,7 +112,7 @@ def _index_categories(files: DatasetFiles, path: str, rows: Rows, summary: CocoS
             summary.part_ids.append(category_id)
 
 
-def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summary: CocoSummary) -> None:
+def _index_images(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally, summary: CocoSummary) -> None:
     listed = False
     for image in members(files, path, "images.item"):
         federated = "neg_category_ids" in image or "not_exhaustive_category_ids" in image
@@ -126,13 +126,13 @@ def _index_images(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summ
             rows.put("image", image_id, written)
         if written:
             put_record(rows, [written], {key: image[key] for key in _IMAGE_KEYS if key in image})
-        tally["Pictures with neither an id nor a file name, left out"] += not written
+        tally["Images with neither an id nor a file name, left out"] += not written
         listed |= bool(written)
     if not listed:
         raise BadInput(f"{path} lists no image under `images`, so it is not a file of COCO instances.")
 
 
-def _index_annotations(files: DatasetFiles, path: str, rows: Rows, tally: Tally, summary: CocoSummary) -> None:
+def _index_annotations(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally, summary: CocoSummary) -> None:
     labelled, astray = set(), set()
     for annotation in members(files, path, "annotations.item"):
         if "caption" in annotation or "segments_info" in annotation:

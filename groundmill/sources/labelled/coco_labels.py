@@ -19,7 +19,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, is_ignored, url_path
 from groundmill.sources.labelled.image_search import upright_size
 from groundmill.sources.labelled.label_files import Row, as_id, as_ids, as_numbers, as_text, declared_size
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 
 # A region under one of these names could be an instance of any other.
 _VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())
@@ -43,7 +43,7 @@ def coco_file_names(image: Row) -> list[str]:
 
 
 def coco_image(
-    files: DatasetFiles, rows: Rows, images: list[Row], path: str, said_complete: bool | None
+    files: DatasetFiles, rows: OpenIndex, images: list[Row], path: str, said_complete: bool | None
 ) -> LabelledPicture:
     """`images` are the file's entries for this image: one, unless it is listed twice."""
     image_ids = list(dict.fromkeys(as_id(image.get("id")) for image in images))
@@ -71,7 +71,7 @@ def coco_image(
     )
 
 
-def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoSummary, rows: Rows) -> Label:
+def _label(annotation: Row, annotation_ids: set[str], size: Size, summary: CocoSummary, rows: OpenIndex) -> Label:
     key, category_id = as_id(annotation.get("id")), as_id(annotation.get("category_id"))
     box, mask = box_and_mask(annotation, size)
     parent_key = as_id(annotation.get("obj_ann_id"))

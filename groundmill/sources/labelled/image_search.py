@@ -13,7 +13,7 @@ from groundmill.errors import Unreadable
 from groundmill.records.geometry import Size
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
-from groundmill.sources.labelled.row_index import RowIndex, Rows
+from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 
 # Folders whose names say nothing about which images they hold.
 _PLAIN_FOLDERS = frozenset("images image imgs img jpegimages images photos data".split())
@@ -89,7 +89,7 @@ class ImageSearch:
             self._listing = RowIndex(("files", self._files.location), self._files.find(beside_chosen=True))
         return self._listing
 
-    def _list_files(self, listing: Rows) -> None:
+    def _list_files(self, listing: OpenIndex) -> None:
         any_image = False
         for path in self._files.find(beside_chosen=True):
             stem, suffix = posixpath.splitext(name_key(path))

@@ -13,13 +13,13 @@ from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.image_search import ImageSearch, name_key, tidy_path
 from groundmill.sources.labelled.label_files import some_of
-from groundmill.sources.labelled.row_index import RowIndex, Rows
+from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 from groundmill.util.hashing import digest
 
 Tally = Counter[str]  # for the notes: how many there were of each thing, which is worded in the plural
 
 
-def put_record(rows: Rows, images: Sequence[str], record: object) -> None:
+def put_record(rows: OpenIndex, images: Sequence[str], record: object) -> None:
     """Records about the same images, named as the label file names them, make one episode."""
     rows.put("record", "\n".join(map(tidy_path, images)), record)
 
@@ -34,11 +34,11 @@ class IndexedReader(LabelledReader):
             self.notes = [f"Labels are read from {some_of(label_files)}.", *rows.get("note")]
 
     @abstractmethod
-    def _fill(self, rows: Rows, tally: Tally) -> None:
+    def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         """Streams the label files into `put_record`, the section `note`, and any sections of the format's own."""
 
     @abstractmethod
-    def _example(self, rows: Rows, records: list[Any], paths: list[str]) -> LabelledExample: ...
+    def _example(self, rows: OpenIndex, records: list[Any], paths: list[str]) -> LabelledExample: ...
 
     def _unique_names(self, records: list[Any]) -> Sequence[str]:
         """Other names of the image, which no different image can have."""
@@ -66,13 +66,13 @@ class IndexedReader(LabelledReader):
         except Unreadable:
             return []
 
-    def _records_and_paths(self, rows: Rows, episode: str) -> tuple[list[Any], list[str]]:
+    def _records_and_paths(self, rows: OpenIndex, episode: str) -> tuple[list[Any], list[str]]:
         if not (keys := rows.get("episode", episode)):
             raise Unreadable(f"{episode} is not listed in {some_of(self.label_files)}")
         records = rows.get("record", keys[0])
         return records, [self._image(rows, written, records) for written in keys[0].split("\n")]
 
-    def _image(self, rows: Rows, written: str, records: list[Any]) -> str:
+    def _image(self, rows: OpenIndex, written: str, records: list[Any]) -> str:
         namesakes = [other for other in rows.get("name", name_key(written)) if other != written]
         path = self._search.find(written, namesakes)
         for name in self._unique_names(records):
@@ -91,12 +91,12 @@ class IndexedReader(LabelledReader):
         subject = (type(self).__name__, self.files.location, self.label_files)
         return RowIndex(subject, [self.files.stat(path) for path in self.label_files])
 
-    def _rows(self) -> AbstractContextManager[Rows]:
+    def _rows(self) -> AbstractContextManager[OpenIndex]:
         if not self._index.is_built():  # the files may have changed since, and must not be stored as the old ones
             self._index = self._current_index()
         return self._index.open(self._build)
 
-    def _build(self, rows: Rows) -> None:
+    def _build(self, rows: OpenIndex) -> None:
         tally: Tally = Counter()
         self._fill(rows, tally)
         for what, count in (+tally).items():

@@ -153,11 +153,11 @@ _ESCAPE = re.compile(rb'\\[\\"]')
 
 def json_items(file: BinaryIO, prefix: str, source: object, **options: Any) -> Iterator[Any]:
     """The values at an ijson prefix. The file may be of any size, but no one record may."""
-    limited = _Limited(file, source, record_depth=len(prefix.split(".")) if prefix else 0)
+    limited = _LimitedJson(file, source, record_depth=len(prefix.split(".")) if prefix else 0)
     return ijson.items(limited, prefix, use_float=True, **options)
 
 
-class _Limited:
+class _LimitedJson:
     """ijson has no limits, and its memory grows with the square of the nesting.
 
     This follows the brackets outside strings. What comes before a fault is still handed over.

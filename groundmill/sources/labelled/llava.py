@@ -16,7 +16,7 @@ from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
 from groundmill.sources.labelled.label_files import Row, as_text, candidates, few_candidates, first_rows
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 
 Conversation = list[tuple[str, str]]
 
@@ -41,7 +41,7 @@ class LlavaDataset(IndexedReader):
         probed = few_candidates(files, *JSON_SUFFIXES)
         return any(_images(row) and _turns(row) for path in probed for row in first_rows(files, path, _PROBED_RECORDS))
 
-    def _fill(self, rows: Rows, tally: Tally) -> None:
+    def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         for record in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             images, turns = _images(record), _turns(record)
             spoken = [turn for turn in turns if turn[0] != "system"]
@@ -56,7 +56,7 @@ class LlavaDataset(IndexedReader):
                 tally["Conversations cut short at a blank or misplaced turn"] += 2 * len(conversation) < len(spoken)
                 tally["System prompts, left out"] += len(turns) - len(spoken)
 
-    def _example(self, rows: Rows, records: list[Conversation], paths: list[str]) -> LabelledExample:
+    def _example(self, rows: OpenIndex, records: list[Conversation], paths: list[str]) -> LabelledExample:
         shown = [(path, time_s) for path in paths for time_s in self._instants_s(path)]
         cameras = ["image"] if len(shown) == 1 else [f"image_{number}" for number in range(1, len(shown) + 1)]
         return LabelledExample(

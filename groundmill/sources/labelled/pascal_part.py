@@ -50,20 +50,20 @@ class PascalPartDataset(LabelledReader):
         return [path[: -len(".mat")] for path in _label_files(self.files)]
 
     def is_present(self, episode: str) -> bool:
-        return self.files.exists(self._picture_path(episode))
+        return self.files.exists(self._image_path(episode))
 
     def signature(self, episode: str) -> str:
-        return digest(self.files.stat(self._label_path(episode)), self.files.stat(self._picture_path(episode)))
+        return digest(self.files.stat(self._label_path(episode)), self.files.stat(self._image_path(episode)))
 
     def read(self, episode: str) -> LabelledExample:
         labels = _read_labels(self.files, self._label_path(episode))
         size = next(((each.mask.size[1], each.mask.size[0]) for each in labels if isinstance(each.mask, Rle)), None)
-        return LabelledExample([LabelledPicture(self._picture_path(episode), labels, size)])
+        return LabelledExample([LabelledPicture(self._image_path(episode), labels, size)])
 
     def _label_path(self, episode: str) -> str:
         return next(filter(self.files.exists, (f"{episode}.mat", f"{episode}.MAT")), f"{episode}.mat")
 
-    def _picture_path(self, episode: str) -> str:
+    def _image_path(self, episode: str) -> str:
         label = PurePosixPath(episode)
         nearest_first = sorted(self._voc_folders, key=lambda folder: folder.parent != label.parent.parent)
         stems = [(folder / label.name).as_posix() for folder in (label.parent, *nearest_first)]

@@ -28,7 +28,7 @@ from groundmill.sources.labelled.label_files import (
     first_rows,
     some_of,
 )
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.text_files import parse_json
 
@@ -58,7 +58,7 @@ class PixMoDataset(IndexedReader):
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
         return any(_is_pixmo(files, path) for path in few_candidates(files, *_SUFFIXES))
 
-    def _fill(self, rows: Rows, tally: Tally) -> None:
+    def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         percent_rows = too_large = fractions = 0
         for row in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             phrase = _phrase(row)
@@ -88,7 +88,7 @@ class PixMoDataset(IndexedReader):
         checked = [sha256, posixpath.basename(unquote(url.partition("?")[0]))] if sha256 else []
         return list(filter(None, [url and sha256_bytes(url.encode()), *checked]))
 
-    def _example(self, rows: Rows, records: list[_Phrase], paths: list[str]) -> LabelledExample:
+    def _example(self, rows: OpenIndex, records: list[_Phrase], paths: list[str]) -> LabelledExample:
         by_label: dict[str, list[_Phrase]] = {}
         for phrase in self._about_this_file(records, paths[0]):
             by_label.setdefault(phrase["label"].casefold(), []).append(phrase)

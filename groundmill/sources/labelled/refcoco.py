@@ -28,7 +28,7 @@ from groundmill.sources.labelled.label_files import (
     first_rows,
     the_only,
 )
-from groundmill.sources.labelled.row_index import Rows
+from groundmill.sources.labelled.row_index import OpenIndex
 
 _REF_KEYS = {"image_id", "ann_id", "sentences"}
 # Only shapes whose boxes are known to be corners in pixels: `bbox` alone is as often x, y, width and height.
@@ -55,7 +55,7 @@ class RefCocoDataset(IndexedReader):
         probed = few_candidates(files, *JSON_SUFFIXES)
         return bool(_pickles(files)) or any(_has_expressions(files, path) for path in probed)
 
-    def _fill(self, rows: Rows, tally: Tally) -> None:
+    def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         if self._has_instances:
             index_coco(self.files, self.label_files[1], rows, tally)
         for row in label_files.rows(self.files, self.label_files[0]):
@@ -64,13 +64,13 @@ class RefCocoDataset(IndexedReader):
     def _unique_names(self, records: list[Row]) -> Sequence[str]:
         return coco_file_names(records[0])
 
-    def _example(self, rows: Rows, records: list[Row], paths: list[str]) -> LabelledExample:
+    def _example(self, rows: OpenIndex, records: list[Row], paths: list[str]) -> LabelledExample:
         if not self._has_instances:
             return LabelledExample([_boxed_image(records, paths[0])])
         image_ids = dict.fromkeys(as_id(image.get("id")) for image in records)
         expressions = [(text, keys) for image_id in image_ids for text, keys in rows.get("expression", image_id)]
-        picture = coco_image(self.files, rows, records, paths[0], self.settings.complete)
-        return LabelledExample([replace(picture, expressions=expressions)])
+        image = coco_image(self.files, rows, records, paths[0], self.settings.complete)
+        return LabelledExample([replace(image, expressions=expressions)])
 
 
 def _has_expressions(files: DatasetFiles, path: str) -> bool:
@@ -90,7 +90,7 @@ def _how_to_convert(pickle_path: str) -> str:
     )
 
 
-def _put_ref(rows: Rows, ref: Row, tally: Tally) -> None:
+def _put_ref(rows: OpenIndex, ref: Row, tally: Tally) -> None:
     image_id, ids, sentences = as_id(ref.get("image_id")), as_ids(ref.get("ann_id")), ref.get("sentences")
     targets = [each for each in ids if each != _NO_TARGET]
     matches_nothing = as_flag(ref["no_target"]) if "no_target" in ref else ids == [_NO_TARGET]
@@ -105,7 +105,7 @@ def _put_ref(rows: Rows, ref: Row, tally: Tally) -> None:
         tally[f"Expressions of the split {split}, which is a benchmark's and is read like the rest"] += len(sentences)
 
 
-def _put_boxed_row(rows: Rows, row: Row, tally: Tally) -> None:
+def _put_boxed_row(rows: OpenIndex, row: Row, tally: Tally) -> None:
     is_caption = "normal_caption" in row
     text, box = (row["normal_caption"], row.get("solution")) if is_caption else (row.get("problem"), row.get("bbox"))
     if not (image := as_text(row.get("image"))) or not as_text(text):

@@ -17,7 +17,7 @@ from groundmill.util.hashing import digest
 _VERSION = 4  # raise it when any reader changes what it stores
 
 
-class Rows:
+class OpenIndex:
     """An open index. A key of a section holds any number of JSON values, in the order that they were put."""
 
     def __init__(self, database: sqlite3.Connection) -> None:
@@ -55,7 +55,7 @@ class RowIndex:
         return self._path.is_file()
 
     @contextmanager
-    def open(self, fill: Callable[[Rows], None]) -> Iterator[Rows]:
+    def open(self, fill: Callable[[OpenIndex], None]) -> Iterator[OpenIndex]:
         path = self._path
         try:
             if not path.is_file():
@@ -68,11 +68,11 @@ class RowIndex:
             raise GroundmillError(f"An index of the labels cannot be written in {path.parent}: {error}") from error
         with closing(database):
             try:
-                yield Rows(database)
+                yield OpenIndex(database)
             except sqlite3.Error as error:
                 raise GroundmillError(f"{path} is damaged ({error}): delete it, and it is built again.") from error
 
-    def _build(self, path: Path, fill: Callable[[Rows], None]) -> None:
+    def _build(self, path: Path, fill: Callable[[OpenIndex], None]) -> None:
         for outdated in path.parent.glob(f"*{self._subject}-*"):  # killed builds' drafts too
             outdated.unlink(missing_ok=True)
         with atomic_file(path) as draft, closing(sqlite3.connect(draft)) as database:
@@ -80,5 +80,5 @@ class RowIndex:
                 "PRAGMA journal_mode = OFF; CREATE TABLE rows (section TEXT, key TEXT, value TEXT);"
                 "CREATE INDEX by_key ON rows (section, key);"
             )
-            fill(Rows(database))
+            fill(OpenIndex(database))
             database.commit()

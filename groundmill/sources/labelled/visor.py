@@ -77,10 +77,10 @@ class VisorDataset(LabelledReader):
         return episodes
 
     def is_present(self, episode: str) -> bool:
-        return self._picture_path(episode) is not None
+        return self._image_path(episode) is not None
 
     def signature(self, episode: str) -> str:
-        paths = self._label_files[episode.rpartition("/")[0]], self._picture_path(episode)
+        paths = self._label_files[episode.rpartition("/")[0]], self._image_path(episode)
         return digest([path and self.files.stat(path) for path in paths])
 
     def read(self, episode: str) -> LabelledExample:
@@ -89,15 +89,15 @@ class VisorDataset(LabelledReader):
         packed, damage = _packed_frames(self.files, path, self.files.stat(path))
         if frame not in packed:
             raise Unreadable(damage or f"{path} has no frame {frame}")
-        if (picture_path := self._picture_path(episode)) is None:
+        if (image_path := self._image_path(episode)) is None:
             return LabelledExample([LabelledPicture(f"{frame}.jpg")])
-        size = open_image(self.files.read(picture_path), picture_path).size
+        size = open_image(self.files.read(image_path), image_path).size
         with as_unreadable(path):
             entries = [json.loads(zlib.decompress(entry)) for entry in packed[frame]]
             dense = _is_dense(path) or "interpolation" in entries[0]["image"]
-            return LabelledExample([_labelled_image(picture_path, size, _merged(entries), dense)])
+            return LabelledExample([_labelled_image(image_path, size, _merged(entries), dense)])
 
-    def _picture_path(self, episode: str) -> str | None:
+    def _image_path(self, episode: str) -> str | None:
         """Found by name: unpacked archives land in any folder, and dense files say .png of frames saved as .jpg."""
         path = PurePosixPath(episode)
         video = _video_of(path.name) or path.parent.name.removesuffix("_interpolations")

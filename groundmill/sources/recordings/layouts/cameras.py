@@ -21,7 +21,7 @@ _CHANNELS = (1, 3, 4)
 
 
 class _Stills:
-    """Pictures that are decoded one by one."""
+    """Images that are decoded one by one."""
 
     def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Images:
         images: Images = {}

@@ -39,7 +39,7 @@ _EPISODE_COLUMNS = ("episode_index", "episode_id", "episode")
 
 
 @dataclass(frozen=True)
-class Found:
+class LayoutGuess:
     layout: Layout
     settings: Mapping[str, object]  # the dataset's other settings
     notes: Sequence[str]
@@ -47,7 +47,7 @@ class Found:
     family: str = ""  # blank for a draft
 
 
-def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
+def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> LayoutGuess | None:
     """None unless the files hold a recording: images over time, or a robot's signals."""
     without_images = None
     for path in _candidates(files, paths):
@@ -130,7 +130,7 @@ def _is_recording(path: str, found: Survey, *, images_may_come: bool = False) ->
 
 def _draft(
     files: DatasetFiles, paths: Sequence[str], path: str, arranged: Arrangement, parting: dict[str, str], found: Survey
-) -> Found:
+) -> LayoutGuess:
     content = {"episodes": arranged.episodes, **parting, **found.layout()}
     content["poses"] = guess_poses(found.values, found.signals)
     pattern, renamed = tidied(arranged.episodes, list(Layout.model_validate(content).places()), path, paths)
@@ -141,7 +141,7 @@ def _draft(
     settings, gripper_note = guess_grippers(found.values)
     others = [] if files.chosen else [other for other in paths if suffix_of(other) == suffix_of(path)]
     unmatched = [other for other in others if match(layout.episodes[0], other) is None and other[-4:] != ".npy"]
-    return Found(layout, settings, [*_guesses(layout, gripper_note, unmatched), *gaps(layout)])
+    return LayoutGuess(layout, settings, [*_guesses(layout, gripper_note, unmatched), *gaps(layout)])
 
 
 def _renamed(content: Any, renamed: Mapping[str, str]) -> Any:

@@ -14,13 +14,13 @@ from groundmill.errors import Unreadable
 from groundmill.settings.base import StrictModel
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.recordings.layouts.draft import FILES_SAMPLED, Found, gaps
+from groundmill.sources.recordings.layouts.draft import FILES_SAMPLED, LayoutGuess, gaps
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.survey import Survey, keys_in, last_of_each_arm, survey
 
 
-class Known(StrictModel):
+class KnownLayout(StrictModel):
     format: str
     family: str
     has: tuple[str, ...]  # the keys by which it is recognised
@@ -34,11 +34,11 @@ class Known(StrictModel):
 
 
 @functools.cache
-def _all_known() -> list[Known]:
-    return [Known(**each) for each in YAML(typ="safe", pure=True).load(Path(__file__).with_name("known.yaml"))]
+def _all_known() -> list[KnownLayout]:
+    return [KnownLayout(**each) for each in YAML(typ="safe", pure=True).load(Path(__file__).with_name("known.yaml"))]
 
 
-def known_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
+def known_layout(files: DatasetFiles, paths: Sequence[str]) -> LayoutGuess | None:
     for known in _all_known():
         with ExitStack() as stack:
             samples = []
@@ -52,7 +52,7 @@ def known_layout(files: DatasetFiles, paths: Sequence[str]) -> Found | None:
     return None
 
 
-def _fitted(known: Known, samples: Sequence[EpisodeFiles]) -> Found:
+def _fitted(known: KnownLayout, samples: Sequence[EpisodeFiles]) -> LayoutGuess:
     def is_there(place: str | None) -> bool:
         return bool(place) and any(_has(episode, place or "") for episode in samples)
 
@@ -78,10 +78,10 @@ def _fitted(known: Known, samples: Sequence[EpisodeFiles]) -> Found:
             "Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."
         )
     layout = Layout.model_validate(content)
-    return Found(layout, settings, [*notes, *gaps(layout)], known.format, known.family)
+    return LayoutGuess(layout, settings, [*notes, *gaps(layout)], known.format, known.family)
 
 
-def _settings(known: Known, found: Survey) -> dict[str, Any]:
+def _settings(known: KnownLayout, found: Survey) -> dict[str, Any]:
     widths = {name: table.shape[1] for name, table in found.values.items() if fnmatchcase(name, known.gripper_columns)}
     grippers = [gripper for name, width in widths.items() for gripper in last_of_each_arm(name, width)]
     if "?" in known.gripper_columns:  # a column for each arm, named as its pose is

@@ -73,7 +73,7 @@ def _by_name(path: str, stem: str, suffix: str, paths: Sequence[str]) -> Arrange
         place = "/".join([*(step if step == stem else placeholders.get(step, step) for step in steps), last])
         if "{episode}" in place:
             is_image = unit.lower().endswith(("/", *IMAGE_SUFFIXES))
-            by_kind["picture" if is_image else suffix_of(unit) or "video"].append(place)
+            by_kind["image" if is_image else suffix_of(unit) or "video"].append(place)
     places = [
         place
         for found in by_kind.values()

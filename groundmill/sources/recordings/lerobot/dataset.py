@@ -152,7 +152,7 @@ class LeRobotDataset(RecordingReader):
             return _numbers(rows, "timestamp")[:, 0]
         return np.arange(len(rows)) / self._info.fps
 
-    def _instructions(self, episode: str, rows: pa.Table, segments: Sequence[metadata.Segment]) -> list[str]:
+    def _instructions(self, episode: str, rows: pa.Table, segments: Sequence[metadata.SubtaskSpan]) -> list[str]:
         """The finest that the dataset has: a segment's, a subtask's, the frame's task, or the episode's."""
         texts = [next(iter(self._entries[episode].tasks), "")] * len(rows)
         for column, table in (("task_index", self._tasks), ("subtask_index", self._subtasks)):

@@ -18,7 +18,7 @@ INFO_FILE = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 
 
-class Feature(BaseModel):
+class LeRobotFeature(BaseModel):
     dtype: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[ -~]+$")]
     shape: list[int] | None = None
     names: Any = None
@@ -39,7 +39,7 @@ class Feature(BaseModel):
         return flat if len(flat) == self.width else [""] * self.width
 
 
-class Segment(BaseModel):
+class SubtaskSpan(BaseModel):
     """A subtask, as AgiBot's exports list them."""
 
     instruction: str | None = None
@@ -47,15 +47,15 @@ class Segment(BaseModel):
     end_frame_index: int
 
 
-class Info(BaseModel):
+class LeRobotInfo(BaseModel):
     codebase_version: str
     fps: float = Field(gt=0, allow_inf_nan=False)
-    features: dict[str, Feature]
+    features: dict[str, LeRobotFeature]
     data_path: str
     video_path: str | None = None
     chunks_size: int = Field(default=1000, gt=0)
     robot_type: str | None = None
-    instruction_segments: dict[str, list[Segment]] = {}
+    instruction_segments: dict[str, list[SubtaskSpan]] = {}
 
     @property
     def cameras(self) -> list[str]:
@@ -96,16 +96,16 @@ def _rows(files: DatasetFiles, relative: str) -> list[dict[str, Any]]:
         return list(read_rows(file, relative, columns=lambda column: not column.name.startswith("stats")))
 
 
-def read_info(files: DatasetFiles) -> Info:
+def read_info(files: DatasetFiles) -> LeRobotInfo:
     with _reading(files, INFO_FILE):
         content = files.json(INFO_FILE)
         version = content["codebase_version"]
     if version not in VERSIONS:
         raise BadInput(f"{files.location} is LeRobot {version!r}; groundmill reads {', '.join(VERSIONS)}.")
-    return validate(Info, content, f"{files.location}/{INFO_FILE}")
+    return validate(LeRobotInfo, content, f"{files.location}/{INFO_FILE}")
 
 
-def read_value_names(files: DatasetFiles, info: Info) -> dict[str, list[str]]:
+def read_value_names(files: DatasetFiles, info: LeRobotInfo) -> dict[str, list[str]]:
     """For each numeric column. GR00T's `modality.json` names stretches that `info.json` only numbers."""
     names = {
         column: info.features[column].value_names()
@@ -136,7 +136,7 @@ def read_texts(files: DatasetFiles, kind: str) -> dict[int, str]:
     return {}
 
 
-def read_episodes(files: DatasetFiles, info: Info) -> dict[str, EpisodeEntry]:
+def read_episodes(files: DatasetFiles, info: LeRobotInfo) -> dict[str, EpisodeEntry]:
     entries = []
     if info.codebase_version == "v3.0":
         listings = files.glob("meta/episodes/*/*.parquet")
@@ -151,7 +151,7 @@ def read_episodes(files: DatasetFiles, info: Info) -> dict[str, EpisodeEntry]:
     return {str(entry.index): entry for entry in sorted(entries, key=lambda entry: entry.index)}
 
 
-def _entry(row: dict[str, Any], info: Info) -> EpisodeEntry:
+def _entry(row: dict[str, Any], info: LeRobotInfo) -> EpisodeEntry:
     index, shared_files = int(row["episode_index"]), info.codebase_version == "v3.0"
 
     def path(template: str, prefix: str, camera: str = "") -> str:

@@ -33,7 +33,7 @@ class Split(_CamelCase):
     filepath_template: str = _DEFAULT_TEMPLATE
 
 
-class Info(_CamelCase):
+class RldsInfo(_CamelCase):
     name: str
     splits: list[Split]
     file_format: str = "tfrecord"
@@ -47,7 +47,7 @@ class Info(_CamelCase):
 
 
 @dataclass(frozen=True)
-class Feature:
+class RldsFeature:
     """One leaf of an episode's tree of features."""
 
     key: str  # in the record, such as `steps/observation/image`
@@ -98,9 +98,9 @@ def version_folders(files: DatasetFiles) -> list[str]:
     return []
 
 
-def read_info(files: DatasetFiles, folder: str) -> Info:
+def read_info(files: DatasetFiles, folder: str) -> RldsInfo:
     path = posixpath.join(folder, INFO_FILE)
-    info = validate(Info, _read_json(files, path), f"{files.location}/{path}")
+    info = validate(RldsInfo, _read_json(files, path), f"{files.location}/{path}")
     if info.file_format != "tfrecord":
         raise BadInput(f"{files.location}/{path}: its shards are {info.file_format}, and only tfrecord is read.")
     if sum(sum(split.shard_lengths) for split in info.splits) > MAX_EPISODES:
@@ -108,7 +108,7 @@ def read_info(files: DatasetFiles, folder: str) -> Info:
     return info
 
 
-def read_features(files: DatasetFiles, folder: str) -> dict[str, Feature]:
+def read_features(files: DatasetFiles, folder: str) -> dict[str, RldsFeature]:
     """By name."""
     path = posixpath.join(folder, FEATURES_FILE)
     try:
@@ -120,7 +120,7 @@ def read_features(files: DatasetFiles, folder: str) -> dict[str, Feature]:
     return {feature.name: feature for feature in features}
 
 
-def _leaves(node: dict[str, Any], key: str) -> Iterator[Feature]:
+def _leaves(node: dict[str, Any], key: str) -> Iterator[RldsFeature]:
     """Lists within a step, audio and the like are passed over."""
     if "featuresDict" in node:
         for name, child in node["featuresDict"].get("features", {}).items():
@@ -128,10 +128,12 @@ def _leaves(node: dict[str, Any], key: str) -> Iterator[Feature]:
     elif "sequence" in node and key == "steps":
         yield from _leaves(node["sequence"]["feature"], key)
     elif "text" in node:
-        yield Feature(key, "string")
+        yield RldsFeature(key, "string")
     elif leaf := node.get("image") or node.get("tensor"):
         shape = tuple(int(length) for length in leaf.get("shape", {}).get("dimensions", ()))
-        yield Feature(key, str(leaf["dtype"]), shape, "image" if "image" in node else leaf.get("encoding") or "none")
+        yield RldsFeature(
+            key, str(leaf["dtype"]), shape, "image" if "image" in node else leaf.get("encoding") or "none"
+        )
 
 
 def _read_json(files: DatasetFiles, path: str) -> Any:

@@ -81,23 +81,23 @@ class BagDataset(RecordingReader):
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         scan = self._scan(episode)
         topic = cameras_of(scan)[camera]
-        pictures: Images = {
+        decoded: Images = {
             index: Unreadable(f"{topic.name} has no image near frame {index}") for index in frame_indices
         }
         numbers = alignment.message_near(topic, _reference(scan).times_ns, frame_indices)
         for index, name, image in self._messages(topic, numbers):
             try:
-                pictures[index] = images.to_picture(image, name)
+                decoded[index] = images.to_image(image, name)
             except Unreadable as error:
-                pictures[index] = error
-        return pictures
+                decoded[index] = error
+        return decoded
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         scan = self._scan(episode)
         if not scan.having("depth", "calibration"):
             return CameraGeometry()
-        picture = self.pictures(episode, camera, [frame_index])[frame_index]
-        if not isinstance(picture, Image.Image):
+        colour = self.pictures(episode, camera, [frame_index])[frame_index]
+        if not isinstance(colour, Image.Image):
             return CameraGeometry()
         topic, depth_m = cameras_of(scan)[camera], None
         if depth := depth_of(scan, topic):
@@ -105,8 +105,8 @@ class BagDataset(RecordingReader):
             with suppress(Unreadable):  # the image is still good without it
                 for _, name, image in self._messages(depth, numbers):
                     depth_m = images.to_depth_m(image, name)
-        fits = depth_m is not None and depth_m.shape == (picture.height, picture.width)
-        return CameraGeometry(depth_m if fits else None, intrinsics_of(scan, topic, picture.size))
+        fits = depth_m is not None and depth_m.shape == (colour.height, colour.width)
+        return CameraGeometry(depth_m if fits else None, intrinsics_of(scan, topic, colour.size))
 
     def _scan(self, episode: str) -> Scan:
         return scan_bag(self.files, self._bags[episode], self.signature(episode))

@@ -45,7 +45,7 @@ def why_unsupported(image: Any) -> str | None:
     return None if known else f"its encoding, {encoding}, is not supported"
 
 
-def to_picture(image: Any, name: str) -> Image.Image:
+def to_image(image: Any, name: str) -> Image.Image:
     if not hasattr(image, "encoding"):  # a JPEG has true colours even where its format says `bgr8`
         return decode_picture(bytes(image.data), name)
     pixels, order = _pixels(image, name)

@@ -41,7 +41,7 @@ _ROLES: dict[str, Role] = {
 _ABOUT_THE_ROBOT = re.compile("grip|claw|jaw|hand|finger|joint|action|command", re.IGNORECASE)
 
 
-class Place(NamedTuple):
+class MessageLocation(NamedTuple):
     part: str
     log_ns: int
     checksum: int  # tells apart messages that were logged at one time
@@ -120,7 +120,7 @@ def _new_topic(message: Message, body: Any) -> Topic:
 
 def _value(topic: Topic, body: Any, part: str, message: Message) -> Any:
     if topic.role in ("camera", "depth"):
-        return Place(part, message.log_ns, zlib.crc32(message.content))
+        return MessageLocation(part, message.log_ns, zlib.crc32(message.content))
     if topic.role in ("calibration", "text"):
         return body.data if topic.role == "text" else body
     # Drivers share /joint_states, each with its own joints in its own order.

@@ -14,16 +14,16 @@ from groundmill.sources.recordings.layouts.containers.tree import Node, Tree, ch
 
 
 def open_npy(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
-    return _StoredArray(stack.enter_context(files.open(path)), path)
+    return _NpyArray(stack.enter_context(files.open(path)), path)
 
 
 def open_npz(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
     archive = stack.enter_context(zipfile.ZipFile(stack.enter_context(files.open(path))))
     members = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
-    return Tree.over(members, lambda name: _StoredArray(stack.enter_context(archive.open(name)), f"{name} in {path}"))
+    return Tree.over(members, lambda name: _NpyArray(stack.enter_context(archive.open(name)), f"{name} in {path}"))
 
 
-class _StoredArray:
+class _NpyArray:
     def __init__(self, file: IO[bytes], name: str) -> None:
         npy = np.lib.format
         read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0

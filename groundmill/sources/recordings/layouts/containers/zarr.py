@@ -83,7 +83,7 @@ def _node(store: _Folder | _Zip, key: str) -> Node | None:
     if metadata is None:
         return None
     if "shape" in metadata:
-        return _StoredArray(store, key, metadata)
+        return _ZarrArray(store, key, metadata)
     attributes = metadata.get("attributes") or parsed(".zattrs") or {}
 
     def child(name: str) -> Node | None:
@@ -103,7 +103,7 @@ def _codecs(metadata: dict[str, Any]) -> Iterator[str]:
         yield from _codecs(inner)
 
 
-class _StoredArray:
+class _ZarrArray:
     def __init__(self, store: _Folder | _Zip, key: str, metadata: dict[str, Any]) -> None:
         codecs = set(_codecs(metadata))
         if refused := sorted(codecs - _PLAIN_CODECS - _IMAGE_CODECS):
