@@ -10,9 +10,8 @@ from groundmill.qa_templates.registry import FAMILIES, families_of
 from tests.support.brute_force import fault_in
 from tests.support.random_scenes import collage, turns_about
 
-(EXAMPLE,) = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/guides/own-questions.md").read_text(), re.DOTALL
-)
+GUIDE = Path(__file__).parents[2] / "docs/guides/own-questions.md"
+EXAMPLE, _ = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
 def own_families(workspace, source, name="beside"):
@@ -69,6 +68,8 @@ def test_a_module_that_cannot_be_loaded_is_named_with_the_cause(tmp_path, name, 
         ('yield "count", Query', 'yield "count", dict', "beside failed.*must yield a key of WORDINGS and a Query"),
         ('"form": "points"', '"form": "box"', "beside failed.*the ask points needs the form points, and not box"),
         ("Count the {plural}.", "Count them.", "beside failed.*'Count them.' needs {target} or {name}"),
+        ('ask="count"', 'ask="tally"', "beside failed.*the ask 'tally' is not one of"),
+        ('ask="count"', 'ask="count", where=relation', "beside failed.*the ask count takes no `where`"),
         ("{plural}", "{plural} {where}", "beside.* needs 'where'"),
         ("name=name, relation=relation", 'name=name, position={"side": "left"}', "beside.* needs '(plural|name)'"),
     ],
