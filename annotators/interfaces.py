@@ -98,7 +98,7 @@ class Detector(Backend, ABC):
 
     @abstractmethod
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        """For each image, one box for each thing, best first."""
+        """For each image, one box for each object, best first."""
 
     def looks_for(self, terms: Sequence[Term]) -> Collection[str]:
         """The names that it would have boxed. No other is ever said to be absent."""

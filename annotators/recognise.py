@@ -53,7 +53,7 @@ def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
 
 
 def _worth_naming_first(views: Sequence[Sighting]) -> list[Sighting]:
-    """A crop namer stops after a few boxes, so the table and pieces of things that have a name go last."""
+    """A crop namer stops after a few boxes, so the table and pieces of objects that have a name go last."""
     named = {each: names.canonical(each.detection.name) for each in views if each.detection and each.detection.name}
     wholes = [each.segment.mask for each, name in named.items() if each.segment.mask and kind_of(name) != "ignore"]
 

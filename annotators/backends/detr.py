@@ -51,7 +51,7 @@ class DetrDetector(Detector):
         return super().looks_for(terms) if is_closed_list(terms, self._class_names) else self._class_names
 
     def wants_proposals(self, terms: Sequence[Term]) -> bool:
-        """Where it knows every name that is wanted, nameless proposals could only find unwanted things."""
+        """Where it knows every name that is wanted, nameless proposals could only find unwanted objects."""
         return not is_closed_list(terms, self._class_names)
 
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:

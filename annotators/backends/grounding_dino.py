@@ -16,7 +16,7 @@ from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 
 DUPLICATE_IOU = 0.7
-MAX_APPEARANCE_WORDS = 3  # a longer description mentions other things, and the model boxes those
+MAX_APPEARANCE_WORDS = 3  # a longer description mentions other objects, and the model boxes those
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def captions_for(terms: Sequence[Term], tokenizer: Any, max_tokens: int) -> list
 
 def named_boxes(token_logits: Any, unit_cxcywh: Any, caption: Caption, size: Size) -> list[Found]:
     """Each box under its best phrase. `token_logits` is boxes x tokens."""
-    # The mean over a span, as in the authors' evaluation: by its best token, any red thing would be a "red cup".
+    # The mean over a span, as in the authors' evaluation: by its best token, any red object would be a "red cup".
     import torch
 
     probabilities = token_logits.sigmoid()
@@ -74,7 +74,7 @@ def named_boxes(token_logits: Any, unit_cxcywh: Any, caption: Caption, size: Siz
 
 
 def without_duplicates(found: Sequence[Found]) -> list[Found]:
-    """One box for each thing, best first, from the boxes of all captions."""
+    """One box for each object, best first, from the boxes of all captions."""
     best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
     return [found[index] for index in best]
 

@@ -120,7 +120,7 @@ class OwlVitDetector(Detector):
 
 
 def best_boxes(boxes: Sequence[Box], logits: NDArray[np.float32], phrases: Phrases) -> list[Found]:
-    """One box for each thing, whatever it is called. `logits` is boxes x phrases."""
+    """One box for each object, whatever it is called. `logits` is boxes x phrases."""
     scores = expit(logits.max(axis=1))
     sure = [index for index in np.flatnonzero(scores >= SCORE_FLOOR).tolist() if area(boxes[index])]
     found = []

@@ -164,7 +164,7 @@ class SamSegmenter(BoxSegmenter):
 
 
 class SamProposer:
-    """Finds things without knowing what they are. A proposal's score is its mask's predicted IoU times stability."""
+    """Finds objects without knowing what they are. A proposal's score is its mask's predicted IoU times stability."""
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         self._sam = _shared_sam(model, settings.image_size_px, settings.precision)

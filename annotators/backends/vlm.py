@@ -101,7 +101,7 @@ class VlmLister(VlmBackend, Lister):
     probes = 6
 
     def list_objects(self, frames: Sequence[Frame]) -> list[Term]:
-        # The arm hides things in any one frame, and a wrist camera sees different things as it moves.
+        # The arm hides objects in any one frame, and a wrist camera sees different objects as it moves.
         shown = [frames[index] for index in sorted({0, len(frames) // 2, len(frames) - 1})]
         schema = _Listing.model_json_schema()
         requests = [_request(frame.decode_image(), LIST_PROMPT, MAX_LISTING_TOKENS, schema) for frame in shown]

@@ -16,7 +16,7 @@ NameState = Literal["complete", "absent", "doubted"]
 
 
 @dataclass(frozen=True)
-class Finding:
+class Consensus:
     """Whether there is a `name` in this box."""
 
     name: str
@@ -27,7 +27,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Consensus:
-    findings: tuple[Finding, ...]
+    findings: tuple[Consensus, ...]
     names: dict[str, NameState]
 
 
@@ -64,7 +64,7 @@ def consensus(reviews: Sequence[Review]) -> Consensus:
             backers[group[0].name].append({claim.review.annotator for claim in in_favour})
     for denial in denials:
         if not any(each.name == denial.name and iou(each.box, denial.box) >= SAME_THING_IOU for each in findings):
-            findings.append(Finding(denial.name, denial.box, "rejected"))
+            findings.append(Consensus(denial.name, denial.box, "rejected"))
     states = _name_states(reviews, backers)
     states.update((each.name, "doubted") for each in findings if each.state == "disputed")
     return Consensus(tuple(sorted(findings, key=lambda each: (each.name, each.box))), states)
@@ -116,12 +116,12 @@ def _last_words(reviews: Iterable[Review]) -> dict[str, Review]:
     return {each.annotator: each for each in sorted(reviews, key=lambda each: (each.answered_at_s, each.project))}
 
 
-def _finding(claims: Sequence[_Claim], margin: int) -> Finding:
+def _finding(claims: Sequence[_Claim], margin: int) -> Consensus:
     box = as_box([statistics.median(claim.box[side] for claim in claims) for side in range(4)])
     # Someone's own point: the mean of two points on a banana need not be on the banana.
     points = (claim.point for claim in claims if claim.point)
     point = next((p for p in points if box[0] <= p[0] <= box[2] and box[1] <= p[1] <= box[3]), None)
-    return Finding(claims[0].name, box, "confirmed" if margin > 0 else "rejected" if margin else "disputed", point)
+    return Consensus(claims[0].name, box, "confirmed" if margin > 0 else "rejected" if margin else "disputed", point)
 
 
 def _name_states(reviews: Sequence[Review], backers: dict[str, list[set[str]]]) -> dict[str, NameState]:

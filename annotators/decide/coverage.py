@@ -14,7 +14,7 @@ from groundmill.records.labels import Coverage, EpisodeLabels, Frame, SceneObjec
 from groundmill.scoring.ambiguity import NO_RIVAL_REASONS, hints_of, instances_of, is_piece_of_its_parent, rivals_of
 from groundmill.settings.schema import DecideSettings
 
-# A label this sure rules out the thing's being something merely similar: this apple is no orange.
+# A label this sure rules out the object's being something merely similar: this apple is no orange.
 SURE = 0.85
 SIMILAR_AREA_RATIO = 2.0
 MIN_OBJECT_SHARE = 0.003  # of the image
@@ -116,7 +116,7 @@ def _absent_names(labels: EpisodeLabels, rename: dict[str, str]) -> tuple[str, .
     expected = {_renamed(term.name, rename) for term in labels.vocabulary if term.is_expected}
     sure = {each.label for each in labels.objects if each.label and each.kept and each.score >= SURE}
     if not all(map(names.is_known, expected | sure)):
-        return ()  # a thing that the lexicon does not know could be anything's synonym
+        return ()  # an object that the lexicon does not know could be anything's synonym
     doubtful = {
         each.label
         for each in labels.objects

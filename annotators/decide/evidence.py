@@ -211,7 +211,7 @@ class Evidence:
         )
 
     def _recognised(self, name: str) -> float:
-        """One reply splits its probability between words for one thing: "pan" 0.46 and "pot" 0.13."""
+        """One reply splits its probability between words for one object: "pan" 0.46 and "pot" 0.13."""
         by_reply: dict[tuple[str, Box], float] = defaultdict(float)
         for concept in (concept for each in self.sightings for concept in each.concepts):
             said = names.canonical(concept.name)

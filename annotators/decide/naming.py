@@ -38,7 +38,7 @@ def could_be_a_thing(detection: Detection, listed: Collection[str]) -> bool:
 
 
 def is_a_usable_name(name: str, expected: Collection[str]) -> bool:
-    """For a name that a VLM made up. Any physical thing that WordNet knows will do."""
+    """For a name that a VLM made up. Any physical object that WordNet knows will do."""
     return name not in names.VAGUE and (name in names.THINGS or name in expected or names.is_known(name))
 
 

@@ -43,7 +43,7 @@ def _is_detected(each: SceneObject, detected_as: Mapping[str, str]) -> bool:
 def settle_overlaps(
     objects: Sequence[SceneObject], detected_as: Mapping[str, str], ranked: Mapping[str, float]
 ) -> list[SceneObject]:
-    """Leaves one kept region for each physical thing, so that counting them is counting things.
+    """Leaves one kept region for each physical object, so that counting them is counting objects.
 
     `ranked` has the detector's score for each region of an open detector, which boxes an object's parts as well.
     """
@@ -84,7 +84,7 @@ def settle_overlaps(
         elif wholes and is_ranked and ranked[inner.object_id] < PART_SCORE * ranked.get(wholes[0].object_id, 0.0):
             current[inner.object_id] = _dropped(inner, "part_of_another", wholes[0])
         elif wholes and inner.kept and (is_ranked or _is_detected(inner, detected_as)):
-            # The detector took it for a thing of its own: a plate on a tray, or perhaps one cup in another.
+            # The detector took it for an object of its own: a plate on a tray, or perhaps one cup in another.
             if any(whole.label == inner.label for whole in wholes):
                 current[inner.object_id] = _dropped(inner, "inside_another")
         elif wholes and inner.parent_id is None and inner.drop_reason not in NO_RIVAL_REASONS:
@@ -112,7 +112,7 @@ def drop_borrowed_names(
 def mark_look_alikes(
     objects: Sequence[SceneObject], segments: Sequence[Segment], ranked: Collection[str]
 ) -> list[SceneObject]:
-    """An unnamed region of a kept thing's size and colour may be another of the same, so it takes that name too."""
+    """An unnamed region of a kept object's size and colour may be another of the same, so it takes that name too."""
     looks = {s.object_id: (s.median_rgb, masks.area_px(s.mask)) for s in segments if s.mask and s.median_rgb}
 
     def alike(a: SceneObject, b: SceneObject) -> bool:

@@ -135,7 +135,7 @@ def _add_motion_evidence(
 def _without_one_offs(
     labels: EpisodeLabels, tracks: Mapping[str, Evidence], rename: dict[str, str]
 ) -> list[SceneObject]:
-    """A real thing is seen again. A name that only one crop of an episode suggests is usually the robot's forearm."""
+    """A real object is seen again. A name that only one crop of an episode suggests is usually the robot's forearm."""
     expected = {rename.get(name, name) for term in labels.vocabulary for name in [names.canonical(term.name)]}
     frames_showing = Counter(
         label for label, _ in {(each.label, each.frame_id) for each in labels.objects if each.kept}

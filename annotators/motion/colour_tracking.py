@@ -1,4 +1,4 @@
-"""Following a carried thing from frame to frame by its colours."""
+"""Following a carried object from frame to frame by its colours."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from groundmill.annotators.motion.fixed_camera import Clip
-from groundmill.annotators.motion.regions import Region, colour_bins, edges_reached, palette_of
+from groundmill.annotators.motion.regions import SmallSegment, colour_bins, edges_reached, palette_of
 from groundmill.annotators.motion.thumbnails import changed, grown
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Frame, ImagePath
@@ -17,7 +17,7 @@ MIN_SEEN_SHARE = 0.2  # of its area in the first frame
 MAX_STEP_SHARE = 0.25  # of the image's longer side, between two frames that are looked at
 
 
-def follow(moved: Region, rest: Region | None, clip: Clip) -> dict[int, Mask]:
+def follow(moved: SmallSegment, rest: SmallSegment | None, clip: Clip) -> dict[int, Mask]:
     """Its pixels in each frame of the carry in which it is plain to see."""
     background = np.where(grown(moved.mask, 2)[..., None], clip.last, clip.usual)
     own = moved.palette
@@ -48,7 +48,7 @@ def centre_of(mask: Mask) -> NDArray[np.float64]:
     return np.argwhere(mask).mean(axis=0)
 
 
-def is_unbroken(seen: dict[int, Mask], moved: Region, rest: Region, clip: Clip) -> bool:
+def is_unbroken(seen: dict[int, Mask], moved: SmallSegment, rest: SmallSegment, clip: Clip) -> bool:
     """Whether it was followed from its old place to its new one, and never lost for long nor cut off by the edge."""
     indices = clip.during(0, 1)
     found = np.array([index in seen and not edges_reached(seen[index]) for index in indices])
@@ -58,8 +58,10 @@ def is_unbroken(seen: dict[int, Mask], moved: Region, rest: Region, clip: Clip) 
     return all(np.linalg.norm(centre_of(mask) - place.centre) <= np.sqrt(place.area_px) for place, mask in ends)
 
 
-def paths_from(seen: dict[int, Mask], moved: Region, rest: Region, frames: Sequence[Frame]) -> Iterator[ImagePath]:
-    """While it is carried, the thing's path stands for the gripper's."""
+def paths_from(
+    seen: dict[int, Mask], moved: SmallSegment, rest: SmallSegment, frames: Sequence[Frame]
+) -> Iterator[ImagePath]:
+    """While it is carried, the object's path stands for the gripper's."""
     centres = np.array([centre_of(mask) for mask in seen.values()])
     # The fingers hide one side of it, which pulls the centre of what is seen away from them.
     centres += np.linspace(moved.centre - centres[0], rest.centre - centres[-1], len(centres))

@@ -1,4 +1,4 @@
-"""A hold, seen by a camera that stands still: the moved thing waited for the gripper, and then its place was empty."""
+"""A hold, seen by a camera that stands still: the moved object waited for the gripper, and then its place was empty."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from groundmill.annotators.motion.grasps import Hold
 from groundmill.annotators.motion.regions import (
     INSIDE_SHARE,
     Palette,
-    Region,
+    SmallSegment,
     colour_bins,
     edges_reached,
     likeness,
@@ -26,7 +26,7 @@ MIN_GONE_SHARE = 0.6
 MAX_OUTLINE_LEFT = 0.75  # of its contrast: what was only covered has the outline of its cover
 MIN_WAITING_SHARE = 0.6
 MIN_EXPLAINED_SHARE = 0.5  # of the emptied place; less, and the segment is only a part of what left
-MIN_GRIPPER_SHARE = 0.02  # of the band around a thing that it holds
+MIN_GRIPPER_SHARE = 0.02  # of the band around an object that it holds
 # Likenesses of colour.
 UNLIKE_THE_ROBOT, LIKE_THE_ROBOT = 0.35, 0.72
 SAME_THING = 0.6
@@ -64,7 +64,7 @@ class Clip:
 
     @functools.cached_property
     def robot_palette(self) -> Palette:
-        """Before the grasp little else passes through the image. The median leaves out a thing that it pushes."""
+        """Before the grasp little else passes through the image. The median leaves out an object that it pushes."""
         passing = [
             colour_bins(pixels)[self.differs[index] & changed(pixels, self.usual) & changed(pixels, self.last)]
             for index, pixels in self.pictures.items()
@@ -86,14 +86,16 @@ class Clip:
         """What is no longer in place from the middle of the carry on."""
         return np.mean([self.differs[index] for index in self.during(0.5, np.inf)], axis=0) >= 0.7
 
-    def share_changed(self, region: Region, indices: Sequence[int]) -> NDArray[np.float64]:
+    def share_changed(self, region: SmallSegment, indices: Sequence[int]) -> NDArray[np.float64]:
         return np.array([region.share_in(self.differs[index]) for index in indices])
 
 
-def find_moved(clip: Clip, regions: Sequence[Region], final: Sequence[Region]) -> tuple[Region, float] | str:
+def find_moved(
+    clip: Clip, regions: Sequence[SmallSegment], final: Sequence[SmallSegment]
+) -> tuple[SmallSegment, float] | str:
     """With a confidence; or the reason for none. `regions` are the first frame's, and `final` a later keyframe's."""
     left = [each for each in regions if each.could_be_a_thing and _left_with_the_gripper(each, clip)]
-    # An arm comes in over the image's edge, so a thing that touches the edge must also be seen lying elsewhere.
+    # An arm comes in over the image's edge, so an object that touches the edge must also be seen lying elsewhere.
     left = [each for each in left if not edges_reached(each.mask) or find_at_rest(each, clip, final)]
     waited = [each for each in left if each.share_in(clip.waiting) >= MIN_WAITING_SHARE]
     left = waited or [each for each in left if likeness(each.palette, clip.robot_palette) <= UNLIKE_THE_ROBOT]
@@ -109,13 +111,13 @@ def find_moved(clip: Clip, regions: Sequence[Region], final: Sequence[Region]) -
     return moved, (1 + moved.iou(place)) / 2
 
 
-def _is_part_of_any(part: Region, regions: Sequence[Region], clip: Clip) -> bool:
+def _is_part_of_any(part: SmallSegment, regions: Sequence[SmallSegment], clip: Clip) -> bool:
     """Whether it lies in a much larger segment that has gone too, as a lid does in its can."""
     larger = (each for each in regions if each.area_px > 1.5 * part.area_px)
     return any(min(part.share_in(each.mask), each.share_in(clip.gone)) >= INSIDE_SHARE for each in larger)
 
 
-def _emptied_place(region: Region, clip: Clip) -> Mask:
+def _emptied_place(region: SmallSegment, clip: Clip) -> Mask:
     """All that left together with it, but for a gripper that waited beside it, and table that was then covered."""
     bins = colour_bins(clip.first)
     is_other = (clip.robot_palette > MAIN_COLOUR_SHARE) | (palette_of(bins[~clip.gone]) > COMMON_COLOUR_SHARE)
@@ -124,7 +126,7 @@ def _emptied_place(region: Region, clip: Clip) -> Mask:
     return np.isin(places, places[own])
 
 
-def _left_with_the_gripper(region: Region, clip: Clip) -> bool:
+def _left_with_the_gripper(region: SmallSegment, clip: Clip) -> bool:
     if region.share_in(clip.gone) < MIN_GONE_SHARE:
         return False
     contrast, contrast_after = (edge_strength(pixels)[region.outline].mean() for pixels in (clip.first, clip.last))
@@ -137,8 +139,8 @@ def _left_with_the_gripper(region: Region, clip: Clip) -> bool:
     )
 
 
-def _is_seen_empty(region: Region, clip: Clip) -> bool:
-    """After a failed grasp, the gripper may hover in front of the thing to the end."""
+def _is_seen_empty(region: SmallSegment, clip: Clip) -> bool:
+    """After a failed grasp, the gripper may hover in front of the object to the end."""
     around = palette_of(colour_bins(clip.first)[grown(region.mask, 2 * TOUCH_PX) & ~grown(region.mask, 1)])
     for index in clip.during(0.5, np.inf):
         there = palette_of(colour_bins(clip.pictures[index])[region.mask])
@@ -147,17 +149,19 @@ def _is_seen_empty(region: Region, clip: Clip) -> bool:
     return False
 
 
-def resembles(region: Region, moved: Region, clip: Clip) -> bool:
+def resembles(region: SmallSegment, moved: SmallSegment, clip: Clip) -> bool:
     alike = likeness(region.palette, moved.palette)
     return region.is_sized_like(moved) and alike >= max(SAME_THING, likeness(region.palette, clip.robot_palette))
 
 
-def find_at_rest(moved: Region, clip: Clip, final: Sequence[Region], let_go: Mask | None = None) -> Region | None:
-    """The one new thing of its looks. One that has tumbled shows other colours, but lies where it was `let_go`."""
+def find_at_rest(
+    moved: SmallSegment, clip: Clip, final: Sequence[SmallSegment], let_go: Mask | None = None
+) -> SmallSegment | None:
+    """The one new object of its looks. One that has tumbled shows other colours, but lies where it was `let_go`."""
     if clip.hold.release is None:
         return None
 
-    def has_tumbled(each: Region) -> bool:
+    def has_tumbled(each: SmallSegment) -> bool:
         is_there = let_go is not None and each.share_in(grown(let_go, TOUCH_PX)) >= 0.5
         return is_there and each.is_sized_like(moved) and likeness(each.palette, clip.robot_palette) <= UNLIKE_THE_ROBOT
 
@@ -172,14 +176,14 @@ def find_at_rest(moved: Region, clip: Clip, final: Sequence[Region], let_go: Mas
     return best if best and all(best.overlaps(other) for other in arrived) else None
 
 
-def was_put_down(rest: Region, clip: Clip) -> bool:
-    """Whether the gripper was there when it opened. A thing that slipped out on the way lies anywhere."""
+def was_put_down(rest: SmallSegment, clip: Clip) -> bool:
+    """Whether the gripper was there when it opened. An object that slipped out on the way lies anywhere."""
     release = clip.hold.carry_end
     is_robot = clip.differs[release] & (clip.robot_palette > COMMON_COLOUR_SHARE)[colour_bins(clip.pictures[release])]
     return bool(is_robot[grown(rest.mask, 3 * TOUCH_PX) & ~grown(rest.mask, 1)].mean() >= MIN_GRIPPER_SHARE)
 
 
-def robot_regions(clip: Clip, index: int, regions: Sequence[Region]) -> list[Region]:
+def robot_regions(clip: Clip, index: int, regions: Sequence[SmallSegment]) -> list[SmallSegment]:
     """Segments of the robot's colours that are in their place only in passing, and hang together with the edge."""
     pixels = clip.pictures[index]
     passing = changed(pixels, clip.usual)

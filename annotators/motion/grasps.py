@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from groundmill.annotators.motion.regions import Region
+from groundmill.annotators.motion.regions import SmallSegment
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import GripperEvent, ImagePath, Link, RobotRegion
 
@@ -36,14 +36,14 @@ class Hold:
 
 
 @dataclass
-class Sighting:
+class HoldObservation:
     """What one camera saw of a hold. Masks are small, and lie in the keyframe before the grasp."""
 
-    reason: str | None = None  # why no moved thing is known
-    moved: Region | None = None
+    reason: str | None = None  # why no moved object is known
+    moved: SmallSegment | None = None
     confidence: float = 0.0
     rest: Mask | None = None
-    supports: Sequence[Region] = ()
+    supports: Sequence[SmallSegment] = ()
     links: list[Link] = field(default_factory=list)
     robot: list[RobotRegion] = field(default_factory=list)
     paths: list[ImagePath] = field(default_factory=list)
@@ -61,5 +61,5 @@ def holds_of(events: Sequence[GripperEvent], last_index: int) -> list[Hold]:
 
 
 def is_alone(hold: Hold, holds: Sequence[Hold]) -> bool:
-    """With two grippers closed at once, which of them moved a thing is unknown."""
+    """With two grippers closed at once, which of them moved an object is unknown."""
     return not any(other.is_holding(hold.grasp) or hold.is_holding(other.grasp) for other in holds if other is not hold)

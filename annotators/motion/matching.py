@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from groundmill.annotators.motion.regions import Region, Shot
+from groundmill.annotators.motion.regions import Shot, SmallSegment
 from groundmill.records.labels import Link
 
 SAME_PLACE_IOU = 0.7
 SAME_PLACE_LIKENESS = 0.75
 SAME_LOOKS_LIKENESS = 0.6
 TWIN_LIKENESS = 0.85
-MIN_LEAD = 0.15  # over the best match with any other thing
+MIN_LEAD = 0.15  # over the best match with any other object
 NEAREST_KEYFRAMES = 6
-# As shares of the thing's own width.
+# As shares of the object's own width.
 MAX_RAY_GAP = 0.3
 MAX_DEPTH_GAP = 1.0
 MAX_WIDTH_RATIO = 1.6
@@ -53,9 +53,9 @@ def twin_links(shot: Shot) -> Iterator[Link]:
 
 
 def clear_matches(
-    ours: Sequence[Region], theirs: Sequence[Region], scores: NDArray[np.float64]
-) -> Iterator[tuple[Region, Region, float]]:
-    """Pairs that are each other's best, and well ahead of any other thing. A thing's parts are no other things."""
+    ours: Sequence[SmallSegment], theirs: Sequence[SmallSegment], scores: NDArray[np.float64]
+) -> Iterator[tuple[SmallSegment, SmallSegment, float]]:
+    """Pairs that are each other's best, and well ahead of any other object. An object's parts are no other objects."""
     for row, column in np.argwhere(scores >= SAME_LOOKS_LIKENESS).tolist():
         a, b, score = ours[row], theirs[column], float(scores[row, column])
         if score < max(scores[row].max(), scores[:, column].max()):
@@ -66,19 +66,19 @@ def clear_matches(
             yield a, b, score
 
 
-def likenesses(ours: Sequence[Region], theirs: Sequence[Region]) -> NDArray[np.float64]:
+def likenesses(ours: Sequence[SmallSegment], theirs: Sequence[SmallSegment]) -> NDArray[np.float64]:
     if not (ours and theirs):
         return np.zeros((len(ours), len(theirs)))
     return np.sqrt([each.palette for each in ours]) @ np.sqrt([each.palette for each in theirs]).T
 
 
-def _by_place(ours: Sequence[Region], theirs: Sequence[Region]) -> Iterator[Link]:
+def _by_place(ours: Sequence[SmallSegment], theirs: Sequence[SmallSegment]) -> Iterator[Link]:
     for row, column in np.argwhere(likenesses(ours, theirs) >= SAME_PLACE_LIKENESS).tolist():
         if (overlap := ours[row].iou(theirs[column].mask)) >= SAME_PLACE_IOU:
             yield Link(ours[row].object_id, theirs[column].object_id, "place", overlap)
 
 
-def _things(shot: Shot) -> list[Region]:
+def _things(shot: Shot) -> list[SmallSegment]:
     return [each for each in shot.regions if each.could_be_a_thing]
 
 
@@ -91,7 +91,7 @@ def _by_looks(a: Shot, b: Shot) -> Iterator[Link]:
 class _Ray:
     """From a camera through a region's centre, in the world. One step along `direction` is a metre of depth."""
 
-    def __init__(self, region: Region, shot: Shot, depth_m: NDArray[np.float64] | None) -> None:
+    def __init__(self, region: SmallSegment, shot: Shot, depth_m: NDArray[np.float64] | None) -> None:
         intrinsics = np.reshape(shot.frame.intrinsics or (), (3, 3))
         to_world = np.linalg.inv(np.reshape(shot.frame.world_to_camera or (), (4, 4)))
         scale = shot.frame.width / region.mask.shape[1]
@@ -113,7 +113,7 @@ def _rays(shot: Shot) -> list[_Ray]:
 
 
 def _meet(a: _Ray, b: _Ray) -> bool:
-    """Whether both could be looking at one thing, of one size."""
+    """Whether both could be looking at one object, of one size."""
     sine = (
         np.linalg.norm(np.cross(a.direction, b.direction)) / np.linalg.norm([a.direction, b.direction], axis=1).prod()
     )

@@ -25,7 +25,7 @@ class _Mention:
 
 
 def _mention(phrase: str | None) -> _Mention | None:
-    """None unless the phrase names exactly one thing."""
+    """None unless the phrase names exactly one object."""
     nouns = instruction_nouns(phrase or "")
     if not phrase or len(nouns) != 1:
         return None
@@ -38,12 +38,12 @@ def _mention(phrase: str | None) -> _Mention | None:
     return _Mention(name, frozenset(colour_words(looks))) if is_meant and not (is_plural or is_no_thing) else None
 
 
-class Testimony:
+class InstructionNaming:
     def __init__(self, labels: EpisodeLabels, objects: Objects, tracks: Tracks) -> None:
         self._labels, self._objects, self._tracks = labels, objects, tracks
         self._colour_of = {looks.object_id: looks.colour for each in labels.movements for looks in each.looks}
 
-    def give(self) -> None:
+    def apply(self) -> None:
         by_instruction: dict[str, list[Movement]] = {}
         for movement in self._labels.movements:
             earlier = [frame for frame in self._labels.frames if frame.frame_index <= movement.grasp_index]
@@ -89,7 +89,7 @@ class Testimony:
         ]
 
     def _name(self, object_id: str, mention: _Mention, score: float, spared_id: str | None = None) -> list[str]:
-        """The witness's own segment is the best one of its frame."""
+        """The motion stage's own segment is the best one of its frame."""
         own = {each.object_id for each in self._labels.movements} | {object_id}
         track = self._tracks.of(object_id)
         best = {each.frame_id: each for each in self._objects.best_in_each_frame(track)}
@@ -97,7 +97,7 @@ class Testimony:
         named = [each.object_id for each in best.values() if each.drop_reason not in ("blocked", "too_small", "hidden")]
         for each in named:
             self._objects.keep(each, mention.name, score, self._tracks.of(spared_id) if spared_id else ())
-            self._objects.change(each, other_names=())  # a carried thing's crops show what it passed
+            self._objects.change(each, other_names=())  # a carried object's crops show what it passed
         return named
 
     def _support(self, movement: Movement, receiver: _Mention) -> str | None:

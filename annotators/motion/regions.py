@@ -19,13 +19,13 @@ Palette = NDArray[np.float64]  # the share of pixels in each colour bin
 
 MIN_AREA_PX = 12
 MAX_THING_SHARE = 0.25  # of the image
-MAX_AREA_RATIO = 3.0  # between two views of one thing
+MAX_AREA_RATIO = 3.0  # between two views of one object
 INSIDE_SHARE = 0.8
 _BINS = (20, 20, 7)  # red against green, yellow against blue, lightness
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class SmallSegment:
     object_id: str
     mask: Mask
     palette: Palette
@@ -51,11 +51,11 @@ class Region:
     def share_in(self, mask: Mask) -> float:
         return int(np.count_nonzero(self.mask & mask)) / max(1, self.area_px)
 
-    def overlaps(self, other: "Region") -> bool:
-        """Whether they are one thing, or a thing and its part."""
+    def overlaps(self, other: "SmallSegment") -> bool:
+        """Whether they are one object, or an object and its part."""
         return max(self.share_in(other.mask), other.share_in(self.mask)) >= 0.5
 
-    def is_sized_like(self, other: "Region") -> bool:
+    def is_sized_like(self, other: "SmallSegment") -> bool:
         return max(self.area_px, other.area_px) <= MAX_AREA_RATIO * min(self.area_px, other.area_px)
 
     def iou(self, mask: Mask) -> float:
@@ -66,9 +66,9 @@ class Region:
 class Shot:
     frame: Frame
     viewpoint: Viewpoint
-    regions: Sequence[Region]
+    regions: Sequence[SmallSegment]
 
-    def regions_moved_by(self, shift: Shift) -> list[Region]:
+    def regions_moved_by(self, shift: Shift) -> list[SmallSegment]:
         return [replace(each, mask=shifted(each.mask, shift)) if any(shift) else each for each in self.regions]
 
 
@@ -78,7 +78,7 @@ def shot_of(frame: Frame, labels: EpisodeLabels) -> Shot:
     bins, regions = colour_bins(pixels), []
     for _, segment in labels.segmented(frame):
         if segment.mask and (mask := resized(masks.decode(segment.mask), size)).sum() >= MIN_AREA_PX:
-            regions.append(Region(segment.object_id, mask, palette_of(bins[mask])))
+            regions.append(SmallSegment(segment.object_id, mask, palette_of(bins[mask])))
     return Shot(frame, Viewpoint.of(pixels), regions)
 
 
@@ -112,13 +112,13 @@ MIN_SUPPORTED_SHARE = 0.6
 MAX_LIKENESS_TO_SURROUNDINGS = 0.8  # above this it is a patch of the table
 
 
-def supports_of(rest: Mask, regions: Sequence[Region], pixels: Pixels) -> list[Region]:
-    """Smallest first. Seen from the side, only a thing's lower half is over what it stands on."""
+def supports_of(rest: Mask, regions: Sequence[SmallSegment], pixels: Pixels) -> list[SmallSegment]:
+    """Smallest first. Seen from the side, only an object's lower half is over what it stands on."""
     rows = np.flatnonzero(rest.any(axis=1))
     base = rest & (np.arange(len(rest)) >= rows.mean())[:, None]
     bins = colour_bins(pixels)
 
-    def is_support(each: Region) -> bool:
+    def is_support(each: SmallSegment) -> bool:
         filled = ndimage.binary_fill_holes(each.mask)
         if not each.could_be_a_thing or filled[base].mean() < MIN_SUPPORTED_SHARE:
             return False

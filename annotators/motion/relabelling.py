@@ -1,4 +1,4 @@
-"""Changing an episode's labels a whole track at a time, so that each image keeps one region for each thing."""
+"""Changing an episode's labels a whole track at a time, so that each image keeps one region for each object."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -40,7 +40,7 @@ class Objects(dict[str, SceneObject]):
         return list({each.frame_id: each for each in ranked}.values())
 
     def vote(self, track: list[str]) -> None:
-        """Each frame that keeps the thing has one vote, weighted by its confidence."""
+        """Each frame that keeps the object has one vote, weighted by its confidence."""
         voters = [each for each in self.best_in_each_frame(track) if each.kept and each.label]
         if len(voters) < MIN_VOTES:
             return

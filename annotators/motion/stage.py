@@ -14,9 +14,9 @@ from groundmill.annotators.motion.fixed_camera import (
     robot_regions,
     was_put_down,
 )
-from groundmill.annotators.motion.grasps import Hold, Sighting, holds_of, is_alone
+from groundmill.annotators.motion.grasps import Hold, HoldObservation, holds_of, is_alone
 from groundmill.annotators.motion.matching import camera_links, keyframe_links, twin_links
-from groundmill.annotators.motion.regions import Region, Shot, likeness, resized, shot_of, supports_of
+from groundmill.annotators.motion.regions import Shot, SmallSegment, likeness, resized, shot_of, supports_of
 from groundmill.annotators.motion.thumbnails import Pixels, Shift, Viewpoint, grown, shrink
 from groundmill.annotators.motion.wrist_camera import watch_from_the_wrist
 from groundmill.annotators.stage import FileStage
@@ -29,7 +29,7 @@ from groundmill.scoring import attributes
 
 MAX_HOLDS = 4  # looked at in an episode; each costs about 25 frames a camera
 MIN_LINED_UP_SHARE = 0.85  # of the frames, for a camera to count as standing still
-WHOLE_LIKENESS = 0.85  # a segment less like the moved thing may be only its handle
+WHOLE_LIKENESS = 0.85  # a segment less like the moved object may be only its handle
 MAX_SHAKE_PX = 2  # for a path to be drawn in one image
 
 
@@ -62,11 +62,11 @@ def _watch_holds(source: Recordings, labels: EpisodeLabels, shots: Sequence[Shot
     for number, hold in enumerate(holds):
         around = [shot for shot in shots if settled <= shot.frame.frame_index <= hold.end]
         if not is_alone(hold, holds):
-            seen = Sighting("two_grippers")
+            seen = HoldObservation("two_grippers")
         elif number >= MAX_HOLDS:
-            seen = Sighting("too_many_grasps")
+            seen = HoldObservation("too_many_grasps")
         elif not (around and around[0].frame.frame_index < hold.grasp < hold.carry_end <= last_index):
-            seen = Sighting("no_keyframe")
+            seen = HoldObservation("no_keyframe")
         else:
             seen = _watch(source, labels.episode, hold, around)
         if seen.reason != "nothing_moved":  # after a failed grasp, the scene is as it was
@@ -90,7 +90,7 @@ def _watch_holds(source: Recordings, labels: EpisodeLabels, shots: Sequence[Shot
         )
 
 
-def _looks_of(regions: Sequence[Region], labels: EpisodeLabels) -> Iterator[Looks]:
+def _looks_of(regions: Sequence[SmallSegment], labels: EpisodeLabels) -> Iterator[Looks]:
     wanted = {each.object_id for each in regions}
     for frame in labels.frames:
         if segments := [each for _, each in labels.segmented(frame) if each.object_id in wanted]:
@@ -98,24 +98,24 @@ def _looks_of(regions: Sequence[Region], labels: EpisodeLabels) -> Iterator[Look
             yield from (Looks(e.object_id, *palette.colours_of(masks.patch_of(e.mask))) for e in segments if e.mask)
 
 
-def _watch(source: Recordings, episode: str, hold: Hold, shots: Sequence[Shot]) -> Sighting:
+def _watch(source: Recordings, episode: str, hold: Hold, shots: Sequence[Shot]) -> HoldObservation:
     before, viewpoint = shots[0].frame, shots[0].viewpoint
     images = {shot.frame.frame_index: shot.viewpoint.pixels for shot in shots}
     if len({pixels.shape for pixels in images.values()}) > 1:
-        return Sighting("unreadable")
+        return HoldObservation("unreadable")
     try:
         images |= _decode(source, episode, before.camera, hold.sampled(before.frame_index) - set(images), viewpoint)
     except Unreadable as error:
         if is_transient(error):
             raise
-        return Sighting("unreadable")
+        return HoldObservation("unreadable")
     images = dict(sorted(images.items()))
     found = {} if before.camera_moves else {i: viewpoint.shift_of(Viewpoint.of(each)) for i, each in images.items()}
     shifts = {index: shift for index, shift in found.items() if shift is not None}
     if len(shifts) < MIN_LINED_UP_SHARE * len(images):
         return watch_from_the_wrist(hold, shots, images)
     if not {before.frame_index, hold.grasp, hold.carry_end} <= set(shifts):
-        return Sighting("view_blocked")
+        return HoldObservation("view_blocked")
     clip = Clip(hold, {index: viewpoint.lined_up(images[index], shift) for index, shift in shifts.items()})
     return _watch_from_a_stand(clip, [shot for shot in shots if shot.frame.frame_index in shifts], shifts)
 
@@ -130,17 +130,17 @@ def _decode(source: Recordings, episode: str, camera: str, indices: set[int], li
     return small
 
 
-def _watch_from_a_stand(clip: Clip, shots: Sequence[Shot], shifts: Mapping[int, Shift]) -> Sighting:
+def _watch_from_a_stand(clip: Clip, shots: Sequence[Shot], shifts: Mapping[int, Shift]) -> HoldObservation:
     hold, frames = clip.hold, {shot.frame.frame_index: shot.frame for shot in shots}
     regions = {index: shot.regions_moved_by(shifts[index]) for index, shot in zip(frames, shots, strict=True)}
     first, last = min(frames), max(frames)
     final = regions[last] if last >= hold.carry_end else []
     if isinstance(found := find_moved(clip, regions[first], final), str):
-        # From the grasp on, whatever moves may be the unknown thing.
+        # From the grasp on, whatever moves may be the unknown object.
         robot = [each for i in frames if i < hold.grasp for each in robot_regions(clip, i, regions[i])]
-        return Sighting(found, robot=[RobotRegion(each.object_id) for each in robot])
+        return HoldObservation(found, robot=[RobotRegion(each.object_id) for each in robot])
     moved, confidence = found
-    seen = Sighting(moved=moved, confidence=confidence)
+    seen = HoldObservation(moved=moved, confidence=confidence)
     rest = find_at_rest(moved, clip, final)
     followed = follow(moved, rest, clip)
     rest = rest or find_at_rest(moved, clip, final, followed.get(hold.carry_end))
@@ -156,19 +156,19 @@ def _watch_from_a_stand(clip: Clip, shots: Sequence[Shot], shifts: Mapping[int, 
             seen.links.append(Link(moved.object_id, thing.object_id, "carried", alike))
         lying = moved if index <= hold.grasp else rest if index >= hold.carry_end else None
         places = [each.mask for each in (thing, lying) if each]
-        # Where the thing has been lost from sight, it could be taken for the robot.
+        # Where the object has been lost from sight, it could be taken for the robot.
         robot = robot_regions(clip, index, segments) if places or index in followed else []
         robot = [each for each in robot if all(each.share_in(place) < 0.5 for place in places)]
         seen.robot += _with_holder(robot, thing if hold.is_holding(index) else None)
     return seen
 
 
-def _with_holder(robot: Sequence[Region], held: Region | None) -> list[RobotRegion]:
+def _with_holder(robot: Sequence[SmallSegment], held: SmallSegment | None) -> list[RobotRegion]:
     touching = [each for each in robot if held and each.mask[grown(held.mask, TOUCH_PX)].any()]
     holder = max(touching, key=lambda each: each.area_px, default=None)
     return [RobotRegion(each.object_id, held.object_id if held and each is holder else None) for each in robot]
 
 
-def _segment_at(pixels: Mask, regions: Sequence[Region], moved: Region, clip: Clip) -> Region | None:
+def _segment_at(pixels: Mask, regions: Sequence[SmallSegment], moved: SmallSegment, clip: Clip) -> SmallSegment | None:
     alike = (each for each in regions if resembles(each, moved, clip) and each.iou(pixels) >= 0.4)
     return max(alike, key=lambda each: (each.mask[pixels].mean().round(1), each.iou(pixels)), default=None)

@@ -1,8 +1,8 @@
-"""From what the witness saw to labels, roles, contacts, tracks and paths."""
+"""From what the motion stage saw to labels, roles, contacts, tracks and paths."""
 
 from collections import defaultdict
 
-from groundmill.annotators.motion.naming import Testimony
+from groundmill.annotators.motion.naming import InstructionNaming
 from groundmill.annotators.motion.relabelling import Objects
 from groundmill.annotators.motion.tracks import Tracks
 from groundmill.records.labels import Contact, EpisodeLabels, Track
@@ -12,7 +12,7 @@ MIN_ROBOT_SHARE = 0.4
 
 
 def apply_motion(labels: EpisodeLabels) -> None:
-    """`labels.objects` must hold each region's own verdict. With no witness rows, they stay as they are."""
+    """`labels.objects` must hold each region's own verdict. With no motion rows, they stay as they are."""
     labels.roles, labels.tracks, labels.contacts, labels.image_paths = [], [], [], []
     if not (labels.links or labels.movements or any(each.track_id for each in labels.segments)):
         return
@@ -23,7 +23,7 @@ def apply_motion(labels: EpisodeLabels) -> None:
         objects.change(object_id, label="robot", kind="robot", kept=False, drop_reason="robot_or_hand", other_names=())
     for track in tracks:
         objects.vote(track)
-    Testimony(labels, objects, tracks).give()
+    InstructionNaming(labels, objects, tracks).apply()
     _mark_twins(labels, objects)
     for link in tracks.lookalikes:
         if (name := _unique_name(link.object_id, objects)) and name == _unique_name(link.other_id, objects):
@@ -39,7 +39,7 @@ def apply_motion(labels: EpisodeLabels) -> None:
 
 
 def _with_their_tracks(robot_ids: set[str], labels: EpisodeLabels) -> set[str]:
-    """What a tracker followed is the robot throughout, if the witness took it for that in a good part of its frames."""
+    """A track is the robot throughout, if it moved like the robot in a good part of its frames."""
     followed = defaultdict(set)
     for each in labels.segments:
         if each.track_id and each.mask:
@@ -48,7 +48,7 @@ def _with_their_tracks(robot_ids: set[str], labels: EpisodeLabels) -> set[str]:
 
 
 def _mark_twins(labels: EpisodeLabels, objects: Objects) -> None:
-    """A thing that has only now got its name may have a twin with none, which a question must count as a rival."""
+    """An object that has only now got its name may have a twin with none, which a question must count as a rival."""
     was = {each.object_id: (each.kept, each.label) for each in labels.objects}
     pairs = [(link.object_id, link.other_id) for link in labels.links if link.basis == "twin"]
     for named, twin in ((objects[a], b) for pair in pairs for a, b in (pair, pair[::-1])):

@@ -1,4 +1,4 @@
-"""Joining linked segments into tracks, one for each physical thing."""
+"""Joining linked segments into tracks, one for each physical object."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -34,7 +34,7 @@ class Tracks:
         return self._members.get(object_id, [object_id])
 
     def join(self, a: str, b: str) -> bool:
-        """Refused if the thing would then be in two places in one image."""
+        """Refused if the object would then be in two places in one image."""
         ours, theirs = self.of(a), self.of(b)
         if b in ours:
             return True

@@ -96,4 +96,6 @@ def _print_agreement(found: "Agreement") -> None:
     if rows:
         print_table(("agreement on", "pairs", "measure", "value"), rows)
     else:
-        print("There is no agreement to report until two annotators have judged the same label or marked one thing.")
+        print(
+            "There is no agreement to report until two annotators have judged the same label or drawn the same object."
+        )

@@ -1,4 +1,4 @@
-"""Where published releases lie: `releases/NAME/VERSION/`, with `releases/NAME/latest` naming the newest."""
+"""Where published releases are stored: `releases/NAME/VERSION/`, with `releases/NAME/latest` naming the newest."""
 
 from pathlib import Path, PurePosixPath
 

@@ -13,6 +13,7 @@ from PIL import Image
 from groundmill.records.geometry import Box, Point, Size
 
 KeyframeReason = Literal["start", "middle", "end", "grasp", "release", "motion"]
+# A `thing`, as COCO has it, is a whole object that can be counted.
 ObjectKind = Literal["thing", "part", "hand", "robot", "ignore"]
 Origin = Literal["model", "dataset", "review"]
 AnswerForm = Literal["point", "points", "box", "count", "categorical", "text"]
@@ -177,7 +178,7 @@ class Looks:
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """Two segments of an episode that seem to show one thing; or, as twins in one frame, two things of a kind."""
+    """Two segments of an episode that seem to show one object; or, as twins in one frame, two objects of a kind."""
 
     object_id: str
     other_id: str
@@ -268,12 +269,12 @@ class Role:
     frame_id: str
     object_id: str
     role: Literal["moved", "destination"]  # a destination may be only a landmark: "next to the can"
-    rest: Rle | None = None  # for the moved thing, before it is moved: the pixels that it will cover in the end
+    rest: Rle | None = None  # for the moved object, before it is moved: the pixels that it will cover in the end
 
 
 @dataclass(frozen=True, slots=True)
 class Track:
-    """Objects of an episode that share a `track_id` are one physical thing, across keyframes and cameras."""
+    """Objects of an episode that share a `track_id` are one physical object, across keyframes and cameras."""
 
     frame_id: str
     object_id: str
@@ -302,7 +303,7 @@ class ArmPath:
 
 @dataclass(frozen=True, slots=True)
 class ImagePath:
-    """Where a gripper or a carried thing goes in a frame's image, until the next grasp or release."""
+    """Where a gripper or a carried object goes in a frame's image, until the next grasp or release."""
 
     frame_id: str
     arm: str  # blank for a robot with one arm
@@ -353,7 +354,7 @@ class Scene:
     domain: str = ""
     licences: tuple[str, ...] = ()  # the dataset's and the images'
     # These two come from the lake, as the first fields do.
-    carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the thing in the gripper
+    carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the object in the gripper
     guesses: tuple[Guess, ...] = ()
 
 
@@ -401,7 +402,7 @@ class EpisodeLabels:
         return [detection for detection in self.detections if detection.frame_id == frame.frame_id]
 
     def segmented(self, frame: Frame) -> list[tuple[Detection | None, Segment]]:
-        """The detector's boxes, best first, and then what a tracker followed into the frame."""
+        """The detector's boxes, best first, and then what a tracker carried into the frame."""
         segments = {segment.object_id: segment for segment in self.segments}
         detected = [(detection, segments[detection.object_id]) for detection in self.detections_in(frame)]
         followed = (each for each in self.segments if each.frame_id == frame.frame_id and each.sighting != "detected")

@@ -23,7 +23,7 @@ ReviewVerdict = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """A thing that a person drew or accepted, in pixels. A point alone shows that there is one, but is no label."""
+    """An object that a person drew or accepted, in pixels. A point alone shows that there is one, but is no label."""
 
     name: str
     box: Box | None
