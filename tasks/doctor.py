@@ -20,13 +20,13 @@ from groundmill.sources.files.locations import open_files
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
-from groundmill.tasks.executors.node_checks import Expectations, Finding, attempt, check_node, versions
+from groundmill.tasks.executors.node_checks import CheckResult, Expectations, attempt, check_node, versions
 from groundmill.tasks.executors.nodes import cluster_nodes, on_each, sample_file
 
 LOW_DISK_BYTES = 10 * 10**9
 
 
-def examine(workspace: Workspace) -> Iterator[Finding]:
+def examine(workspace: Workspace) -> Iterator[CheckResult]:
     expected = Expectations(versions(), [], {}, {}, workspace.folder)
     kinds: set[type] = set()
 
@@ -47,7 +47,7 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
     for dataset in workspace.benchmarks:
         yield attempt(f"benchmark {dataset.name}", partial(_location_of, dataset))
     for folder in map(workspace.resolve, workspace.settings.backfill.watch):
-        yield Finding("watched folder", "ok" if Path(folder).is_dir() else "failed", folder)
+        yield CheckResult("watched folder", "ok" if Path(folder).is_dir() else "failed", folder)
     yield from _lake_findings(workspace)
     for stage in () if kinds == {LabelledSource} else MODEL_STAGES:
         yield attempt(stage.name, partial(pin_models, stage))
@@ -59,16 +59,16 @@ def examine(workspace: Workspace) -> Iterator[Finding]:
             has_gpu |= bool(gpus)
             yield from findings
     except GroundmillError as error:
-        yield Finding("cluster", "failed", str(error))
+        yield CheckResult("cluster", "failed", str(error))
     if workspace.settings.profile == "gpu" and expected.model_bytes and not has_gpu:
-        yield Finding("GPUs", "failed", "the profile is gpu, but no node has one that torch can use")
+        yield CheckResult("GPUs", "failed", "the profile is gpu, but no node has one that torch can use")
 
 
 def _location_of(dataset: DatasetSettings) -> str:
     return open_files(dataset.path).location
 
 
-def _lake_findings(workspace: Workspace) -> Iterator[Finding]:
+def _lake_findings(workspace: Workspace) -> Iterator[CheckResult]:
     try:
         lake = Lake.of(workspace)
         lake.check_writer()
@@ -77,15 +77,15 @@ def _lake_findings(workspace: Workspace) -> Iterator[Finding]:
         lake.storage.delete(probe)
         damage, _ = find_damage(lake)
     except (GroundmillError, OSError) as error:
-        yield Finding("lake", "failed", one_line(error))
+        yield CheckResult("lake", "failed", one_line(error))
         return
-    yield Finding("lake", "ok", f"{lake.storage} can be written; {len(lake.commits):,} commits")
-    yield from (Finding("lake", "failed", f"{each}. `annotate` rebuilds it.") for each in damage)
+    yield CheckResult("lake", "ok", f"{lake.storage} can be written; {len(lake.commits):,} commits")
+    yield from (CheckResult("lake", "failed", f"{each}. `annotate` rebuilds it.") for each in damage)
     free_bytes = shutil.disk_usage(lake.folder if lake.folder.exists() else workspace.folder).free
-    yield Finding("disk", "ok" if free_bytes > LOW_DISK_BYTES else "warning", f"{free_bytes / 1e9:,.0f} GB free")
+    yield CheckResult("disk", "ok" if free_bytes > LOW_DISK_BYTES else "warning", f"{free_bytes / 1e9:,.0f} GB free")
 
 
-def _each_node(workspace: Workspace, expected: Expectations) -> Iterator[tuple[list[Finding], list[int]]]:
+def _each_node(workspace: Workspace, expected: Expectations) -> Iterator[tuple[list[CheckResult], list[int]]]:
     if not cluster_address():
         findings, gpus = check_node(replace(expected, datasets={}))
         yield [*findings, _gpus(gpus, len(gpus))], gpus
@@ -95,13 +95,13 @@ def _each_node(workspace: Workspace, expected: Expectations) -> Iterator[tuple[l
         nodes = cluster_nodes()
         for node, outcome in zip(nodes, on_each(nodes, check_node, expected, max_calls=1), strict=True):
             if isinstance(outcome, Exception):
-                yield [Finding("node", "failed", one_line(outcome), node.name)], []
+                yield [CheckResult("node", "failed", one_line(outcome), node.name)], []
             else:
                 findings, gpus = outcome
                 yield [replace(each, node=node.name) for each in (*findings, _gpus(gpus, node.gpus))], gpus
 
 
-def _gpus(sizes_bytes: list[int], declared: float) -> Finding:
+def _gpus(sizes_bytes: list[int], declared: float) -> CheckResult:
     if declared > len(sizes_bytes):
-        return Finding("GPUs", "failed", f"Ray was told of {declared:g}, but torch finds {len(sizes_bytes)}")
-    return Finding("GPUs", "ok", ", ".join(f"{each / 1e9:.0f} GB" for each in sizes_bytes) or "none")
+        return CheckResult("GPUs", "failed", f"Ray was told of {declared:g}, but torch finds {len(sizes_bytes)}")
+    return CheckResult("GPUs", "ok", ", ".join(f"{each / 1e9:.0f} GB" for each in sizes_bytes) or "none")

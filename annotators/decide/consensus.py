@@ -9,14 +9,14 @@ from typing import Literal
 from groundmill.records.geometry import Box, Point, as_box, iou
 from groundmill.records.review import Review
 
-SAME_THING_IOU = 0.5
+SAME_OBJECT_IOU = 0.5
 SAME_BOX_IOU = 0.85
 
 NameState = Literal["complete", "absent", "doubted"]
 
 
 @dataclass(frozen=True)
-class Consensus:
+class Finding:
     """Whether there is a `name` in this box."""
 
     name: str
@@ -27,7 +27,7 @@ class Consensus:
 
 @dataclass(frozen=True)
 class Consensus:
-    findings: tuple[Consensus, ...]
+    findings: tuple[Finding, ...]
     names: dict[str, NameState]
 
 
@@ -63,8 +63,8 @@ def consensus(reviews: Sequence[Review]) -> Consensus:
         if findings[-1].state == "confirmed":
             backers[group[0].name].append({claim.review.annotator for claim in in_favour})
     for denial in denials:
-        if not any(each.name == denial.name and iou(each.box, denial.box) >= SAME_THING_IOU for each in findings):
-            findings.append(Consensus(denial.name, denial.box, "rejected"))
+        if not any(each.name == denial.name and iou(each.box, denial.box) >= SAME_OBJECT_IOU for each in findings):
+            findings.append(Finding(denial.name, denial.box, "rejected"))
     states = _name_states(reviews, backers)
     states.update((each.name, "doubted") for each in findings if each.state == "disputed")
     return Consensus(tuple(sorted(findings, key=lambda each: (each.name, each.box))), states)
@@ -90,7 +90,7 @@ def _fits(claim: _Claim, group: Sequence[_Claim]) -> bool:
     )
     return (
         claim.name == group[0].name
-        and iou(claim.box, group[0].box) >= SAME_THING_IOU
+        and iou(claim.box, group[0].box) >= SAME_OBJECT_IOU
         and all(iou(claim.box, box) >= SAME_BOX_IOU for box in own)
     )
 
@@ -102,8 +102,8 @@ def _votes(
     name, box = group[0].name, group[0].box
     for_it = [claim.review for claim in group]
     against = [
-        *(each.review for each in denials if each.name == name and iou(each.box, box) >= SAME_THING_IOU),
-        *(each.review for each in claims if each.name != name and iou(each.box, box) >= SAME_THING_IOU),
+        *(each.review for each in denials if each.name == name and iou(each.box, box) >= SAME_OBJECT_IOU),
+        *(each.review for each in claims if each.name != name and iou(each.box, box) >= SAME_OBJECT_IOU),
         *(each for each in reviews if each.name == name and each.verdict in ("complete", "absent")),
     ]
     return {
@@ -116,12 +116,12 @@ def _last_words(reviews: Iterable[Review]) -> dict[str, Review]:
     return {each.annotator: each for each in sorted(reviews, key=lambda each: (each.answered_at_s, each.project))}
 
 
-def _finding(claims: Sequence[_Claim], margin: int) -> Consensus:
+def _finding(claims: Sequence[_Claim], margin: int) -> Finding:
     box = as_box([statistics.median(claim.box[side] for claim in claims) for side in range(4)])
     # Someone's own point: the mean of two points on a banana need not be on the banana.
     points = (claim.point for claim in claims if claim.point)
     point = next((p for p in points if box[0] <= p[0] <= box[2] and box[1] <= p[1] <= box[3]), None)
-    return Consensus(claims[0].name, box, "confirmed" if margin > 0 else "rejected" if margin else "disputed", point)
+    return Finding(claims[0].name, box, "confirmed" if margin > 0 else "rejected" if margin else "disputed", point)
 
 
 def _name_states(reviews: Sequence[Review], backers: dict[str, list[set[str]]]) -> dict[str, NameState]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from groundmill import names
-from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_THING_IOU, Consensus, consensus
+from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_OBJECT_IOU, Consensus, Finding, consensus
 from groundmill.annotators.decide.naming import kind_of
 from groundmill.imaging import masks
 from groundmill.records.geometry import iou
@@ -57,7 +57,7 @@ def _is_undone(old: SceneObject, new: SceneObject) -> bool:
     return new.origin == "review" and bool(is_renamed or not new.kept)
 
 
-def _object_of(finding: Consensus, frame_id: str) -> SceneObject:
+def _object_of(finding: Finding, frame_id: str) -> SceneObject:
     kind = kind_of(finding.name)
     not_a_thing = {"thing": None, "ignore": "background"}.get(kind, "robot_or_hand")
     drop_reason = {"confirmed": not_a_thing, "rejected": REJECTED, "disputed": DISPUTED}[finding.state]
@@ -112,11 +112,11 @@ def _corrected(objects: Sequence[SceneObject], agreed: Consensus, frame_id: str)
     return corrected + added
 
 
-def _is_at(finding: Consensus, each: SceneObject) -> bool:
-    return each.label == finding.name and iou(each.box, finding.box) >= SAME_THING_IOU
+def _is_at(finding: Finding, each: SceneObject) -> bool:
+    return each.label == finding.name and iou(each.box, finding.box) >= SAME_OBJECT_IOU
 
 
-def _match(findings: Sequence[Consensus], objects: Sequence[SceneObject]) -> dict[Consensus, SceneObject]:
+def _match(findings: Sequence[Finding], objects: Sequence[SceneObject]) -> dict[Finding, SceneObject]:
     """One to one. Under another name it must be the very same box: a pancake covers most of its plate."""
     pairs = [
         (finding, each)
@@ -125,14 +125,14 @@ def _match(findings: Sequence[Consensus], objects: Sequence[SceneObject]) -> dic
         if _is_at(finding, each) or iou(each.box, finding.box) >= SAME_BOX_IOU
     ]
     pairs.sort(key=lambda pair: (not _is_at(*pair), not pair[1].kept, -iou(pair[0].box, pair[1].box)))
-    matches: dict[Consensus, SceneObject] = {}
+    matches: dict[Finding, SceneObject] = {}
     for finding, each in pairs:
         if finding not in matches and each not in matches.values():
             matches[finding] = each
     return matches
 
 
-def _taken_over(each: SceneObject, finding: Consensus) -> SceneObject:
+def _taken_over(each: SceneObject, finding: Finding) -> SceneObject:
     fits = (
         each.mask
         and each.drop_reason != "poor_mask"
@@ -149,7 +149,7 @@ def _judged(each: SceneObject, agreed: Consensus) -> SceneObject:
         return replace(each, kept=False, drop_reason=DISPUTED, origin="review")
     ruled_out = {name for name, state in agreed.names.items() if state != "doubted"}
     # Where an object is confirmed, another object stands for it, and this one would be counted twice.
-    here = (finding for finding in agreed.findings if iou(finding.box, each.box) >= SAME_THING_IOU)
+    here = (finding for finding in agreed.findings if iou(finding.box, each.box) >= SAME_OBJECT_IOU)
     ruled_out |= {finding.name for finding in here if finding.state != "disputed"}
     if each.label in ruled_out:
         reason = "duplicate" if "confirmed" in at else REJECTED

@@ -24,7 +24,7 @@ def doctor(
     """Check versions, weights, GPU memory, endpoints, datasets and the lake, on every node."""
     from groundmill.settings.workspace import Workspace
     from groundmill.tasks.doctor import examine
-    from groundmill.tasks.executors.node_checks import Finding
+    from groundmill.tasks.executors.node_checks import CheckResult
 
     profile_name: Any = profile and profile.value
     workspace = Workspace.open_or_default(profile=profile_name)
@@ -34,7 +34,7 @@ def doctor(
 
         problem = shortfall(scores := _smoke_scores(workspace))
         findings.append(
-            Finding("smoke", "failed" if problem else "ok", problem or "the models find the demo's objects")
+            CheckResult("smoke", "failed" if problem else "ok", problem or "the models find the demo's objects")
         )
     failed = [each for each in findings if each.status == "failed"]
     if as_json:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.optimize import linear_sum_assignment
 
-from groundmill.annotators.decide.consensus import SAME_THING_IOU
+from groundmill.annotators.decide.consensus import SAME_OBJECT_IOU
 from groundmill.errors import BadInput
 from groundmill.models.refs import pin
 from groundmill.records.geometry import Box, iou
@@ -89,7 +89,7 @@ def _mean(values: Sequence[float]) -> float | None:
 
 def _upholds(review: Review) -> bool:
     return any(
-        mark.name == review.name and mark.box and iou(mark.box, review.predicted_box or mark.box) >= SAME_THING_IOU
+        mark.name == review.name and mark.box and iou(mark.box, review.predicted_box or mark.box) >= SAME_OBJECT_IOU
         for mark in review.marks
     )
 
@@ -116,7 +116,7 @@ def _captions(answers: Sequence[Review]) -> list[list[str]]:
         for box, caption in ((mark.box, mark.caption) for mark in review.marks if mark.box and mark.caption):
             free = [(iou(box, other), said) for other, said in regions if review.annotator not in said]
             overlap, said = max(free, key=lambda pair: pair[0], default=(0.0, {}))
-            if overlap >= SAME_THING_IOU:
+            if overlap >= SAME_OBJECT_IOU:
                 said[review.annotator] = caption
             else:
                 regions.append((box, {review.annotator: caption}))

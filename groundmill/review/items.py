@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from groundmill import names
-from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_THING_IOU
+from groundmill.annotators.decide.consensus import SAME_BOX_IOU, SAME_OBJECT_IOU
 from groundmill.errors import BadInput
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
@@ -125,7 +125,7 @@ def _predictions(frame: Frame, labels: EpisodeLabels, reviews: Sequence[Review])
         and each.label in names.THINGS
     ]
     for each in sorted(near_misses, key=lambda each: -each.score)[:MAX_NEAR_MISSES]:
-        if each.label and all(iou(each.box, box) < SAME_THING_IOU for _, box in offered):
+        if each.label and all(iou(each.box, box) < SAME_OBJECT_IOU for _, box in offered):
             offered.append((each.label, each.box))
     return offered
 

@@ -24,7 +24,7 @@ WORKING_MEMORY_FACTOR = 1.2  # the least that a model takes beside its files
 
 
 @dataclass(frozen=True)
-class Finding:
+class CheckResult:
     check: str
     status: Status
     detail: str
@@ -44,11 +44,11 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: metadata.version(name) for name in _PACKAGES}}
 
 
-def attempt(check: str, action: Callable[[], str | None], ok: str = "", advice: str = "") -> Finding:
+def attempt(check: str, action: Callable[[], str | None], ok: str = "", advice: str = "") -> CheckResult:
     try:
-        return Finding(check, "ok", action() or ok)
+        return CheckResult(check, "ok", action() or ok)
     except Exception as error:  # a doctor reports, whatever it meets
-        return Finding(check, "failed", f"{one_line(error)} {advice}".strip())
+        return CheckResult(check, "failed", f"{one_line(error)} {advice}".strip())
 
 
 def gpu_sizes_bytes() -> list[int]:
@@ -60,30 +60,32 @@ def gpu_sizes_bytes() -> list[int]:
     return [torch.cuda.get_device_properties(number).total_memory for number in range(torch.cuda.device_count())]
 
 
-def check_node(expected: Expectations) -> tuple[list[Finding], list[int]]:
+def check_node(expected: Expectations) -> tuple[list[CheckResult], list[int]]:
     """Also the sizes of its GPUs."""
     gpus = gpu_sizes_bytes()
     return list(findings_here(expected, gpus)), gpus
 
 
-def findings_here(expected: Expectations, gpus: list[int]) -> Iterator[Finding]:
+def findings_here(expected: Expectations, gpus: list[int]) -> Iterator[CheckResult]:
     own = versions()
     # `2.14.1+cpu` on a head and `2.14.1` on a worker are one version.
     differing = [name for name in own if own[name].partition("+")[0] != expected.versions[name].partition("+")[0]]
     if differing:
         detail = ", ".join(f"{name} {own[name]}, but the driver has {expected.versions[name]}" for name in differing)
-        yield Finding("versions", "failed", detail)
+        yield CheckResult("versions", "failed", detail)
     else:
-        yield Finding("versions", "ok", ", ".join(f"{name} {version}" for name, version in own.items()))
+        yield CheckResult("versions", "ok", ", ".join(f"{name} {version}" for name, version in own.items()))
     for model, size_bytes in expected.model_bytes.items():
         yield attempt("weights", partial(_has_or_has_room, model, size_bytes))
     for stage in expected.stages:
         yield from _stage_findings(stage, sum(expected.model_bytes.get(each, 0) for each in stage.models), gpus)
     for name, (files, sample) in expected.datasets.items():
         found = attempt(f"dataset {name}", partial(read_a_byte, files, sample), "can be read")
-        yield found if found.status == "ok" else Finding(found.check, "warning", "is not here; other nodes decode it")
+        yield (
+            found if found.status == "ok" else CheckResult(found.check, "warning", "is not here; other nodes decode it")
+        )
     if gpus and not expected.workspace.is_dir():
-        yield Finding("training", "warning", f"{expected.workspace} is not here, so this node cannot train")
+        yield CheckResult("training", "warning", f"{expected.workspace} is not here, so this node cannot train")
 
 
 def _has_or_has_room(model: ModelRef, size_bytes: int) -> str:
@@ -95,7 +97,7 @@ def _has_or_has_room(model: ModelRef, size_bytes: int) -> str:
     return f"{model.name} will be sent from the driver"
 
 
-def _stage_findings(stage: ModelStage, weights_bytes: int, gpus: list[int]) -> Iterator[Finding]:
+def _stage_findings(stage: ModelStage, weights_bytes: int, gpus: list[int]) -> Iterator[CheckResult]:
     name, settings = stage.name, stage.settings
     if settings.urls:
         yield attempt(f"{name} endpoint", stage.check_reachable, ", ".join(settings.urls))
@@ -105,8 +107,8 @@ def _stage_findings(stage: ModelStage, weights_bytes: int, gpus: list[int]) -> I
     if program := stage.vllm.command if stage.vllm else getattr(settings, "python", None):
         missing: Status = "failed" if gpus else "warning"  # where other nodes have GPUs, it never runs on this one
         found = shutil.which(program)
-        yield Finding(f"{name} program", "ok" if found else missing, found or f"{program} is not here")
+        yield CheckResult(f"{name} program", "ok" if found else missing, found or f"{program} is not here")
     if gpus and stage.resources.gpu_share:
         needed, share = weights_bytes * WORKING_MEMORY_FACTOR, min(gpus) * settings.gpu_share
         detail = f"needs at least {needed / 1e9:.1f} GB, and its share of a GPU is {share / 1e9:.1f} GB"
-        yield Finding(f"{name} GPU memory", "ok" if needed <= share else "failed", detail)
+        yield CheckResult(f"{name} GPU memory", "ok" if needed <= share else "failed", detail)
