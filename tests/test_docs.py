@@ -12,8 +12,7 @@ from pydantic import BaseModel
 from groundmill.annotators.backends import registered
 from groundmill.cli import app
 from groundmill.release.recipe import Recipe
-from groundmill.settings.calibration import Calibration
-from groundmill.settings.schema import Settings
+from groundmill.settings.schema import Calibration, Settings
 
 REPOSITORY = Path(__file__).parent.parent
 MANUAL = sorted((REPOSITORY / "docs").rglob("*.md"))
