@@ -12,7 +12,7 @@ from PIL import Image
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.executor import InlineExecutor
-from groundmill.models.vlm.chat import Response
+from groundmill.models.vlm import Response
 from groundmill.settings.workspace import Workspace
 from tests.support.scripted_server import completion
 
