@@ -3,7 +3,7 @@
 from prefect import flow, task
 
 from groundmill.evaluation.harness.options import EvaluationRequest
-from groundmill.evaluation.harness.run import EvaluationRun, Outcome
+from groundmill.evaluation.harness.run import EvaluationRun, EvaluationSummary
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.artifacts import leave_scores
@@ -12,13 +12,13 @@ from groundmill.tasks.executors.ray_executor import executor_for
 
 
 @task(name="ask and score", **UNCACHED)
-def _ask_and_score(run: EvaluationRun, workspace: Workspace) -> Outcome:
+def _ask_and_score(run: EvaluationRun, workspace: Workspace) -> EvaluationSummary:
     with Cluster.of(workspace) as cluster:
         return run.run(executor_for(workspace.settings, cluster))
 
 
 @flow(name="evaluate", persist_result=False)
-def evaluate(request: EvaluationRequest, workspace: str | None = None) -> Outcome:
+def evaluate(request: EvaluationRequest, workspace: str | None = None) -> EvaluationSummary:
     """Scores a model on benchmarks, asking only for the replies that the lake does not have.
 
     Args:

@@ -1,15 +1,13 @@
 """An object picked by its colour, its size or another part of its appearance."""
 
-from collections.abc import Iterator
-
 from groundmill import names
 from groundmill.names import affordances
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
 from groundmill.scoring.attributes import sure_attributes
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     for name, attribute in seen_attributes(subject):
         ask = subject.rng.choice(POINT_OR_BOX)
         yield ask, Query(ask=ask, name=name, attribute=attribute)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from groundmill.names import affordances
 from groundmill.qa_templates.attribute import can_take, seen_attributes
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.scoring.attributes import attributes_of
 from groundmill.scoring.queries import Query
 
@@ -13,7 +13,7 @@ FRAMES_TO_TRY_IN_FULL = 40
 MIN_SHARE_TRIED = 0.15
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     for name, attribute in (*seen_attributes(subject), *_lacking(subject)):
         yield "yes_no", Query(ask="exists", name=name, attribute=attribute)
         yield "point_or_none", Query(ask="point_or_none", name=name, attribute=attribute)

@@ -3,7 +3,7 @@
 import functools
 import random
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -20,6 +20,7 @@ Item = TypeVar("Item")
 
 # A key of the family's wordings, and a query. Proposing a query that has no safe answer is fine: it is not asked.
 Proposal = tuple[str, Query]
+Proposals = Iterator[Proposal]
 POINT_OR_BOX: tuple[Literal["point", "box"], ...] = ("point", "box")
 PROMINENT_SHARE = 0.003  # of the image
 PROMINENT_SHARE_IF_CUT = 0.012

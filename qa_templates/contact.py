@@ -1,13 +1,11 @@
 """What a hand or the gripper touches, and where."""
 
-from collections.abc import Iterator
-
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
 from groundmill.scoring.queries import Query
 from groundmill.scoring.referents import toucher_name
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     hands = (subject.view.by_id(contact.hand_id) for contact in subject.view.scene.contacts)
     for toucher in sorted({toucher_name(hand) for hand in hands if hand}):
         ask = subject.rng.choice(POINT_OR_BOX)

@@ -1,11 +1,9 @@
 """The spot where a task's object is to end up."""
 
-from collections.abc import Iterator
-
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     if task := subject.task:
         yield "point", Query(ask="destination", task=task)

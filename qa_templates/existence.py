@@ -1,16 +1,15 @@
 """Whether there is an object of a name: yes or no, or else a point or `none`."""
 
 import math
-from collections.abc import Iterator
 
 from groundmill import names
-from groundmill.qa_templates.base import Proposal, Subject, is_surroundings
+from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
 from groundmill.scoring.queries import Query
 
 NEGATIVES_PER_FRAME = 4
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     present = [name for name in subject.instance_counts if not is_surroundings(name)]
     for name in (*present, *_plausible_absentees(subject)):
         yield "yes_no", Query(ask="exists", name=name)

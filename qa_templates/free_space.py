@@ -1,16 +1,15 @@
 """A bare spot of a supporting surface, beside an object or between two."""
 
 import itertools
-from collections.abc import Iterator
 
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.scoring.queries import Query, Referent, Relation, RelationKind
 
 REFERENCES_PER_FRAME = 4
 _DIRECTIONS: tuple[RelationKind, ...] = ("left_of", "right_of", "in_front_of", "behind")
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     if any(surface.frame_id == subject.view.frame.frame_id for surface in subject.view.scene.surfaces):
         for where in places_by(subject.some(subject.unique_names, REFERENCES_PER_FRAME)):
             yield "point", Query(ask="free_spot", where=where)

@@ -1,13 +1,11 @@
 """An object picked by what it is for: something to cut with."""
 
-from collections.abc import Iterator
-
 from groundmill.names import affordances
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     labels = [each.label for each in subject.view.kept_objects if subject.is_prominent(each)]
     for key, function in affordances.table("functions").items():
         if any(affordances.is_one_of(label, function["names"]) for label in labels):

@@ -1,15 +1,13 @@
 """A part of an object, by its name or by what it is for: the handle, where to hold it."""
 
-from collections.abc import Iterator
-
 from groundmill import names
 from groundmill.names import affordances
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
 from groundmill.scoring.queries import Part, Query, Referent
 from groundmill.scoring.referents import mark_of
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     view = subject.view
     for each in view.objects:
         whole, name = view.by_id(each.parent_id), affordances.part_name(each.label)

@@ -1,8 +1,6 @@
 """Where an object could really be set down, by its footprint in 3D, and whether it fits somewhere."""
 
-from collections.abc import Iterator
-
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.qa_templates.free_space import places_by
 from groundmill.scoring.queries import Query
 
@@ -10,7 +8,7 @@ OBJECTS_PER_FRAME = 3
 PLACES_PER_OBJECT = 10
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     frame = subject.view.frame
     for name in (
         subject.some(subject.unique_names, OBJECTS_PER_FRAME) if frame.depth_png_mm and frame.intrinsics else ()

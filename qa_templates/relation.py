@@ -1,17 +1,16 @@
 """One of several objects of a name, picked by its relation to others: left of, between, inside, closest to."""
 
 import itertools
-from collections.abc import Iterator
 
 from groundmill.names import affordances
-from groundmill.qa_templates.base import POINT_OR_BOX, Proposal, Subject
+from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
 from groundmill.scoring.queries import Query, Referent, Relation, RelationKind
 
 REFERENCES_PER_NAME = 4
 _KINDS: tuple[RelationKind, ...] = ("left_of", "right_of", "above", "below", "closest_to")
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     for name in subject.repeated_names:
         references = [Referent(name=other) for other in subject.some(subject.unique_names, REFERENCES_PER_NAME)]
         relations = [Relation(kind=kind, reference=reference) for reference in references for kind in _KINDS]

@@ -1,10 +1,9 @@
 """Whether one object is left of, above, nearer than or inside another."""
 
 import itertools
-from collections.abc import Iterator
 
 from groundmill.names import affordances
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposal, Proposals, Subject
 from groundmill.scoring.queries import Query, Referent, Relation, RelationKind
 from groundmill.util.hashing import digest
 
@@ -16,7 +15,7 @@ _AXES: tuple[tuple[RelationKind, RelationKind], ...] = (
 )
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     axes = _AXES if subject.view.frame.depth_png_mm else _AXES[:2]
     for pair in itertools.combinations(sorted(subject.some(subject.unique_names, NAMES_PER_FRAME)), 2):
         for kinds in axes:

@@ -1,12 +1,10 @@
 """The gripper's path in the image, up to its next grasp or release; and that of the object which it carries."""
 
-from collections.abc import Iterator
-
-from groundmill.qa_templates.base import Proposal, Subject
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.scoring.queries import Query
 
 
-def propose(subject: Subject) -> Iterator[Proposal]:
+def propose(subject: Subject) -> Proposals:
     frame = subject.view.frame
     # With no task, nothing in the image says where the arm will go.
     for path in subject.view.scene.paths if subject.task else ():

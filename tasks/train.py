@@ -17,7 +17,7 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.evaluation.harness.inference import Interviewer
-from groundmill.evaluation.harness.models import local_subject
+from groundmill.evaluation.harness.models import local_model
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT, benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
@@ -175,7 +175,7 @@ class FineTuner:
     def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
         executor = executor_for(self._workspace.settings, self._cluster, gpus)
         interviewer = Interviewer(self._lake, executor, self._settings.batch_size)
-        return evaluate_task(interviewer, local_subject(model, self._settings.precision), quote(benchmark), protocol)
+        return evaluate_task(interviewer, local_model(model, self._settings.precision), quote(benchmark), protocol)
 
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:
         evaluated = functools.partial(self.evaluate, gpus=job.settings.gpus)

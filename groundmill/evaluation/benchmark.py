@@ -3,7 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +15,6 @@ import pyarrow.parquet as pq
 
 from groundmill.imaging.masks import Mask, contains
 from groundmill.records.geometry import Box, Point, Size, iou
-from groundmill.util.hashing import sha256_bytes
 
 DEFAULT_MAX_TOKENS = 128
 TruthOrigin = Literal["published", "dataset", "reviewed", "simulated", "model-labelled"]
@@ -29,17 +28,6 @@ class Media(Protocol):
 
     def images(self) -> list[bytes]:
         """JPEG or PNG, with no EXIF rotation."""
-
-
-@dataclass(frozen=True)
-class Still:
-    read: Callable[[], bytes]
-
-    def digest(self) -> str:
-        return sha256_bytes(self.read())
-
-    def images(self) -> list[bytes]:
-        return [self.read()]
 
 
 @dataclass(frozen=True)

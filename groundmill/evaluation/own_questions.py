@@ -3,13 +3,15 @@
 import re
 import string
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from groundmill.errors import GroundmillError
 from groundmill.evaluation.benchmark import (
+    Benchmark,
     Illustration,
+    Question,
     Score,
     TruthOrigin,
     box_measures,
@@ -24,13 +26,32 @@ from groundmill.records.labels import Turn
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import names_involved
-from groundmill.scoring.judge import EVAL, AnswerKey, GivenBox, Reading, Target, judge
+from groundmill.scoring.judge import EVAL, AnswerKey, GivenBox, Reading, judge
 from groundmill.scoring.queries import Query, query_from
 
 OWN_CONVENTION = "xy_1000"
 _WEAKEST_FIRST: tuple[TruthOrigin, ...] = ("model-labelled", "dataset", "reviewed", "simulated")
 _ORIGINS: dict[str, TruthOrigin] = {"model": "model-labelled", "dataset": "dataset", "review": "reviewed"}
 _TRIMMED = string.whitespace + string.punctuation.replace("-", "")
+
+
+@dataclass(kw_only=True)
+class OwnQuestions(Benchmark):
+    """Each question's truth is an `AnswerKey`."""
+
+    def score(self, question: Question, reply: str) -> Score:
+        return score_reply(question.truth, reply, self.convention)
+
+    def illustrate(self, question: Question) -> Illustration:
+        key: AnswerKey = question.truth
+        outlined = tuple(each for each in key.targets if each.mask and key.form != "box")
+        return Illustration(
+            text=key.words or "",
+            mask=_pixels_of(replace(key, targets=outlined)),
+            boxes=[each.box for each in key.targets if each not in outlined],
+            path=key.path,
+            given=[as_box(from_answer_scale(each.box, each.size)) for each in key.given if each.image == 0],
+        )
 
 
 def truth_of(turn: Turn, view: SceneView, asks: Asks = ASKS) -> tuple[Ask, Query, Truth]:
@@ -76,18 +97,6 @@ def _pixels_of(key: AnswerKey) -> masks.Mask | None:
             x1, y1, x2, y2 = (max(0, round(value)) for value in each.box)
             pixels[y1:y2, x1:x2] = True
     return pixels
-
-
-def illustration_of(key: AnswerKey) -> Illustration:
-    if key.form == "box":
-        key = replace(key, targets=tuple(Target(each.box) for each in key.targets))
-    return Illustration(
-        text=key.words or "",
-        mask=_pixels_of(replace(key, targets=tuple(each for each in key.targets if each.mask))),
-        boxes=[each.box for each in key.targets if not each.mask],
-        path=key.path,
-        given=[as_box(from_answer_scale(each.box, each.size)) for each in key.given if each.image == 0],
-    )
 
 
 def prompt_for(question: str, key: AnswerKey, convention: str) -> str:

@@ -22,10 +22,11 @@ _ALIASES = {"sharerobot": "sharerobot-affordance"}
 
 def spelt_as_one_of(known: Iterable[str], name: str) -> str | None:
     """`PixMo_Count` is `pixmo-count`."""
-    return ({_plain(each): each for each in known} | _ALIASES).get(_plain(name))
+    return ({folded(each): each for each in known} | _ALIASES).get(folded(name))
 
 
-def _plain(name: str) -> str:
+def folded(name: str) -> str:
+    """Without case, spaces or punctuation."""
     return "".join(filter(str.isalnum, name.casefold()))
 
 

@@ -23,7 +23,7 @@ from groundmill.release.audit import audit_release
 from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
-from groundmill.release.generate.batch import Asker
+from groundmill.release.generate.batch import BatchGenerator
 from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
 from groundmill.release.manifest import FORMAT_VERSION, Counts, InputTally, Manifest, OwnAsk, data_files
 from groundmill.release.recipe import Recipe
@@ -91,8 +91,8 @@ def _write_draft(
     results = StageCache(lake, plan)
     scored_on = validation_images(scored) if (scored := scored_release(workspace)) else ()
     admission = Admission(results, plan, recipe, workspace.settings, benchmarks, scored_on)
-    asker = Asker(admission, recipe, families, name_counts)
-    drafting = Drafting(results, taken, pixels, asker, draft.parent)
+    generator = BatchGenerator(admission, recipe, families, name_counts)
+    drafting = Drafting(results, taken, pixels, generator, draft.parent)
     counts, inputs, gallery = Counts(), InputTally(), Gallery()
     for number, shard in enumerate(drafting.shards(draft / "unasked-00000.parquet", funnel, executor)):
         shard.write(draft, number)

@@ -57,7 +57,7 @@ class ShardTables:
         for kind in RECORDS:
             pq.write_table(
                 getattr(self, kind),
-                folder / f"{kind}-{number:05d}.parquet",
+                shard_path(folder, kind, number),
                 compression="zstd",
                 row_group_size=64 if kind == "images" else None,
                 use_dictionary=kind != "images",
@@ -90,8 +90,12 @@ def shard_numbers(folder: Path) -> list[int]:
     return [int(path.stem.partition("-")[2]) for path in shard_paths(folder, "samples")]
 
 
+def shard_path(folder: Path, kind: str, number: int) -> Path:
+    return folder / f"{kind}-{number:05d}.parquet"
+
+
 def shard_files(folder: Path, number: int) -> dict[str, bytes]:
-    return {kind: (folder / f"{kind}-{number:05d}.parquet").read_bytes() for kind in RECORDS}
+    return {kind: shard_path(folder, kind, number).read_bytes() for kind in RECORDS}
 
 
 def shard_from(files: Mapping[str, bytes]) -> Shard:

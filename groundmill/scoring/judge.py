@@ -14,18 +14,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from groundmill.imaging import masks
-from groundmill.records.geometry import (
-    ANSWER_SCALE,
-    Box,
-    Point,
-    Size,
-    area,
-    as_box,
-    from_answer_scale,
-    grow,
-    iou,
-    to_answer_scale,
-)
+from groundmill.records import geometry
+from groundmill.records.geometry import ANSWER_SCALE, Box, Point, Size, area, as_box, grow, iou
 from groundmill.records.labels import AnswerForm, Rle, SceneObject
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.pixels import visible_patch
@@ -114,7 +104,7 @@ class Reading:
     @classmethod
     def exact(cls, answer: str, form: str, size: Size) -> "Reading":
         """It finds coordinates only if they are written just as a release writes them."""
-        rows = [from_answer_scale(row, size) for row in parse_coordinates(answer, form) or []]
+        rows = [geometry.from_answer_scale(row, size) for row in parse_coordinates(answer, form) or []]
         return cls(answer, boxes=list(map(as_box, rows))) if form == "box" else cls(answer, [(x, y) for x, y in rows])
 
 
@@ -126,7 +116,9 @@ def judge(key: AnswerKey, reading: Reading, strictness: Strictness) -> str | Non
         return f"it is not a well-formed {STORED_FORM[key.form]} answer"
     if key.form == "box":
         boxes = [reading.boxes[0], key.targets[0].box]
-        overlap = iou(*(as_box(to_answer_scale(box, key.size)) if strictness.is_exact else box for box in boxes))
+        overlap = iou(
+            *(as_box(geometry.to_answer_scale(box, key.size)) if strictness.is_exact else box for box in boxes)
+        )
         return None if overlap >= strictness.min_box_iou else f"its IoU with the object is {overlap:.2f}"
     points = reading.points
     if key.form == "point" and strictness.allows_extra_points:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from groundmill.errors import BadInput, ServerDown
 from groundmill.evaluation.benchmark import Question
-from groundmill.evaluation.benchmarks.public import load_public
+from groundmill.evaluation.benchmarks.public.loading import load_public
 from groundmill.evaluation.benchmarks.robot import RobotGrounding
 from groundmill.evaluation.harness import inference
 from groundmill.imaging.masks import deepest_point

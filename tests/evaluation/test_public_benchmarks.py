@@ -15,7 +15,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from groundmill.errors import BadInput
-from groundmill.evaluation.benchmarks.public import load_public, loading
+from groundmill.evaluation.benchmarks.public import loading
+from groundmill.evaluation.benchmarks.public.loading import load_public
 from groundmill.evaluation.conventions import CONVENTIONS, format_instruction, write_point
 from groundmill.imaging.masks import deepest_point
 from groundmill.release.benchmark_names import AVG_7, PUBLIC

@@ -95,5 +95,5 @@ class ScriptedExecutor(InlineExecutor):
         return self._precision
 
     def map(self, worker, items, count):
-        reply = self._reply_of(worker._subject.precision)
+        reply = self._reply_of(worker._model.precision)
         yield from (dict.fromkeys(batch, Response(reply)) for batch in items)

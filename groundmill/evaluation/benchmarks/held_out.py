@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,35 +10,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from groundmill.errors import BadInput, GroundmillError, one_line
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin, stored_images
+from groundmill.evaluation.benchmark import Benchmark, Question, TruthOrigin, stored_images
 from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.own_questions import (
-    OWN_CONVENTION,
-    illustration_of,
-    origin_of,
-    prompt_for,
-    score_reply,
-    truth_of,
-    weakest,
-)
+from groundmill.evaluation.own_questions import OWN_CONVENTION, OwnQuestions, origin_of, prompt_for, truth_of, weakest
 from groundmill.lake.arrow import from_table
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import Manifest, read_manifest
-from groundmill.release.shards import shard_numbers
+from groundmill.release.shards import shard_numbers, shard_path
 from groundmill.scoring.judge import EVAL
 from groundmill.util.hashing import digest
 from groundmill.util.progress import progress_bar
 
 RULE = "held-out 1: points on the mask, one to one for every instance; IoU 0.5; paths within 5%; exact counts and words"
-
-
-@dataclass(kw_only=True)
-class HeldOut(Benchmark):
-    def score(self, question: Question, reply: str) -> Score:
-        return score_reply(question.truth, reply, self.convention)
-
-    def illustrate(self, question: Question) -> Illustration:
-        return illustration_of(question.truth)
 
 
 def load_held_out(release_folder: Path, convention: str | None, max_questions: int | None = None) -> Benchmark:
@@ -62,7 +44,7 @@ def load_held_out(release_folder: Path, convention: str | None, max_questions: i
     notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {title}."]
     if guessed := origins["model-labelled"]:
         notes.append(f"The truth of {guessed:,} of them is model-labelled, so a right reply may be scored as wrong.")
-    return HeldOut(
+    return OwnQuestions(
         name="held-out",
         rule=RULE,
         questions=[question for question, _ in asked],
@@ -80,7 +62,7 @@ def _validation_turns(folder: Path) -> Iterator[tuple[int, Turn]]:
     """Each with its shard's number."""
     wanted = (pc.field("split") == "validation") & (pc.field("answer_form") != "text")
     for number in shard_numbers(folder):
-        table = pq.read_table(folder / f"samples-{number:05d}.parquet", filters=wanted, partitioning=None)
+        table = pq.read_table(shard_path(folder, "samples", number), filters=wanted, partitioning=None)
         yield from ((number, turn) for turn in from_table(table, Turn))
 
 
@@ -101,9 +83,9 @@ def _questions(
     with progress_bar("held-out", len(turns), "question") as bar:
         for number, own in by_shard.items():
             wanted = pc.field("scene_id").isin({turn.scene_id for turn in own})
-            table = pq.read_table(folder / f"scenes-{number:05d}.parquet", filters=wanted, partitioning=None)
+            table = pq.read_table(shard_path(folder, "scenes", number), filters=wanted, partitioning=None)
             scenes = {scene.scene_id: scene for scene in from_table(table, Scene)}
-            images = stored_images(folder / f"images-{number:05d}.parquet")
+            images = stored_images(shard_path(folder, "images", number))
             for turn in own:
                 view = manifest.view_of(scene := scenes[turn.scene_id], turn.frame_ids)
                 ask, query, truth = truth_of(turn, view, manifest.asks)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
-from groundmill.evaluation.harness.models import Subject
+from groundmill.evaluation.harness.models import EvalModel
 from groundmill.models.refs import releases_behind
 from groundmill.release.benchmark_names import spelt_as_one_of
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
@@ -13,12 +13,12 @@ from groundmill.settings.workspace import Workspace
 from groundmill.util.text_files import parse_json, read_text
 
 
-def check_unseen(subject: Subject, name: str, data: str | None, workspace: Workspace, *, allow_seen: bool) -> list[str]:
+def check_unseen(model: EvalModel, name: str, data: str | None, workspace: Workspace, *, allow_seen: bool) -> list[str]:
     """Returns the notes for its result."""
-    config = Path(subject.local.folder() if subject.local else subject.name, "config.json")
+    config = Path(model.local.folder() if model.local else model.name, "config.json")
     if not (config.is_absolute() and config.is_file()):
         return []
-    if not (titles := releases_behind(parse_json(read_text(config), subject.name))):
+    if not (titles := releases_behind(parse_json(read_text(config), model.name))):
         return []
     if (only_it := _listing_only(name, data, workspace)) is None:
         return [f"No copy of {name} is listed, so the model's training images were not compared with it."]
@@ -32,7 +32,7 @@ def check_unseen(subject: Subject, name: str, data: str | None, workspace: Works
         raise BadInput(f"{fault} --allow-seen scores it all the same. {error}") from error
     if seen and not allow_seen:
         raise BadInput(
-            f"{' '.join(seen)} {subject.name} was trained on that, and would score too well. List the benchmark under "
+            f"{' '.join(seen)} {model.name} was trained on that, and would score too well. List the benchmark under "
             "evaluation.benchmarks, then release and train again; or give --allow-seen."
         )
     return [f"{each} The model was trained on it, and scores too well." for each in seen] + [

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from groundmill.errors import BadInput, GroundmillError, ServerDown, one_line
 from groundmill.evaluation.benchmark import Question
-from groundmill.evaluation.harness.models import Subject, in_precision
+from groundmill.evaluation.harness.models import EvalModel, in_precision
 from groundmill.evaluation.harness.store import storable, stored_replies
 from groundmill.executor import Executor, Resources, Worker
 from groundmill.lake.arrow import to_rows
@@ -21,7 +21,7 @@ from groundmill.util.progress import log, progress_bar
 COMMIT_EVERY_S = 5.0
 MAX_FAILURES_IN_A_ROW = 32
 
-Batch = dict[str, Request]  # by request key
+Requests = dict[str, Request]  # by request key
 
 
 @dataclass(frozen=True)
@@ -39,24 +39,24 @@ class Sampling:
         return Request(images, question.prompt, self.max_tokens, self.temperature, int(key[:7], 16))
 
 
-class InferenceWorker(Worker[Batch, dict[str, Response]]):
-    def __init__(self, subject: Subject) -> None:
-        self._subject, self.name = subject, subject.name
+class InferenceWorker(Worker[Requests, dict[str, Response]]):
+    def __init__(self, model: EvalModel) -> None:
+        self._model, self.name = model, model.name
         self.task = f"Asking {self.name}"
-        if subject.local:  # files in bf16 take twice their size in fp32
-            self.resources = Resources((subject.local,), gpu_share=1, memory_bytes=2 * subject.local.size_bytes())
+        if model.local:  # files in bf16 take twice their size in fp32
+            self.resources = Resources((model.local,), gpu_share=1, memory_bytes=2 * model.local.size_bytes())
         else:  # one copy keeps the rate limit, and only the driver's node has the key and its meaning of 127.0.0.1
-            self.resources = Resources(threads=subject.concurrency, on_driver_node=True)
+            self.resources = Resources(threads=model.concurrency, on_driver_node=True)
 
     def load(self) -> None:
         try:
-            self._model = self._subject.open()
+            self._vlm = self._model.open()
         except Exception as error:  # whatever a checkpoint's library raises
             raise BadInput(f"{self.name} cannot be loaded: {one_line(error)}") from error
 
-    def run(self, item: Batch) -> dict[str, Response]:
+    def run(self, item: Requests) -> dict[str, Response]:
         try:
-            return dict(zip(item, self._model.respond(list(item.values())), strict=True))
+            return dict(zip(item, self._vlm.respond(list(item.values())), strict=True))
         except GroundmillError:
             raise
         except Exception as error:
@@ -69,52 +69,42 @@ class Interviewer:
     executor: Executor
     batch_size: int
 
-    def settled(self, subject: Subject) -> Subject:
+    def settled(self, model: EvalModel) -> EvalModel:
         """With the precision that it will compute in, so that a CPU's replies never stand in for a GPU's."""
-        return (
-            in_precision(subject, self.executor.default_precision())
-            if subject.local and not subject.precision
-            else subject
-        )
+        return in_precision(model, self.executor.default_precision()) if model.local and not model.precision else model
 
     def responses(
-        self, subject: Subject, benchmark: str, questions: Sequence[Question], sampling: Sampling
+        self, model: EvalModel, benchmark: str, questions: Sequence[Question], sampling: Sampling
     ) -> dict[str, Response]:
         """By question id, for every question."""
         keys = [sampling.key_of(each) for each in questions]
-        stored = stored_replies(self.lake, subject.key)
+        stored = stored_replies(self.lake, model.key)
         pending = {
             key: question
             # Those that failed before go last, so that they cannot stop every run in the same place.
             for key, question in sorted(zip(keys, questions, strict=True), key=lambda pair: pair[0] in stored)
             if key not in stored or stored[key].reply is None
         }
-        can_ask = bool(subject.local or subject.api)
+        can_ask = bool(model.local or model.api)
         if reused := sum(key not in pending for key in keys):
-            log(f"{benchmark}: {reused:,} of {len(keys):,} replies of {subject.name} are in the lake already.")
+            log(f"{benchmark}: {reused:,} of {len(keys):,} replies of {model.name} are in the lake already.")
         if pending and can_ask:
-            self._ask_and_store(subject, benchmark, pending, sampling)
-            stored = stored_replies(self.lake, subject.key)
+            self._ask_and_store(model, benchmark, pending, sampling)
+            stored = stored_replies(self.lake, model.key)
         found = {key: Response(row.reply, row.finished, row.failure) for key, row in stored.items()}
         missing = Response(None, failure="the worker died" if can_ask else "no reply is stored")
         return {each.question_id: found.get(key, missing) for each, key in zip(questions, keys, strict=True)}
 
     def _ask_and_store(
-        self, subject: Subject, benchmark: str, pending: dict[str, Question], sampling: Sampling
+        self, model: EvalModel, benchmark: str, pending: dict[str, Question], sampling: Sampling
     ) -> None:
         unsaved: list[StoredReply] = []
 
         def keep(key: str, response: Response) -> None:
-            asked = (
-                subject.name,
-                subject.revision,
-                subject.convention,
-                benchmark,
-                pending[key].question_id,
-                pending[key].prompt,
-            )
+            question = pending[key]
+            asked = (model.name, model.revision, model.convention, benchmark, question.question_id, question.prompt)
             text, failure = storable(response.text), storable(response.failure)
-            unsaved.append(StoredReply(subject.key, key, *asked, text, response.finished, failure))
+            unsaved.append(StoredReply(model.key, key, *asked, text, response.finished, failure))
             bar.update()
 
         def commit() -> None:
@@ -129,14 +119,14 @@ class Interviewer:
                 except GroundmillError as error:  # a damaged image or video
                     keep(key, Response(None, failure=one_line(error)))
 
-        size, remaining = 1 if subject.api else self.batch_size, requests()
+        size, remaining = 1 if model.api else self.batch_size, requests()
         batches = iter(lambda: dict(itertools.islice(remaining, size)), {})
         committed_at_s, failures = time.monotonic(), 0
         bar = progress_bar(benchmark, len(pending), "question")
         try:
             with (
                 bar,
-                closing(self.executor.map(InferenceWorker(subject), batches, -(-len(pending) // size))) as answered,
+                closing(self.executor.map(InferenceWorker(model), batches, -(-len(pending) // size))) as answered,
             ):
                 for responses in answered:
                     for key, response in (responses or {}).items():
@@ -144,7 +134,7 @@ class Interviewer:
                         failures = failures + 1 if response.text is None else 0
                         if failures == MAX_FAILURES_IN_A_ROW:
                             raise ServerDown(
-                                f"{subject.name} failed {failures} requests in a row ({response.failure}). "
+                                f"{model.name} failed {failures} requests in a row ({response.failure}). "
                                 "Its replies so far are kept, and the same command goes on from there."
                             )
                     if time.monotonic() - committed_at_s >= COMMIT_EVERY_S:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.lmms import run_lmms_eval
-from groundmill.evaluation.harness.models import Subject
+from groundmill.evaluation.harness.models import EvalModel
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result
 from groundmill.evaluation.harness.store import record
@@ -15,28 +15,28 @@ from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest
 
 
-def check_handover(name: str, subject: Subject, protocol: Protocol, workspace: Workspace) -> None:
+def check_handover(name: str, model: EvalModel, protocol: Protocol, workspace: Workspace) -> None:
     if not workspace.settings.evaluation.lmms_eval_python:
         raise BadInput(f"{name} runs in lmms-eval: set evaluation.lmms_eval_python to the Python that has it.")
-    if not (subject.local or (subject.api and subject.api.provider == "openai" and subject.api.url)):
+    if not (model.local or (model.api and model.api.provider == "openai" and model.api.url)):
         raise BadInput(f"{name} runs in lmms-eval, which takes a hub model, a folder, or openai:NAME with --url.")
     if protocol != Protocol(limit=protocol.limit):
         raise BadInput(f"{name} runs in lmms-eval, under its own protocol. Of our options only --limit applies.")
-    if subject.api and subject.api.url:  # lmms-eval would retry every question before saying so
-        check_server(subject.api.name, [subject.api.url], subject.api.api_key_env)
+    if model.api and model.api.url:  # lmms-eval would retry every question before saying so
+        check_server(model.api.name, [model.api.url], model.api.api_key_env)
 
 
 def evaluate_in_lmms_eval(
-    lake: Lake, subject: Subject, name: str, limit: int | None, workspace: Workspace, other_notes: Sequence[str] = ()
+    lake: Lake, model: EvalModel, name: str, limit: int | None, workspace: Workspace, other_notes: Sequence[str] = ()
 ) -> Evaluated:
-    api, python = subject.api, workspace.settings.evaluation.lmms_eval_python or ""
+    api, python = model.api, workspace.settings.evaluation.lmms_eval_python or ""
     found = run_lmms_eval(
         name,
         python=workspace.resolve_program(python),
-        model=api.name if api else subject.local.folder() if subject.local else "",
+        model=api.name if api else model.local.folder() if model.local else "",
         url=api.url if api else None,
         api_key_env=api.api_key_env if api else None,
-        out_folder=lake.folder / "lmms-eval" / subject.key / name,
+        out_folder=lake.folder / "lmms-eval" / model.key / name,
         limit=limit,
     )
     rows = [
@@ -57,8 +57,8 @@ def evaluate_in_lmms_eval(
     notes += [f"Only the first {limit:,} questions of each task were asked."] if limit else []
     notes += ["There is no score, because lmms-eval counts a failed call as a reply."] if found.unanswered else []
     result = Result(
-        model=subject.name,
-        revision=subject.revision,
+        model=model.name,
+        revision=model.revision,
         benchmark=name,
         rule=found.rule,
         convention="none",

@@ -31,7 +31,7 @@ _CONVENTIONS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class EvalModel:
     name: str
     revision: str
     key: str  # its stored replies go by this, so that a checkpoint keeps them when its folder moves
@@ -67,66 +67,66 @@ def local_key(revision: str, image_splitting: bool, precision: Precision | None)
     return digest(revision, image_splitting, precision)
 
 
-def in_precision(subject: Subject, precision: Precision) -> Subject:
-    return replace(subject, precision=precision, key=local_key(subject.revision, subject.image_splitting, precision))
+def in_precision(model: EvalModel, precision: Precision) -> EvalModel:
+    return replace(model, precision=precision, key=local_key(model.revision, model.image_splitting, precision))
 
 
-def identified(subject: Subject, lake: Lake) -> Subject:
+def identified(model: EvalModel, lake: Lake) -> EvalModel:
     """With the weights that its server runs now. Strictly: asking again costs less than another checkpoint's score."""
-    if not subject.api:
-        return subject
+    if not model.api:
+        return model
     from groundmill.models.vlm.identity import served_revision
 
     with lake.in_use():
-        weights = served_revision([subject.api], lake.storage, ["eval", subject.key], strict=True)
-    return replace(subject, revision=subject.revision or weights, key=f"{subject.key}-{weights}")
+        weights = served_revision([model.api], lake.storage, ["eval", model.key], strict=True)
+    return replace(model, revision=model.revision or weights, key=f"{model.key}-{weights}")
 
 
-def subject_of(options: ModelOptions, workspace: Workspace) -> Subject:
+def model_of(options: ModelOptions, workspace: Workspace) -> EvalModel:
     name = full_name(options.name, workspace)
     provider, _, served_name = name.partition(":")
     if provider in PROVIDERS and served_name:
         api = ApiModel(provider, served_name, options.url, options.api_key_env, options.requests_per_minute)
         check_api(api)
         key, convention = served_key(name, options.url, options.revision), _CONVENTIONS.get(provider)
-        return Subject(name, options.revision or "", key, convention, api=api, concurrency=options.concurrency)
+        return EvalModel(name, options.revision or "", key, convention, api=api, concurrency=options.concurrency)
     if options.url or "://" in name:
         raise BadInput("A model on a server is given as `--model openai:NAME --url URL`.")
     if provider == "baseline":
         if name not in BASELINES:
             raise BadInput(f"{name} is not one of {', '.join(BASELINES)}.")
-        return Subject(name, "", digest(name), "xy_1000")
-    model, precision = pin(name, options.revision, download=True), options.precision
+        return EvalModel(name, "", digest(name), "xy_1000")
+    ref, precision = pin(name, options.revision, download=True), options.precision
     precision = precision or workspace.settings.evaluation.precision
-    return local_subject(model, precision, image_splitting=options.image_splitting)
+    return local_model(ref, precision, image_splitting=options.image_splitting)
 
 
-def local_subject(model: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> Subject:
+def local_model(ref: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> EvalModel:
     try:
-        config = parse_json(read_text(Path(model.folder(), "config.json")), model.name)
+        config = parse_json(read_text(Path(ref.folder(), "config.json")), ref.name)
         convention = config.get("groundmill", {}).get("convention") or _CONVENTIONS.get(config.get("model_type"))
     except (ValueError, AttributeError) as error:
-        raise BadInput(f"The config.json of {model.name} is damaged.") from error
-    key = local_key(model.revision, image_splitting, precision)
-    return Subject(
-        model.name, model.revision, key, convention, local=model, image_splitting=image_splitting, precision=precision
+        raise BadInput(f"The config.json of {ref.name} is damaged.") from error
+    key = local_key(ref.revision, image_splitting, precision)
+    return EvalModel(
+        ref.name, ref.revision, key, convention, local=ref, image_splitting=image_splitting, precision=precision
     )
 
 
-def saved_subject(path: Path) -> Subject:
+def saved_model(path: Path) -> EvalModel:
     if not path.is_file():
         raise BadInput(f"There is no file of replies at {path}.")
     revision = sha256_file(path)[:24]
-    return Subject(str(path), revision, digest(revision), answers=path)
+    return EvalModel(str(path), revision, digest(revision), answers=path)
 
 
-def stored_subject(options: ModelOptions, workspace: Workspace, lake: Lake, benchmarks: list[str]) -> Subject:
+def stored_model(options: ModelOptions, workspace: Workspace, lake: Lake, benchmarks: list[str]) -> EvalModel:
     """The newest of those that fit the options. An option may be left out where the lake leaves no doubt."""
     name, revision = full_name(options.name, workspace), options.revision
     if not revision and Path(name).is_absolute() and Path(name, "config.json").is_file():
         revision = pin(name, None, download=False).revision  # the folder may hold a later checkpoint by now
     stored = [
-        Subject(name, own_revision, key, convention)
+        EvalModel(name, own_revision, key, convention)
         for key, own_revision, convention in repliers(lake, name, benchmarks)
         if revision in (None, own_revision)
     ]
@@ -137,7 +137,7 @@ def stored_subject(options: ModelOptions, workspace: Workspace, lake: Lake, benc
     return _loaded(stored, options.precision or workspace.settings.evaluation.precision, options.image_splitting)
 
 
-def _served(stored: Sequence[Subject], url: str | None) -> Subject:
+def _served(stored: Sequence[EvalModel], url: str | None) -> EvalModel:
     for each in stored:
         if each.key.startswith(tuple(served_key(each.name, url, label) for label in (None, each.revision))):
             return each
@@ -148,9 +148,9 @@ def _served(stored: Sequence[Subject], url: str | None) -> Subject:
     return stored[0]
 
 
-def _loaded(stored: Sequence[Subject], precision: Precision | None, image_splitting: bool) -> Subject:
+def _loaded(stored: Sequence[EvalModel], precision: Precision | None, image_splitting: bool) -> EvalModel:
     set_ups = [
-        Subject(each.name, each.revision, each.key, each.convention, image_splitting=splits, precision=computed_in)
+        EvalModel(each.name, each.revision, each.key, each.convention, image_splitting=splits, precision=computed_in)
         for each, splits, computed_in in itertools.product(stored, (False, True), (None, *get_args(Precision)))
         if each.key == local_key(each.revision, splits, computed_in)
     ]

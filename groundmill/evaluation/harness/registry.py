@@ -6,7 +6,7 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.benchmarks.ace_suite import OWN_QUESTION_FILE, SUITE, BySimulator
 from groundmill.evaluation.benchmarks.held_out import load_held_out
-from groundmill.evaluation.benchmarks.public import load_public
+from groundmill.evaluation.benchmarks.public.loading import load_public
 from groundmill.evaluation.benchmarks.question_files import load_question_file
 from groundmill.evaluation.benchmarks.robot import load_robot_grounding
 from groundmill.evaluation.benchmarks.robot.folder import find_robot_grounding

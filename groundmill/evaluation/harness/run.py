@@ -10,14 +10,7 @@ from groundmill.evaluation.harness import store
 from groundmill.evaluation.harness.contamination import check_unseen
 from groundmill.evaluation.harness.inference import Interviewer
 from groundmill.evaluation.harness.lmms_results import check_handover, evaluate_in_lmms_eval
-from groundmill.evaluation.harness.models import (
-    Subject,
-    full_name,
-    identified,
-    saved_subject,
-    stored_subject,
-    subject_of,
-)
+from groundmill.evaluation.harness.models import EvalModel, full_name, identified, model_of, saved_model, stored_model
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
 from groundmill.evaluation.harness.registry import benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
@@ -32,7 +25,7 @@ from groundmill.util.hashing import digest
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EvaluationSummary:
     results: list[Result]
     avg_7: Estimate | None
     report: Path
@@ -49,35 +42,35 @@ class EvaluationRun:
         if request.answers and (request.model or len(named) > 1):
             raise BadInput("--answers takes the place of --model, for one benchmark.")
         if request.answers:
-            self._subject = saved_subject(Path(workspace.resolve(request.answers)))
+            self._model = saved_model(Path(workspace.resolve(request.answers)))
         elif request.model:
-            self._subject = self._subject_of(request.model)
+            self._model = self._model_of(request.model)
         else:
             raise BadInput("Give --model, or --answers with a file of saved replies.")
-        self._judge = self._subject_of(request.judge) if request.judge else None
+        self._judge = self._model_of(request.judge) if request.judge else None
         self._benchmarks = {name: self._load(name, data) for name, data in named.items()}
         self._notes = {
-            name: check_unseen(self._subject, name, data, workspace, allow_seen=request.allow_seen)
+            name: check_unseen(self._model, name, data, workspace, allow_seen=request.allow_seen)
             for name, data in named.items()
         }
         self._rivals = {name: self._rival(name, request.against) for name in named if request.against}
 
     @property
     def asks_a_model(self) -> bool:
-        return any(each.local or each.api for each in (self._subject, self._judge) if each)
+        return any(each.local or each.api for each in (self._model, self._judge) if each)
 
-    def run(self, executor: Executor = INLINE) -> Outcome:
+    def run(self, executor: Executor = INLINE) -> EvaluationSummary:
         request, evaluations = self._request, []
         batch_size = request.batch_size or self._workspace.settings.evaluation.batch_size
         interviewer = Interviewer(self._lake, executor, batch_size)
-        subject, judge = identified(self._subject, self._lake), self._judge and identified(self._judge, self._lake)
+        model, judge = identified(self._model, self._lake), self._judge and identified(self._judge, self._lake)
         for name, benchmark in self._benchmarks.items():
             notes, limit = self._notes[name], request.protocol.limit
             if benchmark:
                 noted = replace(benchmark, notes=benchmark.notes + notes)
-                evaluated = evaluate_on(interviewer, subject, noted, request.protocol, judge)
+                evaluated = evaluate_on(interviewer, model, noted, request.protocol, judge)
             else:
-                evaluated = evaluate_in_lmms_eval(self._lake, subject, name, limit, self._workspace, notes)
+                evaluated = evaluate_in_lmms_eval(self._lake, model, name, limit, self._workspace, notes)
             if (rival := self._rivals.get(name)) and evaluated.result.score is not None:
                 evaluated.result.comparison = compare(evaluated, rival)
                 if evaluated.result.comparison is None:
@@ -89,29 +82,27 @@ class EvaluationRun:
         report_id = digest([each.model_dump(mode="json") for each in results])[:12]
         report = self._workspace.folder / "reports" / f"evaluation-{report_id}.html"
         write_evaluation_report(report, evaluations, avg_7)
-        return Outcome(results, avg_7, report)
+        return EvaluationSummary(results, avg_7, report)
 
-    def _subject_of(self, options: ModelOptions) -> Subject:
+    def _model_of(self, options: ModelOptions) -> EvalModel:
         if not self._request.rescore or options.name.startswith("baseline:"):
-            return subject_of(options, self._workspace)
-        return stored_subject(options, self._workspace, self._lake, self._names)
+            return model_of(options, self._workspace)
+        return stored_model(options, self._workspace, self._lake, self._names)
 
     def _load(self, name: str, data: str | None) -> Benchmark | None:
         """None for one that lmms-eval loads."""
-        subject, protocol = self._subject, self._request.protocol
+        model, protocol = self._model, self._request.protocol
         if isinstance(SUITE.get(name), ByLmmsEval):
             if data:
                 raise BadInput(f"lmms-eval fetches the data of {name} itself.")
-            check_handover(name, subject, protocol, self._workspace)
+            check_handover(name, model, protocol, self._workspace)
             return None
-        if subject.name.startswith("baseline:") and protocol.convention not in (None, subject.convention):
-            raise BadInput(f"{subject.name} answers in {subject.convention}.")
-        benchmark = load_benchmark(
-            name, data, self._workspace, protocol.convention or subject.convention, protocol.rule
-        )
+        if model.name.startswith("baseline:") and protocol.convention not in (None, model.convention):
+            raise BadInput(f"{model.name} answers in {model.convention}.")
+        benchmark = load_benchmark(name, data, self._workspace, protocol.convention or model.convention, protocol.rule)
         check_judge(benchmark, self._judge)
-        if subject.answers:
-            read_saved_replies(subject.answers, benchmark.questions)
+        if model.answers:
+            read_saved_replies(model.answers, benchmark.questions)
         return replace(benchmark, name=name)
 
     def _rival(self, benchmark: str, against: str) -> Evaluated:

@@ -9,6 +9,7 @@ from typing import Any
 from groundmill.errors import BadInput, BadText
 from groundmill.evaluation.benchmark import Question
 from groundmill.records.geometry import ANSWER_SCALE
+from groundmill.release.benchmark_names import folded
 from groundmill.util.hashing import digest
 from groundmill.util.text_files import parse_json, read_text
 
@@ -80,4 +81,4 @@ def _id_and_reply(row: Any, where: str) -> tuple[str | None, str | None]:
 
 def _keys_among(row: dict[str, Any], names: Sequence[str]) -> list[str]:
     """`Question ID` and `questionId` are `question_id`."""
-    return [key for key in row if "".join(filter(str.isalnum, key.casefold())) in names]
+    return [key for key in row if folded(key) in names]

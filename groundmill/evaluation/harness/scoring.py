@@ -7,7 +7,7 @@ from dataclasses import replace
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark, Question, Score
 from groundmill.evaluation.harness.inference import Interviewer, Sampling
-from groundmill.evaluation.harness.models import BASELINES, Subject
+from groundmill.evaluation.harness.models import BASELINES, EvalModel
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.results import Evaluated, Result, fill_in_scores
 from groundmill.evaluation.harness.saved_replies import baseline_reply, read_saved_replies
@@ -23,23 +23,23 @@ def needs_judge(benchmark: Benchmark) -> bool:
     return bool(benchmark.questions_for_judge({each.question_id: "a reply" for each in benchmark.questions}))
 
 
-def check_judge(benchmark: Benchmark, judge: Subject | None) -> None:
+def check_judge(benchmark: Benchmark, judge: EvalModel | None) -> None:
     if judge is None and needs_judge(benchmark):
         raise BadInput(f"{benchmark.name} is scored by a judge model: give one with --judge.")
 
 
 def evaluate_on(
-    interviewer: Interviewer, subject: Subject, whole: Benchmark, protocol: Protocol, judge: Subject | None = None
+    interviewer: Interviewer, model: EvalModel, whole: Benchmark, protocol: Protocol, judge: EvalModel | None = None
 ) -> Evaluated:
     benchmark = _limited(whole, protocol)
-    subject, judge = interviewer.settled(subject), judge and interviewer.settled(judge)
+    model, judge = interviewer.settled(model), judge and interviewer.settled(judge)
     sampling = Sampling(protocol.temperature, protocol.max_tokens or benchmark.max_tokens, protocol.seed)
-    is_asked = not subject.answers and subject.name not in BASELINES
+    is_asked = not model.answers and model.name not in BASELINES
     if is_asked:
         asked = with_wrong_images(benchmark.questions, protocol.seed) if protocol.wrong_images else benchmark.questions
-        responses = interviewer.responses(subject, benchmark.name, asked, sampling)
+        responses = interviewer.responses(model, benchmark.name, asked, sampling)
     else:
-        responses = _responses_at_hand(subject, whole, protocol.seed)
+        responses = _responses_at_hand(model, whole, protocol.seed)
     responses = {each.question_id: responses[each.question_id] for each in benchmark.questions}
     replies = {question_id: each.text for question_id, each in responses.items() if each.text is not None}
     to_judge = benchmark.questions_for_judge(replies) if judge else []
@@ -48,15 +48,15 @@ def evaluate_on(
     rows = [_row(each, responses[each.question_id], scores, benchmark) for each in benchmark.questions]
     failures = Counter(row.failure for row in rows if row.failure)
     result = Result(
-        model=subject.name,
-        revision=subject.revision,
+        model=model.name,
+        revision=model.revision,
         benchmark=benchmark.name,
         rule=benchmark.rule,
         convention=benchmark.convention,
         truth=benchmark.truth_origin,
         **(vars(sampling) if is_asked else {}),
-        precision=subject.precision,
-        image_splitting=subject.image_splitting,
+        precision=model.precision,
+        image_splitting=model.image_splitting,
         wrong_images=protocol.wrong_images and is_asked,
         judge=judge.name if judge and to_judge else None,
         score=None,
@@ -85,11 +85,11 @@ def _limited(benchmark: Benchmark, protocol: Protocol) -> Benchmark:
     return replace(benchmark, questions=[each for each in benchmark.questions if each.question_id in kept])
 
 
-def _responses_at_hand(subject: Subject, benchmark: Benchmark, seed: int) -> dict[str, Response]:
-    if subject.answers:
-        replies = read_saved_replies(subject.answers, benchmark.questions)
+def _responses_at_hand(model: EvalModel, benchmark: Benchmark, seed: int) -> dict[str, Response]:
+    if model.answers:
+        replies = read_saved_replies(model.answers, benchmark.questions)
     else:
-        replies = {each.question_id: baseline_reply(subject.name, each, seed) for each in benchmark.questions}
+        replies = {each.question_id: baseline_reply(model.name, each, seed) for each in benchmark.questions}
     missing = Response(None, failure="the file has no reply")
     return {
         each.question_id: Response(replies[each.question_id]) if each.question_id in replies else missing

@@ -16,7 +16,7 @@ from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Counts, Manifest, data_files, read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
-from groundmill.release.shards import shard_files, shard_numbers
+from groundmill.release.shards import shard_files, shard_numbers, shard_path
 from groundmill.scoring.asks import Asks
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import sha256_file
@@ -41,11 +41,11 @@ def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspac
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
         for checked in executor.map_in_order(check, _shards(folder, audit)):
             audit.include(checked.audit)
-            for fingerprint in checked.fingerprints:
-                repeats.add(fingerprint)
+            for scene in checked.scenes:
+                repeats.add(scene)
             if checked.mix:
                 mix.add(checked.mix)
-                counts.add(pq.ParquetFile(folder / f"samples-{checked.number:05d}.parquet").read(_COUNTED))
+                counts.add(pq.ParquetFile(shard_path(folder, "samples", checked.number)).read(_COUNTED))
                 bar.update(counts.answers - bar.n)
     mix.conclude()
     if counts != manifest.counts or counts.samples > recipe.target_samples:

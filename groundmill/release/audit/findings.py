@@ -27,9 +27,7 @@ class Audit(BaseModel):
     version: str
     samples: int = 0
     answers_checked: int = 0
-    text_only: dict[
-        str, Guessability
-    ] = {}  # for `yes_no_none`, `expression` and `count`, where there are enough of them
+    text_only: dict[str, Guessability] = {}  # `yes_no_none`, `expression` and `count`, where there are enough
     faults_by_check: dict[str, int] = {}
     faults: list[Fault] = []  # the first few
 

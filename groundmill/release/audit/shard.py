@@ -28,7 +28,7 @@ class Checked:
     number: int
     audit: Audit
     mix: ShardMix | None = None  # None where the shard cannot be read
-    fingerprints: list[SceneFingerprint] = field(default_factory=list)
+    scenes: list[SceneFingerprint] = field(default_factory=list)
 
 
 def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
@@ -49,11 +49,9 @@ class ShardCheck:
         try:
             shard = shard_from(files)
             with manifest.using_its_names():
-                fingerprints = list(
-                    ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard)
-                )
+                scenes = list(ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard))
                 check_turns(shard, manifest, self.recipe, self.asks, audit)
-                return Checked(number, audit, ShardMix.of(shard, self.recipe, self.asks), fingerprints)
+                return Checked(number, audit, ShardMix.of(shard, self.recipe, self.asks), scenes)
         except UNREADABLE as error:  # the file, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(number, audit)

@@ -33,13 +33,13 @@ RECORDS: dict[str, type] = {
 
 
 @dataclass(frozen=True)
-class Batch:
+class EpisodeBatch:
     episodes: Mapping[int, PlannedEpisode]  # by place in the plan
     rows_by_table: Mapping[str, pa.Table]
 
 
 @dataclass
-class Asked:
+class Generated:
     rows: dict[str, pa.Table] = field(default_factory=dict)  # of each of RECORDS, with positions
     frames: int = 0
     admitted: list[int] = field(default_factory=list)
@@ -52,14 +52,14 @@ def frames_unasked(frame_ids: Sequence[str], reason: str) -> list[Unasked]:
 
 
 @dataclass(frozen=True)
-class Asker:
+class BatchGenerator:
     admission: Admission
     recipe: Recipe
     families: Mapping[str, Family]
     name_counts: NameCounts
 
-    def __call__(self, batch: Batch) -> Asked:
-        asked = Asked()
+    def __call__(self, batch: EpisodeBatch) -> Generated:
+        asked = Generated()
         records: dict[str, list[Any]] = {kind: [] for kind in RECORDS}
         positions: dict[str, list[int]] = {kind: [] for kind in RECORDS}
         all_labels = labels_from(batch.rows_by_table, list(batch.episodes.values()))

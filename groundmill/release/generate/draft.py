@@ -22,7 +22,7 @@ from groundmill.lake.scenes import SCENE_TABLES
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import Unasked
-from groundmill.release.generate.batch import RECORDS, WHOLE_FRAME, Asker, Batch, frames_unasked
+from groundmill.release.generate.batch import RECORDS, WHOLE_FRAME, BatchGenerator, EpisodeBatch, frames_unasked
 from groundmill.release.generate.row_ids import Sorter, positions_of, scene_position, scenes_of_rows, with_positions
 from groundmill.release.manifest import Funnel
 from groundmill.release.report.funnel import step_of
@@ -58,10 +58,10 @@ class Drafting:
         results: StageCache,
         plan: Sequence[PlannedEpisode],
         pixels: Mapping[tuple[str, str], int],
-        asker: Asker,
+        generator: BatchGenerator,
         scratch: Path,
     ) -> None:
-        self._results, self._asker, self._scratch = results, asker, scratch
+        self._results, self._generator, self._scratch = results, generator, scratch
         self._plan = [planned for planned in plan if results.is_finished(planned)]
         self._pixels = np.array([pixels.get((each.dataset, each.episode), 0) for each in self._plan], np.int64)
         part_of_episode = (self._pixels.cumsum() - self._pixels) // PIXELS_PER_PART
@@ -80,7 +80,7 @@ class Drafting:
         self._ask(funnel.frames.kept, executor)
         capped = self._apply_cap(standings_path := self._scratch / "standings.parquet")
         with (
-            Selection(ds.dataset(standings_path), self._asker.recipe) as selection,
+            Selection(ds.dataset(standings_path), self._generator.recipe) as selection,
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
             self._fetch_images(selection.episodes())
@@ -100,11 +100,13 @@ class Drafting:
 
     def _ask(self, frames: int, executor: Executor) -> None:
         batches = (
-            Batch(episodes, {t: self._results.rows(list(episodes.values()), t, images=True) for t in SCENE_TABLES})
+            EpisodeBatch(
+                episodes, {t: self._results.rows(list(episodes.values()), t, images=True) for t in SCENE_TABLES}
+            )
             for episodes in self._batches(range(len(self._plan)))
         )
         with progress_bar("questions", frames, "frame") as bar:
-            for asked in executor.map_in_order(self._asker, batches):
+            for asked in executor.map_in_order(self._generator, batches):
                 for kind, rows in asked.rows.items():
                     self._sorters[kind].add(rows)
                 self.admitted += [self._plan[place] for place in asked.admitted]
@@ -114,7 +116,7 @@ class Drafting:
 
     def _apply_cap(self, standings_path: Path) -> dict[int, dict[int, tuple[str, ...]]]:
         """Writes the other scenes' standings. Returns each part's capped scenes by position, with their frame ids."""
-        cap, capped = NearIdenticalCap(self._asker.recipe.caps.near_identical_scenes), {}
+        cap, capped = NearIdenticalCap(self._generator.recipe.caps.near_identical_scenes), {}
         schema = schema_of(RECORDS["standings"]).append(pa.field("position", pa.int64()))
         with pq.ParquetWriter(standings_path, schema) as file:
             for part in self._parts:
@@ -151,7 +153,7 @@ class Drafting:
         shown = frame_ids.filter(pc.is_in(frame_ids, pc.unique(pc.list_flatten(chosen["frame_ids"]))))
         images = self._sorters["images"].take(part).drop_columns("position")
         images = images.take(pc.index_in(shown, images["frame_id"].combine_chunks()))
-        return ShardTables(in_samples(chosen, self._asker.recipe), scenes, images)
+        return ShardTables(in_samples(chosen, self._generator.recipe), scenes, images)
 
 
 def _without(rows: pa.Table, scene_positions: Iterable[int]) -> pa.Table:

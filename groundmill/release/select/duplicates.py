@@ -20,7 +20,7 @@ from groundmill.imaging.perceptual_hashes import (
     thumbnail,
 )
 from groundmill.records.labels import Frame, Scene
-from groundmill.release.shards import shard_numbers
+from groundmill.release.shards import RECORDS, shard_numbers, shard_path
 from groundmill.util.hashing import digest
 
 
@@ -126,9 +126,7 @@ class HeldOutImages:
 def validation_images(release_folder: Path) -> Iterator[HeldOutImage]:
     """Reads only the parts of the image files that hold one."""
     for number in shard_numbers(release_folder):
-        samples, scenes, images = (
-            release_folder / f"{k}-{number:05d}.parquet" for k in ("samples", "scenes", "images")
-        )
+        samples, scenes, images = (shard_path(release_folder, kind, number) for kind in RECORDS)
         turns = pq.ParquetFile(samples).read(["split", "frame_ids"]).filter(pc.field("split") == "validation")
         if not (wanted := set(pc.list_flatten(turns["frame_ids"]).to_pylist())):
             continue

@@ -6,20 +6,11 @@ from typing import Literal
 
 from groundmill.records.geometry import Point, area, to_answer_scale
 from groundmill.records.labels import AnswerForm, Turn
+from groundmill.scoring import judge
 from groundmill.scoring.ambiguity import may_be_several
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import involves_presumed, why_unconfirmed
-from groundmill.scoring.judge import (
-    AUDIT,
-    STORED_FORM,
-    AnswerKey,
-    GivenBox,
-    Reading,
-    Shape,
-    Strictness,
-    judge,
-    targets_of,
-)
+from groundmill.scoring.judge import AUDIT, STORED_FORM, AnswerKey, GivenBox, Reading, Shape, Strictness
 from groundmill.scoring.pixels import point_in, point_on
 from groundmill.scoring.queries import Query
 
@@ -99,7 +90,7 @@ class Ask(ABC):
 
     def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
         involved, size = (*truth.objects, *truth.references), view.frame.size
-        # A dataset's bare point has no extent to judge by.
+        # A dataset's bare point has no extent to judge.judge by.
         if any(0 < area(each.box) < MIN_BOX_AREA_PX for each in involved):
             return Unknown("too_small")
         # A row of books under one outline has no count, no box and no second book.
@@ -122,12 +113,12 @@ class Ask(ABC):
     def key(self, query: Query, truth: Truth, view: SceneView, strictness: Strictness) -> AnswerKey:
         marks = [each.mark for each in query.referents() if each.mark]
         given = tuple(GivenBox(mark.box, mark.image, view.frames[mark.image].size) for mark in marks)
-        targets = targets_of(truth, view, strictness)
+        targets = judge.targets_of(truth, view, strictness)
         return AnswerKey(self.shape, view.frame.size, self.may_decline, targets, truth.path, self.words(truth), given)
 
     def check(self, answer: str, query: Query, truth: Truth, view: SceneView, how: Strictness = AUDIT) -> str | None:
         """What is wrong with an answer that was written for a release, or None."""
-        return judge(self.key(query, truth, view, how), Reading.exact(answer, self.shape, view.frame.size), how)
+        return judge.judge(self.key(query, truth, view, how), Reading.exact(answer, self.shape, view.frame.size), how)
 
 
 class DeclaredAsk(Ask):

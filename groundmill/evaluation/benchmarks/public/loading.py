@@ -24,15 +24,16 @@ from groundmill.evaluation.benchmarks.public import layouts
 from groundmill.evaluation.benchmarks.public.layouts import PublicItem
 from groundmill.evaluation.benchmarks.public.parsers import normalised_path
 from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, PublicReply, to_pixels
-from groundmill.evaluation.conventions import format_instruction, write_point
+from groundmill.evaluation.conventions import check_convention, format_instruction, write_point
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import grow
-from groundmill.release.benchmark_names import public_location
+from groundmill.release.benchmark_names import PUBLIC, public_location
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
 from groundmill.sources.labelled.label_files import some_of
 
 _GIVEN_MARGIN_PX = 4
+_VERSIONS = {"robospatial": {"polygon": "robospatial", "mask": "robospatial_mask"}}  # of a benchmark's rule
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,17 @@ class PublicBenchmark(Benchmark):
         return credit(item.mask.as_mask(item.image.size)) if item.mask and credit else NO_MASK
 
 
-def load(name: str, rule_name: str, location: str | None, declared: str | None) -> Benchmark:
+def load_public(name: str, location: str | None, declared: str | None, version: str | None = None) -> Benchmark:
+    """With no `location` it comes from the hub. With no `declared` convention it is asked and read in its own."""
+    if name not in PUBLIC:
+        raise BadInput(f"'{name}' is not a public benchmark. Choose from: {', '.join(PUBLIC)}.")
+    if declared is not None:
+        check_convention(declared)
+    versions = _VERSIONS.get(name, {})
+    if version is not None and version not in versions:
+        choices = f"Choose from: {', '.join(versions)}." if versions else "It has only one."
+        raise BadInput(f"{name} has no rule '{version}'. {choices}")
+    rule_name = versions[version] if version else name.replace("-", "_")
     published, rule = _BY_RULE[rule_name], RULES[rule_name]
     items, notes = _read(published, public_location(name, location))
     own = rule.parsers[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, stored_images
+from groundmill.evaluation.benchmark import Benchmark, Question, Score, stored_images
 from groundmill.evaluation.benchmarks.robot.folder import (
     BOX,
     BOX_IOUS,
@@ -16,7 +16,7 @@ from groundmill.evaluation.benchmarks.robot.folder import (
     read_robot_manifest,
 )
 from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.own_questions import OWN_CONVENTION, illustration_of, prompt_for, score_reply, weakest
+from groundmill.evaluation.own_questions import OWN_CONVENTION, OwnQuestions, prompt_for, weakest
 from groundmill.lake.arrow import from_table
 
 RULE = (
@@ -26,9 +26,9 @@ RULE = (
 
 
 @dataclass(kw_only=True)
-class RobotGrounding(Benchmark):
+class RobotGrounding(OwnQuestions):
     def score(self, question: Question, reply: str) -> Score:
-        score = score_reply(question.truth, reply, self.convention)
+        score = super().score(question, reply)
         measures = dict(score.metrics)
         is_right = measures.pop("score")
         if question.subset == BOX:
@@ -37,9 +37,6 @@ class RobotGrounding(Benchmark):
         if question.truth.words == "none":  # the paper asks for no word, only for no point
             return replace(score, metrics={question.subset: float(not score.points)} | measures, parsed=True)
         return replace(score, metrics={question.subset: is_right} | measures)
-
-    def illustrate(self, question: Question) -> Illustration:
-        return illustration_of(question.truth)
 
 
 def load_robot_grounding(folder: Path, convention: str | None) -> Benchmark:
