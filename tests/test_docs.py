@@ -79,6 +79,14 @@ def test_every_path_that_a_page_names_exists(page):
     assert not [path for path in named if not (REPOSITORY / path).exists()]
 
 
+def test_every_module_that_a_page_runs_exists():
+    text = " ".join(page.read_text(encoding="utf-8") for page in PAGES)
+    modules = re.findall(r"python -m ((?:groundmill|benchmarks|tests)[\w.]*)", text)
+    paths = [REPOSITORY / module.replace(".", "/") for module in modules]
+    assert paths
+    assert not [path for path in paths if not (path.with_suffix(".py").exists() or (path / "__main__.py").exists())]
+
+
 def test_every_page_that_the_source_names_exists():
     suffixes = {".py", ".sh", ".sql", ".yaml", ".jinja", ".env"}
     files = [path for folder in FOLDERS for path in (REPOSITORY / folder).rglob("*") if path.suffix in suffixes]
