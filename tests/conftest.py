@@ -1,4 +1,6 @@
+import os
 import shutil
+import tempfile
 
 import pytest
 from huggingface_hub import constants
@@ -21,6 +23,7 @@ def _isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         # The lock on the embedded Ray is in TMPDIR. Ray's own sockets need a short path.
         patch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+        patch.setattr(tempfile, "tempdir", os.environ["TMPDIR"])
         patch.setenv("RAY_TMPDIR", "/tmp")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HOME", constants.HF_HOME)

@@ -75,13 +75,21 @@ def test_sql_prints_json_for_every_type_and_text_as_text(mill):
             ["release", "1.5m"],
             "not a model folder",
         ),
-        ({"backfill": {"cron": "at night"}}, ["serve", "--port", unused_port()], "backfill.cron"),
     ],
 )
 def test_bad_input_gets_one_message_and_status_2_before_any_work(mill, settings, arguments, message):
     mill.configure(**settings)
+    assert_refused(mill, mill.run, arguments, message)
+
+
+def test_and_so_does_the_program_itself(mill):
+    mill.configure(backfill={"cron": "at night"})
+    assert_refused(mill, mill.run_apart, ["serve", "--port", unused_port()], "backfill.cron")
+
+
+def assert_refused(mill, run, arguments, message):
     before = (mill.folder / "groundmill.yaml").read_text()
-    result = mill.run(*arguments, status=2)
+    result = run(*arguments, status=2)
     assert (result.stdout, result.stderr.count("groundmill: ")) == ("", 1)
     assert message in result.stderr
     assert [path.name for path in mill.folder.glob("[!.]*")] == ["groundmill.yaml"]  # `serve` makes its login first
@@ -102,7 +110,8 @@ def test_whatever_cannot_be_reached_is_named_before_any_work(mill, unreachable):
     }[unreachable]
     mill.configure(stages=stand_ins.STAGES | {"verify": verify})
     mill.environment |= environment
-    assert message in mill.run("annotate", status=2).stderr
+    no_back_off = "import time; time.sleep = lambda seconds: None"  # the hub's client waits 23 s between its tries
+    assert message in mill.run_apart("annotate", status=2, prelude=no_back_off).stderr
     assert not (mill.folder / "lake").exists()
 
 

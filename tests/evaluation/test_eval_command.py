@@ -1,4 +1,4 @@
-"""`groundmill eval` on real Ray and a real Prefect server."""
+"""`groundmill eval`, as users run it."""
 
 import os
 import signal
@@ -18,7 +18,10 @@ KEY = "sk-made-up-0123456789abcdef"
 
 @pytest.mark.slow
 def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path, prefect_url):
-    mill, may_go_on = WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url), threading.Event()
+    mill, may_go_on = (
+        WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url, executor="ray"),
+        threading.Event(),
+    )
     mill.environment["MY_KEY"] = KEY
     data = write_pointing_benchmark(tmp_path / "data", 20)
 
@@ -40,7 +43,7 @@ def test_a_killed_run_finishes_without_asking_again_and_no_key_is_kept(tmp_path,
                 may_go_on.set()
         psutil.wait_procs(children, 60)
         server.requests.clear()
-        finished = mill.run(*command, "--json")
+        finished = mill.run_apart(*command, "--json")
     assert sorted(map(number_asked, server.requests)) == list(range(10, 20))
     assert '"score": 100.0' in finished.stdout and KEY not in finished.stdout + finished.stderr
     assert KEY not in str(mill.sql("SELECT * FROM replies, evaluations"))

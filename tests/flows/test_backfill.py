@@ -24,7 +24,7 @@ from groundmill.tasks.planning.waves import Budget
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.scripted_server import unused_port
-from tests.support.workspaces import WorkspaceDriver, stages_of
+from tests.support.workspaces import WorkspaceDriver, stages_of, without_ray
 
 
 @pytest.fixture
@@ -112,12 +112,14 @@ def test_waves_shrink_to_fit_the_time_left_and_started_episodes_go_first(monkeyp
     assert ("4321" in done[0], len(done[0]), sum(map(len, done))) == (True, 64, 360)
 
 
-@pytest.mark.slow
 def test_nights(mill, tmp_path, prefect_url):
     mill.environment["PREFECT_API_URL"] = prefect_url
     mill.annotate_in_process()
     (tmp_path / "incoming").mkdir()
-    assert "actor" not in mill.run("annotate", "--backfill").stderr and mill.take_log() == []
+    commits = mill.commits()
+    with without_ray(mill):
+        mill.run("annotate", "--backfill")
+    assert (mill.take_log(), mill.commits()) == ([], commits)
 
     write_lerobot(tmp_path / "incoming/new", 1)
     shutil.move(tmp_path / "discs", tmp_path / "not-mounted")
@@ -130,7 +132,6 @@ def test_nights(mill, tmp_path, prefect_url):
     assert mill.take_log().count("load Detector") == 3  # with batches of 8, 4 and 2
 
 
-@pytest.mark.slow
 def test_a_backfill_and_a_release_at_once_on_a_damaged_lake(mill, tmp_path, prefect_url):
     mill.environment["PREFECT_API_URL"] = prefect_url
     (tmp_path / "incoming").mkdir()
@@ -191,7 +192,6 @@ def test_a_node_with_another_torch_or_too_small_a_gpu_fails(tmp_path):
         } | too_small
 
 
-@pytest.mark.slow
 def test_the_smoke_test_fails_annotators_that_load_and_cannot_see(tmp_path, prefect_url):
     found = WorkspaceDriver(tmp_path, prefect_url=prefect_url).json("doctor", "--smoke", status=1)
     assert [each["check"] for each in found["findings"] if each["status"] == "failed"] == ["smoke"]

@@ -14,10 +14,9 @@ from tests.support.processes import REPOSITORY
 from tests.support.ray_cluster import can_hide_folders, ray_head
 from tests.support.workspaces import WorkspaceDriver
 
-pytestmark = pytest.mark.slow
 
-
-def test_two_nodes_and_a_lake_on_s3_give_the_embedded_release(tmp_path, prefect_url, s3_lake):
+@pytest.mark.slow
+def test_two_nodes_and_a_lake_on_s3_give_the_inline_release(tmp_path, prefect_url, s3_lake):
     if not can_hide_folders():
         pytest.skip("`unshare --mount` is not allowed here, so no node can be kept from the workspace")
     folder = tmp_path / "workspace"
@@ -25,10 +24,10 @@ def test_two_nodes_and_a_lake_on_s3_give_the_embedded_release(tmp_path, prefect_
     stages = stand_ins.STAGES | {"verify": verify}
     mill = WorkspaceDriver(folder, write_lerobot(folder / "discs", 3), prefect_url=prefect_url, stages=stages)
     stand_ins.write_weights(folder / "weights", padding_bytes=40 * 2**20)  # more than one chunk
-    embedded = Path(mill.run("release", "1.5m").stdout.strip()).parent.name
+    inline = Path(mill.run("release", "1.5m").stdout.strip()).parent.name
 
     log = tmp_path / "cluster.log"
-    mill.configure(lake=s3_lake, cluster={"modules": [str(REPOSITORY / "tests")]})
+    mill.configure(executor="ray", lake=s3_lake, cluster={"modules": [str(REPOSITORY / "tests")]})
     # An editable install leads to the checkout that holds the environment.
     checkouts = {each for each in (REPOSITORY, Path(sys.prefix).parent) if (each / "groundmill").is_dir()}
     hidden = [each for each in (*checkouts, folder, Path(constants.HF_HOME)) if each.is_dir()]
@@ -38,7 +37,7 @@ def test_two_nodes_and_a_lake_on_s3_give_the_embedded_release(tmp_path, prefect_
         findings = mill.json("doctor", status=1)["findings"]
         annotated = mill.run("annotate", "--gpus", 1)
         release = mill.run("release", "1.5m")
-    assert Path(release.stdout.strip()).parent.name == embedded
+    assert Path(release.stdout.strip()).parent.name == inline
     assert "Sending" in annotated.stderr and "verify: 3 episodes on 2 actors" in annotated.stderr
     first, second = [line for line in log.read_text().splitlines() if line.startswith("gpu")]
     assert first == second and first.endswith("weights sent True")  # both on one GPU, as the cap says
@@ -49,10 +48,11 @@ def test_two_nodes_and_a_lake_on_s3_give_the_embedded_release(tmp_path, prefect_
     assert sum("will be sent" in each["detail"] for each in findings) == 1
 
     shutil.rmtree(folder / "lake"), shutil.rmtree(folder / "lake-copies")
-    assert mill.sql("SELECT DISTINCT version FROM qa") == [(embedded,)]
+    assert mill.sql("SELECT DISTINCT version FROM qa") == [(inline,)]
     assert mill.json("audit", "1.5m")["passed"]
 
 
+@pytest.mark.slow
 def test_after_a_kill_of_the_driver_an_actor_or_a_node_the_rows_are_the_same(tmp_path, prefect_url):
     with arena(tmp_path, prefect_url) as ring:
         trials = [ring.trial(seed) for seed in range(3, 6)]

@@ -58,7 +58,6 @@ def test_absent_images_are_counted_aloud_and_stop_a_release_that_lacks_most(tmp_
     check_without(7)
 
 
-@pytest.mark.slow
 def test_nothing_is_published_from_a_lake_that_lost_most_episodes(tmp_path, prefect_url):
     mill = WorkspaceDriver(tmp_path / "workspace", write_coco(tmp_path / "set", 10), prefect_url=prefect_url)
     for number in range(9):

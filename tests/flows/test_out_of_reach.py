@@ -163,7 +163,6 @@ def test_status_shows_the_lake_when_a_datasets_folder_is_absent(tmp_path, monkey
         mill.scanned_job()
 
 
-@pytest.mark.slow
 def test_the_night_fails_and_names_it_and_a_new_threshold_still_applies(tmp_path, prefect_url):
     mill = annotated(tmp_path, write_lerobot)
     mill.environment["PREFECT_API_URL"] = prefect_url

@@ -74,14 +74,14 @@ def test_the_next_run_marks_a_killed_one_as_crashed_and_waits_for_no_models_that
     with turn_of(mill), waiting_run(mill, tmp_path / "log") as process:
         process.send_signal(signal.SIGKILL)
     (record,) = (mill.folder / ".groundmill").glob("*.run")
+    mill.configure(executor="ray")
     with wait_for_lock(Path(os.environ["TMPDIR"], f"groundmill-ray-{getpass.getuser()}.lock"), ""):
-        said = mill.run("annotate", "--backfill", "--max-hours", 0.05).stderr
-    assert "Episodes: 2 done." in said and "Waiting" not in said
+        said = mill.run("annotate", "--backfill", "--max-hours", 0.05).stderr  # a wait would use up all that time
+    assert "Episodes: 2 done." in said and mill.sql("SELECT status FROM episodes") == [("done",)] * 2
     with temporary_settings({PREFECT_API_URL: prefect_url}), get_client(sync_client=True) as client:
         assert client.read_flow_run(record.stem).state.is_crashed()
 
 
-@pytest.mark.slow
 def test_registering_again_frees_a_slot_and_of_the_nights_missed_only_the_last_runs(mill, prefect_url, monkeypatch):
     with temporary_settings({PREFECT_API_URL: prefect_url}), get_client(sync_client=True) as client:
         earlier, today = (deployments_of(Workspace.open(mill.folder))[0] for _ in range(2))

@@ -1,5 +1,6 @@
-"""The real command, on real Ray and a real Prefect server. The models are stand-ins."""
+"""The real command on a real Prefect server, and on real Ray where that is the subject. The models are stand-ins."""
 
+import functools
 import os
 import re
 import shutil
@@ -10,14 +11,14 @@ from pathlib import Path
 
 import psutil
 import pytest
+import ray
 
+from groundmill.tasks.annotate import stage_task
 from tests import stand_ins
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
 from tests.support.processes import wait_until
 from tests.support.scripted_server import completion, scripted_server
-from tests.support.workspaces import WorkspaceDriver
-
-pytestmark = pytest.mark.slow
+from tests.support.workspaces import WorkspaceDriver, without_ray
 
 OBJECTS = "FROM objects ORDER BY object_id"
 
@@ -35,11 +36,11 @@ def test_only_what_changed_runs_again(mill):
     report = Path(mill.run("release", "1.5m", "--no-train").stdout.strip())
     assert report.is_file() and mill.json("audit", "1.5m")["passed"]
     assert sorted(line for line in mill.take_log() if line.startswith("detect")) == ["detect 0", "detect 1", "detect 2"]
-    commits = sorted((mill.folder / "lake/commits").iterdir())
+    commits = mill.commits()
 
-    again = mill.run("release", "1.5m")
-    assert (Path(again.stdout.strip()), mill.take_log(), "actor" in again.stderr) == (report, [], False)
-    assert sorted((mill.folder / "lake/commits").iterdir()) == commits
+    with without_ray(mill):
+        again = mill.run("release", "1.5m")
+    assert (Path(again.stdout.strip()), mill.take_log(), mill.commits()) == (report, [], commits)
 
     mill.configure(decide={"min_confidence": 0.99})
     strict = mill.run("release", "1.5m", "--no-annotate")
@@ -61,11 +62,14 @@ def test_only_what_changed_runs_again(mill):
     mill.run("annotate")  # nothing is pending, so the server is not needed
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_rows_and_leaves_no_ray(mill, tmp_path):
     undisturbed = WorkspaceDriver(tmp_path / "undisturbed", tmp_path / "discs")
     undisturbed.annotate_in_process()
     mill.environment["STAND_IN_FAULT"] = "hang 2"
-    with mill.start("annotate", stderr=subprocess.DEVNULL) as process:
+    mill.configure(executor="ray")
+    sooner = "from groundmill.lake import labels; labels.COMMIT_EVERY_S = 3"
+    with mill.start("annotate", prelude=sooner, stderr=subprocess.DEVNULL) as process:
         try:
             query = "SELECT count(*) FROM stages WHERE stage = 'detect' AND status = 'done'"
             wait_until(lambda: mill.sql(query) == [(2,)], "two episodes to be committed")
@@ -79,6 +83,7 @@ def test_a_killed_run_resumes_to_the_same_rows_and_leaves_no_ray(mill, tmp_path)
     wait_until(lambda: not any(map(alive, children)), "Ray to die with its driver", timeout_s=90)
     del mill.environment["STAND_IN_FAULT"]
     mill.take_log()
+    mill.configure(executor="inline")
     mill.run("annotate")
     assert [line for line in mill.take_log() if line.startswith("detect")] == ["detect 2"]
     assert mill.sql(OBJECTS) == undisturbed.sql(OBJECTS)
@@ -90,9 +95,10 @@ def test_bad_episodes_are_recorded_and_the_run_goes_on(tmp_path, prefect_url):
     (root / "data/chunk-000/episode_000001.parquet").write_bytes(b"PAR1 and no footer")
     for camera, episode in ((0, 2), (1, 2), (0, 3)):
         (root / f"videos/chunk-000/{CAMERAS[camera]}/episode_00000{episode}.mp4").write_bytes(b"\0" * 100)
-    mill = WorkspaceDriver(tmp_path / "workspace", root, prefect_url=prefect_url, max_failed_share=0.7)
+    mill = WorkspaceDriver(tmp_path / "workspace", root, prefect_url=prefect_url, max_failed_share=0.7, executor="ray")
     mill.environment["STAND_IN_FAULT"] = "raise 4,crash 5"
-    assert Path(mill.run("release", "1.5m").stdout.strip()).is_file()  # Ray's word on the crash is not on stdout
+    report = mill.run_apart("release", "1.5m").stdout  # Ray's word on the crash is not on stdout
+    assert Path(report.strip()).is_file()
     expected = [
         ("unreadable", "listed but absent"),
         ("unreadable", "not whole Parquet"),
@@ -108,17 +114,19 @@ def test_bad_episodes_are_recorded_and_the_run_goes_on(tmp_path, prefect_url):
     assert len(mill.json("status")["problems"]) == 6
 
     del mill.environment["STAND_IN_FAULT"]
+    mill.configure(executor="inline")
     mill.run("annotate")
     assert mill.sql("SELECT list(episode ORDER BY episode) FROM episodes WHERE status = 'done'") == [(list("3456"),)]
 
 
 def test_a_run_in_which_nothing_could_be_read_fails(mill, tmp_path):
     shutil.rmtree(tmp_path / "discs/videos")
-    assert re.search("No episode could be read .*mp4 is missing", mill.run("release", "1.5m", status=1).stderr)
+    assert re.search("No episode could be read .*mp4 is missing", mill.run_apart("release", "1.5m", status=1).stderr)
     assert not (mill.folder / "lake/releases").exists()
 
 
-def test_a_server_that_goes_down_fails_the_run_and_rejects_no_box(mill):
+def test_a_server_that_goes_down_fails_the_run_and_rejects_no_box(mill, monkeypatch):
+    monkeypatch.setattr(stage_task, "retry_delay_seconds", 0)
     mill.annotate_in_process()
     with scripted_server(lambda request: (503, {"error": {"message": "overloaded"}})) as server:
         mill.configure(stages=served_verifier(server))
@@ -129,9 +137,10 @@ def test_a_server_that_goes_down_fails_the_run_and_rejects_no_box(mill):
 def test_a_pilot_on_the_embedded_default_contacts_only_loopback(tmp_path):
     if not shutil.which("strace"):
         pytest.skip("strace is not installed")
-    mill, trace = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3)), tmp_path / "trace"
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3), executor="ray")
+    trace = tmp_path / "trace"
     strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind,sendto", "-s", "0", "-o", str(trace)]
-    report = Path(mill.run("annotate", "--sample", 1, prefix=strace).stdout.strip())
+    report = Path(mill.run_apart("annotate", "--sample", 1, prefix=strace).stdout.strip())
     assert report.read_text().count("data:image/jpeg") == 5
     assert mill.sql("SELECT status, count(*) FROM episodes GROUP BY 1 ORDER BY 1") == [("done", 1), ("pending", 2)]
     addresses = set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', trace.read_text()))
@@ -145,20 +154,17 @@ def test_a_stray_call_into_ray_cannot_start_a_default_one():
     assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == "False\n"
 
 
-def test_actors_get_their_share_of_declared_gpus(mill):
+def test_actors_get_their_share_of_declared_gpus(mill, monkeypatch):
     (mill.folder / "weights").mkdir()
     for name in ("config.json", "model.safetensors"):
         (mill.folder / "weights" / name).write_text("{}")
-    mill.annotate_in_process()
+    mill.annotate_in_process(until="recognise")
     verify = {"backend": "tests.stand_ins:GpuReporter", "model": "weights", "gpu_share": 0.5}
-    mill.configure(stages=stand_ins.STAGES | {"verify": verify})
+    mill.configure(stages=stand_ins.STAGES | {"verify": verify}, executor="ray")
     # The product starts Ray, with its recipe for staying on loopback. Only the count of GPUs is made up.
-    script = (
-        "import functools, groundmill.tasks, ray; ray.init = functools.partial(ray.init, num_gpus=2);"
-        "from groundmill.cli import main; main()"
-    )
-    environment = os.environ | mill.environment | {"CUDA_VISIBLE_DEVICES": "0,1"}
-    subprocess.run([sys.executable, "-c", script, "annotate"], cwd=mill.folder, env=environment, check=True)
+    monkeypatch.setattr(ray, "init", functools.partial(ray.init, num_gpus=2))
+    mill.environment["CUDA_VISIBLE_DEVICES"] = "0,1"
+    mill.run("annotate")
     loads = mill.take_log()
     assert (len(loads), set(loads)) == (3, {"gpu 0 0.5", "gpu 1 0.5"})
     assert mill.sql("SELECT DISTINCT status FROM stages WHERE stage = 'witness'") == [("done",)]

@@ -57,9 +57,14 @@ def test_the_views_hold_pixel_boxes_coco_masks_and_real_paths(mill, tmp_path):
     assert path == str(tmp_path / f"discs/videos/chunk-000/{CAMERAS[0]}/episode_000000.mp4")
 
 
-def test_work_done_twice_shows_once(mill):
+def test_work_done_twice_shows_once(mill, tmp_path):
     before = mill.sql("FROM objects ORDER BY ALL"), mill.sql("FROM frames ORDER BY ALL")
-    job = mill.annotate_in_process()
+    other = WorkspaceDriver(tmp_path / "other", tmp_path / "discs")
+    other.annotate_in_process()
+    for name in ("tables", "commits"):
+        shutil.copytree(other.folder / "lake" / name, mill.folder / "lake" / name, dirs_exist_ok=True)
+    assert mill.sql("SELECT count(*) FROM raw.objects") == [(2 * len(before[0]),)]
+    job = mill.scanned_job()
     assert (mill.sql("FROM objects ORDER BY ALL"), mill.sql("FROM frames ORDER BY ALL")) == before
     assert [len(each.frames) for each in StageCache(job.lake, job.plan).read(job.plan, ["frames"], images=False)] == [
         5,

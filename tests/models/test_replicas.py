@@ -90,7 +90,7 @@ def test_a_stage_starts_its_replica_asks_it_and_stops_it(tmp_path, prefect_url):
     )
     mill.annotate_in_process(until="segment")
     recognise = {"backend": "vlm", "model": save_tiny_vlm("idefics3", tmp_path / "model").name, "max_boxes": 2}
-    mill.configure(stages=stand_ins.STAGES | {"recognise": recognise}, vllm={"command": command})
+    mill.configure(stages=stand_ins.STAGES | {"recognise": recognise}, vllm={"command": command}, executor="ray")
     mill.run("annotate")
     (started,) = [line.split()[1:] for line in mill.take_log() if line.startswith("vllm")]
     assert gone(map(int, started))

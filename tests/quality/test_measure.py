@@ -16,8 +16,6 @@ from groundmill.tasks.measure import measurements_for
 from tests.support.lerobot_writer import LAYOUTS, RADIUS, SIZE, picture, write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 
-pytestmark = pytest.mark.slow
-
 
 def write_discs(folder):
     """The stand-ins see every disc. By these labels, image 0 also has a third cup, and image 1 has no bottle."""

@@ -128,8 +128,7 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
     assert build(other).name == published.name
 
 
-@pytest.mark.slow
-def test_over_ray_it_is_the_same_release(mill, published, monkeypatch, capsys):
+def test_over_ray_it_is_the_same_release(mill, published, monkeypatch):
     monkeypatch.setattr(draft, "PIXELS_PER_BATCH", 1)
     workspace, lake, driver, lock = (
         Workspace.open(mill.folder),
@@ -137,10 +136,18 @@ def test_over_ray_it_is_the_same_release(mill, published, monkeypatch, capsys):
         os.getpid(),
         threading.Lock(),
     )
+    shared_out = []  # the process that did each batch
+
+    class Watched(RayExecutor):
+        def map_in_order(self, function, items):
+            done = list(super().map_in_order(lambda item: (os.getpid(), function(item)), items))
+            shared_out.extend(pid for pid, _ in done if len(done) > 1)
+            return (result for _, result in done)
+
     with Cluster(runs_models=False) as cluster:
-        executor = RayExecutor(cluster)
-        assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), executor).name == published.name
-        assert "Ray" not in capsys.readouterr().err
+        executor, watched = RayExecutor(cluster), Watched(cluster)
+        assert build_release(lake, lake.plan(), "spread", Recipe(), workspace, (), watched).name == published.name
+        assert shared_out and driver not in shared_out
         assert driver not in executor.map_in_order(lambda _: os.getpid(), range(9))
         # What only this process can run, or cannot send, is run here.
         assert list(executor.map_in_order(lambda item: {driver: item}[os.getpid()], range(9))) == list(range(9))

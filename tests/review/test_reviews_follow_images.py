@@ -80,7 +80,6 @@ def test_a_copy_beside_the_original_does_not_count_a_verdict_twice(tmp_path):
     assert mill.sql(JUDGED) == [("discs", "banana", True)]
 
 
-@pytest.mark.slow
 def test_in_the_very_run_that_follows_a_rename(tmp_path, prefect_url):
     mill = answered(tmp_path, write_lerobot(tmp_path / "discs", 1))
     take_verdicts(lake_of(mill), tmp_path / "project")

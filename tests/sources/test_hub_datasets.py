@@ -68,7 +68,6 @@ def test_inspecting_a_hub_dataset_downloads_no_video(hub, tmp_path):
     assert "neither a folder nor a hub dataset" in mill.run("inspect", "lab/typo", status=2).stderr
 
 
-@pytest.mark.slow
 def test_annotating_a_hub_dataset_downloads_only_the_episodes_wanted(hub, tmp_path, prefect_url):
     mill = mill_on(hub, tmp_path, prefect_url=prefect_url)
     mill.run("add", "lab/discs", "--max-episodes", 1)

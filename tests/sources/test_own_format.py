@@ -1,13 +1,11 @@
 import re
 
-import pytest
 from PIL import Image
 
 from tests.support.processes import REPOSITORY
 from tests.support.workspaces import WorkspaceDriver
 
 
-@pytest.mark.slow
 def test_the_documented_reader_goes_from_add_to_a_release_with_no_model(tmp_path, prefect_url):
     package, data = tmp_path / "site", tmp_path / "boxes"
     (package / "mine-1.dist-info").mkdir(parents=True)

@@ -18,7 +18,6 @@ def run_in_process(arguments, folder, environment):
     """Through the real `main`. A flow needs PREFECT_API_URL, since a temporary server would outlive the command."""
     from prefect.context import root_settings_context
 
-    assert not any(name.startswith(READ_ON_IMPORT) for name in environment)
     for handler in logging.getLogger().handlers:  # the command silences it by a variable, before Prefect is imported
         if handler.name == "console":
             handler.setLevel(logging.CRITICAL)

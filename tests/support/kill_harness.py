@@ -50,7 +50,9 @@ class Arena:
 
     def _mill(self, name):
         modules = {"modules": [str(REPOSITORY / "tests")]}
-        mill = WorkspaceDriver(self._folder / name, self._dataset, prefect_url=self._prefect_url, cluster=modules)
+        mill = WorkspaceDriver(
+            self._folder / name, self._dataset, prefect_url=self._prefect_url, cluster=modules, executor="ray"
+        )
         mill.environment |= self._cluster.variables
         return mill
 

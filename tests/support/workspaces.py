@@ -4,24 +4,28 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from unittest import mock
+
+import pytest
 
 from groundmill.annotators.pipeline import PIPELINE
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.executors.stage_loop import StageLoop, run_waves
 from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.planning.waves import Budget
 from tests import stand_ins
+from tests.support.commands import READ_ON_IMPORT, run_in_process
 
 STAGES = [stage.name for stage in PIPELINE]
 
 
 class WorkspaceDriver:
-    """A workspace whose models are the stand-ins, unless the settings say otherwise."""
+    """A workspace whose models are the stand-ins and run without Ray, unless the settings say otherwise."""
 
     def __init__(self, folder, *datasets, prefect_url=None, **settings):
         self.folder = folder
@@ -32,43 +36,43 @@ class WorkspaceDriver:
         folder.mkdir(parents=True, exist_ok=True)
         self.settings = {}
         listed = [{"name": path.name, "path": str(path)} for path in datasets]
-        self.configure(
-            **(
-                {
-                    "datasets": listed,
-                    "stages": stand_ins.STAGES,
-                    "training": {"on_release": False},
-                    "executor": "inline",
-                }
-                | settings
-            )
-        )
+        quick = {"stages": stand_ins.STAGES, "training": {"on_release": False}, "executor": "inline"}
+        self.configure(**({"datasets": listed} | quick | settings))
 
     def configure(self, **settings):
         self.settings |= settings
         (self.folder / "groundmill.yaml").write_text(json.dumps(self.settings))
 
-    def start(self, *arguments, prefix=(), **options):
-        command = [*prefix, sys.executable, "-m", "groundmill", *map(str, arguments)]
+    def start(self, *arguments, prefix=(), prelude="", **options):
+        """In a new process. `prelude` is Python that runs before `main`, to shorten a wait."""
+        program = ["-c", f"{prelude}\nfrom groundmill.cli import main; main()"] if prelude else ["-m", "groundmill"]
+        command = [*prefix, sys.executable, *program, *map(str, arguments)]
         return subprocess.Popen(command, cwd=self.folder, env=os.environ | self.environment, text=True, **options)
 
-    def run(self, *arguments, status=0, prefix=()):
-        process = self.start(*arguments, prefix=prefix, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    def run_apart(self, *arguments, status=0, **options):
+        """For tests about the process itself."""
+        process = self.start(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
         stdout, stderr = process.communicate()
-        assert process.returncode == status, stderr
-        assert "Traceback" not in stderr, stderr
-        return subprocess.CompletedProcess(arguments, status, stdout, stderr)
+        return _checked(subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr), status)
+
+    def run(self, *arguments, status=0):
+        """In this process, unless its environment is one that only a new process would heed."""
+        if any(name.startswith(READ_ON_IMPORT) for name in self.environment):
+            return self.run_apart(*arguments, status=status)
+        return _checked(run_in_process(arguments, self.folder, self.environment), status)
 
     def json(self, *arguments, status=0):
         return json.loads(self.run(*arguments, "--json", status=status).stdout)
 
     def database(self):
-        """In process, because the command takes seconds to start."""
         return connect(Lake.of(Workspace.open(self.folder)))
 
     def sql(self, query):
         with self.database() as database:
             return database.execute(query).fetchall()
+
+    def commits(self):
+        return sorted((self.folder / "lake/commits").iterdir())
 
     def take_log(self):
         lines = self.log_path.read_text().splitlines() if self.log_path.exists() else []
@@ -95,5 +99,21 @@ class WorkspaceDriver:
         return job
 
 
+def _checked(finished, status):
+    assert finished.returncode == status, finished.stderr
+    assert "Traceback" not in finished.stderr, finished.stderr
+    return finished
+
+
 def stages_of(job, *names):
     return [stage for stage in job.stages if stage.name in names]
+
+
+@contextmanager
+def without_ray(mill):
+    """Under the default executor, and failing the test if a command in this process starts Ray."""
+    before = mill.settings["executor"]
+    mill.configure(executor="ray")
+    with mock.patch.object(Cluster, "start", side_effect=pytest.fail.Exception("Ray was started")):
+        yield
+    mill.configure(executor=before)

@@ -3,8 +3,6 @@
 import functools
 import json
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -20,6 +18,7 @@ from groundmill.training.merging import merge as merging
 from groundmill.training.merging import weights
 from groundmill.training.merging.job import Merge
 from groundmill.training.merging.merge import run_merge
+from tests.support.commands import run_in_process
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.trainings import weights_of
 
@@ -158,15 +157,13 @@ def test_sharded_checkpoints_merge_into_one_that_loads(tmp_path, monkeypatch, ki
         assert torch.allclose(found, (first[name] + second[name]) / 2, atol=1e-6) != is_solved, name
 
 
-@pytest.mark.slow
 def test_the_command(tmp_path):
     for name, value in (("base", 0.0), ("a", 1.0), ("b", 3.0)):
         checkpoint(tmp_path / name, {MATRIX: torch.full((2, 2), value)})
     (tmp_path / "out/.merge-draft").mkdir(parents=True)  # as a killed merge leaves it
 
     def run(*arguments):
-        command = [sys.executable, "-m", "groundmill", "merge", "--base", "base", "--out", "out", *arguments]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return run_in_process(["merge", "--base", "base", "--out", "out", *arguments], tmp_path, {})
 
     for arguments, message in (
         (["--method", "average", "a", "./c"], "c is not a model folder"),
