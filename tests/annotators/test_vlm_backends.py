@@ -8,9 +8,11 @@ from groundmill.annotators.interfaces import Region
 from groundmill.annotators.vocabulary import list_vocabulary
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
+from groundmill.models.vlm.local import LocalVlm
 from groundmill.records.labels import EpisodeLabels
 from tests.support.builders import frame
 from tests.support.scripted_server import completion, scripted_server
+from tests.support.tiny_vlms import save_tiny_vlm
 
 REGION = Region((1, 2, 30, 40), Image.new("RGB", (32, 32)))
 
@@ -96,3 +98,21 @@ def test_the_whole_items_of_a_listing_that_was_cut_off_are_kept():
 def test_a_broken_listing_is_a_failure_and_not_an_empty_scene(reply):
     with scripted_server(lambda request: (200, reply)) as server, pytest.raises(GroundmillError, match="unparsable"):
         list_vocabulary(episode(), backend(VlmLister, server))
+
+
+def test_in_process_a_batch_that_does_not_fit_is_halved_and_a_lasting_failure_is_no_verdict(tmp_path, monkeypatch):
+    verifier = VlmVerifier(VlmVerifier.Settings(batch_size=2), save_tiny_vlm("idefics3", tmp_path))
+    generate, sizes, most = LocalVlm._generate, [], 1
+
+    def in_little_memory(self, batch):
+        sizes.append(len(batch))
+        if len(batch) > most:
+            raise RuntimeError("out of memory")
+        return generate(self, batch)
+
+    monkeypatch.setattr(LocalVlm, "_generate", in_little_memory)
+    assert len(verifier.verify([(REGION, name) for name in ("cup", "pot", "pan")])) == 3
+    assert sizes == [2, 1, 1, 1]
+    most = 0
+    with pytest.raises(GroundmillError, match="out of memory"):
+        verifier.verify([(REGION, "apple")])
