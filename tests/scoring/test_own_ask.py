@@ -21,6 +21,7 @@ from groundmill.records.geometry import from_answer_scale, to_answer_scale
 from groundmill.records.labels import Turn
 from groundmill.release.audit import audit_release
 from groundmill.release.build import build_release
+from groundmill.release.generate import draft
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
@@ -131,16 +132,18 @@ def test_code_that_came_inside_a_release_is_never_run(release, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_runs_in_rays_workers_and_the_command_finds_it(mill, release, tmp_path):
+def test_it_runs_in_rays_workers_and_the_command_finds_it(mill, tmp_path, monkeypatch):
     noting = f"        open(f'{tmp_path}/{{__import__(\"os\").getpid()}}.pid', 'w').close()\n        pair = []"
     own = WorkspaceDriver(with_family(tmp_path, changed("        pair = []", noting)), **mill.settings)
-    shutil.copytree(mill.folder / "lake", tmp_path / "lake", ignore=shutil.ignore_patterns("releases"))
+    own.configure(datasets=[mill.settings["datasets"][0] | {"max_episodes": 2}])
+    own.annotate_in_process()
+    monkeypatch.setattr(draft, "PIXELS_PER_BATCH", 1)  # a single batch is not sent to Ray
     lake = Lake.of(workspace := Workspace.open(tmp_path))
     with Cluster(runs_models=False) as cluster:
         built = build_release(lake, lake.plan(), "r", Recipe(**RECIPE), workspace, (), RayExecutor(cluster))
-    assert built.name == read_manifest(release).version
+    assert built.name == build(own, **RECIPE).name
     assert {int(path.stem) for path in tmp_path.glob("*.pid")} - {os.getpid()}
-    assert own.json("audit", release)["passed"]
+    assert own.json("audit", built)["passed"]
 
 
 FORMS = """

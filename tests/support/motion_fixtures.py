@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from groundmill.annotators.keyframes.stage import extract_frames
-from groundmill.annotators.motion import apply_motion
 from groundmill.annotators.motion.stage import find_motion
+from groundmill.annotators.motion.to_labels import apply_motion
 from groundmill.imaging import masks
 from groundmill.records.labels import Detection, EpisodeLabels, SceneObject, Segment
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings

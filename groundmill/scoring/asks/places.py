@@ -35,7 +35,7 @@ class FreeSpot(_AboutAPlace):
         return places.free_space(view, *place)
 
 
-class Placement(_AboutAPlace):
+class PlacementSpot(_AboutAPlace):
     name, form = "placement", "point"
 
     def at(self, query: Query, view: SceneView, *place: Any) -> Truth | Unknown:
