@@ -11,10 +11,10 @@ from groundmill.annotators.model_stage import ModelStage
 from groundmill.annotators.motion.stage import Motion
 from groundmill.annotators.recognise import Recognise
 from groundmill.annotators.segment.stage import Segmentation
-from groundmill.annotators.stage import Stage
+from groundmill.annotators.stage import Stage, StageContext
 from groundmill.annotators.verify import Verify
 from groundmill.annotators.vocabulary import Vocabulary
-from groundmill.errors import BadInput
+from groundmill.errors import BadInput, one_line
 from groundmill.settings.schema import Settings
 from groundmill.util.hashing import digest
 
@@ -56,7 +56,22 @@ def _place_of(own: object, path: str, stages: Sequence[type[Stage]]) -> int:
                 f"own_stages: `{verb}` of {path!r} must be a tuple of tables that the stages before it write: "
                 f"{', '.join(dict.fromkeys(tables))}."
             )
+    if "detections" in own.writes and "segments" in tables and "segments" not in own.writes:
+        raise BadInput(f"own_stages: {path!r} writes detections, so it must come before `segment` or write segments.")
     return place
+
+
+def create_stage(stage_class: type[Stage], context: StageContext) -> Stage:
+    """A mistake in a stage of the user's own is reported before any work starts."""
+    if stage_class in PIPELINE:
+        return stage_class.create(context)
+    try:
+        stage = stage_class.create(context)
+        digest(*stage.identity())
+    except Exception as error:
+        problem = f"{stage_class.name!r} cannot be created, or its `identity()` is not a list of JSON values"
+        raise BadInput(f"own_stages: {problem} ({one_line(error)}).") from error
+    return stage
 
 
 def groups_of(stages: Sequence[Stage]) -> list[list[Stage]]:

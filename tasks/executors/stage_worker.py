@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from groundmill.annotators.stage import FileStage, Stage
-from groundmill.errors import GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
+from groundmill.errors import BadInput, GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
 from groundmill.executor import Resources, Worker
-from groundmill.lake.tables import PlannedEpisode, StageResult
+from groundmill.lake.arrow import from_table, to_table
+from groundmill.lake.tables import LABEL_RECORDS, PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels
 from groundmill.sources import Source
 from groundmill.tasks.executors.sizing import combined
@@ -47,7 +48,12 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
 
     def load(self) -> None:
         for stage in self._stages:
-            stage.load()
+            try:
+                stage.load()
+            except GroundmillError:
+                raise
+            except Exception as error:  # whatever a stage of the user's own raises
+                raise BadInput(f"The stage {stage.name} cannot be loaded: {one_line(error)}") from error
 
     def close(self) -> None:
         for stage in self._stages:
@@ -67,6 +73,9 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
         started_s = time.monotonic()
         try:
             stage.run(drafts)
+            for draft, (labels, _) in zip(drafts, batch, strict=True):
+                if hasattr(stage, "after"):
+                    _check_own_rows(stage, labels, draft)
         except WorkerBroken:
             raise
         except Exception as error:  # one odd episode must not end a night's work
@@ -105,6 +114,18 @@ def _with_own_lists(labels: EpisodeLabels, tables: Sequence[str]) -> EpisodeLabe
     for table in tables:
         setattr(draft, table, list(getattr(labels, table)))
     return draft
+
+
+def _check_own_rows(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> None:
+    """For a stage of the user's own. A row that cannot be stored would otherwise fail a whole commit."""
+    for table in stage.writes:
+        old, new, record = getattr(before, table), getattr(after, table), LABEL_RECORDS[table]
+        if new[: len(old)] != old:
+            raise GroundmillError(f"it changed or removed earlier rows of {table}, and may only append")
+        try:
+            from_table(to_table(new[len(old) :], record), record)
+        except Exception as error:  # pydantic's or Arrow's
+            raise GroundmillError(f"it added a row that is no valid {record.__name__}: {one_line(error)}") from error
 
 
 def _with_camera_problems(result: StageResult, labels: EpisodeLabels) -> StageResult:

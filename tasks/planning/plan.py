@@ -9,7 +9,7 @@ from typing import get_args, get_type_hints
 
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.import_labels import ImportLabels
-from groundmill.annotators.pipeline import annotator_hash, pipeline_of
+from groundmill.annotators.pipeline import annotator_hash, create_stage, pipeline_of
 from groundmill.annotators.stage import KeyFunction, Stage, StageContext
 from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
 from groundmill.lake.commits import Lake
@@ -64,7 +64,7 @@ class AnnotationJob:
         *earlier, _ = pipeline_of(self.settings)
         self._import, self.decide = ImportLabels.create(context), Decide.create(context)
         # Without recordings, no model is fetched.
-        self._before_decide = [stage.create(context) for stage in earlier if has_recordings]
+        self._before_decide = [create_stage(stage, context) for stage in earlier if has_recordings]
         self.stages: list[Stage] = [self._import, *self._before_decide, self.decide]
         if download:  # or the models are not pinned
             self.settings.decide.check_models([str(model) for stage in self.stages for model in stage.models])

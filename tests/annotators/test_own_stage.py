@@ -87,6 +87,37 @@ def test_one_bad_episode_in_a_batch_fails_alone_and_leaves_no_rows(in_batches, m
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Pydantic serializer")
+@pytest.mark.parametrize(
+    ("mistake", "reason"),
+    [
+        (lambda terms: terms.insert(0, Term("top", "widget", "", "list")), "may only append"),
+        (lambda terms: terms.append("widget"), "no valid Term"),
+        (lambda terms: terms.append(Term("top", "widget", "", "a hunch")), "no valid Term"),
+    ],
+)
+def test_rows_that_cannot_be_stored_fail_only_their_episode(in_batches, monkeypatch, mistake, reason):
+    monkeypatch.setattr(InBatches, "annotate", lambda _, labels: labels.episode == "1" and mistake(labels.vocabulary))
+    in_batches.annotate_in_process()
+    first, second, third = in_batches.sql("SELECT status, reason FROM episodes ORDER BY episode")
+    assert first == third == ("done", None)
+    assert second[0] == "failed" and reason in second[1]
+
+
+@pytest.mark.parametrize(
+    ("method", "code", "message"),
+    [
+        ("__init__", lambda self, path: None, "'batches' cannot be created"),
+        ("identity", lambda self: [{"a set"}], "not a list of JSON values"),
+        ("load", lambda self: {}["weights"], "batches cannot be loaded: KeyError"),
+    ],
+)
+def test_a_stage_that_cannot_start_is_named(in_batches, monkeypatch, method, code, message):
+    monkeypatch.setattr(InBatches, method, code)
+    with pytest.raises(BadInput, match=message):
+        in_batches.annotate_in_process()
+
+
 def test_an_outage_ends_the_run_and_fails_no_episode(in_batches, monkeypatch):
     monkeypatch.setattr(InBatches, "fault", ServerDown("gone"))
     with pytest.raises(ServerDown, match="gone"):
@@ -100,6 +131,7 @@ def test_an_outage_ends_the_run_and_fails_no_episode(in_batches, monkeypatch):
         ({"name": "detect"}, "a `name` that no other stage has"),
         ({"after": "decide"}, "`after` to be one of keyframes, vocabulary, detect, .*, witness\\."),
         ({"writes": ("detections",)}, "`writes` .* frames, dropped_frames, gripper_events, arm_paths, vocabulary\\."),
+        ({"after": "verify", "writes": ("detections",)}, "must come before `segment` or write segments"),
         ({"reads": "frames"}, "`reads` .* must be a tuple"),
     ],
 )
