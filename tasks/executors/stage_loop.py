@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.pipeline import groups_of
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import ServerDown
@@ -60,7 +61,7 @@ class StageLoop:
     def run_group(self, group: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
         """After a crash it tries the lost episodes once more, each by itself, so that only the guilty one fails."""
         for isolate in (False, True):
-            if not episodes or self._budget.is_spent:
+            if not episodes or self._budget_of(group).is_spent:
                 return
             cache = StageCache(self._lake, episodes)
             pending = [planned for planned in episodes if cache.is_ready(planned, [stage.name for stage in group])]
@@ -74,6 +75,10 @@ class StageLoop:
                     planned.dataset, planned.episode, stage, planned.stage_keys[stage], "failed", reason
                 )
                 writer.add(failed, None)
+
+    def _budget_of(self, stages: Sequence[Stage]) -> Budget:
+        """`decide` has no limit: it is quick, and without it the models' work would give no finished episode."""
+        return Budget() if isinstance(stages[0], Decide) else self._budget
 
     def _attempt(
         self, group: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool
@@ -101,7 +106,7 @@ class StageLoop:
                         raise ServerDown(f"{failures_in_a_row} episodes in a row failed: {last.reason}")
                 bar.update(len(batch or ()))
                 writer.commit_if_due()
-                if self._budget.is_overdrawn:
+                if self._budget_of(stages).is_overdrawn:
                     break
         return list(waiting.values())
 
@@ -111,7 +116,7 @@ class StageLoop:
         tables = list(dict.fromkeys(table for stage in stages for table in stage.reads))
         read = cache.read(pending, tables, images=any(stage.needs_images for stage in stages))
         for planned, labels in zip(pending, read, strict=True):
-            if self._budget.is_spent:
+            if self._budget_of(stages).is_spent:
                 return
             to_do = cache.stages_to_do(planned)
             keys = {stage: key for stage, key in planned.stage_keys.items() if stage in to_do}

@@ -82,6 +82,13 @@ def test_a_spent_budget_leaves_episodes_pending_and_not_failed(mill):
     ]
 
 
+def test_what_the_models_finished_within_the_budget_is_still_decided(mill):
+    job, budget = mill.annotate_in_process(until="verify"), Budget(1)
+    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda _: setattr(budget, "_ends_at_s", 0))
+    stage_loop.run_waves(job, job.plan, budget, loop.run_group)
+    assert mill.sql("SELECT status FROM episodes ORDER BY episode") == [("done",), ("pending",)]
+
+
 def test_a_streak_of_failures_stops_a_served_stage_once_and_not_for_ever(mill, monkeypatch):
     monkeypatch.setattr(stage_loop, "MAX_SERVED_FAILURES_IN_A_ROW", 2)
     monkeypatch.setattr(Verify, "annotate", lambda *_: 1 / 0)
