@@ -9,10 +9,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from subprocess import DEVNULL
 
-from prefect.server.api.server import SubprocessASGIServer
-from prefect.settings import get_current_settings
 from pydantic import SecretStr
 
 from groundmill.deploy.login import CLIENT_LOGIN, ENV_FILE, SERVER_LOGIN, URL, login_for, published
@@ -65,7 +62,9 @@ def _prefect_server(port: int) -> Iterator[None]:
 
     command = [sys.executable, "-m", "prefect", "server", "start", "--host", HOST, "--port", str(port)]
     # Ctrl-C reaches only the runner, which needs the server to pause its schedules.
-    server = ChildProcess([*command, "--analytics-off"], grace_s=SHUTDOWN_TIMEOUT_S, stdout=DEVNULL, stderr=None)
+    server = ChildProcess(
+        [*command, "--analytics-off"], grace_s=SHUTDOWN_TIMEOUT_S, stdout=subprocess.DEVNULL, stderr=None
+    )
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     try:
         with get_client(sync_client=True) as client:
@@ -78,16 +77,19 @@ def _prefect_server(port: int) -> Iterator[None]:
 _LOGIN = f"groundmill:{secrets.token_hex(16)}"
 
 
-class _ChildServer(SubprocessASGIServer):
-    def _run_uvicorn_command(self) -> subprocess.Popen[bytes]:
-        server = super()._run_uvicorn_command()
-        dismiss_watcher = end_with_this_process(server.pid, SHUTDOWN_TIMEOUT_S)
-        atexit.register(lambda: server.poll() is None or dismiss_watcher())
-        return server
-
-
 def prepare_temporary_server() -> None:
     """It shares its database with `serve`, which runs whatever is put there, so it needs a login too."""
+    # Not at the top: `serve_workspace` must set Prefect's variables before Prefect is imported.
+    from prefect.server.api.server import SubprocessASGIServer
+    from prefect.settings import get_current_settings
+
+    class _ChildServer(SubprocessASGIServer):
+        def _run_uvicorn_command(self) -> subprocess.Popen[bytes]:
+            server = super()._run_uvicorn_command()
+            dismiss_watcher = end_with_this_process(server.pid, SHUTDOWN_TIMEOUT_S)
+            atexit.register(lambda: server.poll() is None or dismiss_watcher())
+            return server
+
     os.environ |= {CLIENT_LOGIN: _LOGIN, SERVER_LOGIN: _LOGIN}
     settings = get_current_settings()  # which were read when Prefect was imported
     settings.api.auth_string = settings.server.api.auth_string = SecretStr(_LOGIN)
