@@ -22,7 +22,7 @@ MAX_DEATHS_WHILE_LOADING = 2  # beyond one for each replica
 CLOSE_TIMEOUT_S = 20.0
 
 
-class _Actor:
+class WorkerActor:
     """It returns groundmill's errors, so that they reach the user as themselves and not in a remote traceback."""
 
     def __init__(self, worker: Worker[Any, Any], hide_gpus: bool) -> None:
@@ -53,7 +53,7 @@ def map_over_pool(
     that it need not wait while the caller reads or commits.
     """
     with ExitStack() as cleanup:
-        actor_class = ray.remote(_Actor).options(max_concurrency=threads, **_placement(size, cleanup))
+        actor_class = ray.remote(WorkerActor).options(max_concurrency=threads, **_placement(size, cleanup))
         hide_gpus = bool(worker.resources.gpu_share and not size.gpu_share)  # it would take one that it was not given
         loading: dict[Any, Any] = {}  # calls, each with its actor
         working: dict[Any, Any] = {}
