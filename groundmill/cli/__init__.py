@@ -1,4 +1,4 @@
-"""The `groundmill` command. Each command imports what it needs when it runs, so that `--help` is instant."""
+"""The `groundmill` command. Each command imports all but the settings when it runs, so that `--help` is quick."""
 
 import os
 import sys
@@ -26,6 +26,7 @@ from groundmill.cli import (
 )
 from groundmill.errors import GroundmillError
 from groundmill.lake.disks import naming_full_disk
+from groundmill.settings.workspace import Workspace, workspace_folder
 from groundmill.util.progress import PrintableStream
 
 app = typer.Typer(
@@ -67,20 +68,13 @@ def _folders_written() -> list[Path]:
     import platformdirs
     from huggingface_hub import constants
 
-    from groundmill.settings.workspace import Workspace, workspace_folder
-
     words = [word for argument in sys.argv for word in argument.split("=", 1)]
     folders = [Path(value).absolute() for option, value in pairwise(words) if option == "--out"]
     with suppress(GroundmillError):
         folders.append(Workspace.open().lake_folder)
     prefect_home = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
-    return [
-        *folders,
-        workspace_folder(),
-        Path(constants.HF_HOME),
-        platformdirs.user_cache_path("groundmill"),
-        prefect_home,
-    ]
+    caches = Path(constants.HF_HOME), platformdirs.user_cache_path("groundmill")
+    return [*folders, workspace_folder(), *caches, prefect_home]
 
 
 def main() -> None:

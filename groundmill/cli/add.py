@@ -1,47 +1,18 @@
-"""`add`, and the options that describe a dataset."""
+"""`add`."""
 
-import re
-from enum import StrEnum
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from groundmill.errors import BadInput
+from groundmill.cli import options
+from groundmill.cli.options import flag, option
+from groundmill.settings.schema import DatasetSettings
+from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
+from groundmill.util.progress import log
 
 if TYPE_CHECKING:
-    from groundmill.settings.schema import DatasetSettings
-    from groundmill.settings.workspace import Section
     from groundmill.sources import Source
 
-
-class HighMeans(StrEnum):
-    open = "open"
-    closed = "closed"
-
-
-PathArgument = Annotated[
-    str, typer.Argument(metavar="PATH", help="A folder, a file, an s3:// or gs:// URL, or OWNER/NAME on the hub.")
-]
-MaxEpisodesOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Only the first N episodes that are present.")
-]
-GripperOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="COLUMN[:INDEX,...]", help="A gripper's signal, in place of the guess. Repeat it for each arm."
-    ),
-]
-HighMeansOption = Annotated[
-    HighMeans | None, typer.Option(help="What a high gripper value means, in place of the guess.")
-]
-
-
-FormatOption = Annotated[
-    str | None, typer.Option("--format", help="The dataset's format, in place of the detected one.")
-]
-PresetOption = Annotated[str | None, typer.Option(help="The dataset's family, in place of the detected one.")]
-IgnoreLabelsFlag = Annotated[bool, typer.Option("--ignore-labels", help="Have the annotators label a labelled set.")]
 
 _SETTING_OF_GUESS = {
     "finger_position": "wrist_to_fingers_m",
@@ -50,41 +21,6 @@ _SETTING_OF_GUESS = {
     "colour_order": "bgr_cameras",
     "depth_unit": "depth_unit_m",
 }
-
-
-def dataset_from_options(
-    path: str, grippers: list[str] | None, high_means: HighMeans | None, **options: object
-) -> "DatasetSettings":
-    from groundmill.settings.schema import DatasetSettings
-    from groundmill.settings.yaml_files import validate
-    from groundmill.sources.files.locations import locate
-
-    location = locate(path)
-    last_part = Path(location)
-    # `instances.json` and `1.0.0` say less than the folder that holds them.
-    is_generic = re.fullmatch(r"\d+(\.\d+)+", last_part.name) or last_part.stem in ("instances", "refs", "data")
-    given = {
-        "name": last_part.parent.name if is_generic else last_part.stem if last_part.is_file() else last_part.name,
-        "path": location,
-        "grippers": [_parse_gripper(text) for text in grippers] if grippers else None,
-        "high_means_open": None if high_means is None else high_means == HighMeans.open,
-    }
-    return validate(DatasetSettings, given | {key: value for key, value in options.items() if value}, "the options")
-
-
-def as_listed(dataset: "DatasetSettings", section: "Section" = "datasets") -> "DatasetSettings":
-    """With the settings that the workspace already has for its path, if any. The command's own options win."""
-    from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
-
-    listed = Workspace.open().listed(section) if (workspace_folder() / SETTINGS_FILE).is_file() else []
-    given = {key: value for key, value in dataset if value is not None and key != "name"}
-    return next((each for each in listed if each.path == dataset.path), dataset).model_copy(update=given)
-
-
-def _parse_gripper(text: str) -> dict[str, Any]:
-    if not (match := re.fullmatch(r"([^:]+)(?::(\d+(?:,\d+)*))?", text.replace(", ", ","))):
-        raise BadInput(f"--gripper {text!r} is not COLUMN or COLUMN:INDEX,..., such as action:6.")
-    return {"column": match[1], "indices": [int(index) for index in (match[2] or "0").split(",")]}
 
 
 def describe(source: "Source") -> list[str]:
@@ -113,32 +49,28 @@ def describe(source: "Source") -> list[str]:
 
 
 def add(
-    path: PathArgument,
+    path: options.PathArgument,
     name: Annotated[str | None, typer.Option(help="Its name in the lake. By default, the folder's.")] = None,
-    max_episodes: MaxEpisodesOption = None,
-    ignore_labels: IgnoreLabelsFlag = False,
+    max_episodes: options.MaxEpisodesOption = None,
+    ignore_labels: options.IgnoreLabelsFlag = False,
     complete: Annotated[
-        bool, typer.Option("--complete", help="Its COCO file labels every instance of each category that it uses.")
+        bool, flag("--complete", "Its COCO file labels every instance of each category that it uses.")
     ] = False,
     exclude: Annotated[
-        bool, typer.Option("--exclude", help="List it as a benchmark: no release may hold any of its images.")
+        bool, flag("--exclude", "List it as a benchmark: no release may hold any of its images.")
     ] = False,
-    licence: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Its licence, in place of the one that its files state.")
-    ] = None,
-    format_name: FormatOption = None,
-    preset: PresetOption = None,
-    gripper: GripperOption = None,
-    high_means: HighMeansOption = None,
+    licence: Annotated[str | None, option("TEXT", "Its licence, in place of the one that its files state.")] = None,
+    format_name: options.FormatOption = None,
+    preset: options.PresetOption = None,
+    gripper: options.GripperOption = None,
+    high_means: options.HighMeansOption = None,
 ) -> None:
     """List a dataset or a benchmark in groundmill.yaml, creating the file if need be."""
-    from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
     from groundmill.sources import as_found, open_source, why_no_images
-    from groundmill.util.progress import log
 
-    options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
-    dataset = dataset_from_options(path, gripper, high_means, name=name, licence=licence, complete=complete, **options)
-    listed = as_listed(dataset, "benchmarks" if exclude else "datasets")
+    given = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
+    dataset = options.dataset_from(path, gripper, high_means, name=name, licence=licence, complete=complete, **given)
+    listed = options.as_listed(dataset, "benchmarks" if exclude else "datasets")
     dataset = dataset.model_copy(update={"name": name or listed.name})
     if exclude:
         _add_benchmark(dataset, listed)
@@ -158,10 +90,8 @@ def add(
         print("Its layout was worked out from the files and saved in groundmill.yaml. Check it there.")
 
 
-def _add_benchmark(given: "DatasetSettings", listed: "DatasetSettings") -> None:
+def _add_benchmark(given: DatasetSettings, listed: DatasetSettings) -> None:
     from groundmill.release.exclusion import Benchmarks, hash_benchmark
-    from groundmill.settings.workspace import Workspace, add_dataset, workspace_folder
-    from groundmill.util.progress import log
 
     if given.max_episodes:
         log("--max-episodes does not limit a benchmark: all its images are hashed. To exclude some, set `episodes`.")

@@ -1,19 +1,18 @@
 """`annotate`, with its dry run, and `status`."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import ProfileOption, check_inputs, open_workspace, start_prefect
+from groundmill.cli.options import JsonFlag, ProfileOption, flag, option
+from groundmill.cli.output import print_json, print_rows, print_table
+from groundmill.cli.startup import check_inputs, start_prefect
 from groundmill.errors import BadInput
+from groundmill.settings.workspace import Workspace
 
-if TYPE_CHECKING:
-    from groundmill.settings.workspace import Workspace
+MAX_PRINTED_PROBLEMS = 10
 
 
-def print_forecast(workspace: "Workspace", as_json: bool) -> None:
+def print_forecast(workspace: Workspace, as_json: bool) -> None:
     from groundmill.tasks.planning.dry_run import forecast
     from groundmill.tasks.planning.plan import AnnotationJob
     from groundmill.tasks.planning.reannotation import what_runs_again
@@ -52,25 +51,21 @@ def _duration(seconds: float | None) -> str:
 
 def annotate(
     profile: ProfileOption = None,
-    sample: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="A pilot of N episodes, with an image report.")
-    ] = None,
+    sample: Annotated[int | None, option("N", "A pilot of N episodes, with an image report.", min=1)] = None,
     backfill: Annotated[
-        bool, typer.Option("--backfill", help="Run as the nightly backfill does, by the `backfill` settings.")
+        bool, flag("--backfill", "Run as the nightly backfill does, by the `backfill` settings.")
     ] = False,
-    max_hours: Annotated[float | None, typer.Option(metavar="H", help="Stop cleanly after H hours.")] = None,
-    gpus: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use at most N GPUs.")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what is pending, why, and how long it will take.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="With --dry-run: print one JSON value.")] = False,
+    max_hours: Annotated[float | None, option("H", "Stop cleanly after H hours.")] = None,
+    gpus: Annotated[int | None, option("N", "Use at most N GPUs.", min=1)] = None,
+    dry_run: Annotated[bool, flag("--dry-run", "Say what is pending, why, and how long it will take.")] = False,
+    as_json: Annotated[bool, flag("--json", "With --dry-run: print one JSON value.")] = False,
 ) -> None:
     """Bring the lake up to date with the listed datasets."""
     if max_hours is not None and not max_hours > 0:
         raise BadInput("--max-hours must be above 0.")
     if (as_json and not dry_run) or (dry_run and (sample or backfill)):
         raise BadInput("--json goes with --dry-run, which goes with neither --sample nor --backfill.")
-    workspace = open_workspace(profile)
+    workspace = Workspace.open(profile=profile)
     if dry_run:
         print_forecast(workspace, as_json)
         return
@@ -83,15 +78,12 @@ def annotate(
         print(report)
 
 
-MAX_PRINTED_PROBLEMS = 10
-
-
 def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
     """Show what is done, pending and failed, and why."""
     from groundmill.tasks.planning.plan import AnnotationJob
     from groundmill.tasks.planning.status import lake_status
 
-    job = AnnotationJob(open_workspace(profile), download=False, despite_absent=True)
+    job = AnnotationJob(Workspace.open(profile=profile), download=False, despite_absent=True)
     job.scan(hash_new=False)
     found = lake_status(job.lake, job.plan)
     found["absent"] = job.absent
@@ -103,7 +95,6 @@ def status(profile: ProfileOption = None, as_json: JsonFlag = False) -> None:
         print(f"Dataset {name} cannot be read now, and is shown as the lake has it: {reason}")
     hidden = len(found["problems"]) - MAX_PRINTED_PROBLEMS
     for rows in (found["datasets"], found["stages"], found["releases"], found["problems"][:MAX_PRINTED_PROBLEMS]):
-        if rows:
-            print_table(list(rows[0]), (list(row.values()) for row in rows))
+        print_rows(rows)
     if hidden > 0:
         print(f"... and {hidden:,} more problems; --json has them all.")

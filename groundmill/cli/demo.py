@@ -5,6 +5,8 @@ from pathlib import Path
 
 import groundmill
 from groundmill.cli.release import run_release
+from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
+from groundmill.util.progress import log
 
 DEMO_FOLDER = "groundmill-demo"
 TRAINING_STEPS = 3
@@ -20,8 +22,6 @@ keyframes:
 
 def demo() -> None:
     """Run the whole job on the bundled sample, in ./groundmill-demo. Prints the path of the report."""
-    from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
-    from groundmill.util.progress import log
 
     folder = workspace_folder() / DEMO_FOLDER
     if not (folder / SETTINGS_FILE).exists():

@@ -1,20 +1,17 @@
 """`eval`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from groundmill.cli.output import JsonFlag, print_json, print_table
+from groundmill.cli.options import JsonFlag, flag, option
+from groundmill.cli.output import print_json, print_table
 from groundmill.cli.startup import start_prefect
 from groundmill.errors import BadInput, GroundmillError
+from groundmill.settings.workspace import Workspace
+from groundmill.settings.yaml_files import validate
 
 if TYPE_CHECKING:
     from groundmill.evaluation.harness.results import Result
-
-
-def _option(metavar: str, help_text: str, **limits: Any) -> Any:
-    return typer.Option(metavar=metavar, help=help_text, **limits)
 
 
 def from_here(location: str | None) -> str | None:
@@ -24,51 +21,43 @@ def from_here(location: str | None) -> str | None:
 
 
 def evaluate(
-    benchmark: Annotated[list[str], _option("B", "Such as roboafford, avg-7 or robot-grounding. May be repeated.")],
+    benchmark: Annotated[list[str], option("B", "Such as roboafford, avg-7 or robot-grounding. May be repeated.")],
     model: Annotated[
         str | None,
-        _option("M", "A hub id, a folder, openai:NAME, anthropic:NAME, gemini:NAME or baseline:centre|random."),
+        option("M", "A hub id, a folder, openai:NAME, anthropic:NAME, gemini:NAME or baseline:centre|random."),
     ] = None,
     data: Annotated[
-        str | None, _option("PATH", "The benchmark's folder, hub id or file; for held-out, a release.")
+        str | None, option("PATH", "The benchmark's folder, hub id or file; for held-out, a release.")
     ] = None,
-    answers: Annotated[str | None, _option("FILE", "Saved replies, in place of a model.")] = None,
-    convention: Annotated[str | None, _option("C", "How the model writes coordinates, such as xy_1000.")] = None,
-    rule: Annotated[str | None, _option("R", "A version of the benchmark's rule.")] = None,
+    answers: Annotated[str | None, option("FILE", "Saved replies, in place of a model.")] = None,
+    convention: Annotated[str | None, option("C", "How the model writes coordinates, such as xy_1000.")] = None,
+    rule: Annotated[str | None, option("R", "A version of the benchmark's rule.")] = None,
     against: Annotated[
-        str | None, _option("M", "Compare with this model's newest result, or an evaluation's id.")
+        str | None, option("M", "Compare with this model's newest result, or an evaluation's id.")
     ] = None,
-    wrong_images: Annotated[
-        bool, typer.Option("--wrong-images", help="A control: show other questions' images.")
-    ] = False,
-    rescore: Annotated[bool, typer.Option("--rescore", help="Score the replies in the lake; open no model.")] = False,
-    allow_seen: Annotated[
-        bool, typer.Option("--allow-seen", help="Score a model even on images that it was trained on.")
-    ] = False,
-    limit: Annotated[int | None, _option("N", "Ask only N questions, the same ones each time.", min=1)] = None,
-    temperature: Annotated[float, _option("T", "", min=0, max=2)] = 0.2,
-    max_tokens: Annotated[int | None, _option("N", "In place of the benchmark's own budget.", min=1)] = None,
-    seed: Annotated[int, _option("N", "")] = 0,
-    revision: Annotated[str | None, _option("R", "A hub revision; for an API, a label for its version.")] = None,
-    batch_size: Annotated[int | None, _option("N", "For a model that is loaded here.", min=1)] = None,
-    image_splitting: Annotated[
-        bool, typer.Option("--image-splitting", help="Let SmolVLM cut images into tiles.")
-    ] = False,
-    precision: Annotated[str | None, _option("P", "bf16 or fp32, for a model that is loaded here.")] = None,
-    url: Annotated[str | None, _option("URL", "The API's address, such as http://127.0.0.1:8000/v1.")] = None,
-    api_key_env: Annotated[str | None, _option("VAR", "The environment variable that holds the API's key.")] = None,
-    concurrency: Annotated[int, _option("N", "Requests in flight.", min=1, max=1000)] = 8,
-    requests_per_minute: Annotated[float | None, _option("N", "A limit on the rate of requests.")] = None,
-    judge: Annotated[str | None, _option("M", "The model that judges open answers.")] = None,
-    judge_url: Annotated[str | None, _option("URL", "")] = None,
-    judge_api_key_env: Annotated[str | None, _option("VAR", "")] = None,
+    wrong_images: Annotated[bool, flag("--wrong-images", "A control: show other questions' images.")] = False,
+    rescore: Annotated[bool, flag("--rescore", "Score the replies in the lake; open no model.")] = False,
+    allow_seen: Annotated[bool, flag("--allow-seen", "Score a model even on images that it was trained on.")] = False,
+    limit: Annotated[int | None, option("N", "Ask only N questions, the same ones each time.", min=1)] = None,
+    temperature: Annotated[float, option("T", min=0, max=2)] = 0.2,
+    max_tokens: Annotated[int | None, option("N", "In place of the benchmark's own budget.", min=1)] = None,
+    seed: Annotated[int, option("N")] = 0,
+    revision: Annotated[str | None, option("R", "A hub revision; for an API, a label for its version.")] = None,
+    batch_size: Annotated[int | None, option("N", "For a model that is loaded here.", min=1)] = None,
+    image_splitting: Annotated[bool, flag("--image-splitting", "Let SmolVLM cut images into tiles.")] = False,
+    precision: Annotated[str | None, option("P", "bf16 or fp32, for a model that is loaded here.")] = None,
+    url: Annotated[str | None, option("URL", "The API's address, such as http://127.0.0.1:8000/v1.")] = None,
+    api_key_env: Annotated[str | None, option("VAR", "The environment variable that holds the API's key.")] = None,
+    concurrency: Annotated[int, option("N", "Requests in flight.", min=1, max=1000)] = 8,
+    requests_per_minute: Annotated[float | None, option("N", "A limit on the rate of requests.")] = None,
+    judge: Annotated[str | None, option("M", "The model that judges open answers.")] = None,
+    judge_url: Annotated[str | None, option("URL")] = None,
+    judge_api_key_env: Annotated[str | None, option("VAR")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a model, or its saved replies, on benchmarks. A run that was stopped goes on where it was."""
     from groundmill.evaluation.harness.options import EvaluationRequest
     from groundmill.evaluation.harness.run import EvaluationRun
-    from groundmill.settings.workspace import Workspace
-    from groundmill.settings.yaml_files import validate
 
     if data and len(benchmark) > 1:
         raise BadInput("--data is for one benchmark. List the folders of several under evaluation.benchmarks.")

@@ -4,24 +4,22 @@ from typing import Annotated
 
 import typer
 
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import open_workspace
+from groundmill.cli.options import JsonFlag, argument, flag, option
+from groundmill.cli.output import print_json, print_table
+from groundmill.cli.startup import open_lake
 from groundmill.errors import BadInput
+from groundmill.settings.workspace import Workspace
 
 
 def hold_out(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The benchmark's name.")],
+    name: Annotated[str, argument("NAME", "The benchmark's name.")],
     datasets: Annotated[
         list[str], typer.Option("--dataset", metavar="D", help="A dataset to take episodes from. It can be repeated.")
     ],
-    episodes: Annotated[
-        str | None, typer.Option(metavar="IDS", help="Ids, ranges or patterns, such as 3,90-99, in each dataset.")
-    ] = None,
-    share: Annotated[
-        float | None, typer.Option(metavar="S", help="A seeded share of each dataset's finished episodes.")
-    ] = None,
+    episodes: Annotated[str | None, option("IDS", "Ids, ranges or patterns, such as 3,90-99, in each dataset.")] = None,
+    share: Annotated[float | None, option("S", "A seeded share of each dataset's finished episodes.")] = None,
     reviewed_only: Annotated[
-        bool, typer.Option("--reviewed-only", help="Ask only what rests on labels that people reviewed.")
+        bool, flag("--reviewed-only", "Ask only what rests on labels that people reviewed.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -32,11 +30,9 @@ def hold_out(
         raise BadInput(f"--share is {share:g}, and must be over 0 and at most 1: 0.05 holds out one episode in 20.")
     from groundmill.evaluation.benchmarks.robot.build import hold_out_episodes
     from groundmill.evaluation.benchmarks.robot.folder import read_robot_manifest
-    from groundmill.lake.commits import Lake
     from groundmill.tasks.planning.plan import stored_plan
 
-    workspace = open_workspace()
-    lake = Lake.of(workspace)
+    workspace, lake = Workspace.open(), open_lake()
     lake.check_writer()
     wanted = tuple(each for each in workspace.settings.datasets if each.name in datasets)
     plan = stored_plan(lake, workspace.settings.model_copy(update={"datasets": wanted}))

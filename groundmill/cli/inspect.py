@@ -4,12 +4,15 @@ from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from groundmill.cli import add
-from groundmill.cli.output import JsonFlag, print_json, print_table, print_yaml
+from groundmill.cli import options
+from groundmill.cli.add import describe
+from groundmill.cli.output import print_json, print_rows, print_yaml
 from groundmill.errors import GroundmillError, Unreadable
+from groundmill.settings.schema import KeyframeSettings
+from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import progress_bar
 
 if TYPE_CHECKING:
-    from groundmill.settings.schema import KeyframeSettings
     from groundmill.sources import Source
     from groundmill.sources.labelled.source import LabelledSource
     from groundmill.sources.recordings.source import RecordingSource
@@ -20,27 +23,23 @@ MAX_PRINTED_NAMES = 6
 
 
 def inspect(
-    path: add.PathArgument,
-    max_episodes: add.MaxEpisodesOption = None,
-    ignore_labels: add.IgnoreLabelsFlag = False,
-    format_name: add.FormatOption = None,
-    preset: add.PresetOption = None,
-    gripper: add.GripperOption = None,
-    high_means: add.HighMeansOption = None,
-    as_json: JsonFlag = False,
+    path: options.PathArgument,
+    max_episodes: options.MaxEpisodesOption = None,
+    ignore_labels: options.IgnoreLabelsFlag = False,
+    format_name: options.FormatOption = None,
+    preset: options.PresetOption = None,
+    gripper: options.GripperOption = None,
+    high_means: options.HighMeansOption = None,
+    as_json: options.JsonFlag = False,
 ) -> None:
     """Show what a dataset holds and which keyframes would be taken. Runs no model."""
-    from groundmill.settings.schema import KeyframeSettings
-    from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
     from groundmill.sources import open_source
     from groundmill.sources.labelled.source import LabelledSource
-    from groundmill.util.progress import progress_bar
 
-    options = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
+    given = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
     # Inside a workspace, show what `annotate` would really do.
-    source = open_source(add.as_listed(add.dataset_from_options(path, gripper, high_means, **options)))
-    in_workspace = (workspace_folder() / SETTINGS_FILE).is_file()
-    keyframes = Workspace.open().settings.keyframes if in_workspace else KeyframeSettings()
+    source = open_source(options.as_listed(options.dataset_from(path, gripper, high_means, **given)))
+    keyframes = Workspace.open_or_default().settings.keyframes
     episodes, unreadable, listed = [], [], source.episodes()
     with progress_bar("inspect", len(listed), "episode") as bar:
         for episode in listed:
@@ -77,7 +76,7 @@ def inspect(
         raise GroundmillError(f"No episode of {source.location} could be read ({cause}).")
 
 
-def _describe_recording(source: "RecordingSource", episode: str, settings: "KeyframeSettings") -> dict[str, Any]:
+def _describe_recording(source: "RecordingSource", episode: str, settings: KeyframeSettings) -> dict[str, Any]:
     from groundmill.annotators.keyframes.from_actions import keyframes_of
 
     recording = source.read(episode)
@@ -116,11 +115,8 @@ def _row(episode: dict[str, Any]) -> dict[str, object]:
         names = [f"{name} {count}" for name, count in episode["labels"].items()]
         shown = ", ".join(names[:MAX_PRINTED_NAMES]) + (", ..." if len(names) > MAX_PRINTED_NAMES else "")
         extras = [f"{episode[key]} {key}" for key in ("expressions", "contacts", "conversations") if episode[key]]
-        return {
-            "episode": episode["episode"],
-            "labels": shown,
-            "also": ", ".join(extras + ["depth"] * episode["depth"]),
-        }
+        also = ", ".join(extras + ["depth"] * episode["depth"])
+        return {"episode": episode["episode"], "labels": shown, "also": also}
     return {
         "episode": episode["episode"],
         "frames": episode["length"],
@@ -137,10 +133,9 @@ def _print_summary(source: "Source", episodes: list[dict[str, Any]], unreadable:
     for camera in dict.fromkeys([*present, *missing]):
         absent = f": missing in {missing[camera]:,} of {len(episodes):,}" if missing[camera] else ""
         print(f"Camera {camera}{' (moves)' * (camera in moving)}{absent}")
-    for line in add.describe(source):
+    for line in describe(source):
         print(line)
-    if rows := [_row(each) for each in episodes[:MAX_PRINTED_EPISODES]]:
-        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    print_rows([_row(each) for each in episodes[:MAX_PRINTED_EPISODES]])
     if len(episodes) > MAX_PRINTED_EPISODES:
         print(f"... and {len(episodes) - MAX_PRINTED_EPISODES:,} more; --json has them all.")
     if unreadable:

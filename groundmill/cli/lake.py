@@ -1,75 +1,63 @@
 """`sql`, `gc` and `take-over`: reading and looking after the lake."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import open_workspace
+from groundmill.cli.options import JsonFlag, argument, flag, option
+from groundmill.cli.output import print_json, print_table
+from groundmill.cli.startup import open_lake
 from groundmill.errors import BadInput, GroundmillError
-
-if TYPE_CHECKING:
-    pass
-
+from groundmill.settings.workspace import Workspace
 
 MAX_PRINTED_ROWS = 200
 
 
 def sql(
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="DuckDB SQL. Try SHOW TABLES.")],
+    query: Annotated[str, argument("QUERY", "DuckDB SQL. Try SHOW TABLES.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Query the lake: episodes, frames, objects, qa and more."""
     import duckdb
+    import pyarrow as pa
 
-    from groundmill.lake.commits import Lake
     from groundmill.lake.index import connect
 
-    with connect(Lake.of(open_workspace())) as database:
+    with connect(open_lake()) as database:
         try:
             relation = database.sql(query)
             if relation is not None and not as_json:
                 relation = relation.limit(MAX_PRINTED_ROWS + 1)
-            table = None if relation is None else relation.to_arrow_table()
+            table = pa.table({}) if relation is None else relation.to_arrow_table()
         except duckdb.Error as error:
             if "Parquet input source" in str(error):  # a damaged shard, and no fault of the query
                 raise
             raise BadInput(str(error)) from error
-    if table is not None:  # two columns of one name would be one key in JSON
-        columns = table.column_names
-        table = table.rename_columns([f"{c}_{n}" if (n := columns[:i].count(c)) else c for i, c in enumerate(columns)])
-    rows = [] if table is None else table.to_pylist()
+    # Two columns of one name would be one key in JSON.
+    columns = [f"{c}_{n}" if (n := table.column_names[:i].count(c)) else c for i, c in enumerate(table.column_names)]
+    rows = table.rename_columns(columns).to_pylist()
     if as_json:
         print_json(rows)
-    elif table is not None:
-        print_table(
-            table.column_names, zip(*(column.to_pylist()[:MAX_PRINTED_ROWS] for column in table.columns), strict=True)
-        )
+    elif columns:
+        print_table(columns, zip(*(each.to_pylist()[:MAX_PRINTED_ROWS] for each in table.columns), strict=True))
         if len(rows) > MAX_PRINTED_ROWS:
             print(f"Only the first {MAX_PRINTED_ROWS} rows are shown; --json has them all.")
 
 
 def gc(
-    keep_days: Annotated[
-        float, typer.Option(min=0, metavar="N", help="Keep results that were in use within N days.")
-    ] = 7,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="First read every shard, and set aside all that are damaged.")
-    ] = False,
+    keep_days: Annotated[float, option("N", "Keep results that were in use within N days.", min=0)] = 7,
+    verify: Annotated[bool, flag("--verify", "First read every shard, and set aside all that are damaged.")] = False,
     give_up: Annotated[
-        bool, typer.Option("--give-up-missing", help="Delete the shards of commits whose files are missing.")
+        bool, flag("--give-up-missing", "Delete the shards of commits whose files are missing.")
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would do, and change nothing.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Say what it would do, and change nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Merge the lake's small shards, and remove what nothing refers to. It is safe beside a running job."""
-    from groundmill.lake.commits import Lake
     from groundmill.lake.gc import DAY_S, check_is_a_lake, collect
     from groundmill.lake.repair import find_damage, give_up_missing, set_damage_aside
 
     if give_up and dry_run:
         raise BadInput("--give-up-missing does not go with --dry-run. Without either, `gc` says what is missing.")
-    check_is_a_lake(lake := Lake.of(open_workspace()))
+    check_is_a_lake(lake := open_lake())
     if give_up:
         give_up_missing(lake)
     if verify and not dry_run:
@@ -93,14 +81,14 @@ def gc(
 
 def take_over(
     drop_unlisted: Annotated[
-        bool, typer.Option("--drop-unlisted", help="Even though datasets that are not listed here will leave the lake.")
+        bool, flag("--drop-unlisted", "Even though datasets that are not listed here will leave the lake.")
     ] = False,
 ) -> None:
     """Make this workspace the one that writes to its lake. The former one can then only read it."""
-    from groundmill.lake.commits import Lake
     from groundmill.lake.gc import check_is_a_lake
 
-    check_is_a_lake(lake := Lake.of(workspace := open_workspace()))
+    workspace = Workspace.open()
+    check_is_a_lake(lake := open_lake())
     if not drop_unlisted and (unlisted := lake.unlisted_datasets(workspace)):
         raise BadInput(
             f"The lake holds datasets that this workspace does not list: {', '.join(unlisted)}. List them under those "

@@ -3,27 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from groundmill.cli.add import FormatOption, as_listed, dataset_from_options
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import ProfileOption, start_prefect
+from groundmill.cli.options import (
+    FormatOption,
+    JsonFlag,
+    ProfileOption,
+    argument,
+    as_listed,
+    dataset_from,
+    flag,
+    option,
+)
+from groundmill.cli.output import print_json, print_table
+from groundmill.cli.startup import start_prefect
 from groundmill.errors import BadInput, GroundmillError
+from groundmill.settings.schema import Calibration, Settings
+from groundmill.settings.workspace import Workspace, save_calibration
 
 if TYPE_CHECKING:
     from groundmill.quality.truth import Case
     from groundmill.release.error_rates import Judged
-    from groundmill.settings.schema import Settings
-    from groundmill.settings.workspace import Workspace
 
 _LABELLED_SET = "A labelled set, such as a COCO folder; or recordings, with --labels."
 LabelsOption = Annotated[
     list[Path] | None,
     typer.Option("--labels", exists=True, dir_okay=False, metavar="FILE", help="Boxes on some of PATH's keyframes."),
 ]
-MaxImagesOption = Annotated[int | None, typer.Option(min=1, metavar="N", help="Only the first N images, or episodes.")]
+MaxImagesOption = Annotated[int | None, option("N", "Only the first N images, or episodes.", min=1)]
 
 
 @dataclass(frozen=True)
@@ -32,19 +41,19 @@ class _Material:
 
     name: str
     cases: Sequence["Case"]
-    settings: "Settings"  # that list the cases' datasets
+    settings: Settings  # that list the cases' datasets
     models: Sequence[str]
     notes: Sequence[str] = ()
 
 
 def _annotated_blind(
-    workspace: "Workspace", path: str, max_images: int | None, format_name: str | None, label_files: Sequence[Path]
+    workspace: Workspace, path: str, max_images: int | None, format_name: str | None, label_files: list[Path] | None
 ) -> _Material:
     from groundmill.lake.commits import Lake
     from groundmill.lake.labels import StageCache
     from groundmill.quality.labelled_set import LabelledEpisodes, LabelledSet
 
-    dataset = as_listed(dataset_from_options(path, None, None, format=format_name))
+    dataset = as_listed(dataset_from(path, format=format_name))
     # A dataset that the workspace lists is measured with its own cameras, vocabulary, and names to rename and block.
     dataset = next((each for each in workspace.datasets if each.path == dataset.path), dataset)
     dataset = dataset.model_copy(update={"max_episodes": max_images})
@@ -59,17 +68,15 @@ def _annotated_blind(
     if names := labelled.blind.vocabulary:
         notes.append(f"The annotators were given {len(names):,} names to look for, but not which image holds which.")
     if isinstance(labelled, LabelledEpisodes):
-        if left_out := labelled.frame_count - sum(len(case.truths) for case in cases):
-            notes.append(
-                f"Left out as no annotated keyframe: {left_out:,} of {labelled.frame_count:,} labelled frames."
-            )
+        if left_out := (total := labelled.frame_count) - sum(len(case.truths) for case in cases):
+            notes.append(f"Left out as no annotated keyframe: {left_out:,} of {total:,} labelled frames.")
     elif len(cases) < len(plan):
         notes.append(f"Left out as absent, unreadable or failed: {len(plan) - len(cases):,} of {len(plan):,} images.")
     return _Material(dataset.name, cases, blind.settings, StageCache(lake, plan).models, notes)
 
 
 def measure(
-    path: Annotated[str, typer.Argument(metavar="PATH", help=_LABELLED_SET)],
+    path: Annotated[str, argument("PATH", _LABELLED_SET)],
     label_files: LabelsOption = None,
     max_images: MaxImagesOption = None,
     format_name: FormatOption = None,
@@ -77,11 +84,9 @@ def measure(
     as_json: JsonFlag = False,
 ) -> None:
     """Annotate a labelled set with its labels hidden, and score the boxes and the answers against them."""
-    from groundmill.settings.workspace import Workspace
 
-    profile_name: Any = profile and profile.value
-    workspace = Workspace.open_or_default(profile=profile_name)
-    material = _annotated_blind(workspace, path, max_images, format_name, label_files or ())
+    workspace = Workspace.open_or_default(profile=profile)
+    material = _annotated_blind(workspace, path, max_images, format_name, label_files)
     from groundmill.quality import summary
     from groundmill.quality.measurements import fitted_images
     from groundmill.quality.metrics import judge_answers, score_boxes
@@ -108,32 +113,25 @@ def measure(
 def _print_answers(answers: Sequence["Judged"]) -> None:
     from groundmill.quality.summary import answer_rates
 
-    print_table(
-        ("answers", "right", "unjudged"), ((key, rate, rate.unjudged) for key, rate in answer_rates(answers).items())
-    )
+    rows = ((key, rate, rate.unjudged) for key, rate in answer_rates(answers).items())
+    print_table(("answers", "right", "unjudged"), rows)
 
 
 def calibrate(
-    path: Annotated[
-        str | None, typer.Argument(metavar="[PATH]", help=f"{_LABELLED_SET} By default, the reviewed frames.")
-    ] = None,
+    path: Annotated[str | None, argument("[PATH]", f"{_LABELLED_SET} By default, the reviewed frames.")] = None,
     precision: Annotated[float, typer.Option(help="The share of kept labels that should be right.")] = 0.95,
     label_files: LabelsOption = None,
     max_images: MaxImagesOption = None,
     format_name: FormatOption = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what it would cost, and change nothing.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Show what it would cost, and change nothing.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit confidences and thresholds to a precision, show the yield that it costs, and save them in groundmill.yaml."""
-    from groundmill.settings.schema import Calibration
-    from groundmill.settings.workspace import Workspace, save_calibration
 
     if not 0.5 <= precision < 1:
         raise BadInput(f"--precision is a share from 0.5 to under 1, such as 0.95, and not {precision:g}.")
     workspace = Workspace.open()
-    material = (
-        _annotated_blind(workspace, path, max_images, format_name, label_files or ()) if path else _reviewed(workspace)
-    )
+    material = _annotated_blind(workspace, path, max_images, format_name, label_files) if path else _reviewed(workspace)
     from groundmill.quality import summary
     from groundmill.quality.calibration import fit
     from groundmill.tasks.measure import keep_measurement
@@ -151,20 +149,16 @@ def calibrate(
         print_json({"saved": is_saved, "calibration": fitted.calibration.model_dump(), "curve": curve, **held_out})
     else:
         print(f"{material.name}: each figure is from images that its fit did not see.", *material.notes)
-        print_table(
-            ("target", "precision", "recall"), ((f"{t:.0%}", s.precision, s.recall) for t, s in fitted.curve.items())
-        )
+        rows = ((f"{target:.0%}", score.precision, score.recall) for target, score in fitted.curve.items())
+        print_table(("target", "precision", "recall"), rows)
         _print_answers(fitted.answers)
-        print(
-            "Saved in groundmill.yaml. The next run applies it, and runs no model for that."
-            if is_saved
-            else "Nothing was saved."
-        )
+        saved = "Saved in groundmill.yaml. The next run applies it, and runs no model for that."
+        print(saved if is_saved else "Nothing was saved.")
     if not (is_saved or dry_run):
         raise GroundmillError(f"No threshold gives a precision of {precision:.0%} on {material.name}.")
 
 
-def _reviewed(workspace: "Workspace") -> _Material:
+def _reviewed(workspace: Workspace) -> _Material:
     from groundmill.lake.commits import Lake
     from groundmill.lake.labels import StageCache
     from groundmill.quality.labelled_set import reviewed_cases

@@ -6,7 +6,10 @@ from typing import Annotated
 
 import typer
 
+from groundmill.cli.options import argument, option
 from groundmill.errors import BadInput
+from groundmill.settings.training import MergeSettings
+from groundmill.settings.yaml_files import validate
 
 
 class Method(StrEnum):
@@ -16,27 +19,21 @@ class Method(StrEnum):
 
 
 def merge(
-    experts: Annotated[list[str], typer.Argument(metavar="EXPERT...", help="Folders or hub ids.")],
-    base: Annotated[str, typer.Option(metavar="B", help="The model that they were all tuned from.")],
+    experts: Annotated[list[str], argument("EXPERT...", "Folders or hub ids.")],
+    base: Annotated[str, option("B", "The model that they were all tuned from.")],
     method: Annotated[Method, typer.Option(help="How to merge the layers' matrices. The rest is averaged.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    tsvm_scale: Annotated[float | None, typer.Option(metavar="A", help="Times TSV-M's update. [default: 1]")] = None,
-    wudi_steps: Annotated[int | None, typer.Option(metavar="N", help="[default: 1000]")] = None,
-    wudi_learning_rate: Annotated[float | None, typer.Option(metavar="R", help="[default: 1e-5]")] = None,
-    wudi_start: Annotated[str | None, typer.Option(metavar="mean|sum", help="Of the updates. [default: mean]")] = None,
+    out: Annotated[Path, option("DIR", "A new or empty folder.")],
+    tsvm_scale: Annotated[float | None, option("A", "Times TSV-M's update. [default: 1]")] = None,
+    wudi_steps: Annotated[int | None, option("N", "[default: 1000]")] = None,
+    wudi_learning_rate: Annotated[float | None, option("R", "[default: 1e-5]")] = None,
+    wudi_start: Annotated[str | None, option("mean|sum", "Of the updates. [default: mean]")] = None,
 ) -> None:
     """Merge transformers checkpoints without any data. Prints the merged model's folder."""
     from groundmill.models.refs import ModelRef, best_device, pin
-    from groundmill.settings.training import MergeSettings
-    from groundmill.settings.yaml_files import validate
     from groundmill.training.merging.job import Merge, check_destination
 
-    given = {
-        "tsvm_scale": tsvm_scale,
-        "wudi_steps": wudi_steps,
-        "wudi_learning_rate": wudi_learning_rate,
-        "wudi_start": wudi_start,
-    }
+    wudi = {"wudi_steps": wudi_steps, "wudi_learning_rate": wudi_learning_rate, "wudi_start": wudi_start}
+    given = {"tsvm_scale": tsvm_scale, **wudi}
     if unused := [name for name, value in given.items() if value is not None and not name.startswith(method)]:
         raise BadInput(f"--{unused[0].replace('_', '-')} does nothing with --method {method}.")
     settings, destination = validate(MergeSettings, given, "merge"), out.expanduser().absolute()

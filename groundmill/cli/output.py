@@ -5,18 +5,14 @@ import decimal
 import json
 import math
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Annotated
+from collections.abc import Iterable, Mapping, Sequence
 
-import typer
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from groundmill.util.progress import printable
-
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 
 def _plain(value: object) -> object:
@@ -41,14 +37,19 @@ def print_yaml(value: object) -> None:
     YAML().dump(_plain(value), sys.stdout)
 
 
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    """A table headed by their keys. No rows print nothing."""
+    if rows:
+        print_table(list(rows[0]), (list(row.values()) for row in rows))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for title in header:
         table.add_column(Text(printable(title)), overflow="fold")
     for row in rows:
         # Text, so that an instruction with square brackets is not read as markup.
-        table.add_row(
-            *(Text(f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else printable(str(cell))) for cell in row)
-        )
+        cells = (f"<{len(cell):,} bytes>" if isinstance(cell, bytes) else printable(str(cell)) for cell in row)
+        table.add_row(*map(Text, cells))
     is_terminal = sys.__stdout__ is not None and sys.__stdout__.isatty()
     Console(width=None if is_terminal else 200, color_system=None).print(table)

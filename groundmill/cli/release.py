@@ -2,29 +2,21 @@
 
 import json
 from contextlib import suppress
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import GpusOption, ProfileOption, check_inputs, open_workspace, start_prefect
+from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag, option
+from groundmill.cli.output import print_json, print_table
+from groundmill.cli.startup import check_inputs, start_prefect
 from groundmill.errors import BadInput, GroundmillError
-
-if TYPE_CHECKING:
-    from groundmill.settings.workspace import Workspace
-
+from groundmill.settings.schema import Settings
+from groundmill.settings.workspace import Workspace
 
 _RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
-ReleaseArgument = Annotated[str, typer.Argument(metavar="NAME", help=_RELEASE_HELP)]
-
-
-class ExportFormat(StrEnum):
-    llama_factory = "llama-factory"
-    ms_swift = "ms-swift"
-    trl = "trl"
-    coco = "coco"
+ReleaseArgument = Annotated[str, argument("NAME", _RELEASE_HELP)]
+ExportFormat = Literal["llama-factory", "ms-swift", "trl", "coco"]
 
 
 def release_folder(name: str) -> Path:
@@ -35,19 +27,18 @@ def release_folder(name: str) -> Path:
         return Path(name)
     if "/" in name:  # no release's name has one
         raise BadInput(f"{name} is not a release's folder: it has no {MANIFEST_FILE}.")
-    return find_release(Storage.of(open_workspace()), name)
+    return find_release(Storage.of(Workspace.open()), name)
 
 
 def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     """Re-check every answer and every rule of a published release."""
     from groundmill.release.audit import audit_release
-    from groundmill.settings.schema import Settings
     from groundmill.tasks.cluster import Cluster
     from groundmill.tasks.executors.ray_executor import executor_for
 
     workspace = None
     with suppress(BadInput):  # a release's folder can be audited anywhere
-        workspace = open_workspace()
+        workspace = Workspace.open()
     with Cluster(runs_models=False) as cluster:
         executor = executor_for(workspace.settings if workspace else Settings(), cluster)
         result = audit_release(release_folder(name), executor, workspace)
@@ -67,19 +58,19 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
 def export(
     name: ReleaseArgument,
     format_name: Annotated[ExportFormat, typer.Option("--format", help="The tool that will read it.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder, or an earlier export to replace.")],
+    out: Annotated[Path, option("DIR", "A new or empty folder, or an earlier export to replace.")],
 ) -> None:
     """Write a release for LLaMA-Factory, ms-swift or TRL, or its evidence as COCO."""
     from groundmill.release.export import export_release
 
-    samples = export_release(release_folder(name), format_name.value, out)
+    samples = export_release(release_folder(name), format_name, out)
     held = ", ".join(f"{count:,} {split}" for split, count in samples.items())
     print(f"Exported to {out}. Samples: {held or 'none, since the release is empty'}.")
 
 
 def diff(
-    a: Annotated[str, typer.Argument(metavar="A", help=_RELEASE_HELP)],
-    b: Annotated[str, typer.Argument(metavar="B", help="The release to compare it with.")],
+    a: Annotated[str, argument("A", _RELEASE_HELP)],
+    b: Annotated[str, argument("B", "The release to compare it with.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Show what changed from release A to release B."""
@@ -107,7 +98,7 @@ def _shown(value: object) -> str:
 
 
 def run_release(
-    workspace: "Workspace", name: str, *, annotate_first: bool, train: bool | None, gpus: int | None = None
+    workspace: Workspace, name: str, *, annotate_first: bool, train: bool | None, gpus: int | None = None
 ) -> Path:
     """Returns the path of the report."""
     from groundmill.lake.releases import REPORT_FILE
@@ -124,17 +115,12 @@ def run_release(
 
 
 def release(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A recipe, such as 1.5m.")],
-    no_annotate: Annotated[
-        bool, typer.Option("--no-annotate", help="Build from the lake as it is; run no model.")
-    ] = False,
-    no_train: Annotated[bool, typer.Option("--no-train", help="Do not fine-tune on it.")] = False,
+    name: Annotated[str, argument("NAME", "A recipe, such as 1.5m.")],
+    no_annotate: Annotated[bool, flag("--no-annotate", "Build from the lake as it is; run no model.")] = False,
+    no_train: Annotated[bool, flag("--no-train", "Do not fine-tune on it.")] = False,
     gpus: GpusOption = None,
     profile: ProfileOption = None,
 ) -> None:
     """Annotate what is pending, generate, audit and publish a release, and train on it. Prints its report's path."""
-    print(
-        run_release(
-            open_workspace(profile), name, annotate_first=not no_annotate, train=False if no_train else None, gpus=gpus
-        )
-    )
+    workspace, train = Workspace.open(profile=profile), False if no_train else None
+    print(run_release(workspace, name, annotate_first=not no_annotate, train=train, gpus=gpus))

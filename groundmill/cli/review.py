@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from groundmill.cli.output import JsonFlag, print_json, print_table
-from groundmill.cli.startup import open_workspace
+from groundmill.cli.options import JsonFlag, argument, flag, option
+from groundmill.cli.output import print_json, print_rows, print_table
+from groundmill.cli.startup import open_lake
+from groundmill.records.review import Sample
 
 if TYPE_CHECKING:
     from groundmill.review.agreement import Agreement
@@ -17,25 +19,20 @@ app = typer.Typer(help="Have people check the models' labels in Potato.", no_arg
 
 @app.command()
 def send(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    frames: Annotated[int, typer.Option(min=1, metavar="N", help="How many frames.")] = 100,
+    out: Annotated[Path, option("DIR", "A new or empty folder.")],
+    frames: Annotated[int, option("N", "How many frames.", min=1)] = 100,
     least_certain: Annotated[
-        bool, typer.Option("--least-certain", help="The frames with the least certain labels, not a random sample.")
+        bool, flag("--least-certain", "The frames with the least certain labels, not a random sample.")
     ] = False,
-    dataset: Annotated[str | None, typer.Option(metavar="D", help="Only this dataset's frames.")] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Another seed gives another random sample.")] = 0,
-    reviewer: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Make a login for NAME. Repeat it for each reviewer.")
-    ] = None,
+    dataset: Annotated[str | None, option("D", "Only this dataset's frames.")] = None,
+    seed: Annotated[int, option("S", "Another seed gives another random sample.")] = 0,
+    reviewer: Annotated[list[str] | None, option("NAME", "Make a login for NAME. Repeat it for each reviewer.")] = None,
 ) -> None:
     """Write a Potato project of frames to review."""
-    from groundmill.lake.commits import Lake
     from groundmill.review.project import CONFIG_FILE, LOGINS_FILE, write_project
 
-    lake = Lake.of(open_workspace())
-    items = write_project(
-        lake, out, frames, "least_certain" if least_certain else "random", dataset, seed, reviewer or ()
-    )
+    sample: Sample = "least_certain" if least_certain else "random"
+    items = write_project(open_lake(), out, frames, sample, dataset, seed, reviewer or ())
     predictions = sum(each.kind == "label" for item in items for each in item.expressions)
     folder = shlex.quote(str(out))
     print(f"Wrote {len(items):,} frames with {predictions:,} predicted labels to {out}.")
@@ -46,21 +43,18 @@ def send(
 
 @app.command()
 def take(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A project that `review send` wrote.")],
+    folder: Annotated[Path, argument("DIR", "A project that `review send` wrote.")],
     as_json: JsonFlag = False,
 ) -> None:
     """Store a project's verdicts in the lake. Taking them again changes nothing."""
-    from groundmill.lake.commits import Lake
     from groundmill.review.take import take_verdicts
 
-    taken = take_verdicts(Lake.of(open_workspace()), folder)
+    taken = take_verdicts(open_lake(), folder)
     if as_json:
         print_json(taken.model_dump())
         return
     print(f"{taken.frames_reviewed:,} of {taken.frames:,} frames have verdicts. New or changed: {taken.new:,}.")
-    if taken.annotators:
-        rows = [{"annotator": name} | counts for name, counts in taken.annotators.items()]
-        print_table(list(rows[0]), (list(row.values()) for row in rows))
+    print_rows([{"annotator": name} | counts for name, counts in taken.annotators.items()])
     print(f"Left out, since nobody answered them: {taken.unanswered:,} of {taken.expressions:,} expressions.")
     if taken.unnamed:
         print(f"Left out, since they have no name: {taken.unnamed:,} regions. Select each in Potato and type one.")
@@ -72,11 +66,10 @@ def take(
 @app.command()
 def agreement(as_json: JsonFlag = False) -> None:
     """Show how well annotators agree, over every project taken so far."""
-    from groundmill.lake.commits import Lake
     from groundmill.lake.reviews import reviews_in_force
     from groundmill.review.agreement import agreement_of
 
-    found = agreement_of(reviews_in_force(Lake.of(open_workspace())))
+    found = agreement_of(reviews_in_force(open_lake()))
     if as_json:
         print_json(found.model_dump())
     else:

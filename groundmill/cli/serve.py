@@ -1,28 +1,25 @@
 """`serve` and `deploy`: putting a workspace's deployments on a Prefect server."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-import typer
-
-from groundmill.cli.startup import open_workspace, start_prefect
+from groundmill.cli.options import option
+from groundmill.cli.startup import start_prefect
 from groundmill.errors import BadInput
-
-if TYPE_CHECKING:
-    pass
+from groundmill.settings.workspace import Workspace
 
 
-def serve(port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 4200) -> None:
+def serve(port: Annotated[int, option("N", min=1, max=65535)] = 4200) -> None:
     """Run the Prefect server, its UI and every deployment, on 127.0.0.1 and behind a login."""
     from groundmill.deploy.server import serve_workspace
 
-    serve_workspace(open_workspace(), port)
+    serve_workspace(Workspace.open(), port)
 
 
 def deploy(
-    work_pool: Annotated[str, typer.Option(metavar="NAME", help="A work pool that the server already has.")],
+    work_pool: Annotated[str, option("NAME", "A work pool that the server already has.")],
 ) -> None:
     """Register the deployments and the schedule on the Prefect server at PREFECT_API_URL."""
-    workspace = open_workspace()
+    workspace = Workspace.open()
     start_prefect()
     from prefect.settings import get_current_settings
 

@@ -1,35 +1,23 @@
-"""What commands do before their work: opening the workspace, checking it, and starting Prefect."""
+"""What commands do before their work: opening the lake, checking the workspace, and starting Prefect."""
 
 import os
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING
 
 from groundmill.errors import BadInput
+from groundmill.settings.workspace import Workspace, workspace_folder
 
 if TYPE_CHECKING:
-    from groundmill.settings.workspace import Workspace
+    from groundmill.lake.commits import Lake
 
 
-class ProfileName(StrEnum):
-    cpu = "cpu"
-    gpu = "gpu"
+def open_lake() -> "Lake":
+    from groundmill.lake.commits import Lake
+
+    return Lake.of(Workspace.open())
 
 
-ProfileOption = Annotated[ProfileName | None, typer.Option(help="The model profile, in place of the workspace's own.")]
-GpusOption = Annotated[int | None, typer.Option(min=0, metavar="N", help="Train on at most N GPUs.")]
-
-
-def open_workspace(profile: ProfileName | None = None) -> "Workspace":
-    from groundmill.settings.workspace import Workspace
-
-    name: Any = profile and profile.value
-    return Workspace.open(profile=name)
-
-
-def check_inputs(workspace: "Workspace") -> None:
+def check_inputs(workspace: Workspace) -> None:
     """The flow checks all this too, but only after Prefect has taken seconds to start."""
     from groundmill.tasks.planning.plan import AnnotationJob
 
@@ -45,7 +33,6 @@ def start_prefect() -> None:
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
     os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
     from groundmill.deploy.login import CLIENT_LOGIN, URL, served_from  # (its package turns telemetry off)
-    from groundmill.settings.workspace import workspace_folder
 
     if (served := served_from(workspace_folder())) and os.environ.get(URL) == served[URL]:
         os.environ.setdefault(CLIENT_LOGIN, served[CLIENT_LOGIN])

@@ -4,6 +4,7 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -85,7 +86,7 @@ def files(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("format_name", ExportFormat)
+@pytest.mark.parametrize("format_name", get_args(ExportFormat))
 def test_each_image_is_written_once_byte_for_byte_beside_the_card(release, tmp_path, format_name):
     assert export_release(release, format_name, tmp_path / "out") == {"train": 3, "validation": 1}
     written = [(path.name, data) for path, data in files(tmp_path / "out").items() if path.suffix in (".png", ".jpg")]
