@@ -110,10 +110,10 @@ def test_a_malformed_reply_is_asked_for_again_and_is_never_passed_on(body):
             ask([server.url])
 
 
-@pytest.mark.parametrize("finish_reason", ["length", None])
-def test_a_cut_reply_is_unfinished(finish_reason):
-    with scripted_server(lambda request: (200, completion("yes", finish_reason))) as server:
-        assert ask([server.url]) == [Response("yes", False)]
+@pytest.mark.parametrize(("text", "finish_reason"), [("yes", "length"), ("yes", None), ("", "length")])
+def test_a_cut_reply_is_unfinished(text, finish_reason):
+    with scripted_server(lambda request: (200, completion(text, finish_reason))) as server:
+        assert ask([server.url]) == [Response(text, False)]
 
 
 def test_a_server_that_limits_the_rate_is_waited_for(monkeypatch):

@@ -21,6 +21,7 @@ from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown
 from groundmill.models.vlm import Outage, Request, Response
 from groundmill.models.vlm.providers import (
     MALFORMED,
+    OUT_OF_TOKENS,
     Blocked,
     Endpoint,
     HttpError,
@@ -108,9 +109,13 @@ class ApiClient:
         self.provider = provider(model.name, self.endpoint, http_client(self.endpoint, self._patience.reply_timeout_s))
 
     def respond(self, requests: Sequence[Request]) -> list[Response]:
-        return [self._respond(request) for request in requests]
+        """A reply that was cut off before its first word is no reply, so that it is never scored."""
+        no_reply: dict[str, Any] = {"text": None, "finished": True, "failure": OUT_OF_TOKENS}
+        responses = map(self.send, requests)
+        return [replace(each, **no_reply) if each.text == "" and not each.finished else each for each in responses]
 
-    def _respond(self, request: Request) -> Response:
+    def send(self, request: Request) -> Response:
+        """With retries."""
         attempts, back_off_s = self._patience.attempts, self._patience.back_off_s
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(_TransientFailure),
@@ -194,7 +199,7 @@ class ServerPool:
 
 def _reply_or_outage(server: ApiClient, request: Request) -> Response:
     try:
-        (response,) = server.respond([request])
+        response = server.send(request)
     except Refused:
         raise
     except GroundmillError as error:  # such as a refused key, which another server may take

@@ -15,6 +15,7 @@ from groundmill.models.vlm import Request, Response
 from groundmill.util.text_files import parse_json
 
 CONNECT_TIMEOUT_S = 10.0
+OUT_OF_TOKENS = "the model used up its tokens before it replied, probably on thinking"
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, OverflowError)  # from reading a body of another shape
 
 
@@ -119,8 +120,8 @@ def images_in_base64(request: Request) -> list[tuple[str, str]]:
 
 
 def response_of(text: object, finished: bool) -> Response:
-    if not text and not finished:
-        return Response(None, failure="the model used up its tokens before it replied, probably on thinking")
+    if text is None and not finished:
+        return Response(None, failure=OUT_OF_TOKENS)
     if not isinstance(text, str):
         raise TypeError("no text")
     return Response(text.strip(), finished)
