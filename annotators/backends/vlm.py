@@ -13,7 +13,7 @@ from groundmill.annotators.crops import AskingOnce
 from groundmill.annotators.interfaces import Backend, Found, Lister, Recogniser, Region, Verifier
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
-from groundmill.models.vlm import TOP_TOKENS, Request, Response, Vlm
+from groundmill.models.vlm import TOP_TOKENS, Request, Response
 from groundmill.models.vlm.client import ServerPool
 from groundmill.names.grammar import with_article
 from groundmill.records.labels import Frame, Term
@@ -46,11 +46,11 @@ class _Listing(BaseModel):
 
 
 @functools.cache
-def _load(model: ModelRef, precision: Precision | None) -> Vlm:
+def _load(model: ModelRef, precision: Precision | None) -> Callable[[Sequence[Request]], list[Response]]:
     """Stages in one actor share the weights and the vision tower's outputs, which are most of the cost."""
     from groundmill.models.vlm.local import LocalVlm
 
-    return LocalVlm(model, precision)
+    return LocalVlm(model, precision).generate
 
 
 def _request(image: Image.Image, text: str, max_tokens: int, json_schema: dict[str, Any] | None = None) -> Request:
@@ -69,8 +69,8 @@ class VlmBackend(Backend):
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         super().__init__(settings, model)
-        self._vlm: Vlm = (
-            ServerPool(model.name, settings.urls, settings.batch_size, settings.api_key_env)
+        self._generate = (
+            ServerPool(model.name, settings.urls, settings.batch_size, settings.api_key_env).respond
             if settings.urls
             else _load(model, settings.precision)
         )
@@ -81,17 +81,14 @@ class VlmBackend(Backend):
 
     def _respond(self, requests: Sequence[Request], read: Callable[[Response], object] | None = None) -> list[Response]:
         """Each has text. A server is asked again where `read` gives None: its nonsense may be a passing fault."""
-        if self.settings.urls:
-            replies = self._vlm.respond(requests)
-            unread = [number for number, reply in enumerate(replies) if read and read(reply) is None]
-            for number, reply in zip(unread, self._vlm.respond([requests[each] for each in unread]), strict=True):
-                replies[number] = reply
-            return replies
-        size = self.settings.batch_size
-        batches = (requests[start : start + size] for start in range(0, len(requests), size))
-        replies = [reply for batch in batches for reply in self._vlm.respond(batch)]
-        if failure := next((reply.failure for reply in replies if reply.failure), None):
-            raise GroundmillError(failure)
+        if not self.settings.urls:
+            size = self.settings.batch_size
+            batches = (requests[start : start + size] for start in range(0, len(requests), size))
+            return [reply for batch in batches for reply in self._generate(batch)]
+        replies = self._generate(requests)
+        unread = [number for number, reply in enumerate(replies) if read and read(reply) is None]
+        for number, reply in zip(unread, self._generate([requests[each] for each in unread]), strict=True):
+            replies[number] = reply
         return replies
 
 

@@ -1,6 +1,7 @@
 import math
 
 import pytest
+import torch
 from PIL import Image
 
 from groundmill.annotators.backends.vlm import CropNamer, VlmLister, VlmVerifier
@@ -8,7 +9,7 @@ from groundmill.annotators.interfaces import Region
 from groundmill.annotators.vocabulary import list_vocabulary
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
-from groundmill.models.vlm.local import LocalVlm
+from groundmill.models.vlm import local
 from groundmill.records.labels import EpisodeLabels
 from tests.support.builders import frame
 from tests.support.scripted_server import completion, scripted_server
@@ -100,19 +101,19 @@ def test_a_broken_listing_is_a_failure_and_not_an_empty_scene(reply):
         list_vocabulary(episode(), backend(VlmLister, server))
 
 
-def test_in_process_a_batch_that_does_not_fit_is_halved_and_a_lasting_failure_is_no_verdict(tmp_path, monkeypatch):
-    verifier = VlmVerifier(VlmVerifier.Settings(batch_size=2), save_tiny_vlm("idefics3", tmp_path))
-    generate, sizes, most = LocalVlm._generate, [], 1
+def test_in_process_it_asks_in_batches_and_a_devices_error_reaches_the_stage_as_itself(tmp_path, monkeypatch):
+    model, sizes = save_tiny_vlm("idefics3", tmp_path), []
+    encode = local.encode_prompts
 
-    def in_little_memory(self, batch):
-        sizes.append(len(batch))
-        if len(batch) > most:
-            raise RuntimeError("out of memory")
-        return generate(self, batch)
+    def in_little_memory(processor, texts, images):
+        sizes.append(len(texts))
+        if len(texts) > 2:
+            raise torch.OutOfMemoryError
+        return encode(processor, texts, images)
 
-    monkeypatch.setattr(LocalVlm, "_generate", in_little_memory)
-    assert len(verifier.verify([(REGION, name) for name in ("cup", "pot", "pan")])) == 3
-    assert sizes == [2, 1, 1, 1]
-    most = 0
-    with pytest.raises(GroundmillError, match="out of memory"):
-        verifier.verify([(REGION, "apple")])
+    monkeypatch.setattr(local, "encode_prompts", in_little_memory)
+    claims = [(REGION, name) for name in ("cup", "pot", "pan")]
+    assert len(VlmVerifier(VlmVerifier.Settings(batch_size=2), model).verify(claims)) == 3
+    assert sizes == [2, 1]
+    with pytest.raises(torch.OutOfMemoryError):
+        VlmVerifier(VlmVerifier.Settings(batch_size=3), model).verify(claims)

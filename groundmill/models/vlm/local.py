@@ -31,8 +31,6 @@ class _SeededSampling(LogitsProcessor):
 
 
 class LocalVlm:
-    """Each call is one batch."""
-
     def __init__(
         self, model: ModelRef, precision: Precision | None, *, image_splitting: bool = False, disk_cache: bool = False
     ) -> None:
@@ -54,7 +52,7 @@ class LocalVlm:
     def _respond_or_split(self, batch: Sequence[Request]) -> list[Response]:
         """One bad image, or a batch too large for memory, must not cost the other requests."""
         try:
-            return self._generate(batch)
+            return self.generate(batch)
         except (RuntimeError, ValueError, OSError) as error:
             if len(batch) == 1:
                 return [Response(None, failure=one_line(error))]
@@ -62,7 +60,8 @@ class LocalVlm:
         return self._respond_or_split(batch[:half]) + self._respond_or_split(batch[half:])
 
     @torch.inference_mode()
-    def _generate(self, batch: Sequence[Request]) -> list[Response]:
+    def generate(self, batch: Sequence[Request]) -> list[Response]:
+        """For requests that differ only in their images, text and seed. It lets every error through."""
         device, first = self._network.device, batch[0]
         images = [list(map(_decoded, each.images)) for each in batch]
         inputs = encode_prompts(self._processor, [each.text for each in batch], images)

@@ -15,6 +15,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 
+_HAS_IMAGES = "any picture"  # as users' cached indexes have it
 # Folders whose names say nothing about which images they hold.
 _PLAIN_FOLDERS = frozenset("images image imgs img jpegimages images photos data".split())
 
@@ -64,7 +65,7 @@ class ImageSearch:
 
     def finds_no_image(self) -> bool:
         with self._index().open(self._list_files) as listing:
-            return not listing.get("any image")[0]
+            return not listing.get(_HAS_IMAGES)[0]
 
     def _could_be(self, path: str, written: str, namesakes: Sequence[str]) -> bool:
         """Many sets number each folder's images from 1, and another image's labels are worse than none."""
@@ -97,7 +98,7 @@ class ImageSearch:
             if suffix in IMAGE_SUFFIXES:
                 listing.put("file", stem, path)  # for a name that is written without its extension
             any_image |= suffix in (*IMAGE_SUFFIXES, "")
-        listing.put("any image", "", any_image)
+        listing.put(_HAS_IMAGES, "", any_image)
 
 
 def _parts(path: str) -> list[str]:

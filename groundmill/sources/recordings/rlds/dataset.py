@@ -18,7 +18,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.presets import GeometryColumns, PoseColumn, find_preset
 from groundmill.sources.recordings.rlds import metadata
 from groundmill.sources.recordings.rlds.episode import EpisodeRecord
-from groundmill.sources.recordings.rlds.metadata import RldsFeature
+from groundmill.sources.recordings.rlds.metadata import Feature
 from groundmill.sources.recordings.rlds.tfrecord import read_record
 from groundmill.sources.recordings.signals import as_signal, clean_instruction
 from groundmill.util.hashing import digest
@@ -122,7 +122,7 @@ class RldsDataset(RecordingReader):
             depth_m = depth / columns.depth.units_per_m
         return CameraGeometry(depth_m, stored(columns.intrinsics, (3, 3)), stored(columns.world_to_camera, (4, 4)))
 
-    def _having(self, role: str) -> list[RldsFeature]:
+    def _having(self, role: str) -> list[Feature]:
         return [feature for feature in self._features.values() if feature.role == role]
 
     def _locate(self, episode: str) -> tuple[str, int]:

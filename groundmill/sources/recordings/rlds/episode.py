@@ -11,7 +11,7 @@ from PIL import Image
 from groundmill.errors import Unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES
 from groundmill.sources.files.images import check_size, decode_picture, image_from_array, open_image
-from groundmill.sources.recordings.rlds.metadata import RldsFeature
+from groundmill.sources.recordings.rlds.metadata import Feature
 from groundmill.sources.recordings.rlds.tfrecord import parse_example
 from groundmill.util.hashing import sha256_bytes
 
@@ -22,7 +22,7 @@ class EpisodeRecord:
         self.sha256 = sha256_bytes(payload)
         self._lists = parse_example(payload, name)
 
-    def length(self, features: Sequence[RldsFeature]) -> int:
+    def length(self, features: Sequence[Feature]) -> int:
         """By `is_first`, or where a builder left that out, by whatever else has a row for each step."""
         per_step = sorted((each for each in features if each.per_step), key=lambda each: each.name != "is_first")
         length = next(filter(None, map(self.rows, per_step)), 0)
@@ -30,22 +30,22 @@ class EpisodeRecord:
             raise Unreadable(f"{length:,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
         return length
 
-    def rows(self, feature: RldsFeature) -> int:
+    def rows(self, feature: Feature) -> int:
         items = len(self._items(feature))
         if feature.encoding != "none":
             return items
         return items // feature.size if feature.size else 0
 
-    def is_empty(self, feature: RldsFeature) -> bool:
+    def is_empty(self, feature: Feature) -> bool:
         """Some builders pad an absent camera with empty strings."""
         return not self.rows(feature) or (feature.encoding != "none" and not any(self._items(feature)))
 
-    def is_frozen(self, feature: RldsFeature) -> bool:
+    def is_frozen(self, feature: Feature) -> bool:
         """Whether there are several steps, and all store the same thing."""
         first, rows = self._row(feature, 0), self.rows(feature)
         return rows > 1 and all(self._row(feature, step) == first for step in range(1, rows))
 
-    def numbers(self, feature: RldsFeature) -> NDArray[np.float64]:
+    def numbers(self, feature: Feature) -> NDArray[np.float64]:
         """Steps x values."""
         if feature.encoding != "none":
             return np.array([self.array(feature, step).ravel() for step in range(self.rows(feature))], np.float64)
@@ -54,7 +54,7 @@ class EpisodeRecord:
         except ValueError as error:
             raise self._misshapen(feature) from error
 
-    def texts(self, feature: RldsFeature) -> list[str]:
+    def texts(self, feature: Feature) -> list[str]:
         try:
             if "int" in feature.dtype:
                 return ["".join(map(chr, row[row > 0])) for row in self.numbers(feature).astype(int)]
@@ -62,7 +62,7 @@ class EpisodeRecord:
         except (AttributeError, ValueError) as error:
             raise Unreadable(f"{feature.name} in {self.name} is not UTF-8 text") from error
 
-    def array(self, feature: RldsFeature, step: int) -> NDArray:
+    def array(self, feature: Feature, step: int) -> NDArray:
         """One step's values as stored."""
         row = self._row(feature, step)
         if feature.encoding == "image":
@@ -80,7 +80,7 @@ class EpisodeRecord:
         except (TypeError, ValueError, zlib.error) as error:
             raise self._misshapen(feature) from error
 
-    def image(self, feature: RldsFeature, step: int) -> Image.Image | Unreadable:
+    def image(self, feature: Feature, step: int) -> Image.Image | Unreadable:
         try:
             if feature.encoding == "image":
                 return decode_picture(self._row(feature, step)[0], self._place(feature, step))
@@ -88,17 +88,17 @@ class EpisodeRecord:
         except Unreadable as error:
             return error
 
-    def _items(self, feature: RldsFeature) -> Sequence[Any]:
+    def _items(self, feature: Feature) -> Sequence[Any]:
         return self._lists.get(feature.key, ())
 
-    def _row(self, feature: RldsFeature, step: int) -> Sequence[Any]:
+    def _row(self, feature: Feature, step: int) -> Sequence[Any]:
         if not 0 <= step < self.rows(feature):
             raise Unreadable(f"{self._place(feature, step)} is missing")
         width = feature.size if feature.encoding == "none" else 1
         return self._items(feature)[step * width : (step + 1) * width]
 
-    def _place(self, feature: RldsFeature, step: int) -> str:
+    def _place(self, feature: Feature, step: int) -> str:
         return f"{feature.name} at step {step} in {self.name}"
 
-    def _misshapen(self, feature: RldsFeature) -> Unreadable:
+    def _misshapen(self, feature: Feature) -> Unreadable:
         return Unreadable(f"{feature.name} in {self.name} is not {feature.dtype} of shape {feature.shape}")

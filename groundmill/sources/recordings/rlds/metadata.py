@@ -47,8 +47,8 @@ class RldsInfo(_CamelCase):
 
 
 @dataclass(frozen=True)
-class RldsFeature:
-    """One leaf of an episode's tree of features."""
+class Feature:
+    """One leaf of an episode's tree of features. Fingerprints hash its `repr`, so no name in it may change."""
 
     key: str  # in the record, such as `steps/observation/image`
     dtype: str
@@ -108,7 +108,7 @@ def read_info(files: DatasetFiles, folder: str) -> RldsInfo:
     return info
 
 
-def read_features(files: DatasetFiles, folder: str) -> dict[str, RldsFeature]:
+def read_features(files: DatasetFiles, folder: str) -> dict[str, Feature]:
     """By name."""
     path = posixpath.join(folder, FEATURES_FILE)
     try:
@@ -120,7 +120,7 @@ def read_features(files: DatasetFiles, folder: str) -> dict[str, RldsFeature]:
     return {feature.name: feature for feature in features}
 
 
-def _leaves(node: dict[str, Any], key: str) -> Iterator[RldsFeature]:
+def _leaves(node: dict[str, Any], key: str) -> Iterator[Feature]:
     """Lists within a step, audio and the like are passed over."""
     if "featuresDict" in node:
         for name, child in node["featuresDict"].get("features", {}).items():
@@ -128,12 +128,10 @@ def _leaves(node: dict[str, Any], key: str) -> Iterator[RldsFeature]:
     elif "sequence" in node and key == "steps":
         yield from _leaves(node["sequence"]["feature"], key)
     elif "text" in node:
-        yield RldsFeature(key, "string")
+        yield Feature(key, "string")
     elif leaf := node.get("image") or node.get("tensor"):
         shape = tuple(int(length) for length in leaf.get("shape", {}).get("dimensions", ()))
-        yield RldsFeature(
-            key, str(leaf["dtype"]), shape, "image" if "image" in node else leaf.get("encoding") or "none"
-        )
+        yield Feature(key, str(leaf["dtype"]), shape, "image" if "image" in node else leaf.get("encoding") or "none")
 
 
 def _read_json(files: DatasetFiles, path: str) -> Any:
