@@ -1,12 +1,15 @@
 import os
 import shutil
 import tempfile
+from dataclasses import replace
 
 import pytest
 from huggingface_hub import constants
 
 import groundmill.tasks  # noqa: F401  (telemetry off, before anything imports Ray or Prefect)
+from groundmill.models.vlm import client
 from tests.support.processes import REPOSITORY, prefect_server
+from tests.support.workspaces import WorkspaceDriver
 
 SHARED_DATA = REPOSITORY.parent / "shared" / "data"
 
@@ -48,6 +51,9 @@ def prefect_url(tmp_path_factory):
     """One real server for many tests: a temporary one for each command would double their time."""
     with prefect_server(tmp_path_factory.mktemp("server")) as url:
         yield url
+        from prefect.logging.handlers import APILogWorker
+
+        APILogWorker.drain_all()  # or the logs of the last flow in this process would find the server gone
 
 
 @pytest.fixture
@@ -87,3 +93,10 @@ def index_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: folder)
     return folder
+
+
+@pytest.fixture
+def mill(tmp_path, monkeypatch):
+    """An empty workspace, in which a failed request is sent again at once. Files that need datasets have their own."""
+    monkeypatch.setattr(client, "PATIENCE", replace(client.PATIENCE, back_off_s=0))
+    return WorkspaceDriver(tmp_path / "workspace")

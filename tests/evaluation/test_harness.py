@@ -15,7 +15,6 @@ from groundmill.evaluation.benchmarks.public.loading import load_public
 from groundmill.evaluation.benchmarks.robot import RobotGrounding
 from groundmill.evaluation.harness import inference
 from groundmill.imaging.masks import deepest_point
-from groundmill.models.vlm import client
 from groundmill.release.benchmark_names import AVG_7
 from groundmill.scoring.judge import AnswerKey
 from tests.planted_copies import encoded
@@ -31,13 +30,6 @@ from tests.support.evaluations import (
     write_pointing_benchmark,
 )
 from tests.support.scripted_server import completion, scripted_server
-from tests.support.workspaces import WorkspaceDriver
-
-
-@pytest.fixture
-def mill(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", client.Patience(attempts=5, back_off_s=0, reply_timeout_s=600))
-    return WorkspaceDriver(tmp_path / "workspace")
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from ruamel.yaml import YAML
 
+from groundmill.settings.schema import Settings
 from groundmill.tasks.environment import _QUIET
 from tests.support.processes import REPOSITORY, wait_until
 
@@ -93,7 +94,11 @@ def test_vllm_has_a_key_which_the_documented_settings_send():
     keys = {services[name]["environment"]["VLLM_API_KEY"] for name in ("vllm", "ray-head", "ray-worker")}
     assert len(keys) == 1 and keys.pop().startswith("${VLLM_API_KEY:?")
     documented = read_yaml((REPOSITORY / "docs/guides/deploying.md").read_text().split("```yaml")[1].split("```")[0])
-    assert {stage["api_key_env"] for stage in documented["stages"].values()} == {"VLLM_API_KEY"}
+    overrides = Settings.model_validate(documented).stages
+    stages = [getattr(overrides, name) for name in documented["stages"]]
+    assert {stage.api_key_env for stage in stages} == {"VLLM_API_KEY"}
+    (port,) = [word.removeprefix("--port=") for word in services["vllm"]["command"] if word.startswith("--port=")]
+    assert {url for stage in stages for url in stage.urls} == {f"http://vllm:{port}/v1"}
 
 
 def test_every_route_of_vllm_but_its_health_check_needs_the_key(monkeypatch):

@@ -1,11 +1,14 @@
 """Training as users start it, on real Ray and a real Prefect server. The base is a real architecture, but tiny."""
 
 import json
-from contextlib import nullcontext
+import os
+import signal
+import time
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import psutil
 import pytest
 import ray
 import torch
@@ -15,11 +18,13 @@ from groundmill.lake.releases import find_release
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.executors.ray_train import Ranks, _run_alone, ranks_for
 from groundmill.tasks.executors.sizing import Node
 from groundmill.tasks.train import training_job
 from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.processes import wait_until
 from tests.support.releases import build
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.trainings import weights_of
@@ -49,7 +54,6 @@ def mill(tmp_path_factory, prefect_url):
     return mill
 
 
-@pytest.mark.slow
 def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
     first = mill.run("release", "large")
     assert "the base model scores" in first.stderr
@@ -61,15 +65,31 @@ def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
     scored = dict(mill.sql("SELECT evaluation_id, model FROM evaluations WHERE questions = 6 AND unanswered = 0"))
     assert (scored[ours[0]], scored[base[0]]) == (str(mill.folder / "lake" / model), mill.settings["training"]["model"])
 
-    finished = mill.run("study", "scaling", "small", "large", "--json")
-    assert "on release small" in finished.stderr and "on release large" not in finished.stderr
-    study = json.loads(finished.stdout)
+    before = mill.weights_written()
+    study = mill.json("study", "scaling", "small", "large")
+    written = {str(path.parent) for path, _ in mill.weights_written().items() - before.items()}
+    assert written == {study["runs"][0]["model"]} and study["runs"][1]["model"] == str(mill.folder / "lake" / model)
     assert study["runs"][0]["samples"] < study["runs"][1]["samples"]
     scores = study["runs"][1]["scores"]["held-out"]
     assert scores["wrong_images"]["wrong_images"] and scores["over_first"]["difference"]["questions"] == 6
     page.goto(Path(study["report"]).as_uri())
     assert page.locator("h2").all_inner_texts() == ["held-out", "Runs"]
     assert [each.evaluate("image => image.naturalWidth > 0") for each in page.locator("img").all()] == [True, True]
+
+
+def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill):
+    study = mill.json("study", "learning-rate", "small", "--rate", 0.01, "--rate", 0.001, "--max-steps", 1)
+    assert [(run["recipe"]["learning_rate"], run["steps"]) for run in study["runs"]] == [(0.001, 1), (0.01, 1)]
+    # Adam's first step moves a weight by the learning rate, whatever its gradient.
+    base = weights_of(mill.settings["training"]["model"])
+    low, high = (
+        max((weights - base[name]).abs().max().item() for name, weights in weights_of(run["model"]).items())
+        for run in study["runs"]
+    )
+    assert high == pytest.approx(10 * low, rel=0.02) and low > 0
+    scores = {run["recipe"]["learning_rate"]: run["scores"]["held-out"]["trained"]["score"] for run in study["runs"]}
+    assert scores[study["best"]["held-out"]] == max(scores.values())
+    assert Path(study["report"]).is_file()
 
 
 @pytest.mark.slow
@@ -89,12 +109,12 @@ def test_ray_train_on_two_ranks_gives_the_model_of_one(mill, tmp_path):
     torch.testing.assert_close(weights_of(tmp_path / "out"), weights_of(job.model_folder), atol=1e-6, rtol=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["train", "small", "--out", "recipes"], "is not an empty folder"),
         (["study", "scaling", "small", "small"], "at least two releases"),
+        (["study", "learning-rate", "small", "--rate", 0], "--rate must be above 0"),
     ],
 )
 def test_bad_usage(mill, arguments, message):
@@ -114,13 +134,27 @@ def test_ranks_fit_the_cluster_and_the_cap(settings, gpus, expected):
     assert ranks_for(TrainingSettings(**settings), [Node(32, count, 2**36) for count in gpus]) == expected
 
 
-@pytest.mark.parametrize(("outcome", "cancels"), [(None, 0), (ray.exceptions.RayError(), 0), (KeyboardInterrupt(), 1)])
-def test_only_an_interrupted_task_is_cancelled(outcome, cancels):
+@pytest.mark.slow
+def test_only_an_interrupted_task_is_cancelled(tmp_path):
     """Ray's driver can abort if a task is cancelled as it ends."""
-    stand_ins = {"remote": mock.Mock(), "get": mock.Mock(side_effect=outcome), "cancel": mock.Mock()}
-    with mock.patch.multiple(ray, **stand_ins), pytest.raises(KeyboardInterrupt) if cancels else nullcontext():
-        _run_alone(print, None, Ranks(1, 1, on_gpus=False))
-    assert stand_ins["cancel"].call_count == cancels
+    driver, alone = os.getpid(), Ranks(1, 1, on_gpus=False)
+
+    def press_ctrl_c(job, device):
+        (tmp_path / "pid").write_text(str(os.getpid()))
+        os.kill(driver, signal.SIGINT)
+        time.sleep(600)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # which a job in the background lacks
+    with Cluster(runs_models=False) as cluster, mock.patch.object(ray, "cancel", wraps=ray.cancel) as cancel:
+        cluster.start()
+        assert _run_alone(lambda job, device: None, None, alone) is None
+        assert "division by zero" in str(_run_alone(lambda job, device: 1 / 0, None, alone))
+        assert not cancel.called
+        with pytest.raises(KeyboardInterrupt):
+            _run_alone(press_ctrl_c, None, alone)
+        worker = int((tmp_path / "pid").read_text())
+        wait_until(lambda: not psutil.pid_exists(worker), "the interrupted task to end", timeout_s=60)
+    signal.signal(signal.SIGINT, handler)
 
 
 @pytest.mark.slow
@@ -139,11 +173,14 @@ def test_scaffold_specialise_reconcile_runs_each_stage_once(mill, page):
     mill.configure(training=before["training"] | quick | {"max_steps": 1}, evaluation={"max_held_out_questions": 2})
     command = ["study", "reconcile", "a", "b", *(f"--{stage}={stage}" for stage in ("general", "spatial", "embodied"))]
     try:
-        found, again = mill.json(*command), mill.run(*command)
+        found = mill.json(*command)
+        weights, replies = mill.weights_written(), mill.sql("SELECT count(*) FROM raw.replies")
+        mill.run(*command)
     finally:
         mill.configure(**before)
-    assert not any(word in again.stderr for word in ("Training ", "Merging ", "Asking "))
+    assert (mill.weights_written(), mill.sql("SELECT count(*) FROM raw.replies")) == (weights, replies)
     models = {each["stage"]: Path(each["model"]) for each in found["stages"]}
+    assert {path.parent for path in weights} >= {model for stage, model in models.items() if stage != "base"}
     assert all(each["scores"].keys() == families.keys() for each in found["stages"])
 
     def history(model):

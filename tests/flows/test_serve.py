@@ -21,8 +21,6 @@ from tests.support.scripted_server import unused_port
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.workspaces import WorkspaceDriver
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
@@ -75,6 +73,7 @@ def deployments(mill):
     return {each["name"]: each for each in api(mill, "deployments/filter")}
 
 
+@pytest.mark.slow
 def test_there_is_a_deployment_for_each_recipe_and_a_scheduled_backfill(served):
     found = deployments(served)
     recipes = {"0.26m", "0.52m-control", "0.52m", "0.8m", "1.1m", "1.5m", "counts"}
@@ -86,16 +85,19 @@ def test_there_is_a_deployment_for_each_recipe_and_a_scheduled_backfill(served):
     ]
 
 
+@pytest.mark.slow
 def test_the_server_wants_a_login_that_only_its_user_can_read(served):
     with pytest.raises(urllib.error.HTTPError, match="401"):
         urllib.request.urlopen(f"{served.url}/api/admin/version")
     assert (served.folder / ".env").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_a_port_in_use_is_named(served):
-    assert f"Port {served.port} cannot be used" in served.run("serve", "--port", served.port, status=2).stderr
+    assert f"Port {served.port} cannot be used" in served.run_apart("serve", "--port", served.port, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_deployments_annotate_and_publish_and_leave_artifacts(served):
     environment = os.environ | served.environment  # with nothing exported
     environment["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # or it could get by with a server of its own
@@ -110,10 +112,12 @@ def test_the_deployments_annotate_and_publish_and_leave_artifacts(served):
     assert audit["version"] in artifacts["release-summary"] and "12 of 12 samples" in artifacts["release-summary"]
 
 
+@pytest.mark.slow
 def test_the_schedule_fires_and_a_cancel_in_the_ui_leaves_no_process_and_loses_nothing(served, page):
     served.annotate_in_process()
     served.take_log()
     write_lerobot(served.folder.parent / "discs", 3)
+    served.configure(executor="ray")
     (hang := Path(f"{served.log_path}.hang")).touch()
     nightly = deployments(served)["nightly-backfill"]["id"]
     (schedule,) = api(served, f"deployments/{nightly}/schedules", [{"schedule": {"cron": "* * * * *"}, "active": True}])
@@ -132,6 +136,7 @@ def test_the_schedule_fires_and_a_cancel_in_the_ui_leaves_no_process_and_loses_n
     wait_until(lambda: not any(map(is_alive, ray)), "Ray to end", timeout_s=90)
 
     hang.unlink()
+    served.configure(executor="inline")
     run = api(served, f"deployments/{nightly}/create_flow_run")
     wait_until(lambda: api(served, f"flow_runs/{run['id']}", method="GET")["state_type"] == "COMPLETED", "the next run")
     assert [line for line in served.take_log() if line.startswith("detect")] == ["detect 2"]
@@ -140,31 +145,46 @@ def test_the_schedule_fires_and_a_cancel_in_the_ui_leaves_no_process_and_loses_n
     assert served.sql("FROM objects ORDER BY ALL") == undisturbed.sql("FROM objects ORDER BY ALL")
 
 
-def test_deploy_registers_on_a_work_pool_whose_worker_then_runs_a_flow(tmp_path, prefect_url):
+@pytest.fixture
+def deployed(tmp_path, prefect_url):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"), prefect_url=prefect_url)
+    mill.configure(backfill={"cron": "30 3 * * *"})
     mill.url = prefect_url.removesuffix("/api")
-    mill.annotate_in_process()
     assert "no work pool 'team'" in mill.run("deploy", "--work-pool", "team", status=2).stderr
     api(mill, "work_pools/", {"name": "team", "type": "process"})
-    assert "build-release/1.5m" in mill.run("deploy", "--work-pool", "team").stdout.split()
     try:
-        assert {each["work_pool_name"] for each in deployments(mill).values()} == {"team"}
-        assert deployments(mill)["nightly-backfill"]["schedules"][0]["active"]
-        api(mill, f"deployments/{deployments(mill)['1.5m']['id']}/create_flow_run")
-        worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "team", "--run-once"]
-        subprocess.run(worker, cwd=tmp_path, env=os.environ | mill.environment, check=True, timeout=400)
-        assert mill.sql("SELECT DISTINCT release FROM qa") == [("1.5m",)]
+        assert "build-release/1.5m" in mill.run("deploy", "--work-pool", "team").stdout.split()
+        yield mill
     finally:  # other tests share this server, and would hand their training to it
-        for each in deployments(mill).values():
+        for each in api(mill, "deployments/filter"):
             api(mill, f"deployments/{each['id']}", method="DELETE")
+        api(mill, "work_pools/team", method="DELETE")
 
 
+def test_deploy_registers_on_a_work_pool_with_the_backfill_on_its_schedule(deployed):
+    found = deployments(deployed)
+    assert {each["work_pool_name"] for each in found.values()} == {"team"}
+    (schedule,) = found["nightly-backfill"]["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["active"]) == ("30 3 * * *", True)
+    assert found["nightly-backfill"]["parameters"] == {"workspace": str(deployed.folder), "backfill": True}
+
+
+@pytest.mark.slow
+def test_the_work_pools_worker_then_runs_a_flow(deployed, tmp_path):
+    deployed.annotate_in_process()
+    api(deployed, f"deployments/{deployments(deployed)['1.5m']['id']}/create_flow_run")
+    worker = [sys.executable, "-m", "prefect", "worker", "start", "--pool", "team", "--run-once"]
+    subprocess.run(worker, cwd=tmp_path, env=os.environ | deployed.environment, check=True, timeout=400)
+    assert deployed.sql("SELECT DISTINCT release FROM qa") == [("1.5m",)]
+
+
+@pytest.mark.slow
 def test_a_release_triggers_one_training_run_for_each_version(served, tmp_path):
     served.annotate_in_process()
     served.configure(training={"model": save_tiny_vlm("idefics3", tmp_path).name, "max_steps": 1})
     served.environment["PREFECT_API_URL"] = f"{served.url}/api"
     for _ in range(2):
-        assert "of fine-tune/on-release" in served.run("release", "counts", "--no-annotate", "--gpus", 0).stderr
+        assert "of fine-tune/on-release" in served.run_apart("release", "counts", "--no-annotate", "--gpus", 0).stderr
 
     def runs():
         on_release = deployments(served)["on-release"]["id"]
@@ -176,6 +196,7 @@ def test_a_release_triggers_one_training_run_for_each_version(served, tmp_path):
     assert (run["parameters"]["release"], run["parameters"]["gpus"]) == (f"counts@{version}", 0)
 
 
+@pytest.mark.slow
 def test_the_run_form_in_the_ui_has_the_typed_parameters(served, page):
     deployment = deployments(served)["1.5m"]
     properties = deployment["parameter_openapi_schema"]["properties"]

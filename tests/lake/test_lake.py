@@ -15,6 +15,7 @@ from groundmill.sources.files.base import FolderFiles
 from groundmill.tasks.executors.stage_loop import StageLoop
 from groundmill.tasks.planning.plan import stored_plan
 from tests import stand_ins
+from tests.support.lakes import copy_of
 from tests.support.lerobot_writer import CAMERAS, write_lerobot
 from tests.support.workspaces import STAGES, WorkspaceDriver, stages_of
 
@@ -27,11 +28,17 @@ CONTRACT = {
 }
 
 
-@pytest.fixture
-def mill(tmp_path):
-    mill = WorkspaceDriver(tmp_path / "it's [a] work*space", write_lerobot(tmp_path / "discs"))
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lake")
+    mill = WorkspaceDriver(folder / "it's [a] work*space", write_lerobot(folder / "discs"))
     mill.annotate_in_process()
     return mill
+
+
+@pytest.fixture
+def mill(original, tmp_path):
+    return copy_of(original, tmp_path)
 
 
 def pending(mill):
@@ -47,19 +54,19 @@ def test_an_empty_lake_has_the_views_and_is_not_created_by_reading(tmp_path, vie
     assert not (tmp_path / "lake").exists()
 
 
-def test_the_views_hold_pixel_boxes_coco_masks_and_real_paths(mill, tmp_path):
-    ((x1, y1, x2, y2, mask, path),) = mill.sql(
+def test_the_views_hold_pixel_boxes_coco_masks_and_real_paths(original):
+    ((x1, y1, x2, y2, mask, path),) = original.sql(
         "SELECT x1, y1, x2, y2, mask, source_path FROM objects JOIN frames USING (frame_id) "
         "WHERE label = 'banana' AND frame_index = 0"
     )
     assert (x1, y1, x2, y2) == pytest.approx((28, 78, 53, 103), abs=1.5)
     assert list(coco_mask.toBbox(mask)) == [x1, y1, x2 - x1, y2 - y1]
-    assert path == str(tmp_path / f"discs/videos/chunk-000/{CAMERAS[0]}/episode_000000.mp4")
+    assert path == str(original.folder.parent / f"discs/videos/chunk-000/{CAMERAS[0]}/episode_000000.mp4")
 
 
 def test_work_done_twice_shows_once(mill, tmp_path):
     before = mill.sql("FROM objects ORDER BY ALL"), mill.sql("FROM frames ORDER BY ALL")
-    other = WorkspaceDriver(tmp_path / "other", tmp_path / "discs")
+    other = WorkspaceDriver(tmp_path / "other", **mill.settings)
     other.annotate_in_process()
     for name in ("tables", "commits"):
         shutil.copytree(other.folder / "lake" / name, mill.folder / "lake" / name, dirs_exist_ok=True)
@@ -146,7 +153,9 @@ def test_a_model_folder_is_keyed_by_its_content(mill):
     assert key("one", b"a") == key("two", b"a") != key("two", b"b")
 
 
-def test_moving_a_dataset_and_adding_an_episode_leaves_only_the_new_one(mill, tmp_path):
+def test_moving_a_dataset_and_adding_an_episode_leaves_only_the_new_one(tmp_path):
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs"))
+    mill.annotate_in_process()
     shutil.rmtree(tmp_path / "discs")
     mill.configure(datasets=[{"name": "discs", "path": str(write_lerobot(tmp_path / "moved", 3))}])
     assert pending(mill) == {"2": list(STAGES)}

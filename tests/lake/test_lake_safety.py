@@ -10,7 +10,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.files import Storage
 from groundmill.lake.gc import collect
 from groundmill.lake.repair import set_damage_aside
-from tests.support.lakes import filled, first_shard, lake_of, rows_of
+from tests.support.lakes import copy_of, filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 
@@ -23,7 +23,7 @@ def original(tmp_path_factory):
 @pytest.fixture
 def mill(original, tmp_path, monkeypatch):
     """A copy of a workspace with its lake inside writes to that copy, with no more ado."""
-    mill = WorkspaceDriver(shutil.copytree(original.folder, tmp_path / "workspace"), **original.settings)
+    mill = copy_of(original, tmp_path)
     monkeypatch.chdir(mill.folder)
     return mill
 

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,16 +20,21 @@ from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import StageResult
 from groundmill.release.audit import audit_release
 from groundmill.tasks.annotate import retry_after_repair
-from tests.support.lakes import filled, first_shard, lake_of, rows_of
+from tests.support.lakes import copy_of, filled, first_shard, lake_of, rows_of
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.ray_cluster import OWN_MOUNTS, can_hide_folders
 from tests.support.releases import build
 from tests.support.workspaces import STAGES, WorkspaceDriver
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    return filled(tmp_path_factory.mktemp("upkeep"))
+
+
 @pytest.fixture
-def mill(tmp_path):
-    return filled(tmp_path)
+def mill(original, tmp_path):
+    return copy_of(original, tmp_path)
 
 
 def flip_a_byte(path, *, keep_time=False):
@@ -243,8 +249,9 @@ shutil.copytree(lake, mill.folder / "kept")
 def test_a_full_disk_is_named_and_costs_nothing_that_was_committed(mill, tmp_path):
     if not can_hide_folders():
         pytest.skip("`unshare --mount` is not allowed here, so there is no small disk to fill")
-    command = [*OWN_MOUNTS, sys.executable, "-c", _FILL_THEN_GROW, tmp_path / "small", tmp_path / "discs"]
+    discs = Path(mill.settings["datasets"][0]["path"])
+    command = [*OWN_MOUNTS, sys.executable, "-c", _FILL_THEN_GROW, tmp_path / "small", discs]
     said = subprocess.check_output(command, text=True).split()
     assert (int(said[0]), "No space left on device, writing to the lake" in " ".join(said)) == (errno.ENOSPC, True)
     assert 0 < int(said[-1]) < 16
-    assert rows_of(WorkspaceDriver(tmp_path / "small", tmp_path / "discs", lake="kept")) == rows_of(mill)
+    assert rows_of(WorkspaceDriver(tmp_path / "small", discs, lake="kept")) == rows_of(mill)

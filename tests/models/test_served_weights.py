@@ -8,19 +8,11 @@ from groundmill.errors import BadInput, ServerDown
 from groundmill.evaluation.harness.options import EvaluationRequest
 from groundmill.evaluation.harness.run import EvaluationRun
 from groundmill.lake.files import Storage
-from groundmill.models.vlm import client
 from groundmill.models.vlm.client import ApiModel
 from groundmill.models.vlm.identity import served_revision
 from groundmill.settings.workspace import Workspace
 from tests.support.evaluations import ScriptedExecutor, evaluate, looking, served, write_pointing_benchmark
 from tests.support.scripted_server import PATHS, completion, nowhere, said, scripted_server, weights
-from tests.support.workspaces import WorkspaceDriver
-
-
-@pytest.fixture
-def mill(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "PATIENCE", client.Patience(attempts=5, back_off_s=0, reply_timeout_s=600))
-    return WorkspaceDriver(tmp_path / "workspace")
 
 
 @pytest.fixture

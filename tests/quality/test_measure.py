@@ -1,7 +1,8 @@
-"""`measure` through the real command, and what a release makes of it."""
+"""`measure` and `calibrate` through the real command, and what a release makes of them."""
 
 import contextlib
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -13,18 +14,18 @@ from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.measure import measurements_for
+from tests import stand_ins
 from tests.support.lerobot_writer import LAYOUTS, RADIUS, SIZE, picture, write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 
 
-def write_discs(folder):
-    """The stand-ins see every disc. By these labels, image 0 also has a third cup, and image 1 has no bottle."""
+def write_discs(folder, labelled):
+    """An image for each list of labelled discs. The stand-ins see every disc that is drawn."""
     folder.mkdir()
     names, images, annotations = ["banana", "cup", "bowl", "bottle"], [], []
-    for number in range(4):
+    for number, discs in enumerate(labelled):
         picture(number, 0, 0).save(folder / f"p{number}.png")
         images.append({"id": number, "file_name": f"p{number}.png", "width": SIZE[0], "height": SIZE[1]})
-        discs = {0: [*LAYOUTS[0], ("cup", 20, 40)], 1: LAYOUTS[1][:1]}.get(number, LAYOUTS[number % 2])
         for name, x, y in discs:
             box = [x - RADIUS, y - RADIUS, 2 * RADIUS, 2 * RADIUS]
             annotations.append(
@@ -46,7 +47,9 @@ def release(mill, **recipe):
 
 def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_path, prefect_url, monkeypatch):
     monkeypatch.setattr("groundmill.release.error_rates.MIN_JUDGED", 8)
-    recordings, labelled = write_lerobot(tmp_path / "recordings"), write_discs(tmp_path / "discs")
+    # By these labels, image 0 also has a third cup, and image 1 has no bottle.
+    labelled = write_discs(tmp_path / "discs", [[*LAYOUTS[0], ("cup", 20, 40)], LAYOUTS[1][:1], *LAYOUTS])
+    recordings = write_lerobot(tmp_path / "recordings")
     mill = WorkspaceDriver(tmp_path / "workspace", recordings, prefect_url=prefect_url, keyframes={"budget": 2})
     mill.annotate_in_process()
     with pytest.raises(GroundmillError, match="too little was measured"):
@@ -73,6 +76,32 @@ def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_
     mill.configure(decide={"min_confidence": 0.5})
     mill.annotate_in_process()
     assert "No error rate has been measured" in (release(mill, families=["count"]) / "README.md").read_text()
+
+
+class UnsureOfBottles(stand_ins.Detector):
+    def _boxes(self, image):
+        return [replace(each, score=0.8) if each.name == "bottle" else each for each in super()._boxes(image)]
+
+
+def test_calibrating_learns_which_boxes_are_wrong_and_the_next_run_drops_them(tmp_path, prefect_url, monkeypatch):
+    monkeypatch.setattr("groundmill.quality.calibration.CURVE_TARGETS", ())
+    # By these labels, the only bottle is one that is not drawn.
+    no_bottles = [[disc for disc in layout if disc[0] != "bottle"] for layout in LAYOUTS]
+    labelled = write_discs(tmp_path / "discs", [[*no_bottles[0], ("bottle", 20, 40)], *(no_bottles * 24)[1:]])
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "recordings"), prefect_url=prefect_url)
+    mill.configure(stages=stand_ins.STAGES | {"detect": {"backend": f"{__name__}:UnsureOfBottles"}})
+    mill.annotate_in_process()
+    kept = "SELECT list(DISTINCT label ORDER BY label) FROM objects WHERE kept"
+    assert mill.sql(kept) == [(["banana", "bottle", "bowl", "cup"],)]
+
+    found = mill.json("calibrate", labelled, "--precision", 0.95)
+    (held_out,) = found["curve"]
+    assert (found["saved"], held_out["precision"], held_out["recall"]) == (True, 1, 96 / 97)
+    saved = Workspace.open(mill.folder).settings.decide.calibration
+    assert (saved.precision, saved.fitted_on) == (0.95, ("discs",))
+    mill.take_log()
+    mill.run("annotate")
+    assert (mill.sql(kept), mill.take_log()) == ([(["banana", "bowl", "cup"],)], [])
 
 
 def test_a_dataset_with_no_labels_is_refused(tmp_path):

@@ -1,5 +1,7 @@
 """A small filled lake, and ways to look into it."""
 
+import shutil
+
 from groundmill.lake.commits import Lake
 from groundmill.settings.workspace import Workspace
 from tests.support.lerobot_writer import write_lerobot
@@ -22,6 +24,11 @@ def filled(tmp_path, **settings):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 2), **settings)
     mill.annotate_in_process(commit_each=True)
     return mill
+
+
+def copy_of(mill, tmp_path):
+    """Filling a lake takes seconds, and copying one does not. The copy shares the dataset, which must not change."""
+    return WorkspaceDriver(shutil.copytree(mill.folder, tmp_path / mill.folder.name), **mill.settings)
 
 
 def first_shard(mill, table):

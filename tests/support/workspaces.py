@@ -74,6 +74,12 @@ class WorkspaceDriver:
     def commits(self):
         return sorted((self.folder / "lake/commits").iterdir())
 
+    def weights_written(self):
+        """When each model in the lake was saved."""
+        times = {path: path.stat().st_mtime_ns for path in (self.folder / "lake").rglob("*.safetensors")}
+        assert times
+        return times
+
     def take_log(self):
         lines = self.log_path.read_text().splitlines() if self.log_path.exists() else []
         self.log_path.unlink(missing_ok=True)
