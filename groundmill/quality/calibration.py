@@ -171,4 +171,5 @@ def _threshold(probabilities: np.ndarray, is_right: np.ndarray, target: float) -
     """The lowest from which the target is met by a standard error. Just meeting it here would miss it elsewhere."""
     order, kept = np.argsort(-probabilities, kind="stable"), np.arange(1, len(is_right) + 1)
     is_met = is_right[order].cumsum() / kept - np.sqrt(target * (1 - target) / kept) >= target
+    is_met &= np.append(np.diff(probabilities[order]) < 0, True)  # no threshold can part boxes that tie
     return float(np.floor(probabilities[order][is_met].min() * 1e4) / 1e4) if is_met.any() else 1.0

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from groundmill.errors import BadInput
@@ -64,6 +65,11 @@ def test_no_figure_comes_from_an_image_that_its_fit_saw(monkeypatch):
         for fold in range(calibration.FOLDS)
     ]
     assert is_same == [True, False, False, False, False]
+
+
+def test_a_threshold_does_not_count_on_keeping_only_some_of_the_boxes_that_tie():
+    probabilities = np.repeat([0.875, 0.25], [100, 25])
+    assert calibration._threshold(probabilities, probabilities > 0.5, 0.95) == 0.875
 
 
 def test_too_few_images_are_refused():

@@ -15,7 +15,7 @@ from groundmill.release.recipe import Recipe
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.measure import measurements_for
 from tests import stand_ins
-from tests.support.lerobot_writer import LAYOUTS, RADIUS, SIZE, picture, write_lerobot
+from tests.support.lerobot_writer import COLOURS, LAYOUTS, RADIUS, SIZE, picture, write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 
 
@@ -87,8 +87,11 @@ def test_calibrating_learns_which_boxes_are_wrong_and_the_next_run_drops_them(tm
     monkeypatch.setattr("groundmill.quality.calibration.CURVE_TARGETS", ())
     # By these labels, the only bottle is one that is not drawn.
     no_bottles = [[disc for disc in layout if disc[0] != "bottle"] for layout in LAYOUTS]
-    labelled = write_discs(tmp_path / "discs", [[*no_bottles[0], ("bottle", 20, 40)], *(no_bottles * 24)[1:]])
-    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "recordings"), prefect_url=prefect_url)
+    labelled = write_discs(tmp_path / "discs", [[*no_bottles[0], ("bottle", 20, 40)], *(no_bottles * 32)[1:]])
+    photos = {"name": "photos", "path": str(write_discs(tmp_path / "photos", LAYOUTS)), "ignore_labels": True}
+    mill = WorkspaceDriver(
+        tmp_path / "workspace", prefect_url=prefect_url, datasets=[photos | {"vocabulary": [*COLOURS]}]
+    )
     mill.configure(stages=stand_ins.STAGES | {"detect": {"backend": f"{__name__}:UnsureOfBottles"}})
     mill.annotate_in_process()
     kept = "SELECT list(DISTINCT label ORDER BY label) FROM objects WHERE kept"
@@ -96,7 +99,7 @@ def test_calibrating_learns_which_boxes_are_wrong_and_the_next_run_drops_them(tm
 
     found = mill.json("calibrate", labelled, "--precision", 0.95)
     (held_out,) = found["curve"]
-    assert (found["saved"], held_out["precision"], held_out["recall"]) == (True, 1, 96 / 97)
+    assert (found["saved"], held_out["precision"], held_out["recall"]) == (True, 1, 128 / 129)
     saved = Workspace.open(mill.folder).settings.decide.calibration
     assert (saved.precision, saved.fitted_on) == (0.95, ("discs",))
     mill.take_log()
