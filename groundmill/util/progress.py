@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any, TextIO
 
 from tqdm import tqdm
@@ -53,3 +54,7 @@ def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
         smoothing=0,
         mininterval=0.5 if sys.stderr.isatty() else 20,
     )
+
+
+def some_of(paths: Sequence[str], shown: int = 5) -> str:
+    return ", ".join(paths[:shown]) + (f" and {len(paths) - shown:,} more" if len(paths) > shown else "")

@@ -8,14 +8,14 @@ import pytest
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.review.answers import read_annotators
-from groundmill.sources.labelled import label_files
-from groundmill.sources.labelled.label_files import json_items
+from groundmill.util import text_files
+from groundmill.util.text_files import JsonStream
 from tests.support.labelled_sets import opened, write_image
 from tests.support.lerobot_writer import write_lerobot
 
 pytestmark = pytest.mark.usefixtures("index_cache")
 
-# Deep enough to end Python's own parser, and to cost ijson 100 MB.
+# Deep enough to end Python's own parser.
 DEEP = "[" * 6000 + "]" * 6000
 TURNS = '{"image": "1.jpg", "conversations": [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "So."}]}'
 IMAGES = '"images": [{"id": 1, "file_name": "1.jpg"}]'
@@ -64,11 +64,12 @@ def test_one_episodes_deep_file_costs_only_that_episode(tmp_path):
 
 
 @pytest.mark.parametrize("buffer_bytes", [1, 2, 3, 7, 4096])
-def test_brackets_in_strings_are_not_nesting_wherever_a_read_ends(buffer_bytes):
+def test_brackets_in_strings_are_not_nesting_wherever_a_read_ends(buffer_bytes, monkeypatch):
+    monkeypatch.setattr(text_files, "READ_CHARACTERS", buffer_bytes)
     records = [{"counts": '\\"[' * 70 + "\\"}, {"counts": "\\\\" + "{" * 70}, json.loads("[" * 63 + "]" * 63)]
 
     def streamed(content):
-        return list(json_items(io.BytesIO(json.dumps(content).encode()), "item", "a", buf_size=buffer_bytes))
+        return list(JsonStream(io.BytesIO(json.dumps(content).encode()), "a").rows(lists_are_rows=False))
 
     assert streamed(records) == records
     with pytest.raises(BadInput, match="nested more than 64"):
@@ -76,10 +77,15 @@ def test_brackets_in_strings_are_not_nesting_wherever_a_read_ends(buffer_bytes):
 
 
 def test_a_streamed_file_may_be_of_any_size_but_a_record_may_not(monkeypatch):
-    monkeypatch.setattr(label_files, "MAX_TEXT_BYTES", 100)
-    assert len(list(json_items(io.BytesIO(json.dumps([{"a": 1}] * 99).encode()), "item", "a", buf_size=9))) == 99
+    monkeypatch.setattr(text_files, "READ_CHARACTERS", 9)
+
+    def streamed(records):
+        content = json.dumps({"other": [{"b": 1}] * 99, "wanted": records})
+        return list(JsonStream(io.BytesIO(content.encode()), "a", max_record_bytes=100).member("wanted"))
+
+    assert streamed([{"a": 1}] * 99) == [{"a": 1}] * 99
     with pytest.raises(BadInput, match="A record of a is over the limit"):
-        list(json_items(io.BytesIO(json.dumps([{"a": [[1]] * 99}]).encode()), "item", "a", buf_size=9))
+        streamed([{"a": [[1]] * 99}])
 
 
 def test_a_reviewers_file_in_another_encoding_is_refused_and_not_changed(tmp_path):

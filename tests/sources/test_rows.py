@@ -11,6 +11,7 @@ from groundmill.release.exclusion.files import read_file
 from groundmill.sources.files.base import FolderFiles
 from groundmill.sources.files.rows import read_rows
 from groundmill.sources.labelled import label_files
+from groundmill.util import text_files
 from tests.support.labelled_sets import opened
 
 ROWS = [{"image": "café.jpg", "action": 1}, {"image": "b.jpg", "action": 2}]
@@ -39,10 +40,15 @@ def test_labels_layouts_and_benchmarks_agree(tmp_path, name, text):
     assert reader.read("t").signals["action"].tolist() == [[1], [2]]
 
 
-def test_values_are_whole_wherever_a_read_ends():
-    values = [1.5e300, "x" * 200_000, *([-12345.678e-9, {"a": "],["}] * 9000), math.inf]
-    for shift in range(24):
-        assert rows_in(b" " * shift + json.dumps(values).encode(), "t.json") == values
+@pytest.mark.parametrize("characters", range(1, 24))
+def test_values_are_whole_wherever_a_read_ends(characters, monkeypatch):
+    monkeypatch.setattr(text_files, "READ_CHARACTERS", characters)
+    values = [1.5e300, "x" * 200, -12345.678e-9, {"a": "],[\U0001f600"}, -math.inf, False, None, [], 7]
+    assert rows_in(json.dumps(values).encode(), "t.json") == values
+
+
+def test_half_of_an_emoji_becomes_text_that_can_be_stored():
+    assert rows_in(rb'["\ud83d\ude00", "cut \ud83d"]', "t.json") == ["\U0001f600", "cut ?"]
 
 
 def test_a_line_that_is_a_list_of_numbers_is_one_row():
@@ -58,7 +64,7 @@ def test_a_line_that_is_a_list_of_numbers_is_one_row():
         ("t.jsonl", b'{}\n{"a": }\n{}', r"t\.jsonl is damaged or cut short.*line 2"),
         ("t.json", b"[{}, {}", r"t\.json is damaged or cut short"),
         ("t.parquet", b"PAR1", r"t\.parquet is damaged or cut short"),
-        ("t.json", b'["' + b"x" * 200_000 + b'"]', r"t\.json .* over the limit"),
+        ("t.json", b'["' + b"x" * 200_000 + b'"]', r"t\.json is over the limit"),
         ("t.csv", b"x" * 200, r"t\.csv is over the limit"),
     ],
     ids=lambda value: repr(value)[:20],

@@ -2,18 +2,16 @@
 
 import csv
 import itertools
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partialmethod
 from typing import IO, Any
 
-import ijson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundmill.errors import BadText
-from groundmill.util.text_files import MAX_TEXT_BYTES, stream_json, stream_lines
+from groundmill.util.text_files import MAX_TEXT_BYTES, JsonStream, stream_lines
 
 JSON_SUFFIXES, CSV_SUFFIXES = (".json", ".jsonl", ".ndjson"), (".csv", ".tsv")
 ROW_SUFFIXES = (".parquet", ".arrow", *JSON_SUFFIXES, *CSV_SUFFIXES)
@@ -55,10 +53,7 @@ def read_rows(
                 yield from batch.to_pylist()
         elif lower.endswith(JSON_SUFFIXES):
             # Either extension is used for either form. In JSON Lines, though, a list of numbers is one row.
-            start = file.read(4096)
-            is_list = re.match(rb"(\xef\xbb\xbf)?\s*\[" + (b"" if lower.endswith(".json") else rb"\s*\{"), start)
-            file.seek(0)
-            yield from stream_json(file, name, bool(is_list), max_row_bytes)
+            yield from JsonStream(file, name, max_row_bytes).rows(lists_are_rows=not lower.endswith(".json"))
         else:
             yield from _csv_rows(stream_lines(file, name, max_row_bytes), with_header)
 
@@ -80,6 +75,6 @@ def naming_damage(name: str) -> Iterator[None]:
         yield
     except BadText:
         raise
-    except (ijson.JSONError, csv.Error, pa.ArrowException, ValueError, OSError) as error:
-        cause = error.args[0].decode(errors="backslashreplace") if isinstance(error.args[0], bytes) else str(error)
-        raise BadText(f"{name} is damaged or cut short: {' '.join(cause.split())[:200].removesuffix('.')}.") from error
+    except (csv.Error, pa.ArrowException, ValueError, OSError) as error:
+        cause = " ".join(str(error).split())[:200].removesuffix(".")
+        raise BadText(f"{name} is damaged or cut short: {cause}.") from error

@@ -1,8 +1,12 @@
 """COCO instances, and LVIS and PACO, which extend the same file."""
 
+import codecs
+import io
 import posixpath
+import re
 from collections.abc import Sequence
 
+from groundmill.errors import BadText
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample
 from groundmill.sources.files.base import DatasetFiles
@@ -10,19 +14,19 @@ from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
 from groundmill.sources.labelled.label_files import (
+    HEAD_BYTES,
     Row,
     candidates,
     few_candidates,
-    first_object,
-    head,
-    is_past_limits,
-    some_of,
     the_only,
 )
 from groundmill.sources.labelled.row_index import OpenIndex
+from groundmill.util.progress import some_of
+from groundmill.util.text_files import JsonStream, TooDeep
 
 # COCO's other files start just as its instances do, with the list of images.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+_RECORD_SHAPES = {"images": [{"id", "file_name"}, {"id", "coco_url"}], "annotations": [{"image_id", "category_id"}]}
 _MAY_BE_PARTIAL = (
     "It does not say that every instance is labelled, so it gives no count, ranking or negative. "
     "If every one is, add it with --complete."
@@ -60,17 +64,24 @@ class CocoDataset(IndexedReader):
 
 
 def _is_coco(files: DatasetFiles, path: str) -> bool:
-    start = head(files, path)
-    if posixpath.basename(path).startswith("instances") and not start.lstrip().startswith((b"{", b"[")):
+    with files.open(path) as file:
+        start = file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
+    has_usual_name = posixpath.basename(path).startswith("instances")
+    if has_usual_name and not start.lstrip().startswith((b"{", b"[")):
         return True  # empty, or a Git LFS pointer: reading it says what is wrong
-    if (path == files.chosen or posixpath.basename(path).startswith("instances")) and is_past_limits(start):
-        return True  # likewise
-    if b'"file_name"' not in start and b'"image_id"' not in start and b'"coco_url"' not in start:
+    is_expected = has_usual_name or path == files.chosen
+    if not (is_expected or re.search(b'"(file_name|image_id|coco_url)"', start)):
         return False
-    image = first_object(start, "images.item")
-    if "id" in image and ("file_name" in image or "coco_url" in image):
-        return True
-    return first_object(start, "annotations.item").keys() >= {"image_id", "category_id"}
+    for key, shapes in _RECORD_SHAPES.items():
+        try:
+            first = next(JsonStream(io.BytesIO(start), path).member(key), None)
+        except BadText as error:  # its start alone is, of course, cut short
+            if isinstance(error, TooDeep) and is_expected:
+                return True  # reading it says so
+            continue
+        if isinstance(first, dict) and any(first.keys() >= shape for shape in shapes):
+            return True
+    return False
 
 
 def _likeliest(files: DatasetFiles, paths: list[str]) -> list[str]:

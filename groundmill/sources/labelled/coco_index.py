@@ -59,7 +59,7 @@ def index_coco(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally) ->
     _index_images(files, path, rows, tally, summary)
     _index_annotations(files, path, rows, tally, summary)
     if summary.has_parts:
-        attributes = members(files, path, "attributes.item")
+        attributes = members(files, path, "attributes")
         summary.attribute_names = {as_id(each.get("id")): as_text(each.get("name")) for each in attributes}
     info = next(members(files, path, "info"), {})
     description = as_text(info.get("description"))
@@ -88,7 +88,7 @@ def _evidence_note(summary: CocoSummary) -> str | None:
 
 
 def _index_licences(files: DatasetFiles, path: str, rows: OpenIndex) -> None:
-    for licence in members(files, path, "licenses.item"):
+    for licence in members(files, path, "licenses"):
         url, name = as_text(licence.get("url")), as_text(licence.get("name"))
         # Labelling tools write a placeholder, which must not outrank the dataset's own licence.
         if (stated := licence_at(url) or name or url) and stated.lower() not in ("unknown", "none"):
@@ -96,7 +96,7 @@ def _index_licences(files: DatasetFiles, path: str, rows: OpenIndex) -> None:
 
 
 def _index_categories(files: DatasetFiles, path: str, rows: OpenIndex, summary: CocoSummary) -> None:
-    for category in members(files, path, "categories.item"):
+    for category in members(files, path, "categories"):
         category_id, name = as_id(category.get("id")), as_text(category.get("name"))
         if not (category_id and name):
             continue
@@ -114,7 +114,7 @@ def _index_categories(files: DatasetFiles, path: str, rows: OpenIndex, summary: 
 
 def _index_images(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally, summary: CocoSummary) -> None:
     listed = False
-    for image in members(files, path, "images.item"):
+    for image in members(files, path, "images"):
         federated = "neg_category_ids" in image or "not_exhaustive_category_ids" in image
         summary.federated |= federated
         # Not by `info`, which people copy into files of their own.
@@ -134,7 +134,7 @@ def _index_images(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally,
 
 def _index_annotations(files: DatasetFiles, path: str, rows: OpenIndex, tally: Tally, summary: CocoSummary) -> None:
     labelled, astray = set(), set()
-    for annotation in members(files, path, "annotations.item"):
+    for annotation in members(files, path, "annotations"):
         if "caption" in annotation or "segments_info" in annotation:
             kind = "captions" if "caption" in annotation else "panoptic segments"
             raise BadInput(f"{path} holds {kind}, not instances: add its instances file instead.")

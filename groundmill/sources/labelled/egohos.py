@@ -56,7 +56,7 @@ class EgoHosDataset(LabelledReader):
         return digest([self.files.stat(path) for path in self._paths(episode)])
 
     def read(self, episode: str) -> LabelledExample:
-        picture_path, label_path = self._paths(episode)
+        image_path, label_path = self._paths(episode)
         if label_path.lower().endswith((".jpg", ".jpeg")):
             raise Unreadable(f"{label_path} is a JPEG, whose compression changes the label values")
         values = stored_values(self.files, label_path)
@@ -67,7 +67,7 @@ class EgoHosDataset(LabelledReader):
         contacts = [(str(hand), str(value)) for value in found for hand in _TOUCHED_BY.get(value, ()) if hand in found]
         # Nothing is complete: one value for each side cannot promise a bystander's hands.
         size = values.shape[1], values.shape[0]
-        return LabelledExample([LabelledPicture(picture_path, labels, size, contacts=contacts)])
+        return LabelledExample([LabelledPicture(image_path, labels, size, contacts=contacts)])
 
     def _paths(self, episode: str) -> tuple[str, str]:
         image = PurePosixPath(episode)

@@ -12,9 +12,9 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.image_search import ImageSearch, name_key, tidy_path
-from groundmill.sources.labelled.label_files import some_of
 from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 from groundmill.util.hashing import digest
+from groundmill.util.progress import some_of
 
 Tally = Counter[str]  # for the notes: how many there were of each thing, which is worded in the plural
 

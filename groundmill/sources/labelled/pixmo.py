@@ -26,10 +26,10 @@ from groundmill.sources.labelled.label_files import (
     candidates,
     few_candidates,
     first_rows,
-    some_of,
 )
 from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.util.hashing import sha256_bytes
+from groundmill.util.progress import some_of
 from groundmill.util.text_files import parse_json
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", *JSON_SUFFIXES)

@@ -135,7 +135,7 @@ def _frame_name(entry: Any) -> str:
 def _entries(files: DatasetFiles, path: str) -> Iterator[Any]:
     """Streamed, because a dense file can be gigabytes."""
     with as_unreadable(path):
-        yield from members(files, path, "video_annotations.item")
+        yield from members(files, path, "video_annotations")
 
 
 @functools.lru_cache(maxsize=1)

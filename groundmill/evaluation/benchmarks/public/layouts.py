@@ -21,8 +21,8 @@ from groundmill.evaluation.benchmarks.public.rules import PublicTruth
 from groundmill.records.geometry import Point, as_box
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
-from groundmill.sources.labelled.label_files import some_of
 from groundmill.util.hashing import sha256_bytes
+from groundmill.util.progress import some_of
 from groundmill.util.text_files import parse_json
 
 

@@ -30,7 +30,7 @@ from groundmill.records.geometry import grow
 from groundmill.release.benchmark_names import PUBLIC, public_location
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
-from groundmill.sources.labelled.label_files import some_of
+from groundmill.util.progress import some_of
 
 _GIVEN_MARGIN_PX = 4
 _VERSIONS = {"robospatial": {"polygon": "robospatial", "mask": "robospatial_mask"}}  # of a benchmark's rule

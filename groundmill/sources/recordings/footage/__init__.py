@@ -37,7 +37,3 @@ def episode_names(paths: Sequence[str], taken: Sequence[str] = ()) -> dict[str, 
 
 def folder_of(path: str) -> str:
     return path.rpartition("/")[0]
-
-
-def some_of(paths: Sequence[str], shown: int = 3) -> str:
-    return ", ".join(paths[:shown]) + (f" and {len(paths) - shown:,} more" if len(paths) > shown else "")

@@ -19,9 +19,10 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_picture, open_image
-from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
+from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, split_camera
 from groundmill.sources.recordings.footage.instructions import SUBTASKS_FILE, TASK_FILE, InstructionFiles
 from groundmill.util.hashing import digest
+from groundmill.util.progress import some_of
 
 ASSUMED_FPS = 10.0
 
@@ -81,7 +82,7 @@ class ImageFolder(RecordingReader):
         masks = set() if self.files.chosen else set(label_images(self.files, images))
         colour = [path for path in images if path not in masks]
         if not colour:
-            only = f", only depth maps or masks: {some_of(images)}" if images else ""
+            only = f", only depth maps or masks: {some_of(images, 3)}" if images else ""
             raise BadInput(f"{self.settings.path} holds no colour image{only}.")
         labels = [*label_data(self.files, colour), *natsorted(masks)]
         if labels and not self.settings.ignore_labels:
@@ -113,14 +114,14 @@ class ImageFolder(RecordingReader):
         notes = []
         if sequences:
             rate = "" if self.settings.fps else f", at an assumed {ASSUMED_FPS:g} a second (set `fps`)"
-            notes.append(f"Read as the frames of one episode each{rate}: {some_of(sequences)}.")
+            notes.append(f"Read as the frames of one episode each{rate}: {some_of(sequences, 3)}.")
         if photographs:
             notes.append(
                 f"Read as separate photographs, each an episode of one frame: {photographs:,}. "
                 "If numbered ones are a video's frames, set `fps`."
             )
         if ignored:
-            notes.append(f"Ignored as depth, masks or labels: {some_of(ignored)}.")
+            notes.append(f"Ignored as depth, masks or labels: {some_of(ignored, 3)}.")
         return notes
 
 

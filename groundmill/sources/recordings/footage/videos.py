@@ -17,9 +17,10 @@ from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
-from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, some_of, split_camera
+from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, split_camera
 from groundmill.sources.recordings.footage.instructions import InstructionFiles
 from groundmill.util.hashing import digest
+from groundmill.util.progress import some_of
 
 SAME_LENGTH_S = 0.25  # cameras stop a few frames apart
 MAX_CAMERAS = 12  # more than this, and `cam_01` to `cam_40` number the clips
@@ -131,9 +132,9 @@ class VideoFolder(RecordingReader):
         if alone:
             notes.append(f"Each {'other ' * bool(joined)}video is an episode (episodes: {alone:,}).")
         if skipped:
-            notes.append(f"Skipped as depth or masks: {some_of(skipped)}.")
+            notes.append(f"Skipped as depth or masks: {some_of(skipped, 3)}.")
         if images := self.files.find(*IMAGE_SUFFIXES):
-            notes.append(f"Images beside the videos are read only with `format: images`: {some_of(images)}.")
+            notes.append(f"Images beside the videos are read only with `format: images`: {some_of(images, 3)}.")
         return notes
 
 
