@@ -59,7 +59,8 @@ class RayExecutor(Executor):
             return PoolSize(replicas=1, cpus=0, gpu_share=0, node_ids=(ray.get_runtime_context().get_node_id(),))
         nodes = [node for node in self.cluster.nodes_for(needs.weights) if node.cpus]
         if needs.node_check and cluster_address():
-            ours, theirs = needs.node_check(), on_each(nodes, needs.node_check)
+            # As an argument, since Ray makes a task only of a plain function.
+            ours, theirs = needs.node_check(), on_each(nodes, lambda check: check(), needs.node_check)
             if not (nodes := [node for node, seen in zip(nodes, theirs, strict=True) if seen == ours]):
                 return None
         if not nodes:
