@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar, Self
 
 import numpy as np
@@ -69,25 +70,13 @@ def detect(labels: EpisodeLabels, detector: Detector, proposer: SamProposer | No
                 floor = max(SCORE_FLOOR, detector.rival_floor)
                 is_cut = any(found.name and found.score >= floor for found in ranked[settings.max_boxes :])
                 labels.searches.append(Search(frame.frame_id, settings.backend, () if is_cut else deniable))
-                labels.detections += [
-                    _detection(digest(key, frame.frame_id, rank), frame, found)
-                    for rank, found in enumerate(ranked[: settings.max_boxes])
-                ]
+                for rank, found in enumerate(ranked[: settings.max_boxes]):
+                    labels.detections.append(_detection(digest(key, frame.frame_id, rank), frame.frame_id, found))
 
 
-def _detection(object_id: str, frame: Frame, found: Found) -> Detection:
-    mirror_score, mirror_iou = found.mirror or (None, None)
-    return Detection(
-        object_id,
-        frame.frame_id,
-        found.box,
-        found.name,
-        found.score,
-        mirror_score,
-        mirror_iou,
-        found.names,
-        found.second_score,
-    )
+def _detection(object_id: str, frame_id: str, found: Found) -> Detection:
+    detection = Detection(object_id, frame_id, found.box, found.name, found.score, *(found.mirror or (None, None)))
+    return replace(detection, names=found.names, second_score=found.second_score)
 
 
 def _frames_to_search(frames: Sequence[Frame], stride: int) -> list[Frame]:

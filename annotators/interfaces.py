@@ -13,7 +13,7 @@ from PIL import Image
 
 from groundmill.imaging.masks import Mask
 from groundmill.models.refs import ModelRef
-from groundmill.records.geometry import Box
+from groundmill.records.geometry import Box, suppress_duplicates
 from groundmill.records.labels import Frame, NameScore, Term
 from groundmill.settings.base import Text
 from groundmill.settings.schema import Profile, StageSettings
@@ -43,6 +43,12 @@ class Region:
     box: Box
     crop: Image.Image
     suggested: tuple[str, ...] = ()  # the detector's names for it
+
+
+def without_duplicates(found: Sequence[Found], max_iou: float) -> list[Found]:
+    """One box for each object, best first."""
+    best = suppress_duplicates([each.box for each in found], [each.score for each in found], max_iou)
+    return [found[index] for index in best]
 
 
 def with_absorbers(terms: Sequence[Term]) -> list[Term]:
@@ -129,25 +135,18 @@ class Recogniser(Backend, ABC):
     stage = "recognise"
     ranks_names: ClassVar[bool] = False  # a region's scores are shares of one, over the whole vocabulary
     reads_crops: ClassVar[bool] = True
+    is_trusted = True  # it is worth asking about a detector's own classes
 
     @abstractmethod
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
         """Named boxes. A concept detector looks for `terms`; a crop namer looks at `regions`."""
 
-    @property
-    def is_trusted(self) -> bool:
-        """Whether it is worth asking about a detector's own classes."""
-        return True
-
 
 class Verifier(Backend, ABC):
     stage = "verify"
+    # Its verdicts choose among names, and its "no" is final. Otherwise they only move the confidence.
+    is_trusted = True
 
     @abstractmethod
     def verify(self, claims: Sequence[tuple[Region, str]]) -> list[tuple[float | None, str]]:
         """For each region and name, the probability that the name is right (None if unverified) and the raw reply."""
-
-    @property
-    def is_trusted(self) -> bool:
-        """Whether its verdicts choose among names and its "no" is final. Otherwise they only move the confidence."""
-        return True

@@ -60,9 +60,8 @@ def prompt_for(phrase: str, template: str) -> str:
 class TextEmbeddings:
     def __init__(self, embed: Callable[[Sequence[str]], Vectors], model: ModelRef, shipped: Path) -> None:
         self._embed, self.shipped = embed, shipped
-        self._cache = (
-            platformdirs.user_cache_path("groundmill") / "text" / f"{digest(shipped.name, model.revision)}.npz"
-        )
+        cache_folder = platformdirs.user_cache_path("groundmill") / "text"
+        self._cache = cache_folder / f"{digest(shipped.name, model.revision)}.npz"
         self._known: dict[str, Vectors] = {}
         (probe,) = embed([PROBE_PHRASE])
         for path in (path for path in (shipped, self._cache) if path.is_file()):

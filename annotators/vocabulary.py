@@ -31,6 +31,7 @@ _LOOKS = set(
     yellow""".split()
 )
 _ORDER = set("""closest farthest first last leftmost lower nearest other rightmost same second third upper""".split())
+_ADVERBS = set("""again carefully forward fully gently neatly quickly slightly slowly""".split())
 
 
 class Vocabulary(ModelStage):
@@ -76,11 +77,8 @@ def instruction_nouns(instruction: str) -> list[tuple[str, str]]:
         for words, has_determiner in _phrases(names.words_of(clause)):
             found += _nouns(words, has_determiner)
     described = {name for name, appearance in found if appearance}
-    return [
-        (name, looks)
-        for name, looks in dict.fromkeys(found)
-        if name not in names.VAGUE and (looks or name not in described)
-    ]
+    specific = (noun for noun in dict.fromkeys(found) if noun[0] not in names.VAGUE)
+    return [(name, looks) for name, looks in specific if looks or name not in described]
 
 
 def _phrases(words: list[str]) -> list[tuple[list[str], bool]]:
@@ -97,7 +95,7 @@ def _phrases(words: list[str]) -> list[tuple[list[str], bool]]:
 
 
 def _nouns(words: list[str], has_determiner: bool) -> list[tuple[str, str]]:
-    words = [word for word in words if word not in _PLACES | _ORDER and not word.isdigit() and not _is_adverb(word)]
+    words = [word for word in words if word not in _PLACES | _ORDER | _ADVERBS and not word.isdigit()]
     if len(words) > 1 and words[-1] in ("piece", "toy") and words[-2] not in _LOOKS:
         words = words[:-1]  # "the fish piece" is a fish
     if has_determiner:
@@ -117,7 +115,3 @@ def _nouns(words: list[str], has_determiner: bool) -> list[tuple[str, str]]:
             end -= 1
         nouns.append((name, " ".join(words[end:start])))
     return nouns[::-1]
-
-
-def _is_adverb(word: str) -> bool:
-    return word in ("carefully", "gently", "slowly", "quickly", "slightly", "neatly", "fully", "again", "forward")

@@ -69,9 +69,8 @@ def build_release(
     else:
         with recorded_run(opened.folder), (lake := Lake.of(opened)).in_use():
             plan = redecide(lake, stored_plan(lake, opened.settings), opened.settings)
-            check_failed_share(
-                lake, [each for each in plan if loaded.takes(each.dataset)], opened.settings.max_failed_share
-            )
+            taken = [each for each in plan if loaded.takes(each.dataset)]
+            check_failed_share(lake, taken, opened.settings.max_failed_share)
             folder = publish_release(lake, plan, recipe, loaded, opened)
     if training.on_release and read_manifest(folder).counts.by_split.get("train"):
         if deployment:

@@ -12,14 +12,7 @@ from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_training_summary
-from groundmill.tasks.train import (
-    FineTuner,
-    benchmarks_for,
-    check_destination,
-    copy_model,
-    training_job,
-    turn_to_train,
-)
+from groundmill.tasks.train import FineTuner, benchmarks_for, check_destination, copy_model, training_job, turn_to_train
 from groundmill.training.studies import TrainedModel
 from groundmill.util.progress import log
 

@@ -1,7 +1,6 @@
 """The `measure` flow: a labelled set goes through the annotators with its labels hidden."""
 
 import tempfile
-from dataclasses import replace
 
 from prefect import flow
 
@@ -16,8 +15,13 @@ from groundmill.tasks.planning.plan import AnnotationJob
 
 def blind_workspace(workspace: Workspace, dataset: DatasetSettings) -> Workspace:
     """The same annotators, with a lake of their own, so that no release and no view ever sees these labels."""
-    own = {"datasets": (dataset,), "lake": str(workspace.lake_folder / "measure")}
-    return replace(workspace, settings=workspace.settings.model_copy(update=own))
+    return workspace.with_settings(datasets=(dataset,), lake=str(workspace.lake_folder / "measure"))
+
+
+def _annotated(workspace: Workspace) -> AnnotationJob:
+    scan_task(job := AnnotationJob(workspace))
+    annotate_episodes(job, job.plan)
+    return job
 
 
 @flow(name="measure", persist_result=False)
@@ -26,10 +30,7 @@ def annotate_blind(dataset: DatasetSettings, workspace: str, profile: Profile | 
     opened = blind_workspace(Workspace.open_or_default(workspace, profile), dataset)
     # A calibration that was fitted to other models must not stop the run that is to replace it.
     decide = opened.settings.decide.model_copy(update={"calibration": None})
-    job = AnnotationJob(replace(opened, settings=opened.settings.model_copy(update={"decide": decide})))
-    scan_task(job)
-    annotate_episodes(job, job.plan)
-    return job.plan
+    return _annotated(opened.with_settings(decide=decide)).plan
 
 
 @flow(name="smoke-test", persist_result=False)
@@ -38,8 +39,6 @@ def smoke_test(workspace: str, profile: Profile | None = None) -> dict[str, BoxS
     labelled = demo_frames()
     opened = blind_workspace(Workspace.open_or_default(workspace, profile), labelled.blind)
     with tempfile.TemporaryDirectory(prefix="groundmill-smoke-") as lake:
-        own = {"lake": lake, "decide": DecideSettings()}  # the user's names and thresholds are for the user's data
-        job = AnnotationJob(replace(opened, settings=opened.settings.model_copy(update=own)))
-        scan_task(job)
-        annotate_episodes(job, job.plan)
+        # The user's names and thresholds are for the user's data.
+        job = _annotated(opened.with_settings(lake=lake, decide=DecideSettings()))
         return score_boxes(labelled.cases(job.lake, job.plan), lambda case: DecideSettings())

@@ -16,16 +16,9 @@ from groundmill.settings.profiles import training_settings
 from groundmill.settings.schema import Profile
 from groundmill.settings.training import MergeMethod
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks import train
 from groundmill.tasks.artifacts import leave_reconciliation
 from groundmill.tasks.reconcile import Stages, held_out_of_all
-from groundmill.tasks.train import (
-    base_model,
-    benchmarks_for,
-    check_free_of_benchmarks,
-    check_not_trained_on,
-    trainable_manifest,
-    turn_to_train,
-)
 from groundmill.training.data.samples import CAN_BE_SCORED, count_training_samples
 from groundmill.training.report import write_reconciliation_report
 from groundmill.training.studies import Reconciliation
@@ -62,28 +55,28 @@ def reconcile(
     """
     opened = Workspace.open(workspace, profile)
     loss = None if "loss" in opened.settings.training.model_fields_set else "square"
-    settings, chosen = (
-        training_settings(opened.settings, gpus=gpus, loss=loss),
-        list(dict.fromkeys(methods or ["wudi"])),
-    )
+    settings = training_settings(opened.settings, gpus=gpus, loss=loss)
+    chosen: list[MergeMethod] = list(dict.fromkeys(methods or ["wudi"]))
     merged_names = [*filter(None, [spatial]), *experts]
     names = [*filter(None, [general]), *merged_names, *filter(None, [embodied])]
     if len(merged_names) < 2:
         raise BadInput("A merge takes at least two experts, of which the spatial one may be one.")
     if len({name.partition("@")[0] for name in names}) < len(names):
         raise BadInput("Each stage needs a release of its own, and one is named twice.")
-    models = {"base": base_model(opened, settings)}
+    models = {"base": train.base_model(opened, settings)}
     releases = _published(opened, names)
     scorable = [folder for folder in releases.values() if can_be_scored(folder)]
-    check_not_trained_on(scorable, list(releases.values()))
-    if not (benchmarks := ([held_out_of_all(opened, scorable)] if scorable else []) + benchmarks_for(opened, None)):
+    train.check_not_trained_on(scorable, list(releases.values()))
+    if not (
+        benchmarks := ([held_out_of_all(opened, scorable)] if scorable else []) + train.benchmarks_for(opened, None)
+    ):
         raise BadInput("Nothing to score on: no release has a validation split, and evaluation.benchmarks is empty.")
     reinforced = [releases[name] for name in names if name != general] if grpo else []
     if grpo and not any(count_training_samples(folder, CAN_BE_SCORED) for folder in reinforced):
         raise BadInput(
             "GRPO needs training questions that a rule can score, and these releases have none: use --no-grpo."
         )
-    with turn_to_train(opened) as cluster:
+    with train.turn_to_train(opened) as cluster:
         stages, root = Stages(opened, cluster, settings), models["base"]
         if general:
             root = models["general"] = stages.tuned(root, [releases[general]])
@@ -92,7 +85,7 @@ def reconcile(
             scaffold = models["spatial"] = stages.tuned(root, [releases[spatial]])
         specialists = {f"expert {name}": stages.tuned(scaffold, [releases[name]]) for name in experts}
         merging = [*([scaffold] if spatial else []), *specialists.values()]
-        models |= specialists | {f"merged by {each}": stages.merged(root, merging, each) for each in chosen}  # type: ignore[arg-type]
+        models |= specialists | {f"merged by {each}": stages.merged(root, merging, each) for each in chosen}
         latest = models[f"merged by {chosen[0]}"]
         if embodied:
             latest = models["embodied"] = stages.tuned(latest, [releases[embodied]])
@@ -105,11 +98,10 @@ def reconcile(
                 for mix in mixes + ([[releases[embodied]]] if embodied else []):
                     models[stage] = stages.tuned(models[stage], mix)
         found = Reconciliation(stages=stages.scored(models, benchmarks))
-    unscored = [
-        f"{name} has no held-out question that a rule can score." for name in names if releases[name] not in scorable
-    ]
-    for note in unscored:
-        log(note)
+    unscored = []
+    for name in (name for name in names if releases[name] not in scorable):
+        unscored.append(f"{name} has no held-out question that a rule can score.")
+        log(unscored[-1])
     found.notes = list(dict.fromkeys([*unscored, *(note for each in benchmarks for note in each.notes), *stages.notes]))
     path = opened.folder / "reports" / f"reconcile-{digest([each.revision for each in models.values()])[:12]}.html"
     found.report = str(path)
@@ -124,11 +116,9 @@ def _published(workspace: Workspace, names: Sequence[str]) -> dict[str, Path]:
     folders = {name: find_release(storage, name) for name in names if name not in unbuilt}
     for name in unbuilt:  # a wrong name should stop the run before any is built
         load_recipe(workspace, name)
-    folders |= {
-        name: build_release(name, str(workspace.folder), profile=workspace.settings.profile, train=False)
-        for name in unbuilt
-    }
+    for name in unbuilt:
+        folders[name] = build_release(name, str(workspace.folder), profile=workspace.settings.profile, train=False)
     for folder in folders.values():
-        trainable_manifest(folder)
-    check_free_of_benchmarks(workspace, list(folders.values()))
+        train.trainable_manifest(folder)
+    train.check_free_of_benchmarks(workspace, list(folders.values()))
     return {name: folders[name] for name in names}

@@ -22,6 +22,7 @@ from groundmill.training.studies import Study
 from groundmill.util.hashing import digest
 
 SWEEP_FACTORS = (0.25, 0.5, 1, 2)  # of the recipe's own rate
+StudyKind = Literal["scaling", "learning-rate"]
 Gpus = Annotated[int, Field(ge=0)]
 
 
@@ -49,8 +50,9 @@ def scaling_study(
     if settings.max_steps:
         raise BadInput("training.max_steps would stop every size at the same point: remove it for a scaling study.")
     names = [*dict.fromkeys(releases), *filter(None, [control])]
-    jobs = [training_job(opened, find_release(Storage.of(opened), name), settings) for name in names]
-    return _study("scaling", opened, jobs, find_release(Storage.of(opened), releases[-1]), has_control=bool(control))
+    folders = {name: find_release(Storage.of(opened), name) for name in names}
+    jobs = [training_job(opened, folders[name], settings) for name in names]
+    return _study("scaling", opened, jobs, folders[releases[-1]], has_control=bool(control))
 
 
 @flow(name="learning-rate-sweep", persist_result=False)
@@ -77,22 +79,15 @@ def learning_rate_sweep(
     folder = find_release(Storage.of(opened), release)
     rates = sorted(set(learning_rates or (factor * settings.learning_rate for factor in SWEEP_FACTORS)))
     jobs = [training_job(opened, folder, settings.model_copy(update={"learning_rate": rate})) for rate in rates]
-    return _study("learning-rate", opened, jobs, folder, has_control=False)
+    return _study("learning-rate", opened, jobs, folder)
 
 
 def _study(
-    kind: Literal["scaling", "learning-rate"],
-    workspace: Workspace,
-    jobs: Sequence[TrainingJob],
-    held_out_of: Path,
-    *,
-    has_control: bool,
+    kind: StudyKind, workspace: Workspace, jobs: Sequence[TrainingJob], held_out_of: Path, *, has_control: bool = False
 ) -> Study:
     if not (benchmarks := benchmarks_for(workspace, held_out_of)):
-        raise BadInput(
-            f"Nothing to score on: {held_out_of.parent.name} has no validation split, "
-            "and evaluation.benchmarks is empty."
-        )
+        name = held_out_of.parent.name
+        raise BadInput(f"Nothing to score on: {name} has no validation split, and evaluation.benchmarks is empty.")
     if HELD_OUT in (each.name for each in benchmarks):
         check_not_trained_on([held_out_of], [job.release_folder for job in jobs if job.release_folder != held_out_of])
     with turn_to_train(workspace) as cluster:
@@ -103,8 +98,7 @@ def _study(
     path = workspace.folder / "reports" / f"{kind}-{digest([run.training_id for run in runs])[:12]}.html"
     study.report = str(path)
     labels = [job.release if kind == "scaling" else f"{job.settings.learning_rate:g}" for job in jobs]
-    write_study_report(
-        path, study, {label: job.finished_progress().steps for label, job in zip(labels, jobs, strict=True)}
-    )
+    steps = {label: job.finished_progress().steps for label, job in zip(labels, jobs, strict=True)}
+    write_study_report(path, study, steps)
     leave_scores("study-summary", [scores.trained for run in runs for scores in run.scores.values()], path)
     return study

@@ -70,12 +70,8 @@ def leave_scores(key: str, results: Sequence[Result], report: Path, heading: str
 
 
 def leave_training_summary(trained: TrainedModel) -> None:
-    results = [
-        each
-        for scores in trained.scores.values()
-        for each in (scores.trained, scores.wrong_images, scores.base)
-        if each
-    ]
+    compared = ((scores.trained, scores.wrong_images, scores.base) for scores in trained.scores.values())
+    results = [result for each in compared for result in each if result]
     heading = f"{trained.release}, version {trained.version}: {trained.steps:,} steps, loss {trained.final_loss:.3f}"
     leave_scores("training-summary", results, Path(trained.report), heading)
 

@@ -30,6 +30,7 @@ from groundmill.util.progress import log
 
 STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
 MAX_STORE_BYTES = 2 * 2**30  # the most that Ray takes on macOS
+_QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 # One for the process, because Ray remembers the first that it reads.
 _AUTH_TOKEN = secrets.token_hex(32)
 
@@ -79,78 +80,48 @@ def _this_job() -> str:
     return f"{name}process {os.getpid()} on {socket.gethostname()}, since {time.strftime('%Y-%m-%d %H:%M')}"
 
 
-class Cluster:
-    """Starts on first use, so that a run with nothing to do starts no Ray."""
+class Cluster(ExitStack):
+    """Starts on first use, so that a run with nothing to do starts no Ray. Leaving it stops Ray."""
 
     def __init__(
-        self,
-        modules: Sequence[str] = (),
-        budget: Budget | None = None,
-        *,
-        runs_models: bool = True,
-        purpose: str = "",
+        self, modules: Sequence[str] = (), budget: Budget | None = None, *, runs_models: bool = True, purpose: str = ""
     ) -> None:
-        self._purpose = purpose
-        self._modules, self._budget, self._runs_models = modules, budget, runs_models
-        self._cleanup = ExitStack()
-        self._started = False
+        super().__init__()
+        self._modules, self._budget, self._runs_models, self._purpose = modules, budget, runs_models, purpose
         self._has_model: set[tuple[ModelRef, str]] = set()  # with a node's id
 
     @classmethod
     def of(
-        cls,
-        workspace: Workspace,
-        budget: Budget | None = None,
-        *,
-        runs_models: bool = True,
-        models: Iterable[str] = (),
+        cls, workspace: Workspace, budget: Budget | None = None, *, runs_models: bool = True, models: Iterable[str] = ()
     ) -> Self:
         names = ", ".join(dict.fromkeys(models))
         purpose = f"in the workspace {workspace.folder}" + (f", with {names}" if names else "")
         modules = [workspace.resolve(each) for each in workspace.settings.cluster.modules]
         return cls(modules, budget, runs_models=runs_models, purpose=purpose)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
-        self._started = False
-
     def start(self) -> None:
         import ray
 
-        if self._started or ray.is_initialized():
+        if ray.is_initialized():
             return
         # Ray reports a dead worker on standard output, which is kept for results.
-        self._cleanup.enter_context(redirect_stdout(sys.stderr))
+        self.enter_context(redirect_stdout(sys.stderr))
         if address := cluster_address():
             code = {"py_modules": [self._own_code(), *self._modules]}
             try:
-                ray.init(address=address, runtime_env=code, log_to_driver=False, logging_level=logging.ERROR)
+                ray.init(address=address, runtime_env=code, **_QUIET)
             except (ConnectionError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-                raise BadInput(
-                    f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {one_line(error)}"
-                ) from error
+                problem = f"The Ray cluster at RAY_ADDRESS={address} cannot be joined: {one_line(error)}"
+                raise BadInput(problem) from error
         else:
             # Two embedded Rays would each believe that they have every GPU.
             if self._runs_models:
                 lock = Path(tempfile.gettempdir(), f"groundmill-ray-{getpass.getuser()}.lock")
-                self._cleanup.enter_context(
-                    wait_for_lock(
-                        lock, "Another groundmill job is using this machine's models.", self._budget, self._purpose
-                    )
-                )
+                busy = "Another groundmill job is using this machine's models."
+                self.enter_context(wait_for_lock(lock, busy, self._budget, self._purpose))
             with _with_variables(self._private_home()):
-                ray.init(
-                    address="local",
-                    object_store_memory=self._store_bytes(),
-                    include_dashboard=False,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
-                )
-        self._cleanup.callback(ray.shutdown)
-        self._started = True
+                ray.init(address="local", object_store_memory=self._store_bytes(), include_dashboard=False, **_QUIET)
+        self.callback(ray.shutdown)
 
     def _store_bytes(self) -> int | None:
         """Ray's allocator wanders over all the store that it has, and pages that it has touched stay in memory."""
@@ -169,7 +140,7 @@ class Cluster:
 
     def _own_code(self) -> str:
         """Nodes run the driver's groundmill, whichever they have installed. A copy, with its links followed."""
-        scratch = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="groundmill-code-"))
+        scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="groundmill-code-"))
         # Nodes run nothing of deploy/, and people keep their secrets there.
         unneeded = shutil.ignore_patterns("__pycache__", "demo_data", "deploy", ".*", "*.env")
         return str(shutil.copytree(Path(groundmill.__file__).parent, Path(scratch, "groundmill"), ignore=unneeded))
@@ -178,7 +149,7 @@ class Cluster:
         """Unless it finds this file in HOME, Ray's head asks cloud metadata addresses which provider it is on."""
         from huggingface_hub import constants
 
-        home = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="groundmill-ray-home-"))
+        home = self.enter_context(tempfile.TemporaryDirectory(prefix="groundmill-ray-home-"))
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         Path(home, ".ray").mkdir(mode=0o700)
         token = Path(home, ".ray", "auth_token")

@@ -45,7 +45,7 @@ def examine(workspace: Workspace) -> Iterator[CheckResult]:
     for dataset in workspace.datasets:
         yield attempt(f"dataset {dataset.name}", partial(open_dataset, dataset))
     for dataset in workspace.benchmarks:
-        yield attempt(f"benchmark {dataset.name}", partial(_location_of, dataset))
+        yield attempt(f"benchmark {dataset.name}", partial(lambda path: open_files(path).location, dataset.path))
     for folder in map(workspace.resolve, workspace.settings.backfill.watch):
         yield CheckResult("watched folder", "ok" if Path(folder).is_dir() else "failed", folder)
     yield from _lake_findings(workspace)
@@ -62,10 +62,6 @@ def examine(workspace: Workspace) -> Iterator[CheckResult]:
         yield CheckResult("cluster", "failed", str(error))
     if workspace.settings.profile == "gpu" and expected.model_bytes and not has_gpu:
         yield CheckResult("GPUs", "failed", "the profile is gpu, but no node has one that torch can use")
-
-
-def _location_of(dataset: DatasetSettings) -> str:
-    return open_files(dataset.path).location
 
 
 def _lake_findings(workspace: Workspace) -> Iterator[CheckResult]:

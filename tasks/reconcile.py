@@ -81,8 +81,7 @@ class Stages:
                     row.scores |= result.subsets
                     row.over_base |= paired.subsets if paired else {}
                 elif result.score is not None:
-                    row.scores[benchmark.name] = Estimate(
-                        value=result.score, interval=result.interval, questions=result.questions
-                    )
+                    estimate = Estimate(value=result.score, interval=result.interval, questions=result.questions)
+                    row.scores[benchmark.name] = estimate
                     row.over_base |= {benchmark.name: paired.difference} if paired else {}
         return rows

@@ -1,6 +1,7 @@
 """The tasks of `build-release`: publishing a release, and starting its training run on the Prefect server."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +37,9 @@ def training_deployment(settings: TrainingSettings) -> str | None:
     name = settings.deployment or ON_RELEASE
     # An embedded server may know the deployments of an earlier `serve`, but nothing would run them.
     if get_current_settings().api.url and name.count("/") == 1:
-        with get_client(sync_client=True) as client:
-            try:
-                client.read_deployment_by_name(name)
-                return name
-            except ObjectNotFound:
-                pass
+        with get_client(sync_client=True) as client, suppress(ObjectNotFound):
+            client.read_deployment_by_name(name)
+            return name
     if settings.deployment:
         raise BadInput(f"No Prefect server at PREFECT_API_URL has the deployment {name!r}, given as FLOW/NAME.")
     return None
@@ -50,10 +48,8 @@ def training_deployment(settings: TrainingSettings) -> str | None:
 def trigger_training(deployment: str, release_folder: Path, workspace: Workspace, settings: TrainingSettings) -> None:
     """Does not wait. The server starts no second run for a version."""
     version = release_folder.name
-    parameters: dict[str, Any] = {
-        "release": f"{release_folder.parent.name}@{version}",
-        "workspace": str(workspace.folder),
-    }
+    release = f"{release_folder.parent.name}@{version}"
+    parameters: dict[str, Any] = {"release": release, "workspace": str(workspace.folder)}
     if deployment == ON_RELEASE:
         parameters |= {"profile": workspace.settings.profile, "gpus": settings.gpus}
     try:
@@ -67,7 +63,7 @@ def trigger_training(deployment: str, release_folder: Path, workspace: Workspace
         ) from error
     log(f"Version {version} is trained by the run {run.name!r} of {deployment}, which is {run.state_name.lower()}.")
     if run.state.is_crashed() or run.state.is_failed() or run.state.is_cancelled():
-        log(f"To go on from its last checkpoint: groundmill train {parameters['release']}")
+        log(f"To go on from its last checkpoint: groundmill train {release}")
 
 
 error_rates_task: Any = task(name="find error rates", **UNCACHED)(measurements_for)

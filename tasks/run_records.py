@@ -76,6 +76,5 @@ def is_superseded() -> bool:
     }
     with get_client(sync_client=True) as client:
         others = client.read_flow_runs(flow_run_filter=FlowRunFilter.model_validate(due))
-    return any(
-        each.parameters == run.parameters and each.expected_start_time > run.expected_start_time for each in others
-    )
+    alike = (each for each in others if each.parameters == run.parameters)
+    return any(each.expected_start_time > run.expected_start_time for each in alike)

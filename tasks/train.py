@@ -72,16 +72,8 @@ def training_job(
     run_id = digest(base.revision, recipe_of(settings, is_grpo))[:8]
     # The names of many releases would be too long for a folder's.
     relative = f"{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
-    return TrainingJob(
-        release_folder,
-        name,
-        version,
-        base,
-        settings,
-        workspace.lake_folder / "trainings" / relative,
-        mixed_with,
-        is_grpo,
-    )
+    folder = workspace.lake_folder / "trainings" / relative
+    return TrainingJob(release_folder, name, version, base, settings, folder, mixed_with, is_grpo)
 
 
 def trainable_manifest(release_folder: Path) -> Manifest:
@@ -114,9 +106,8 @@ def benchmarks_for(workspace: Workspace, release_folder: Path | None) -> list[Be
     held_out: dict[str, str | None] = {HELD_OUT: str(release_folder)} if has_split else {}
     benchmarks = []
     for name, data in (held_out | benchmarks_named(workspace.settings.evaluation.benchmarks, workspace)).items():
-        benchmark = (
-            None if isinstance(SUITE.get(name), ByLmmsEval) else load_benchmark(name, data, workspace, OWN_CONVENTION)
-        )
+        needs_lmms_eval = isinstance(SUITE.get(name), ByLmmsEval)
+        benchmark = None if needs_lmms_eval else load_benchmark(name, data, workspace, OWN_CONVENTION)
         if benchmark and not needs_judge(benchmark):
             benchmarks.append(replace(benchmark, name=name))
         else:
@@ -184,9 +175,8 @@ class FineTuner:
             ours, base = (evaluated(each, benchmark, Protocol()) for each in (model, job.base))
             first = self._first.setdefault(benchmark.name, ours)
             ours.result.comparison = compare(ours, base)
-            scores[benchmark.name] = found = Scores(
-                trained=ours.result, base=base.result, over_base=ours.result.comparison
-            )
+            found = Scores(trained=ours.result, base=base.result, over_base=ours.result.comparison)
+            scores[benchmark.name] = found
             found.over_first = None if first is ours else compare(ours, first)
             if benchmark.name == HELD_OUT and len({each.group for each in benchmark.questions}) > 1:
                 blind = evaluated(model, benchmark, Protocol(wrong_images=True))
@@ -195,10 +185,9 @@ class FineTuner:
         return scores, evaluations
 
     def _record(self, job: TrainingJob, trained: TrainedModel, model: ModelRef) -> None:
+        copied = {"training_id", "release", "version", "base", "steps", "samples", "final_loss"}
         row = StoredTraining(
-            **trained.model_dump(
-                include={"training_id", "release", "version", "base", "steps", "samples", "final_loss"}
-            ),
+            **trained.model_dump(include=copied),
             model=job.model_folder.relative_to(self._lake.folder).as_posix(),
             revision=model.revision,
             recipe=json.dumps(trained.recipe),

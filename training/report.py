@@ -1,7 +1,7 @@
 """The HTML reports of a training run and of a study."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ def _chart(figure: Figure) -> str:
     return data_url(Image.open(encoded), "png")
 
 
-def _loss_chart(steps_by_run: dict[str, Sequence[StepLog]]) -> str:
+def _loss_chart(steps_by_run: Mapping[str, Sequence[StepLog]]) -> str:
     figure = Figure(figsize=(6, 3.4))
     axes = figure.subplots()
     for label, steps in steps_by_run.items():
@@ -70,7 +70,7 @@ def write_training_report(path: Path, run: TrainedModel, steps: Sequence[StepLog
     write_page(path, _TEMPLATE, title=title, runs=[run], study=None, charts=[_loss_chart({run.release: steps})])
 
 
-def write_study_report(path: Path, study: Study, steps_by_run: dict[str, Sequence[StepLog]]) -> None:
+def write_study_report(path: Path, study: Study, steps_by_run: Mapping[str, Sequence[StepLog]]) -> None:
     charts = [*(_score_chart(study, benchmark) for benchmark in study.runs[0].scores), _loss_chart(steps_by_run)]
     runs = study.runs + ([study.control] if study.control else [])
     write_page(path, _TEMPLATE, title=f"{study.kind.capitalize()} study", runs=runs, study=study, charts=charts)

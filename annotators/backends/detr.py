@@ -8,9 +8,9 @@ from PIL import Image, ImageOps
 
 from groundmill import names
 from groundmill.annotators.backends._networks import inference, load_network
-from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found
+from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found, without_duplicates
 from groundmill.models.refs import ModelRef
-from groundmill.records.geometry import iou, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.records.geometry import iou, unit_cxcywh_to_box
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 from groundmill.util.text_files import read_json
@@ -55,21 +55,16 @@ class DetrDetector(Detector):
         return not is_closed_list(terms, self._class_names)
 
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        found = self.boxes_in(images)
-        if not is_closed_list(terms, self._class_names):
-            return found
-        mirrored = self.boxes_in([ImageOps.mirror(image) for image in images])
-        return [
-            [replace(each, mirror=_mirror_twin(each, twins, image.width)) for each in boxes]
-            for image, boxes, twins in zip(images, found, mirrored, strict=True)
-        ]
+        boxes_of = self._boxes_with_mirror if is_closed_list(terms, self._class_names) else self.boxes_in
+        return [boxes_of(image) for image in images]
 
-    def boxes_in(self, images: Sequence[Image.Image]) -> list[list[Found]]:
-        # One at a time: the padding of a batch would move the boxes of its smaller images.
-        return [self._boxes(image) for image in images]
+    def _boxes_with_mirror(self, image: Image.Image) -> list[Found]:
+        found, mirrored = self.boxes_in(image), self.boxes_in(ImageOps.mirror(image))
+        return [replace(each, mirror=_mirror_twin(each, mirrored, image.width)) for each in found]
 
     @inference
-    def _boxes(self, image: Image.Image) -> list[Found]:
+    def boxes_in(self, image: Image.Image) -> list[Found]:
+        """One image at a time: the padding of a batch would move the boxes of its smaller images."""
         output = self._network(**self._processor(images=image, return_tensors="pt").to(self._network.device))
         scores, classes = output.logits[0].softmax(-1)[:, :-1].max(-1)  # the last class is "no object"
         labels = self._network.config.id2label
@@ -78,8 +73,7 @@ class DetrDetector(Detector):
             for box, label, score in zip(output.pred_boxes[0].tolist(), classes.tolist(), scores.tolist(), strict=True)
             if score >= SCORE_FLOOR and labels[label] != "N/A"
         ]
-        best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
-        return [found[index] for index in best]
+        return without_duplicates(found, DUPLICATE_IOU)
 
 
 def _mirror_twin(found: Found, mirrored: Sequence[Found], width: int) -> tuple[float, float]:

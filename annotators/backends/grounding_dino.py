@@ -9,9 +9,16 @@ from typing import Any
 from PIL import Image
 
 from groundmill.annotators.backends._networks import check_type, inference, load_network
-from groundmill.annotators.interfaces import SCORE_FLOOR, Detector, DetectorSettings, Found, with_absorbers
+from groundmill.annotators.interfaces import (
+    SCORE_FLOOR,
+    Detector,
+    DetectorSettings,
+    Found,
+    with_absorbers,
+    without_duplicates,
+)
 from groundmill.models.refs import ModelRef
-from groundmill.records.geometry import Size, area, suppress_duplicates, unit_cxcywh_to_box
+from groundmill.records.geometry import Size, area, unit_cxcywh_to_box
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
 
@@ -73,12 +80,6 @@ def named_boxes(token_logits: Any, unit_cxcywh: Any, caption: Caption, size: Siz
     return [each for each in found if area(each.box)]
 
 
-def without_duplicates(found: Sequence[Found]) -> list[Found]:
-    """One box for each object, best first, from the boxes of all captions."""
-    best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
-    return [found[index] for index in best]
-
-
 class PhraseDetector(Detector):
     """Grounding DINO, whichever library runs it."""
 
@@ -111,10 +112,9 @@ class GroundingDinoDetector(PhraseDetector):
         device = self._network.device
         pixels = self._processor.image_processor(list(images), return_tensors="pt").to(device)
         found: list[list[Found]] = [[] for _ in images]
-        for caption in captions_for(
-            with_absorbers(terms), self._processor.tokenizer, self._network.config.max_text_len
-        ):
+        max_tokens = self._network.config.max_text_len
+        for caption in captions_for(with_absorbers(terms), self._processor.tokenizer, max_tokens):
             output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids] * len(images), device=device))
             for own, image, logits, boxes in zip(found, images, output.logits, output.pred_boxes, strict=True):
                 own += named_boxes(logits, boxes, caption, image.size)
-        return [without_duplicates(own) for own in found]
+        return [without_duplicates(own, DUPLICATE_IOU) for own in found]

@@ -12,8 +12,8 @@ from typing import Any
 from PIL import Image
 
 from groundmill.annotators.backends import _grounding_dino_server
-from groundmill.annotators.backends.grounding_dino import PhraseDetector, captions_for, named_boxes, without_duplicates
-from groundmill.annotators.interfaces import DetectorSettings, Found, with_absorbers
+from groundmill.annotators.backends.grounding_dino import DUPLICATE_IOU, PhraseDetector, captions_for, named_boxes
+from groundmill.annotators.interfaces import DetectorSettings, Found, with_absorbers, without_duplicates
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.models.refs import ModelRef, best_device
 from groundmill.records.labels import Term
@@ -107,4 +107,4 @@ class OriginalGroundingDinoDetector(PhraseDetector):
             reply = self._child.ask(pixels | {"token_ids": caption.token_ids})
             logits, boxes = torch.tensor(reply["token_logits"]), torch.tensor(reply["unit_cxcywh"])
             found += named_boxes(logits, boxes, caption, image.size)
-        return without_duplicates(found)
+        return without_duplicates(found, DUPLICATE_IOU)

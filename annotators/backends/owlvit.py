@@ -81,8 +81,8 @@ class OwlVitDetector(Detector):
         if not is_closed_list(terms, self._closed_classes):
             return [best_boxes(each.boxes, each.logits(texts), phrases) for each in seen]
         return [
-            [_scored_again(found, each, texts, phrases) for found in boxes]
-            for each, boxes in zip(seen, self._closed_list_detector.boxes_in(images), strict=True)
+            [_scored_again(found, patches, texts, phrases) for found in self._closed_list_detector.boxes_in(image)]
+            for patches, image in zip(seen, images, strict=True)
         ]
 
     @functools.cached_property

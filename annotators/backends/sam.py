@@ -11,11 +11,11 @@ import numpy as np
 from PIL import Image
 
 from groundmill.annotators.backends._networks import check_type, encoded_once, inference, load_network
-from groundmill.annotators.interfaces import Found, Segmenter
+from groundmill.annotators.interfaces import Found, Segmenter, without_duplicates
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
 from groundmill.models.refs import ModelRef, autocast, best_device
-from groundmill.records.geometry import Box, Point, as_box, clip, suppress_duplicates
+from groundmill.records.geometry import Box, Point, as_box, clip
 from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 from groundmill.settings.training import Precision
@@ -138,15 +138,15 @@ class BoxSegmenter(Segmenter):
 
     def __init__(self, settings: StageSettings, model: ModelRef, sam: BoxDecoder) -> None:
         super().__init__(settings, model)
-        self._sam, self._batch_size = sam, settings.batch_size
+        self._sam = sam
 
     def segment(self, image: Image.Image, boxes: Sequence[Box]) -> list[tuple[Mask, float]]:
         from torch.nn.functional import interpolate
 
         embedding, side_px = self._sam.embed(image), max(image.size)
         results = []
-        for start in range(0, len(boxes), self._batch_size):
-            logits, scores = self._sam.decode(embedding, side_px, boxes[start : start + self._batch_size])
+        for start in range(0, len(boxes), self.settings.batch_size):
+            logits, scores = self._sam.decode(embedding, side_px, boxes[start : start + self.settings.batch_size])
             for mask_logits, score in zip(logits, scores[:, 0].tolist(), strict=True):
                 padded = interpolate(mask_logits[None], (side_px, side_px), mode="bilinear")[0, 0]
                 results.append(((padded[: image.height, : image.width] > 0).numpy(), score))
@@ -181,8 +181,7 @@ class SamProposer:
         for start in range(0, len(grid), POINTS_PER_BATCH):
             logits, scores = self._sam.decode(embedding, side_px, grid[start : start + POINTS_PER_BATCH])
             found += _proposals(logits.flatten(0, 1), scores.flatten(), image)
-        best = suppress_duplicates([each.box for each in found], [each.score for each in found], DUPLICATE_IOU)
-        return [found[index] for index in best]
+        return without_duplicates(found, DUPLICATE_IOU)
 
 
 def _proposals(logits: torch.Tensor, predicted_ious: torch.Tensor, image: Image.Image) -> list[Found]:

@@ -38,12 +38,8 @@ class MemoryTracker(Tracker):
             return []
         network, results = self._network, list[tuple[Mask, float]]()
         *fine, coarse = self._encoded(image)["vision_feats"]
-        *fine, coarse = (
-            level.permute(1, 2, 0).unflatten(2, size)
-            for level, size in zip(
-                [*fine, coarse + network.no_memory_embedding], network.backbone_feature_sizes, strict=True
-            )
-        )
+        levels = zip([*fine, coarse + network.no_memory_embedding], network.backbone_feature_sizes, strict=True)
+        *fine, coarse = (level.permute(1, 2, 0).unflatten(2, size) for level, size in levels)
         for batch in self._scaled(boxes, image)[None].split(self.settings.batch_size, dim=1):
             sparse, dense = network.prompt_encoder(None, None, batch, None)
             logits, scores, *_ = network.mask_decoder(
@@ -62,12 +58,8 @@ class MemoryTracker(Tracker):
 
         device = self._network.device
         # It gets no pixels: each image's features are put in its cache just before they are wanted.
-        session = self._session_class(
-            video=torch.empty(1 + len(others), 0),
-            inference_device=device,
-            inference_state_device=device,
-            dtype=torch.float32,
-        )
+        devices = {"inference_device": device, "inference_state_device": device}
+        session = self._session_class(video=torch.empty(1 + len(others), 0), dtype=torch.float32, **devices)
         corners = {
             "point_coords": self._scaled([box], image).view(1, 1, 2, 2),
             "point_labels": torch.tensor([[_CORNER_LABELS]], dtype=torch.int32),

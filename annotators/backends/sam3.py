@@ -62,7 +62,6 @@ class Sam3Recogniser(Recogniser):
         check_type(model, ["sam3_video", "sam3"], "a full SAM 3 checkpoint")
         self._network = load_network(Sam3Model, model)
         self._processor = Sam3Processor.from_pretrained(model.folder())
-        self._precision = settings.precision
 
     @inference
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
@@ -70,7 +69,7 @@ class Sam3Recogniser(Recogniser):
         device = self._network.device
         pixels = self._processor(images=image, return_tensors="pt").pixel_values.to(device)
         found = []
-        with autocast(device, self._precision):
+        with autocast(device, self.settings.precision):
             vision = self._network.get_vision_features(pixels)
             for name in names:
                 output = self._network(vision_embeds=vision, **self._tokens(name).to(device))

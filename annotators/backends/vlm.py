@@ -69,15 +69,12 @@ class VlmBackend(Backend):
 
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         super().__init__(settings, model)
+        self.is_trusted: bool = self.settings.trusted
         self._generate = (
             ServerPool(model.name, settings.urls, settings.batch_size, settings.api_key_env).respond
             if settings.urls
             else _load(model, settings.precision)
         )
-
-    @property
-    def is_trusted(self) -> bool:
-        return self.settings.trusted
 
     def _respond(self, requests: Sequence[Request], read: Callable[[Response], object] | None = None) -> list[Response]:
         """Each has text. A server is asked again where `read` gives None: its nonsense may be a passing fault."""
@@ -134,10 +131,9 @@ class CropNamer(VlmBackend, Recogniser):
     def __init__(self, settings: StageSettings, model: ModelRef) -> None:
         super().__init__(settings, model)
         self._ask = AskingOnce(self._respond)
-        self._max_boxes = settings.max_boxes
 
     def recognise(self, image: Image.Image, terms: Sequence[Term], regions: Sequence[Region]) -> list[Found]:
-        regions = regions[: self._max_boxes]
+        regions = regions[: self.settings.max_boxes]
         replies = self._ask([_request(region.crop, NAME_PROMPT, max_tokens=8) for region in regions])
         return [
             Found(region.box, name, score)

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Literal
 
 from groundmill.annotators.backends import backend_class, registered
@@ -27,11 +26,6 @@ WEAK_VERDICTS = (0.15, 0.85)
 
 
 @functools.cache
-def _read(path: Path) -> Calibration:
-    return Calibration.model_validate(read_yaml(path))
-
-
-@functools.cache
 def detector_class(name: str | None) -> type[Detector]:
     """A lake that does not record its detector was made to be decided as DETR's."""
     found = backend_class("detect", name) if name else DetrDetector
@@ -39,9 +33,10 @@ def detector_class(name: str | None) -> type[Detector]:
     return found
 
 
+@functools.cache
 def own_calibration(detector: str | None) -> Calibration | None:
     path = detector_class(detector).calibration
-    return _read(path) if path else None
+    return Calibration.model_validate(read_yaml(path)) if path else None
 
 
 def shipped_calibrations() -> list[Calibration | None]:

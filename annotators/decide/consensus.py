@@ -54,11 +54,8 @@ def consensus(reviews: Sequence[Review]) -> Consensus:
     backers: dict[str, list[set[str]]] = defaultdict(list)  # of each confirmed instance of a name
     for group in _same_things(claims):
         votes = _votes(group, claims, denials, reviews)
-        in_favour = [
-            next(claim for claim in group if claim.review.annotator == annotator)
-            for annotator, vote in sorted(votes.items())
-            if vote
-        ]
+        first_claims = {claim.review.annotator: claim for claim in reversed(group)}
+        in_favour = [first_claims[annotator] for annotator, vote in sorted(votes.items()) if vote]
         findings.append(_finding(in_favour or group, margin=2 * len(in_favour) - len(votes)))
         if findings[-1].state == "confirmed":
             backers[group[0].name].append({claim.review.annotator for claim in in_favour})
@@ -83,16 +80,9 @@ def _same_things(claims: Iterable[_Claim]) -> list[list[_Claim]]:
 
 def _fits(claim: _Claim, group: Sequence[_Claim]) -> bool:
     """Two overlapping boxes that one person drew side by side are two bananas of a bunch."""
-    own = (
-        each.box
-        for each in group
-        if (each.review.annotator, each.review.project) == (claim.review.annotator, claim.review.project)
-    )
-    return (
-        claim.name == group[0].name
-        and iou(claim.box, group[0].box) >= SAME_OBJECT_IOU
-        and all(iou(claim.box, box) >= SAME_BOX_IOU for box in own)
-    )
+    own = (each.box for each in group if _author(each.review) == _author(claim.review))
+    is_alike = claim.name == group[0].name and iou(claim.box, group[0].box) >= SAME_OBJECT_IOU
+    return is_alike and all(iou(claim.box, box) >= SAME_BOX_IOU for box in own)
 
 
 def _votes(
@@ -107,9 +97,13 @@ def _votes(
         *(each for each in reviews if each.name == name and each.verdict in ("complete", "absent")),
     ]
     return {
-        annotator: any((each.annotator, each.project) == (annotator, last.project) for each in for_it)
+        annotator: any(_author(each) == _author(last) for each in for_it)
         for annotator, last in _last_words([*for_it, *against]).items()
     }
+
+
+def _author(review: Review) -> tuple[str, str]:
+    return review.annotator, review.project
 
 
 def _last_words(reviews: Iterable[Review]) -> dict[str, Review]:
@@ -136,7 +130,7 @@ def _name_states(reviews: Sequence[Review], backers: dict[str, list[set[str]]]) 
         last_words = _last_words(review for review, _ in said)
         # "That is all of them" counts against, from someone who missed one that the others found.
         vouching = sum(
-            all(is_all for each, is_all in said if (each.annotator, each.project) == (annotator, last.project))
+            all(is_all for each, is_all in said if _author(each) == _author(last))
             and all(annotator in instance for instance in backers[name])
             for annotator, last in last_words.items()
         )

@@ -71,9 +71,8 @@ def candidate_sets(
                 continue
             # Fewer than another frame of the episode shows: one is hidden, or was missed.
             if len(instances) == most_seen[name] and not _in_doubt(name, frame, objects, labels, rename):
-                yield CandidateSet(
-                    frame.frame_id, name, tracks[instances[0].object_id], set_features(instances, objects, frame)
-                )
+                features = set_features(instances, objects, frame)
+                yield CandidateSet(frame.frame_id, name, tracks[instances[0].object_id], features)
 
 
 def _is_unidentified(each: SceneObject, track: Evidence, frame: Frame) -> bool:

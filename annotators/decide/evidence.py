@@ -205,17 +205,13 @@ class Evidence:
         }
 
     def _is_expected(self, name: str) -> bool:
-        """The instruction's "cloth" backs a "towel"."""
-        return any(
-            each == name or (each not in names.VAGUE and names.interchangeable(each, name)) for each in self.expected
-        )
+        return any(_backs(each, name) for each in self.expected)
 
     def _recognised(self, name: str) -> float:
         """One reply splits its probability between words for one object: "pan" 0.46 and "pot" 0.13."""
         by_reply: dict[tuple[str, Box], float] = defaultdict(float)
         for concept in (concept for each in self.sightings for concept in each.concepts):
-            said = names.canonical(concept.name)
-            if said == name or (said not in names.VAGUE and names.interchangeable(said, name)):
+            if _backs(names.canonical(concept.name), name):
                 by_reply[concept.frame_id, concept.box] += concept.score
         return min(1.0, max(by_reply.values(), default=0.0))
 
@@ -226,6 +222,11 @@ class Evidence:
         else:
             detected *= CERTAIN_WEIGHT if detected >= CERTAIN_SCORE else OUT_OF_VOCABULARY_WEIGHT
         return 1 - (1 - detected) * (1 - recognised)
+
+
+def _backs(said: str, name: str) -> bool:
+    """The instruction's "cloth" backs a "towel"."""
+    return said == name or (said not in names.VAGUE and names.interchangeable(said, name))
 
 
 def _mean_for(name: str, score_lists: Sequence[dict[str, float]]) -> float:
@@ -256,17 +257,10 @@ def evidence_in(labels: EpisodeLabels) -> list[Evidence]:
         anchor = next(each for each in sightings if each.segment.object_id == track_id)
         frame, terms = anchor.frame, labels.terms(anchor.frame.camera)
         assert anchor.detection
-        found.append(
-            Evidence(
-                sightings,
-                anchor,
-                anchor.detection,
-                detectors.get(frame.frame_id),
-                {names.canonical(verdict.name): verdict for verdict in verdicts[track_id]},
-                {names.canonical(term.name) for term in terms if term.is_expected},
-                {term.name for term in terms if term.source == "list"},
-                [other for other in boxes[frame.frame_id] if other is not anchor.detection],
-                is_ranked,
-            )
-        )
+        detection, detector = anchor.detection, detectors.get(frame.frame_id)
+        by_name = {names.canonical(verdict.name): verdict for verdict in verdicts[track_id]}
+        expected = {names.canonical(term.name) for term in terms if term.is_expected}
+        listed = {term.name for term in terms if term.source == "list"}
+        neighbours = [other for other in boxes[frame.frame_id] if other is not detection]
+        found.append(Evidence(sightings, anchor, detection, detector, by_name, expected, listed, neighbours, is_ranked))
     return found

@@ -35,9 +35,8 @@ def _dropped(each: SceneObject, reason: str, parent: SceneObject | None = None) 
 
 
 def _is_detected(each: SceneObject, detected_as: Mapping[str, str]) -> bool:
-    return bool(detected_as.get(each.object_id)) and names.interchangeable(
-        detected_as[each.object_id], each.label or ""
-    )
+    detected = detected_as.get(each.object_id, "")
+    return bool(detected) and names.interchangeable(detected, each.label or "")
 
 
 def settle_overlaps(
@@ -73,11 +72,8 @@ def settle_overlaps(
 
     for inner in list(current.values()):
         # A confidently named banana inside the plate's mask is still a banana.
-        wholes = [
-            outer
-            for outer in kept()
-            if mask_share_inside(inner, outer) >= PART_SHARE and (not inner.kept or _named_alike(inner, outer))
-        ]
+        around = (outer for outer in kept() if mask_share_inside(inner, outer) >= PART_SHARE)
+        wholes = [outer for outer in around if not inner.kept or _named_alike(inner, outer)]
         is_ranked = inner.kept and inner.object_id in ranked
         if wholes and is_ranked and all(inner.score > whole.score + SURER_PART for whole in wholes):
             current |= {whole.object_id: _dropped(whole, "named_after_neighbour") for whole in wholes}

@@ -1,5 +1,6 @@
 """People's verdicts laid over a model's labels. They are matched by frame and overlap, never by an object's id."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -118,12 +119,8 @@ def _is_at(finding: Finding, each: SceneObject) -> bool:
 
 def _match(findings: Sequence[Finding], objects: Sequence[SceneObject]) -> dict[Finding, SceneObject]:
     """One to one. Under another name it must be the very same box: a pancake covers most of its plate."""
-    pairs = [
-        (finding, each)
-        for finding in findings
-        for each in objects
-        if _is_at(finding, each) or iou(each.box, finding.box) >= SAME_BOX_IOU
-    ]
+    every_pair = itertools.product(findings, objects)
+    pairs = [(f, each) for f, each in every_pair if _is_at(f, each) or iou(each.box, f.box) >= SAME_BOX_IOU]
     pairs.sort(key=lambda pair: (not _is_at(*pair), not pair[1].kept, -iou(pair[0].box, pair[1].box)))
     matches: dict[Finding, SceneObject] = {}
     for finding, each in pairs:
@@ -133,13 +130,10 @@ def _match(findings: Sequence[Finding], objects: Sequence[SceneObject]) -> dict[
 
 
 def _taken_over(each: SceneObject, finding: Finding) -> SceneObject:
-    fits = (
-        each.mask
-        and each.drop_reason != "poor_mask"
-        and iou(masks.bounding_box(each.mask), finding.box) >= SAME_BOX_IOU
-    )
+    mask = None if each.drop_reason == "poor_mask" else each.mask
+    fits = mask and iou(masks.bounding_box(mask), finding.box) >= SAME_BOX_IOU
     theirs = _object_of(finding, each.frame_id)
-    return replace(theirs, object_id=each.object_id, mask=each.mask if fits else None, attributes=each.attributes)
+    return replace(theirs, object_id=each.object_id, mask=mask if fits else None, attributes=each.attributes)
 
 
 def _judged(each: SceneObject, agreed: Consensus) -> SceneObject:

@@ -137,9 +137,8 @@ def _without_one_offs(
 ) -> list[SceneObject]:
     """A real object is seen again. A name that only one crop of an episode suggests is usually the robot's forearm."""
     expected = {rename.get(name, name) for term in labels.vocabulary for name in [names.canonical(term.name)]}
-    frames_showing = Counter(
-        label for label, _ in {(each.label, each.frame_id) for each in labels.objects if each.kept}
-    )
+    shown = {(each.label, each.frame_id) for each in labels.objects if each.kept}
+    frames_showing = Counter(label for label, _ in shown)
 
     def is_one_off(each: SceneObject) -> bool:
         if not each.kept or frames_showing[each.label] > 1 or len(labels.frames) < MIN_FRAMES_TO_CONFIRM:
@@ -153,9 +152,8 @@ def _without_one_offs(
 
 def candidates(labels: EpisodeLabels, settings: DecideSettings) -> Iterator[Candidate]:
     chosen = {track: _choose_name(track) for track in evidence_in(labels)}
-    agreements = agreement(
-        labels, {each.segment.object_id: name for track, name in chosen.items() for each in track.sightings if name}
-    )
+    named = {each.segment.object_id: name for track, name in chosen.items() for each in track.sightings if name}
+    agreements = agreement(labels, named)
     for track, name in chosen.items():
         yield from _judge(track, name, agreements.get(track.detection.object_id, (0.0, 0.0)), settings)
 
@@ -237,12 +235,10 @@ def _is_weak(track: Evidence) -> bool:
 
 def _is_another_object(sighting: Sighting, track: Evidence, name: str | None) -> bool:
     """The tracker went to a box somewhere else, which the detector takes for nothing of the kind."""
-    if (
-        not (sighting.detection and sighting.detection.names)
-        or iou(sighting.segment.box, track.anchor.segment.box) > 0.5
-    ):
+    detected_as = {each.name for each in sighting.detection.names} if sighting.detection else set()
+    if not detected_as or iou(sighting.segment.box, track.anchor.segment.box) > 0.5:
         return False
-    return not {name, track.detection.name} & {each.name for each in sighting.detection.names}
+    return not {name, track.detection.name} & detected_as
 
 
 def _mask_checks(sighting: Sighting, track: Evidence, settings: DecideSettings) -> dict[str, bool]:

@@ -1,5 +1,6 @@
 """Choosing an episode's keyframes from its action signal."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -14,18 +15,14 @@ SAME_EVENT_S = 0.1  # two arms that grasp together share a keyframe
 MOTION_WINDOW_S = 0.25
 MOTION_GAP_S = 1.0  # from any other keyframe
 LARGE_CHANGE = 2.0  # times the episode's median change
-
-
 FrameChooser = Callable[[list[int], int], list[int]]  # given the frames taken, up to so many more
 
 
 def keyframes_of(source: Recordings, episode: str, recording: Recording, settings: KeyframeSettings) -> list[Keyframe]:
     """Footage with no action signal is looked at, and its keyframes are where the image changes."""
-    if recording.actions.size or recording.gripper_signals:
-        return choose_keyframes(recording, settings)
-    return choose_keyframes(
-        recording, settings, lambda taken, count: most_changed_frames(source, episode, recording, taken, count)
-    )
+    has_signal = recording.actions.size or recording.gripper_signals
+    by_sight = None if has_signal else functools.partial(most_changed_frames, source, episode, recording)
+    return choose_keyframes(recording, settings, by_sight)
 
 
 def choose_keyframes(

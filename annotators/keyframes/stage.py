@@ -51,9 +51,8 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
     indices = [keyframe.frame_index for keyframe in keyframes]
     labels.gripper_events = gripper_events(recording)
     times_s = tuple(recording.timestamps_s.tolist())
-    labels.arm_paths = [
-        ArmPath(arm, times_s, tuple(map(tuple, poses.tolist()))) for arm, poses in recording.poses.items()
-    ]
+    for arm, poses in recording.poses.items():
+        labels.arm_paths.append(ArmPath(arm, times_s, tuple(map(tuple, poses.tolist()))))
     for camera in (*recording.cameras, *recording.missing_cameras):
         try:
             if camera in recording.missing_cameras:
@@ -80,9 +79,8 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                 where, moves = (labels.episode, camera, index), camera in recording.moving_cameras
                 path, geometry = source.picture_path(*where), source.geometry(*where)
                 licence = source.licence(labels.episode, camera)
-                labels.frames.append(
-                    make_frame(labels, camera, keyframe, image, path, geometry, camera_moves=moves, licence=licence)
-                )
+                frame = make_frame(labels, camera, keyframe, image, path, geometry, camera_moves=moves, licence=licence)
+                labels.frames.append(frame)
     labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
 
 

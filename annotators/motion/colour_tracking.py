@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from groundmill.annotators.motion.fixed_camera import Clip
-from groundmill.annotators.motion.regions import SmallSegment, colour_bins, edges_reached, palette_of
+from groundmill.annotators.motion.regions import SmallSegment, centre_of, colour_bins, edges_reached, palette_of
 from groundmill.annotators.motion.thumbnails import changed, grown
 from groundmill.imaging.masks import Mask
 from groundmill.records.labels import Frame, ImagePath
@@ -42,10 +41,6 @@ def follow(moved: SmallSegment, rest: SmallSegment | None, clip: Clip) -> dict[i
         if len(near) == 1:
             seen[index], centre, steps = near[0], centre_of(near[0]), 0
     return seen
-
-
-def centre_of(mask: Mask) -> NDArray[np.float64]:
-    return np.argwhere(mask).mean(axis=0)
 
 
 def is_unbroken(seen: dict[int, Mask], moved: SmallSegment, rest: SmallSegment, clip: Clip) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from groundmill.annotators.motion.grasps import Hold
@@ -86,9 +85,6 @@ class Clip:
         """What is no longer in place from the middle of the carry on."""
         return np.mean([self.differs[index] for index in self.during(0.5, np.inf)], axis=0) >= 0.7
 
-    def share_changed(self, region: SmallSegment, indices: Sequence[int]) -> NDArray[np.float64]:
-        return np.array([region.share_in(self.differs[index]) for index in indices])
-
 
 def find_moved(
     clip: Clip, regions: Sequence[SmallSegment], final: Sequence[SmallSegment]
@@ -130,10 +126,11 @@ def _left_with_the_gripper(region: SmallSegment, clip: Clip) -> bool:
     if region.share_in(clip.gone) < MIN_GONE_SHARE:
         return False
     contrast, contrast_after = (edge_strength(pixels)[region.outline].mean() for pixels in (clip.first, clip.last))
+    early_changes = [region.share_in(clip.differs[index]) for index in clip.during(0, 0.5)]
     return bool(
         contrast_after <= MAX_OUTLINE_LEFT * contrast
         and clip.differs[clip.hold.grasp][grown(region.mask, TOUCH_PX)].mean() >= 0.1  # the gripper was at it
-        and clip.share_changed(region, clip.during(0, 0.5)).mean() >= 0.4  # and it was not merely covered later
+        and np.mean(early_changes) >= 0.4  # and it was not merely covered later
         and likeness(region.palette, clip.robot_palette) < LIKE_THE_ROBOT
         and _is_seen_empty(region, clip)
     )
@@ -187,10 +184,7 @@ def robot_regions(clip: Clip, index: int, regions: Sequence[SmallSegment]) -> li
     """Segments of the robot's colours that are in their place only in passing, and hang together with the edge."""
     pixels = clip.pictures[index]
     passing = changed(pixels, clip.usual)
-    found = [
-        each
-        for each in regions
-        if each.share_in(passing) >= 0.5 and likeness(each.palette, clip.robot_palette) >= LIKE_THE_ROBOT
-    ]
+    in_passing = (each for each in regions if each.share_in(passing) >= 0.5)
+    found = [each for each in in_passing if likeness(each.palette, clip.robot_palette) >= LIKE_THE_ROBOT]
     bodies = ndimage.label(np.any([grown(passing, 1), *(each.mask for each in found)], axis=0))[0]
     return [each for each in found if edges_reached(np.isin(bodies, bodies[each.mask]))]

@@ -114,9 +114,8 @@ def _rays(shot: Shot) -> list[_Ray]:
 
 def _meet(a: _Ray, b: _Ray) -> bool:
     """Whether both could be looking at one object, of one size."""
-    sine = (
-        np.linalg.norm(np.cross(a.direction, b.direction)) / np.linalg.norm([a.direction, b.direction], axis=1).prod()
-    )
+    lengths = np.linalg.norm([a.direction, b.direction], axis=1)
+    sine = np.linalg.norm(np.cross(a.direction, b.direction)) / lengths.prod()
     depths_m = np.linalg.lstsq(np.c_[a.direction, -b.direction], b.origin - a.origin)[0]
     gap_m = np.linalg.norm(a.origin + depths_m[0] * a.direction - b.origin - depths_m[1] * b.direction)
     narrow_m, wide_m = sorted(depths_m * (a.width_per_m, b.width_per_m))

@@ -32,9 +32,8 @@ def _mention(phrase: str | None) -> _Mention | None:
     (name, looks), last_word = nouns[0], phrase.split()[-1]
     is_plural = names.is_countable(name) and names.is_plural(last_word)
     is_no_thing = names.head(name) in names.BACKGROUND | names.ROBOT | names.HAND
-    is_meant = names.is_known(name) and (
-        last_word in ("piece", "toy") or names.canonical(phrase).endswith(name.split()[-1])
-    )
+    ends_with_it = last_word in ("piece", "toy") or names.canonical(phrase).endswith(name.split()[-1])
+    is_meant = names.is_known(name) and ends_with_it
     return _Mention(name, frozenset(colour_words(looks))) if is_meant and not (is_plural or is_no_thing) else None
 
 
@@ -57,13 +56,11 @@ class InstructionNaming:
     def _about(self, instruction: str, movements: Sequence[Movement]) -> None:
         """`movements` are one hold's, from each camera that saw it."""
         task, moved_ids = parse_instruction(instruction), [each.object_id or "" for each in movements]
-        if not (moved := _mention(task.moved)) or not all(self._tracks.join(moved_ids[0], each) for each in moved_ids):
+        if not (moved := _mention(task.moved)) or not self._join(moved_ids):
             return
         receiver = _mention(task.receiver)
         receiver_ids = [found for each in movements if receiver and (found := self._support(each, receiver))]
-        if self._contradicts(moved, moved_ids[0]) or not all(
-            self._tracks.join(receiver_ids[0], r) for r in receiver_ids
-        ):
+        if self._contradicts(moved, moved_ids[0]) or not self._join(receiver_ids):
             return
         if receiver and self._went_elsewhere(receiver, receiver_ids, movements):
             return
@@ -76,17 +73,16 @@ class InstructionNaming:
             self._state([Role(self._objects[each].frame_id, each, "destination") for each in named], instruction)
         named = self._name(moved_ids[0], moved, confidence)
         self._state([Role(self._objects[each].frame_id, each, "moved", rests.get(each)) for each in named], instruction)
-        self._labels.image_paths += [
-            path
-            for path in self._labels.carried_paths
-            for frame in self._labels.frames
-            if got_there and (frame.frame_id, frame.instruction) == (path.frame_id, instruction)
-        ]
+        if got_there:
+            frame_ids = {frame.frame_id for frame in self._labels.frames if frame.instruction == instruction}
+            self._labels.image_paths += [path for path in self._labels.carried_paths if path.frame_id in frame_ids]
+
+    def _join(self, object_ids: Sequence[str]) -> bool:
+        return all(self._tracks.join(object_ids[0], each) for each in object_ids)
 
     def _state(self, roles: Sequence[Role], instruction: str) -> None:
-        self._labels.roles += [
-            each for each in roles if self._tracks.frame_of[each.object_id].instruction == instruction
-        ]
+        frame_of = self._tracks.frame_of
+        self._labels.roles += [each for each in roles if frame_of[each.object_id].instruction == instruction]
 
     def _name(self, object_id: str, mention: _Mention, score: float, spared_id: str | None = None) -> list[str]:
         """The motion stage's own segment is the best one of its frame."""

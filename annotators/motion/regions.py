@@ -36,8 +36,7 @@ class SmallSegment:
 
     @functools.cached_property
     def centre(self) -> NDArray[np.float64]:
-        """Row and column."""
-        return np.argwhere(self.mask).mean(axis=0)
+        return centre_of(self.mask)
 
     @functools.cached_property
     def outline(self) -> Mask:
@@ -84,6 +83,11 @@ def shot_of(frame: Frame, labels: EpisodeLabels) -> Shot:
 
 def resized(mask: Mask, size: tuple[int, int]) -> Mask:
     return np.asarray(Image.fromarray(mask.view(np.uint8)).resize(size, Image.Resampling.NEAREST), dtype=bool)
+
+
+def centre_of(mask: Mask) -> NDArray[np.float64]:
+    """Row and column."""
+    return np.argwhere(mask).mean(axis=0)
 
 
 def edges_reached(mask: Mask) -> int:

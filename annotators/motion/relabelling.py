@@ -14,16 +14,7 @@ from groundmill.scoring.ambiguity import NO_RIVAL_REASONS
 MIN_VOTE_SHARE = 2 / 3
 MIN_VOTES = 2
 # Doubts about a region's name, which other keyframes can settle. Doubts about the region itself stand.
-_NAMING_DOUBTS = (
-    None,
-    "no_name",
-    "unknown_name",
-    "low_confidence",
-    "unverified",
-    "verifier_doubts",
-    "seen_once",
-    "unlikely",
-)
+_NAMING_DOUBTS = ("no_name", "unknown_name", "low_confidence", "unverified", "verifier_doubts", "seen_once", "unlikely")
 
 
 class Objects(dict[str, SceneObject]):
@@ -55,23 +46,16 @@ class Objects(dict[str, SceneObject]):
                 self.change(each.object_id, kept=False, drop_reason="names_disagree")
             return
         for each in self.best_in_each_frame(track):
-            if each.drop_reason in _NAMING_DOUBTS and not (each.kept and each.label == name):
+            if each.drop_reason in (None, *_NAMING_DOUBTS) and not (each.kept and each.label == name):
                 self.keep(each.object_id, name, share * sum(backers) / len(backers))
 
     def keep(self, object_id: str, name: str, score: float, spared: Iterable[str] = ()) -> None:
         """Under that name. Second sightings of it, and its parts, give way, unless they are `spared`."""
         this = self[object_id]
-        was_called = {*this.other_names, this.label or ""} - {name, ""}
-        self.change(
-            object_id,
-            label=name,
-            score=max(score, this.score) if this.label == name else score,
-            kept=True,
-            drop_reason=None,
-            kind="thing",
-            parent_id=None,
-            other_names=tuple(sorted(was_called)),
-        )
+        was_called = tuple(sorted({*this.other_names, this.label or ""} - {name, ""}))
+        score = max(score, this.score) if this.label == name else score
+        self.change(object_id, label=name, other_names=was_called, kind="thing", parent_id=None)
+        self.change(object_id, kept=True, drop_reason=None, score=score)
         for other in [each for each in self.values() if each.frame_id == this.frame_id and each.kind == "thing"]:
             if other.object_id in (object_id, *spared) or not intersection(this.box, other.box):
                 continue

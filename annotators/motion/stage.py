@@ -4,16 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from groundmill.annotators.motion import fixed_camera
 from groundmill.annotators.motion.colour_tracking import follow, is_unbroken, paths_from
-from groundmill.annotators.motion.fixed_camera import (
-    TOUCH_PX,
-    Clip,
-    find_at_rest,
-    find_moved,
-    resembles,
-    robot_regions,
-    was_put_down,
-)
+from groundmill.annotators.motion.fixed_camera import TOUCH_PX, Clip, find_at_rest, resembles, robot_regions
 from groundmill.annotators.motion.grasps import Hold, HoldObservation, holds_of, is_alone
 from groundmill.annotators.motion.matching import camera_links, keyframe_links, twin_links
 from groundmill.annotators.motion.regions import Shot, SmallSegment, likeness, resized, shot_of, supports_of
@@ -74,20 +67,19 @@ def _watch_holds(source: Recordings, labels: EpisodeLabels, shots: Sequence[Shot
         labels.links += seen.links
         labels.robot_regions += seen.robot
         labels.carried_paths += seen.paths
-        labels.movements.append(
-            Movement(
-                shots[0].frame.camera,
-                hold.arm,
-                hold.grasp,
-                hold.release,
-                seen.reason,
-                seen.moved.object_id if seen.moved else None,
-                seen.confidence,
-                None if seen.rest is None else masks.encode(resized(seen.rest, around[0].frame.size)),
-                tuple(each.object_id for each in seen.supports),
-                tuple(_looks_of([seen.moved, *seen.supports], labels)) if seen.moved else (),
-            )
+        movement = Movement(
+            shots[0].frame.camera,
+            hold.arm,
+            hold.grasp,
+            hold.release,
+            seen.reason,
+            seen.moved.object_id if seen.moved else None,
+            seen.confidence,
+            None if seen.rest is None else masks.encode(resized(seen.rest, around[0].frame.size)),
+            tuple(each.object_id for each in seen.supports),
+            tuple(_looks_of([seen.moved, *seen.supports], labels)) if seen.moved else (),
         )
+        labels.movements.append(movement)
 
 
 def _looks_of(regions: Sequence[SmallSegment], labels: EpisodeLabels) -> Iterator[Looks]:
@@ -135,7 +127,7 @@ def _watch_from_a_stand(clip: Clip, shots: Sequence[Shot], shifts: Mapping[int, 
     regions = {index: shot.regions_moved_by(shifts[index]) for index, shot in zip(frames, shots, strict=True)}
     first, last = min(frames), max(frames)
     final = regions[last] if last >= hold.carry_end else []
-    if isinstance(found := find_moved(clip, regions[first], final), str):
+    if isinstance(found := fixed_camera.find_moved(clip, regions[first], final), str):
         # From the grasp on, whatever moves may be the unknown object.
         robot = [each for i in frames if i < hold.grasp for each in robot_regions(clip, i, regions[i])]
         return HoldObservation(found, robot=[RobotRegion(each.object_id) for each in robot])
@@ -144,7 +136,7 @@ def _watch_from_a_stand(clip: Clip, shots: Sequence[Shot], shifts: Mapping[int, 
     rest = find_at_rest(moved, clip, final)
     followed = follow(moved, rest, clip)
     rest = rest or find_at_rest(moved, clip, final, followed.get(hold.carry_end))
-    if rest and was_put_down(rest, clip):
+    if rest and fixed_camera.was_put_down(rest, clip):
         others = [each for each in regions[first] if not each.overlaps(moved)]
         seen.rest, seen.supports = rest.mask, supports_of(rest.mask, others, clip.first)
         if np.abs(list(shifts.values())).max() <= MAX_SHAKE_PX and is_unbroken(followed, moved, rest, clip):

@@ -31,9 +31,8 @@ def describe(source: "Source") -> list[str]:
     if not isinstance(source, RecordingSource):
         return lines
     if preset := source.preset:
-        lines.append(
-            f"Preset {preset.name}" + ("." if preset.met_real_data else ", which has not been tested on real data.")
-        )
+        caveat = "" if preset.met_real_data else ", which has not been tested on real data"
+        lines.append(f"Preset {preset.name}{caveat}.")
     lines += [
         f"Gripper {each.arm!r}: {each.column}:{','.join(map(str, each.indices))}, {'relative, ' * each.relative}"
         f"high means {'open' if each.high_means_open else 'closed'} ({each.basis})"

@@ -28,16 +28,11 @@ def print_forecast(workspace: Workspace, as_json: bool) -> None:
         return
     if again := what_runs_again(job, job.plan):
         print(again)
-    rows = (
-        (
-            each.stage,
-            f"{each.episodes:,}",
-            ", ".join(f"{count:,} {why}" for why, count in each.because.items()),
-            _duration(each.actor_seconds),
-            _duration(each.seconds) + " (timed on another model)" * each.timed_on_other_models,
-        )
-        for each in found.stages
-    )
+    rows = []
+    for each in found.stages:
+        because = ", ".join(f"{count:,} {why}" for why, count in each.because.items())
+        on_all = _duration(each.seconds) + " (timed on another model)" * each.timed_on_other_models
+        rows.append((each.stage, f"{each.episodes:,}", because, _duration(each.actor_seconds), on_all))
     print_table(("stage", "episodes", "because", "on one actor", "on as many as last time"), rows)
     if found.seconds is None:
         print("Some stages have never run here. `groundmill annotate --sample 20` times them.")

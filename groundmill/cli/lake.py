@@ -11,10 +11,7 @@ from groundmill.settings.workspace import Workspace
 MAX_PRINTED_ROWS = 200
 
 
-def sql(
-    query: Annotated[str, argument("QUERY", "DuckDB SQL. Try SHOW TABLES.")],
-    as_json: JsonFlag = False,
-) -> None:
+def sql(query: Annotated[str, argument("QUERY", "DuckDB SQL. Try SHOW TABLES.")], as_json: JsonFlag = False) -> None:
     """Query the lake: episodes, frames, objects, qa and more."""
     import duckdb
     import pyarrow as pa

@@ -86,11 +86,8 @@ def diff(
     if found.changes:
         print_table(("changed", "A", "B"), ((each.key, _shown(each.a), _shown(each.b)) for each in found.changes))
     if found.examples:
-        columns = ("change", "dataset", "question", "a", "b")
-        print_table(
-            ("example", "dataset", "question", "answer in A", "answer in B"),
-            ([_shown(example[column]) for column in columns] for example in found.examples),
-        )
+        rows = ([_shown(each[key]) for key in ("change", "dataset", "question", "a", "b")] for each in found.examples)
+        print_table(("example", "dataset", "question", "answer in A", "answer in B"), rows)
 
 
 def _shown(value: object) -> str:

@@ -43,8 +43,7 @@ def send(
 
 @app.command()
 def take(
-    folder: Annotated[Path, argument("DIR", "A project that `review send` wrote.")],
-    as_json: JsonFlag = False,
+    folder: Annotated[Path, argument("DIR", "A project that `review send` wrote.")], as_json: JsonFlag = False
 ) -> None:
     """Store a project's verdicts in the lake. Taking them again changes nothing."""
     from groundmill.review.take import take_verdicts

@@ -15,9 +15,7 @@ def serve(port: Annotated[int, option("N", min=1, max=65535)] = 4200) -> None:
     serve_workspace(Workspace.open(), port)
 
 
-def deploy(
-    work_pool: Annotated[str, option("NAME", "A work pool that the server already has.")],
-) -> None:
+def deploy(work_pool: Annotated[str, option("NAME", "A work pool that the server already has.")]) -> None:
     """Register the deployments and the schedule on the Prefect server at PREFECT_API_URL."""
     workspace = Workspace.open()
     start_prefect()

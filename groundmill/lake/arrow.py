@@ -50,14 +50,9 @@ def to_table(records: Sequence[Any], record_type: Any) -> pa.Table:
 
 def from_rows(rows: Sequence[dict[str, Any]], record_type: type[Record]) -> list[Record]:
     """A column that an older shard lacks reads as null, and so takes the field's default."""
-    defaulted = {
-        field.name
-        for field in dataclasses.fields(record_type)  # type: ignore[arg-type]
-        if field.default is not dataclasses.MISSING
-    }
-    present = [
-        {name: value for name, value in row.items() if value is not None or name not in defaulted} for row in rows
-    ]
+    fields = dataclasses.fields(record_type)  # type: ignore[arg-type]
+    defaulted = {field.name for field in fields if field.default is not dataclasses.MISSING}
+    present = [{key: value for key, value in row.items() if value is not None or key not in defaulted} for row in rows]
     return _adapter(record_type).validate_python(present)  # type: ignore[arg-type]
 
 

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from groundmill.errors import BadInput, DamagedLake
 from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.files import COMMIT, Storage, commit_path, id_in, started_path
-from groundmill.lake.marker import Marker, Writer, read_marker, write_marker
+from groundmill.lake.marker import MARKER_FILE, Marker, Writer, read_marker
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.util.hashing import sha256_bytes
@@ -102,7 +102,7 @@ class Lake:
         # Without a marker, as in a partial copy, the commits themselves show the format.
         stored = before.format_version if before else 1 + any(each.covers for each in self.commits.values())
         if (after := Marker(format_version=max(format_version, stored), writer=writer)) != before:
-            write_marker(self.storage, after)
+            self.storage.write(MARKER_FILE, after.model_dump_json(indent=2).encode())
 
     def refresh(self) -> None:
         ids = {commit_id for path in self.storage.entries("commits") if (commit_id := id_in(path, COMMIT))}
@@ -207,10 +207,9 @@ class Lake:
             raise DamagedLake("A damaged shard was set aside while this job was reading the lake. Run it again.")
         shards = (self.commits[commit_id].shards for commit_id in sorted(holders))
         paths = [self.storage.path(each[table]) for each in shards if table in each]
+        paths = paths[-1:] if table == "plan" else paths
         try:
-            return ds.dataset(
-                paths[-1:] if table == "plan" else paths, SCHEMAS[table], _PARQUET, self.storage.filesystem
-            )
+            return ds.dataset(paths, SCHEMAS[table], _PARQUET, self.storage.filesystem)
         except FileNotFoundError as error:
             raise DamagedLake(f"The lake is damaged: the shard {error} is missing. `annotate` rebuilds it.") from error
 

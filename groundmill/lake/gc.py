@@ -80,23 +80,17 @@ def collect(lake: Lake, keep_s: float, *, dry_run: bool = False) -> Collected:
 def _batches(lake: Lake, stages: dict[str, set[str]], stale: set[str]) -> Iterator[list[str]]:
     """Only like with like, so that reading one stage's results never means fetching another's."""
     files, alike = lake.storage.files("tables"), defaultdict[frozenset[str], list[list[str]]](list)
-    sizes = {
-        commit_id: sum(getattr(files.get(shard), "size", 0) for shard in commit.shards.values())
-        for commit_id, commit in lake.commits.items()
-    }
     room: dict[frozenset[str], int] = {}
     for commit_id, commit in lake.commits.items():
-        if (
-            commit.shards
-            and commit.shards.keys().isdisjoint(("plan", "reviews"))
-            and (sizes[commit_id] < SMALL_COMMIT_BYTES or commit_id in stale)
-        ):
+        size = sum(getattr(files.get(shard), "size", 0) for shard in commit.shards.values())
+        is_mergeable = commit.shards and commit.shards.keys().isdisjoint(("plan", "reviews"))
+        if is_mergeable and (size < SMALL_COMMIT_BYTES or commit_id in stale):
             kind = frozenset(stages.get(commit_id) or commit.shards)
-            if sizes[commit_id] > room.get(kind, -1):
+            if size > room.get(kind, -1):
                 alike[kind].append([])
                 room[kind] = MERGED_COMMIT_BYTES
             alike[kind][-1].append(commit_id)
-            room[kind] -= sizes[commit_id]
+            room[kind] -= size
     return (batch for batches in alike.values() for batch in batches if len(batch) > 1 or batch[0] in stale)
 
 

@@ -56,13 +56,13 @@ class StageCache:
         return not self.stages_to_do(planned).isdisjoint(stages) and all(self.is_done(planned, s) for s in earlier)
 
     def has_failed(self, planned: PlannedEpisode) -> bool:
-        return (planned.dataset, planned.episode) in self._failed
+        return planned.id in self._failed
 
     def is_finished(self, planned: PlannedEpisode) -> bool:
         return self.is_done(planned, "decide") or self.is_done(planned, "import")
 
     def stages_to_do(self, planned: PlannedEpisode) -> frozenset[str]:
-        return self._to_do.get((planned.dataset, planned.episode), frozenset())
+        return self._to_do.get(planned.id, frozenset())
 
     def models_behind(self, planned: PlannedEpisode) -> tuple[str, ...]:
         models = (model for key in planned.stage_keys.values() for model in self._models_of_key.get(key, ()))

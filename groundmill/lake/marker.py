@@ -66,7 +66,3 @@ def read_marker(storage: Storage, newest_format: int) -> Marker | None:
         return None
     except ValueError as error:
         raise DamagedLake(f"The lake is damaged: {storage}/{MARKER_FILE} is not as groundmill writes it.") from error
-
-
-def write_marker(storage: Storage, marker: Marker) -> None:
-    storage.write(MARKER_FILE, marker.model_dump_json(indent=2).encode())

@@ -16,9 +16,7 @@ def releases_folder(lake_folder: Path) -> Path:
 
 def versions_of(storage: Storage, name: str) -> list[str]:
     """Those that are whole, as paths in the lake."""
-    return sorted(
-        each for each in _folders_in(storage, f"releases/{name}") if storage.exists(f"{each}/{MANIFEST_FILE}")
-    )
+    return [each for each in _folders_in(storage, f"releases/{name}") if storage.exists(f"{each}/{MANIFEST_FILE}")]
 
 
 def _folders_in(storage: Storage, relative: str) -> list[str]:

@@ -55,11 +55,8 @@ def find_damage(lake: Lake, *, read_all: bool = False) -> tuple[list[Damage], li
             or files[shard].size != commit.sizes.get(table, files[shard].size)
             or files[shard].mtime_ns > committed_ns
         ]
-        found = [
-            Damage(commit_id, f"{lake.storage}/{commit.shards[table]}", problem)
-            for table in suspects
-            if (problem := problem_with(lake, commit, table))
-        ]
+        problems = {commit.shards[table]: problem_with(lake, commit, table) for table in suspects}
+        found = [Damage(commit_id, f"{lake.storage}/{shard}", why) for shard, why in problems.items() if why]
         # An earlier `gc` took a sync tool's `ID (1).json` for a commit, and merged it.
         if "results" in commit.shards and not all(map(COMMIT_ID.fullmatch, commit.covers)):
             found.append(Damage(commit_id, f"{lake.storage}/{commit.shards['results']}", "has a copied commit's rows"))
@@ -151,7 +148,7 @@ def invalidate_downstream(lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
     for planned in (each for each in plan if results.stages_to_do(each)):
         later = list(itertools.dropwhile(functools.partial(results.is_done, planned), planned.stage_keys))[1:]
         if any(results.is_done(planned, stage) for stage in later):
-            after[planned.dataset, planned.episode] = later
+            after[planned.id] = later
     if after:
         with connect(lake, plan) as database:  # under any settings, since the user may go back to them
             done = database.execute(_DONE, [[episode for _, episode in after]]).fetchall()

@@ -128,9 +128,8 @@ def _located(
         by_episode[frame.episode].append(frame)
     for each in orphans:
         # The same instant before another with the same image. This also needs no hash, which `gc` may have taken.
-        same = [
-            frame for frame in by_episode[each.episode] if frame.id_under(each.dataset, each.episode) == each.frame_id
-        ]
+        candidates = by_episode[each.episode]
+        same = [frame for frame in candidates if frame.id_under(each.dataset, each.episode) == each.frame_id]
         if matches := same or by_image[each.picture_sha256]:
             frame = matches[0]
             yield ReviewedImage(each.frame_id, frame.picture_sha256, frame.dataset, frame.episode, frame.frame_id)

@@ -30,9 +30,8 @@ class Lookup:
                 shard, index = self._indexed(shard)
                 if groups := sorted(set(index["group"].filter(pc.is_in(index["key"], keys)).to_pylist())):
                     read = shard.subset(row_group_ids=groups).to_table(schema=SCHEMAS[table], columns=list(columns))
-                    found.append(
-                        read.filter(pc.equal(read["commit_id"], commit_ids.take(pc.index_in(read["key"], keys))))
-                    )
+                    own_commits = commit_ids.take(pc.index_in(read["key"], keys))
+                    found.append(read.filter(pc.equal(read["commit_id"], own_commits)))
         return pa.concat_tables(found)
 
     def _indexed(self, shard: ds.ParquetFileFragment) -> tuple[ds.ParquetFileFragment, pa.Table]:

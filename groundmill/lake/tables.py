@@ -95,6 +95,10 @@ class PlannedEpisode:
     out_of_reach: str | None = None  # why it cannot be read now. All else is then as it was when it last could be.
 
     @property
+    def id(self) -> tuple[str, str]:
+        return self.dataset, self.episode
+
+    @property
     def is_recording(self) -> bool:
         """Whether models label it. Otherwise its labels are imported, or it cannot be read."""
         return "keyframes" in self.stage_keys

@@ -3,7 +3,7 @@
 import os
 import re
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -52,6 +52,9 @@ class Workspace:
         if (workspace_folder(folder) / SETTINGS_FILE).is_file():
             return cls.open(folder, profile)
         return cls(workspace_folder(folder), Settings(profile=profile or profile_for_this_machine()))
+
+    def with_settings(self, **changes: object) -> Self:
+        return replace(self, settings=self.settings.model_copy(update=changes))
 
     def resolve(self, location: str) -> str:
         """Makes a path from the settings absolute, whichever folder the command runs in. URLs stay as they are."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import RoundTripConstructor, SafeConstructor
-from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
+from ruamel.yaml.nodes import Node, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 
 from groundmill.errors import BadInput, BadText
@@ -74,12 +74,8 @@ def _check_limits(root: Node, source: object) -> None:
         values += sum(len(node.value) for node in level)
         if values > MAX_YAML_VALUES:
             raise BadText(f"{source} holds over {MAX_YAML_VALUES:,} values with its aliases, which is the limit.")
-        level = [
-            child
-            for node in level
-            for entry in node.value
-            for child in (entry if isinstance(node, MappingNode) else [entry])
-        ]
+        entries = (entry for node in level for entry in node.value)  # a mapping's are pairs of nodes
+        level = [child for entry in entries for child in (entry if isinstance(entry, tuple) else [entry])]
     raise too_deep(source)
 
 

@@ -70,20 +70,17 @@ def findings_here(expected: Expectations, gpus: list[int]) -> Iterator[CheckResu
     own = versions()
     # `2.14.1+cpu` on a head and `2.14.1` on a worker are one version.
     differing = [name for name in own if own[name].partition("+")[0] != expected.versions[name].partition("+")[0]]
-    if differing:
-        detail = ", ".join(f"{name} {own[name]}, but the driver has {expected.versions[name]}" for name in differing)
-        yield CheckResult("versions", "failed", detail)
-    else:
-        yield CheckResult("versions", "ok", ", ".join(f"{name} {version}" for name, version in own.items()))
+    faults = [f"{name} {own[name]}, but the driver has {expected.versions[name]}" for name in differing]
+    detail = ", ".join(faults or (f"{name} {version}" for name, version in own.items()))
+    yield CheckResult("versions", "failed" if faults else "ok", detail)
     for model, size_bytes in expected.model_bytes.items():
         yield attempt("weights", partial(_has_or_has_room, model, size_bytes))
     for stage in expected.stages:
         yield from _stage_findings(stage, sum(expected.model_bytes.get(each, 0) for each in stage.models), gpus)
     for name, (files, sample) in expected.datasets.items():
         found = attempt(f"dataset {name}", partial(read_a_byte, files, sample), "can be read")
-        yield (
-            found if found.status == "ok" else CheckResult(found.check, "warning", "is not here; other nodes decode it")
-        )
+        missing = CheckResult(found.check, "warning", "is not here; other nodes decode it")
+        yield found if found.status == "ok" else missing
     if gpus and not expected.workspace.is_dir():
         yield CheckResult("training", "warning", f"{expected.workspace} is not here, so this node cannot train")
 

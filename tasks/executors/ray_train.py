@@ -147,27 +147,21 @@ def _run_with_ray_train(job: TrainingJob, ranks: Ranks) -> BaseException | None:
 
     from groundmill.tasks.executors.process_group import LoopbackOnOneMachine
 
+    scaling = ScalingConfig(num_workers=ranks.count, use_gpu=ranks.on_gpus, resources_per_worker={"CPU": ranks.cpus})
+    patience = FailureConfig(controller_failure_limit=MAX_ATTEMPTS_TO_PLACE)
     trainer = TorchTrainer(
         _train_as_rank,
         train_loop_config={"job": job, "on_gpus": ranks.on_gpus},
         torch_config=LoopbackOnOneMachine(),
-        scaling_config=ScalingConfig(
-            num_workers=ranks.count, use_gpu=ranks.on_gpus, resources_per_worker={"CPU": ranks.cpus}
-        ),
+        scaling_config=scaling,
         # A new name each time, because the job's own checkpoints do the resuming.
-        run_config=RunConfig(
-            name=uuid.uuid4().hex,
-            failure_config=FailureConfig(controller_failure_limit=MAX_ATTEMPTS_TO_PLACE),
-            storage_path=str(job.folder / "ray"),
-        ),
+        run_config=RunConfig(name=uuid.uuid4().hex, failure_config=patience, storage_path=str(job.folder / "ray")),
     )
     try:
         trainer.fit()
     except TrainingFailedError as error:
-        failures = list(getattr(error, "worker_failures", {}).values())
-        return next(
-            (each for each in failures if isinstance(each, GroundmillError)), failures[0] if failures else error
-        )
+        failures = list(getattr(error, "worker_failures", {}).values()) or [error]
+        return next((each for each in failures if isinstance(each, GroundmillError)), failures[0])
     return None
 
 

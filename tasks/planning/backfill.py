@@ -62,26 +62,23 @@ def _files_of(folder: Path) -> dict[str, tuple[int, int] | None]:
 
 def hold_back_growing(job: AnnotationJob) -> None:
     """Looks a second time at each new or changed episode, and changes the job's plan where its files have moved on."""
-    known = {(each.dataset, each.episode): each for each in job.lake.plan() if each.stage_keys}
-    fresh = [
-        each
-        for each in job.plan
-        if each.stage_keys and each.fingerprint != getattr(known.get((each.dataset, each.episode)), "fingerprint", None)
-    ]
+    known = {each.id: each for each in job.lake.plan() if each.stage_keys}
+    fingerprints = {key: each.fingerprint for key, each in known.items()}
+    fresh = [each for each in job.plan if each.stage_keys and each.fingerprint != fingerprints.get(each.id)]
     if not fresh:
         return
     time.sleep(job.settings.backfill.settle_s)
     growing = set()
     for dataset in {each.dataset for each in fresh}:
         own = [each for each in fresh if each.dataset == dataset]
-        growing |= {(dataset, each.episode) for each in job.changed_since_scan(dataset, own)}
+        growing |= {each.id for each in job.changed_since_scan(dataset, own)}
 
     def held_back(planned: PlannedEpisode) -> PlannedEpisode:
-        if before := known.get((planned.dataset, planned.episode)):
+        if before := known.get(planned.id):
             return replace(before, out_of_reach=STILL_BEING_WRITTEN)
         return replace(planned, unreadable=STILL_BEING_WRITTEN, fingerprint=None, stage_keys={})
 
-    plan = [held_back(each) if (each.dataset, each.episode) in growing else each for each in job.plan]
+    plan = [held_back(each) if each.id in growing else each for each in job.plan]
     job.plan = with_decide_keys(plan, job.lake, job.decide)
     if growing:
         log(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
@@ -93,8 +90,4 @@ def worth_trying(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> list
         given_up = set(database.execute(_GIVEN_UP, [job.settings.backfill.max_attempts]).fetchall())
     if given_up:
         log(f"Not tried again, having failed too often: {len(given_up):,} episodes. `groundmill annotate` tries them.")
-    return [
-        each
-        for each in episodes
-        if each.unreadable != STILL_BEING_WRITTEN and (each.dataset, each.episode) not in given_up
-    ]
+    return [each for each in episodes if each.unreadable != STILL_BEING_WRITTEN and each.id not in given_up]

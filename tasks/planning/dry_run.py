@@ -36,11 +36,11 @@ class Forecast(BaseModel):
 
 
 def forecast(job: AnnotationJob) -> Forecast:
-    stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
+    stored = {each.id: each for each in job.lake.plan()}
     results, because, stages = StageCache(job.lake, job.plan), defaultdict[str, Counter[str]](Counter), []
     for planned in job.plan:
         for name in results.stages_to_do(planned):
-            because[name][_why(planned, stored.get((planned.dataset, planned.episode)), name)] += 1
+            because[name][_why(planned, stored.get(planned.id), name)] += 1
     with connect(job.lake, job.plan) as database:
         for stage in (each for each in job.stages if each.name in because):
             why, models = because[stage.name], list(map(str, stage.models))
@@ -49,12 +49,9 @@ def forecast(job: AnnotationJob) -> Forecast:
                 found.actor_seconds, found.seconds = pace[0] * found.episodes, pace[1] * found.episodes
                 found.timed_on_other_models = isinstance(stage, ModelStage) and not pace[2]
     timed = [each.seconds for each in stages if each.seconds is not None]
-    return Forecast(
-        episodes=len(job.plan),
-        pending=sum(bool(results.stages_to_do(each)) for each in job.plan),
-        stages=stages,
-        seconds=sum(timed) if len(timed) == len(stages) else None,
-    )
+    seconds = sum(timed) if len(timed) == len(stages) else None
+    pending = sum(bool(results.stages_to_do(each)) for each in job.plan)
+    return Forecast(episodes=len(job.plan), pending=pending, stages=stages, seconds=seconds)
 
 
 def _why(planned: PlannedEpisode, stored: PlannedEpisode | None, stage: str) -> str:

@@ -27,23 +27,18 @@ def with_those_out_of_reach(
     """One dataset's plan: as `scanned`, but as `known` for each episode that would lose images which the lake has."""
     now = {planned.episode: planned for planned in scanned}
     wanted = filter_episodes(known, source.reader.settings, lambda episode: not known[episode].unreadable)
-    suspects = [
-        known[episode]
-        for episode in wanted
-        if known[episode].stage_keys and (episode not in now or now[episode].fingerprint != known[episode].fingerprint)
-    ]
+    changed = (each for each in wanted if each not in now or now[each].fingerprint != known[each].fingerprint)
+    suspects = [known[episode] for episode in changed if known[episode].stage_keys]
     if not suspects:
         return list(scanned)
     listed = set(source.reader.episodes())
-    for before, labels in zip(
-        suspects, StageCache(lake, suspects).read(suspects, ["frames"], images=False), strict=True
-    ):
+    stored = StageCache(lake, suspects).read(suspects, ["frames"], images=False)
+    for before, labels in zip(suspects, stored, strict=True):
         if not labels.frames:
             continue
-        if before.episode in now:
-            reason = now[before.episode].unreadable or _why_unreadable(
-                source, before.episode, labels.frames, before.dataset_settings == now[before.episode].dataset_settings
-            )
+        if today := now.get(before.episode):
+            is_read_alike = before.dataset_settings == today.dataset_settings
+            reason = today.unreadable or _why_unreadable(source, before.episode, labels.frames, is_read_alike)
         elif before.episode in listed:  # newer episodes have pushed it past `max_episodes`
             reason = None
         else:
@@ -126,7 +121,7 @@ def void_what_vanished(
         troubled = set(database.execute(_TROUBLED, [stage.name]).fetchall())
     voids = []
     for dataset in sorted({dataset for dataset, _ in troubled} & stage.sources.keys()):
-        own = [each for each in episodes if each.dataset == dataset and (dataset, each.episode) in troubled]
+        own = [each for each in episodes if each.dataset == dataset and each.id in troubled]
         for each in changed_since_scan(dataset, [each for each in own if not each.out_of_reach]):
             voids.append(StageResult(dataset, each.episode, stage.name, each.stage_keys[stage.name], "void"))
     if voids:

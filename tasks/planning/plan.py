@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import get_args, get_type_hints
@@ -28,17 +28,9 @@ from groundmill.tasks.planning.out_of_reach import with_those_out_of_reach
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
 
-_CHOOSING_SETTINGS = {
-    "name",
-    "path",
-    "max_episodes",
-    "episodes",
-    "skip_episodes",
-    "licence",
-    "domain",
-    "rename",
-    "block",
-}
+# These choose episodes, or apply after annotation, and so do not change what is read from an episode's files.
+_SELECTING_SETTINGS = {"name", "path", "max_episodes", "episodes", "skip_episodes"}
+_LATER_SETTINGS = {"licence", "domain", "rename", "block"}
 
 
 class AnnotationJob:
@@ -56,7 +48,7 @@ class AnnotationJob:
         self.absent: dict[str, str] = {}  # each with its reason
         self._despite_absent = despite_absent
         for dataset in workspace.datasets:
-            with self._costing_one_dataset(dataset.name):
+            with self._marking_absent_on_error(dataset.name):
                 self.sources[dataset.name] = open_source(dataset)
         own_lake = Storage.of(Workspace.open_or_default(workspace.folder))  # `measure` annotates into a scratch one
         context = StageContext(workspace, self.sources, download, own_lake)
@@ -80,7 +72,7 @@ class AnnotationJob:
         ]
 
     @contextmanager
-    def _costing_one_dataset(self, name: str) -> Iterator[None]:
+    def _marking_absent_on_error(self, name: str) -> Iterator[None]:
         """A gated repository or an expired token may let a dataset be listed, and refuse its files."""
         try:
             yield
@@ -97,25 +89,23 @@ class AnnotationJob:
             known[planned.dataset][planned.episode] = planned
         listed, plan, self._replanned = {}, [], {}
         for name, source in list(self.sources.items()):
-            with self._costing_one_dataset(name):
+            with self._marking_absent_on_error(name):
                 _check_format(source, known[name])
                 listed[name] = source.episodes()
         with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
             for name, episodes in listed.items():
-                with self._costing_one_dataset(name):
-                    scanned = list(self._scan_dataset(name, episodes, known[name], hash_new, bar.update))
+                with self._marking_absent_on_error(name):
+                    scanned = []
+                    for planned in self._scan_dataset(name, episodes, known[name], hash_new):
+                        scanned.append(planned)
+                        bar.update()
                     plan += with_those_out_of_reach(self.lake, self.sources[name], known[name], scanned)
         plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
         self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.decide)
 
     def _scan_dataset(
-        self,
-        name: str,
-        episodes: Sequence[str],
-        known: Mapping[str, PlannedEpisode],
-        hash_new: bool,
-        advance: Callable[[], object],
+        self, name: str, episodes: Sequence[str], known: Mapping[str, PlannedEpisode], hash_new: bool
     ) -> Iterator[PlannedEpisode]:
         source, annotators = self.sources[name], annotator_hash(self.settings)
         dataset_hash = _dataset_hash(source.reader.settings)
@@ -131,18 +121,14 @@ class AnnotationJob:
                 format=source.format,
                 guesses=source.guesses,
             )
-            advance()
 
     def changed_since_scan(self, dataset: str, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         settings = self.sources[dataset].reader.settings
         try:  # again, since a reader may keep what it has listed
             source, dataset_hash = open_source(settings), _dataset_hash(settings)
-            listed = set(source.episodes())
-            return [
-                each
-                for each in episodes
-                if each.episode not in listed or digest(source.signature(each.episode), dataset_hash) != each.signature
-            ]
+            listed = set(source.episodes()) & {each.episode for each in episodes}
+            now = {episode: digest(source.signature(episode), dataset_hash) for episode in listed}
+            return [each for each in episodes if now.get(each.episode) != each.signature]
         except (GroundmillError, OSError):
             return episodes
 
@@ -150,8 +136,8 @@ class AnnotationJob:
         """`episodes` as they are planned once reviews have moved to the frames that show their images."""
         if follow_images(self.lake, self.plan):
             self.plan = with_decide_keys(self.plan, self.lake, self.decide)
-            self._replanned = {(each.dataset, each.episode): each for each in self.plan}
-        return [self._replanned.get((each.dataset, each.episode), each) for each in episodes]
+            self._replanned = {each.id: each for each in self.plan}
+        return [self._replanned.get(each.id, each) for each in episodes]
 
 
 def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
@@ -204,22 +190,18 @@ def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, decide: Decide)
 def _check_format(source: Source, known: Mapping[str, PlannedEpisode]) -> None:
     """Without its metadata a dataset passes for plain files, in which none of its episodes would be found."""
     dataset, before = source.reader.settings, next((each for each in known.values() if each.format), None)
-    if (
-        before
-        and before.format
-        and (before.location, before.dataset_settings) == (source.location, _dataset_hash(dataset))
-    ):
-        is_same = before.format.partition("-")[0] == source.format.partition("-")[0]  # whatever the version
-        if not (is_same or dataset.format):
-            raise BadInput(
-                f"Dataset {dataset.name} was read as {before.format}, and now looks like {source.format}. Restore its "
-                "missing files, or name its new `format` in its settings."
-            )
+    if dataset.format or not (before and before.format):
+        return
+    is_read_alike = (before.location, before.dataset_settings) == (source.location, _dataset_hash(dataset))
+    if is_read_alike and before.format.partition("-")[0] != source.format.partition("-")[0]:  # whatever the version
+        raise BadInput(
+            f"Dataset {dataset.name} was read as {before.format}, and now looks like {source.format}. Restore its "
+            "missing files, or name its new `format` in its settings."
+        )
 
 
 def _dataset_hash(dataset: DatasetSettings) -> str:
-    """Of the settings that change what is read from the same files."""
-    return digest(dataset.model_dump(mode="json", exclude_defaults=True, exclude=_CHOOSING_SETTINGS))
+    return digest(dataset.model_dump(mode="json", exclude_defaults=True, exclude=_SELECTING_SETTINGS | _LATER_SETTINGS))
 
 
 def _describe(

@@ -17,11 +17,11 @@ _ACCEPTED_FILE = ".upgrade-accepted"
 def what_runs_again(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> str | None:
     """Of the model stages of episodes whose files have not changed. Call it before the lake adopts the job's plan."""
     stages = {stage.name: stage for stage in job.stages if isinstance(stage, ModelStage)}
-    stored = {(each.dataset, each.episode): each for each in job.lake.plan()}
+    stored = {each.id: each for each in job.lake.plan()}
     changed = {
-        key: each
+        each.id: each
         for each in episodes
-        if (old := stored.get(key := (each.dataset, each.episode))) and old.fingerprint == each.fingerprint
+        if (old := stored.get(each.id)) and old.fingerprint == each.fingerprint
         if any(old.stage_keys.get(name) != each.stage_keys.get(name) for name in stages)
     }
     if not changed:
@@ -32,16 +32,13 @@ def what_runs_again(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> s
             if stage in stages and stage in results.stages_to_do(changed[dataset, episode]):
                 before[stage].update(model.rpartition("@")[0] for model in models)
                 again.add((dataset, episode))
-    lines = []
+    lines = [f"Episodes to be annotated again, from these stages on: {len(again):,}."]
     for stage in (stage for stage in stages if stage in before):
-        old_names, new_names = (
-            " and ".join(sorted(each)) for each in (before[stage], {m.name for m in stages[stage].models})
-        )
+        old_names = " and ".join(sorted(before[stage]))
+        new_names = " and ".join(sorted({model.name for model in stages[stage].models}))
         change = f", in place of {old_names}" if old_names and old_names != new_names else ""
         lines.append(f"  {stage}: {new_names or stages[stage].settings.backend}{change}")
-    return (
-        "\n".join([f"Episodes to be annotated again, from these stages on: {len(again):,}.", *lines]) if again else None
-    )
+    return "\n".join(lines) if again else None
 
 
 def hold_an_upgrade(job: AnnotationJob) -> None:
