@@ -13,8 +13,7 @@ from groundmill.executor import Resources
 from groundmill.models.refs import ModelRef, best_device, pin
 from groundmill.models.vlm.vllm_server import Replica
 from groundmill.records.labels import EpisodeLabels
-from groundmill.settings.operating import VllmSettings
-from groundmill.settings.schema import Profile, Settings, StageSettings
+from groundmill.settings.schema import Profile, Settings, StageSettings, VllmSettings
 from groundmill.settings.yaml_files import validate
 
 _replicas: dict[ModelRef, Replica] = {}  # this process's vLLM servers, which its stages share

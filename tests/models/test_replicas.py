@@ -12,7 +12,7 @@ from groundmill.annotators.vocabulary import Vocabulary
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import Replica, vllm_command
-from groundmill.settings.operating import VllmSettings
+from groundmill.settings.schema import VllmSettings
 from groundmill.settings.workspace import Workspace
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot

@@ -6,7 +6,7 @@ import requests
 from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import NO_KERNEL_DOWNLOADS, Replica
-from groundmill.settings.operating import VllmSettings
+from groundmill.settings.schema import VllmSettings
 from groundmill.settings.yaml_files import read_yaml
 from tests.support.processes import REPOSITORY
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx2
 
 from groundmill.models.refs import ModelRef
-from groundmill.settings.operating import VllmSettings
+from groundmill.settings.schema import VllmSettings
 from groundmill.util.child_process import ChildProcess
 
 HOST = "127.0.0.1"
