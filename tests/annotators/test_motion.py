@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from groundmill.annotators.decide.stage import Decide
-from groundmill.annotators.motion import agreement
 from groundmill.annotators.motion.stage import find_motion
+from groundmill.annotators.motion.tracks import agreement
 from groundmill.errors import Unreadable
 from groundmill.imaging import masks
 from groundmill.lake.labels import StageCache
