@@ -163,7 +163,7 @@ def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypat
         return segmenter.segment(IMAGE, BOXES)[0][0], recogniser.recognise(IMAGE, terms("cup"), [])[0].score
 
     mask, score = run()
-    monkeypatch.setattr(recogniser, "_precision", "bf16")
+    monkeypatch.setattr(recogniser, "settings", recogniser.settings.model_copy(update={"precision": "bf16"}))
     monkeypatch.setattr(segmenter, "settings", StageSettings(precision="bf16"))
     monkeypatch.setattr(segmenter, "_features", OrderedDict())
     bf16_mask, bf16_score = run()
