@@ -1,8 +1,6 @@
-"""Scoring labels and answers against a truth that the annotators never saw, and models on benchmarks."""
+"""How good a model is: benchmarks, and the harness that runs them. How right labels are belongs to `quality`."""
 
 from typing import Any
-
-__all__ = ["score_answer"]
 
 
 def score_answer(benchmark: str, answer: str, convention: str | None, **truth: Any) -> dict[str, float]:

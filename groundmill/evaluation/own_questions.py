@@ -8,16 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from groundmill.errors import GroundmillError
-from groundmill.evaluation.benchmark import (
-    Benchmark,
-    Illustration,
-    Question,
-    Score,
-    TruthOrigin,
-    box_measures,
-    point_measures,
-    presence_measures,
-)
+from groundmill.evaluation import benchmark
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin
 from groundmill.evaluation.conventions import extent_of, format_instruction, read_boxes, read_points
 from groundmill.imaging import masks
 from groundmill.qa_templates.wording import FORMAT_SENTENCES
@@ -72,15 +64,17 @@ def score_reply(key: AnswerKey, reply: str, convention: str = OWN_CONVENTION) ->
         is_readable = said.isdecimal() if key.form == "count" else said in ("yes", "no")
         return Score({"score": float(not judge(key, Reading(said), EVAL))}, is_readable)
     points, boxes = read_points(reply, convention, key.size), read_boxes(reply, convention, key.size)
-    presence = presence_measures(bool(key.targets), bool(points or boxes)) if key.may_decline else {}
+    presence = benchmark.presence_measures(bool(key.targets), bool(points or boxes)) if key.may_decline else {}
     points, boxes = ([], boxes[:1]) if key.form == "box" else (points, [])
     if key.words or key.path:
         metrics = {}
     elif key.form == "box":
-        metrics = box_measures(boxes[0] if boxes else None, key.targets[0].box)
+        metrics = benchmark.box_measures(boxes[0] if boxes else None, key.targets[0].box)
     else:
         region = _pixels_of(key)
-        metrics = point_measures(points, [each.box for each in key.targets] if region is None else region, key.size)
+        metrics = benchmark.point_measures(
+            points, [each.box for each in key.targets] if region is None else region, key.size
+        )
     metrics["score"] = float(not judge(key, Reading(said, points, boxes), EVAL))
     return Score(metrics | presence, bool(points or boxes) or (key.may_decline and said == "none"), points, boxes)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +22,10 @@ from groundmill.scoring.asks import ASKS, Asks
 from groundmill.scoring.asks.base import DeclaredAsk
 from groundmill.scoring.context import SceneView
 from groundmill.util.hashing import digest, sha256_file
-from groundmill.util.text_files import parse_json, read_text
+from groundmill.util.text_files import read_json
 
 FORMAT_VERSION = 2
+Model = TypeVar("Model", bound=BaseModel)
 
 
 class Drop(BaseModel):
@@ -139,6 +140,10 @@ class Manifest(BaseModel):
     checksums: dict[str, str]  # SHA-256 of each data file
 
     @property
+    def title(self) -> str:
+        return f"{self.name}@{self.version}"
+
+    @property
     def is_first_format(self) -> bool:
         """It had no card, provenance or caps, and could deny a name that the lexicon does not know."""
         return self.format_version == 1
@@ -176,11 +181,15 @@ class Manifest(BaseModel):
 
 
 def read_manifest(folder: Path) -> Manifest:
+    return read_versioned(folder, Manifest, FORMAT_VERSION, "The release at")
+
+
+def read_versioned(folder: Path, model: type[Model], newest_format: int, subject: str) -> Model:
     try:
-        content = parse_json(read_text(folder / MANIFEST_FILE), MANIFEST_FILE)
-        if (found := content["format_version"]) > FORMAT_VERSION:
-            raise BadInput(f"The release at {folder} has format {found}; this groundmill reads up to {FORMAT_VERSION}.")
-        return Manifest.model_validate(content)
+        content = read_json(folder / MANIFEST_FILE)
+        if (found := content["format_version"]) > newest_format:
+            raise BadInput(f"{subject} {folder} has format {found}; this groundmill reads up to {newest_format}.")
+        return model.model_validate(content)
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise GroundmillError(f"{folder / MANIFEST_FILE} is missing or damaged.") from error
 

@@ -2,10 +2,12 @@
 
 import re
 import sys
-from collections.abc import Sequence
-from typing import Any, TextIO
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TextIO, TypeVar
 
 from tqdm import tqdm
+
+Item = TypeVar("Item")
 
 # Names come from other people's files, and some characters would command a terminal or reorder what is read:
 # C0 and C1 controls, but for tabs and line ends, and the overrides of text direction. Joiners are part of spelling.
@@ -54,6 +56,13 @@ def progress_bar(description: str, total: int | None, unit: str) -> tqdm:
         smoothing=0,
         mininterval=0.5 if sys.stderr.isatty() else 20,
     )
+
+
+def with_progress(items: Collection[Item], description: str, unit: str) -> Iterator[Item]:
+    with progress_bar(description, len(items), unit) as bar:
+        for item in items:
+            yield item
+            bar.update()
 
 
 def some_of(paths: Sequence[str], shown: int = 5) -> str:

@@ -21,12 +21,13 @@ from groundmill.evaluation.benchmarks.robot.folder import (
     StoredQuestion,
     find_robot_grounding,
     read_robot_manifest,
+    version_of,
 )
 from groundmill.evaluation.benchmarks.robot.questions import MAX_QUESTIONS_PER_GROUP, select
 from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import append_reviews
 from groundmill.records.review import Mark, Review
-from groundmill.scoring.judge import AnswerKey, Target
+from groundmill.scoring.judge import AnswerKey, GivenBox, Target
 from groundmill.util.hashing import digest
 from tests.support.labelled_sets import write_json
 from tests.support.lerobot_writer import SIZE, write_lerobot
@@ -246,3 +247,13 @@ def test_the_papers_rules(kind, reply, expected):
     benchmark = RobotGrounding(name="", rule="", questions=[], convention="xy_pixel")
     metrics = benchmark.score(Question("q", kind, "", "", (), KEYS[kind]), reply).metrics
     assert {name: metrics.get(name) for name in expected} == pytest.approx(expected)
+
+
+def test_the_same_questions_keep_their_version():
+    """It hashes their repr, so renaming a class or a field would set every stored benchmark apart from its rebuild."""
+    key = AnswerKey(
+        "point", (8, 6), targets=(Target((1.0, 2.0, 3.0, 4.0)),), given=(GivenBox((1, 2, 3, 4), 0, (8, 6)),)
+    )
+    asked = ("cross_view.point", "{}", "Where?", "[[1, 2]]")
+    question = StoredQuestion("id", "cross_view", "d", "e", ("a", "b"), *asked, key, "dataset")
+    assert version_of({"d": ["e"]}, [question]) == "aa2af2d20f89"

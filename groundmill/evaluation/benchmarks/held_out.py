@@ -27,21 +27,21 @@ RULE = "held-out 1: points on the mask, one to one for every instance; IoU 0.5; 
 def load_held_out(release_folder: Path, convention: str | None, max_questions: int | None = None) -> Benchmark:
     check_convention(convention := convention or OWN_CONVENTION)
     manifest = read_manifest(release_folder)
-    title = f"{manifest.name}@{manifest.version}"
     try:
         turns = list(_validation_turns(release_folder))
         if not turns:
             raise BadInput(
-                f"Release {title} has no validation question that a rule can score. "
+                f"Release {manifest.title} has no validation question that a rule can score. "
                 "Raise `validation_share` in its recipe, or set `validation_datasets`, and release it again."
             )
-        chosen = _sample(turns, max_questions)
         with manifest.using_its_names():
-            asked = list(_questions(release_folder, chosen, manifest, convention))
+            asked = list(_questions(release_folder, _sample(turns, max_questions), manifest, convention))
     except (OSError, ValueError, KeyError, pa.ArrowException) as error:
-        raise GroundmillError(f"Release {title} is damaged ({one_line(error)}): run `groundmill audit`.") from error
+        raise GroundmillError(
+            f"Release {manifest.title} is damaged ({one_line(error)}): run `groundmill audit`."
+        ) from error
     origins = Counter(origin for _, origin in asked)
-    notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {title}."]
+    notes = [f"{len(asked):,} of the {len(turns):,} validation questions of release {manifest.title}."]
     if guessed := origins["model-labelled"]:
         notes.append(f"The truth of {guessed:,} of them is model-labelled, so a right reply may be scored as wrong.")
     return OwnQuestions(
@@ -67,7 +67,7 @@ def _validation_turns(folder: Path) -> Iterator[tuple[int, Turn]]:
 
 
 def _sample(turns: list[tuple[int, Turn]], size: int | None) -> list[tuple[int, Turn]]:
-    """By what each asks, and not by where it lies. They keep their order, which is that of their images."""
+    """By what each asks, and not by where it is stored. They keep their order, which is that of their images."""
     if size is None:
         return turns
     lots = [digest("held-out", turn.frame_ids, turn.template, turn.query) for _, turn in turns]

@@ -194,7 +194,9 @@ def _read_result(
         for key, value in values.items()
         if "," in key and "_stderr" not in key and isinstance(value, int | float) and math.isfinite(value)
     }
-    samples, weights = [], dict.fromkeys(entry.tasks, 0.0)
+    # SITE's two halves are pooled, by the denominators that each one used.
+    is_pooled, samples = len(entry.tasks) > 1, []
+    weights = dict.fromkeys(entry.tasks, 0.0 if is_pooled else 1.0)
     for task in results["configs"]:
         for record in _records(path.with_name(path.name.replace("results.json", f"samples_{task}.jsonl"))):
             sample_id, reply = f"{task}/{record['doc_id']}", record.get("resps", record["filtered_resps"])
@@ -204,12 +206,10 @@ def _read_result(
                 samples.append(LmmsSample(sample_id, task, record["input"], None, hide(failure), None))
             else:
                 samples.append(LmmsSample(sample_id, task, record["input"], reply, None, _score(record, entry)))
-            if len(entry.tasks) > 1:  # SITE's two halves are pooled, by the denominators that each one used
+            if is_pooled:
                 weights[task] += record[entry.headline]["total"]
-    weights = weights if len(entry.tasks) > 1 else {entry.tasks[0]: 1.0}
-    score = sum(metrics[f"{task}/{entry.headline}"] * weight for task, weight in weights.items()) / sum(
-        weights.values()
-    )
+    total = sum(metrics[f"{task}/{entry.headline}"] * weight for task, weight in weights.items())
+    score = total / sum(weights.values())
     rule = f"lmms-eval {version}: {entry.headline} of {' and '.join(entry.tasks)}"
     return LmmsResult(version, rule, 100 * score / entry.full_score, metrics, samples)
 
@@ -218,6 +218,6 @@ def _score(record: dict[str, Any], entry: ByLmmsEval) -> float | None:
     value = record.get(entry.headline)
     if not isinstance(value, dict):
         return None if value is None else float(value)
-    if "overall" in value:  # SITE's headline can be negative, and the plain accuracy lies beside it
+    if "overall" in value:  # SITE's headline can be negative, and the plain accuracy is beside it
         return float(record["accuracy"]["overall"])
     return next((float(value[key]) for key in _SCORE_KEYS if value.get(key) is not None), None)

@@ -1,14 +1,15 @@
 """Getting a model's replies, and asking only for those that the lake does not have."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from groundmill.errors import BadInput, GroundmillError, ServerDown, one_line
 from groundmill.evaluation.benchmark import Question
-from groundmill.evaluation.harness.models import EvalModel, in_precision
+from groundmill.evaluation.harness.models import EvalModel, local_key
 from groundmill.evaluation.harness.store import storable, stored_replies
 from groundmill.executor import Executor, Resources, Worker
 from groundmill.lake.arrow import to_rows
@@ -69,9 +70,12 @@ class Interviewer:
     executor: Executor
     batch_size: int
 
-    def settled(self, model: EvalModel) -> EvalModel:
-        """With the precision that it will compute in, so that a CPU's replies never stand in for a GPU's."""
-        return in_precision(model, self.executor.default_precision()) if model.local and not model.precision else model
+    def with_precision(self, model: EvalModel) -> EvalModel:
+        """The one that it will compute in, so that a CPU's replies never stand in for a GPU's."""
+        if model.precision or not model.local:
+            return model
+        precision = self.executor.default_precision()
+        return replace(model, precision=precision, key=local_key(model.revision, model.image_splitting, precision))
 
     def responses(
         self, model: EvalModel, benchmark: str, questions: Sequence[Question], sampling: Sampling
@@ -123,11 +127,9 @@ class Interviewer:
         batches = iter(lambda: dict(itertools.islice(remaining, size)), {})
         committed_at_s, failures = time.monotonic(), 0
         bar = progress_bar(benchmark, len(pending), "question")
+        answered = self.executor.map(InferenceWorker(model), batches, math.ceil(len(pending) / size))
         try:
-            with (
-                bar,
-                closing(self.executor.map(InferenceWorker(model), batches, -(-len(pending) // size))) as answered,
-            ):
+            with bar, closing(answered):
                 for responses in answered:
                     for key, response in (responses or {}).items():
                         keep(key, response)

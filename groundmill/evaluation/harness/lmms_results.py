@@ -56,6 +56,7 @@ def evaluate_in_lmms_eval(
     notes = ["The score is lmms-eval's own, and has no interval. A comparison is of the mean of the samples' scores."]
     notes += [f"Only the first {limit:,} questions of each task were asked."] if limit else []
     notes += ["There is no score, because lmms-eval counts a failed call as a reply."] if found.unanswered else []
+    score, metrics = (None, {}) if found.unanswered else (found.score, found.metrics)
     result = Result(
         model=model.name,
         revision=model.revision,
@@ -63,13 +64,11 @@ def evaluate_in_lmms_eval(
         rule=found.rule,
         convention="none",
         truth="published",
-        score=None if found.unanswered else found.score,
+        score=score,
         headline=("sample_score",),
         questions=len(rows),
         unanswered=len(found.unanswered),
-        metrics={}
-        if found.unanswered
-        else {k: Estimate(value=v, questions=len(rows)) for k, v in found.metrics.items()},
+        metrics={name: Estimate(value=value, questions=len(rows)) for name, value in metrics.items()},
         notes=[*other_notes, *notes],
     )
     record(lake, evaluated := Evaluated(result, rows))

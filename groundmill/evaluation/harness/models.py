@@ -16,7 +16,7 @@ from groundmill.models.vlm.client import PROVIDERS, ApiClient, ApiModel, check_a
 from groundmill.settings.training import Precision
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest, sha256_file
-from groundmill.util.text_files import parse_json, read_text
+from groundmill.util.text_files import read_json
 
 BASELINES = ("baseline:centre", "baseline:random")
 # What each family's makers document.
@@ -58,17 +58,8 @@ def full_name(name: str, workspace: Workspace) -> str:
     return name if name.partition(":")[0] in (*PROVIDERS, "baseline") else workspace.resolve_model(name)
 
 
-def served_key(name: str, url: str | None, label: str | None) -> str:
-    """`identified` adds the weights to it."""
-    return digest(name, url, label)
-
-
 def local_key(revision: str, image_splitting: bool, precision: Precision | None) -> str:
     return digest(revision, image_splitting, precision)
-
-
-def in_precision(model: EvalModel, precision: Precision) -> EvalModel:
-    return replace(model, precision=precision, key=local_key(model.revision, model.image_splitting, precision))
 
 
 def identified(model: EvalModel, lake: Lake) -> EvalModel:
@@ -88,7 +79,7 @@ def model_of(options: ModelOptions, workspace: Workspace) -> EvalModel:
     if provider in PROVIDERS and served_name:
         api = ApiModel(provider, served_name, options.url, options.api_key_env, options.requests_per_minute)
         check_api(api)
-        key, convention = served_key(name, options.url, options.revision), _CONVENTIONS.get(provider)
+        key, convention = digest(name, options.url, options.revision), _CONVENTIONS.get(provider)  # see `identified`
         return EvalModel(name, options.revision or "", key, convention, api=api, concurrency=options.concurrency)
     if options.url or "://" in name:
         raise BadInput("A model on a server is given as `--model openai:NAME --url URL`.")
@@ -103,7 +94,7 @@ def model_of(options: ModelOptions, workspace: Workspace) -> EvalModel:
 
 def local_model(ref: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> EvalModel:
     try:
-        config = parse_json(read_text(Path(ref.folder(), "config.json")), ref.name)
+        config = read_json(Path(ref.folder(), "config.json"))
         convention = config.get("groundmill", {}).get("convention") or _CONVENTIONS.get(config.get("model_type"))
     except (ValueError, AttributeError) as error:
         raise BadInput(f"The config.json of {ref.name} is damaged.") from error
@@ -139,7 +130,7 @@ def stored_model(options: ModelOptions, workspace: Workspace, lake: Lake, benchm
 
 def _served(stored: Sequence[EvalModel], url: str | None) -> EvalModel:
     for each in stored:
-        if each.key.startswith(tuple(served_key(each.name, url, label) for label in (None, each.revision))):
+        if each.key.startswith(tuple(digest(each.name, url, label) for label in (None, each.revision))):
             return each
     if url:
         raise BadInput(f"The lake has no reply of {stored[0].name} from {url} to score again.")
@@ -150,7 +141,7 @@ def _served(stored: Sequence[EvalModel], url: str | None) -> EvalModel:
 
 def _loaded(stored: Sequence[EvalModel], precision: Precision | None, image_splitting: bool) -> EvalModel:
     set_ups = [
-        EvalModel(each.name, each.revision, each.key, each.convention, image_splitting=splits, precision=computed_in)
+        replace(each, image_splitting=splits, precision=computed_in)
         for each, splits, computed_in in itertools.product(stored, (False, True), (None, *get_args(Precision)))
         if each.key == local_key(each.revision, splits, computed_in)
     ]

@@ -55,8 +55,7 @@ def load_benchmark(
     if not location or not data:
         raise BadInput(f"{name} needs --data: {'a release' if name == HELD_OUT else 'a question file'}.")
     if name == HELD_OUT:
-        folder = (
-            Path(location) if Path(location, MANIFEST_FILE).is_file() else find_release(Storage.of(workspace), data)
-        )
+        is_folder = Path(location, MANIFEST_FILE).is_file()
+        folder = Path(location) if is_folder else find_release(Storage.of(workspace), data)
         return load_held_out(folder, convention, workspace.settings.evaluation.max_held_out_questions)
     return load_question_file(None if name == OWN_QUESTION_FILE else name, workspace.resolve(location))

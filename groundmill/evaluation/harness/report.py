@@ -37,9 +37,8 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
     """Drawn at random from those without a full score, so that they show what is typical."""
     result, benchmark = evaluated.result, evaluated.benchmark
     best = 0 if result.lower_is_better else 1
-    failed = [
-        row for row in scored(evaluated.rows, result) if any(row.metrics.get(m, best) != best for m in result.headline)
-    ]
+    counted = scored(evaluated.rows, result)
+    failed = [row for row in counted if any(row.metrics.get(name, best) != best for name in result.headline)]
     questions = {each.question_id: each for each in benchmark.questions} if benchmark else {}
     for row in sorted(failed, key=lambda row: digest(row.question_id))[:FAILURES_SHOWN]:
         if benchmark is None:

@@ -109,9 +109,8 @@ class Resampling:
             resample[:] = np.bincount(rng.integers(count, size=count), minlength=count)
 
     def mean(self, rows: Sequence[ScoredReply], metric: str) -> np.ndarray:
-        scenes, values = zip(
-            *((self._numbers[r.scene], r.metrics[metric]) for r in rows if metric in r.metrics), strict=True
-        )
+        rows = [row for row in rows if metric in row.metrics]
+        scenes, values = [self._numbers[row.scene] for row in rows], [row.metrics[metric] for row in rows]
         present, places = np.unique(scenes, return_inverse=True)
         weights = self._weights[:, present]
         with np.errstate(invalid="ignore"):  # a resample may hold none of them

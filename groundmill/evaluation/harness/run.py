@@ -16,7 +16,7 @@ from groundmill.evaluation.harness.registry import benchmarks_named, load_benchm
 from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.results import Estimate, Evaluated, Result, compare, mean_of_benchmarks
 from groundmill.evaluation.harness.saved_replies import read_saved_replies
-from groundmill.evaluation.harness.scoring import check_judge, evaluate_on
+from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
 from groundmill.executor import INLINE, Executor
 from groundmill.lake.commits import Lake
 from groundmill.release.benchmark_names import AVG_7
@@ -100,7 +100,8 @@ class EvaluationRun:
         if model.name.startswith("baseline:") and protocol.convention not in (None, model.convention):
             raise BadInput(f"{model.name} answers in {model.convention}.")
         benchmark = load_benchmark(name, data, self._workspace, protocol.convention or model.convention, protocol.rule)
-        check_judge(benchmark, self._judge)
+        if self._judge is None and needs_judge(benchmark):
+            raise BadInput(f"{benchmark.name} is scored by a judge model: give one with --judge.")
         if model.answers:
             read_saved_replies(model.answers, benchmark.questions)
         return replace(benchmark, name=name)
@@ -132,7 +133,6 @@ def _protocol_differences(one: Result, other: Result) -> list[str]:
 
 def avg_7_of(evaluations: list[Evaluated]) -> Estimate | None:
     """Only where every question of all seven was answered."""
-    whole = {
-        each.result.benchmark: each for each in evaluations if not (each.result.unanswered or each.result.left_out)
-    }
+    complete = (each for each in evaluations if not (each.result.unanswered or each.result.left_out))
+    whole = {each.result.benchmark: each for each in complete}
     return mean_of_benchmarks([whole[name] for name in AVG_7]) if whole.keys() >= set(AVG_7) else None

@@ -23,16 +23,11 @@ def needs_judge(benchmark: Benchmark) -> bool:
     return bool(benchmark.questions_for_judge({each.question_id: "a reply" for each in benchmark.questions}))
 
 
-def check_judge(benchmark: Benchmark, judge: EvalModel | None) -> None:
-    if judge is None and needs_judge(benchmark):
-        raise BadInput(f"{benchmark.name} is scored by a judge model: give one with --judge.")
-
-
 def evaluate_on(
     interviewer: Interviewer, model: EvalModel, whole: Benchmark, protocol: Protocol, judge: EvalModel | None = None
 ) -> Evaluated:
     benchmark = _limited(whole, protocol)
-    model, judge = interviewer.settled(model), judge and interviewer.settled(judge)
+    model, judge = interviewer.with_precision(model), judge and interviewer.with_precision(judge)
     sampling = Sampling(protocol.temperature, protocol.max_tokens or benchmark.max_tokens, protocol.seed)
     is_asked = not model.answers and model.name not in BASELINES
     if is_asked:
@@ -86,15 +81,11 @@ def _limited(benchmark: Benchmark, protocol: Protocol) -> Benchmark:
 
 
 def _responses_at_hand(model: EvalModel, benchmark: Benchmark, seed: int) -> dict[str, Response]:
-    if model.answers:
-        replies = read_saved_replies(model.answers, benchmark.questions)
-    else:
-        replies = {each.question_id: baseline_reply(model.name, each, seed) for each in benchmark.questions}
+    if not model.answers:
+        return {each.question_id: Response(baseline_reply(model.name, each, seed)) for each in benchmark.questions}
+    saved = {key: Response(reply) for key, reply in read_saved_replies(model.answers, benchmark.questions).items()}
     missing = Response(None, failure="the file has no reply")
-    return {
-        each.question_id: Response(replies[each.question_id]) if each.question_id in replies else missing
-        for each in benchmark.questions
-    }
+    return {each.question_id: saved.get(each.question_id, missing) for each in benchmark.questions}
 
 
 def _row(question: Question, response: Response, scores: Mapping[str, Score], benchmark: Benchmark) -> ScoredReply:

@@ -60,9 +60,7 @@ def stored_results(lake: Lake, benchmark: str) -> list[Result]:
     """Newest first."""
     lake.refresh()
     table = lake.dataset("evaluations").to_table(filter=pc.field("benchmark") == benchmark)
-    return [
-        Result.model_validate_json(each) for each in table.sort_by([("commit_id", "descending")])["result"].to_pylist()
-    ]
+    return list(map(Result.model_validate_json, table.sort_by([("commit_id", "descending")])["result"].to_pylist()))
 
 
 def with_scores(lake: Lake, result: Result) -> Evaluated:

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 from PIL import ExifTags, Image
 
-from groundmill.errors import BadInput, Unreadable, as_unreadable
+from groundmill.errors import Unreadable, as_unreadable
 from groundmill.evaluation.benchmarks.public.rules import Pixels
 from groundmill.records.geometry import Size
 from groundmill.sources.files.base import DatasetFiles
@@ -27,17 +27,20 @@ from groundmill.sources.labelled.image_search import tidy_path
 from groundmill.sources.labelled.label_files import as_id, as_text
 from groundmill.util.hashing import sha256_bytes
 
+Read = Callable[[], bytes]
+_UTF8_NAMES = 0x800  # a zip entry's flag
+
 
 @dataclass(frozen=True)
 class BenchmarkImage:
     name: str
-    read: Callable[[], bytes]
+    read: Read
     sha256: str
     stored_size: Size
     size: Size  # as it is shown
 
     @classmethod
-    def checked(cls, name: str, read: Callable[[], bytes]) -> "BenchmarkImage":
+    def checked(cls, name: str, read: Read) -> "BenchmarkImage":
         content = read()
         try:
             with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(content)) as image:
@@ -69,10 +72,6 @@ class BenchmarkImage:
         image = open_image(self.read(), self.name)
         image = image.convert("RGB" if image.mode in ("P", "RGB", "RGBA") else "L")
         return np.asarray(image.resize(size, Image.Resampling.NEAREST))
-
-
-Read = Callable[[], bytes]
-_UTF8_NAMES = 0x800
 
 
 @dataclass(frozen=True)
@@ -115,16 +114,6 @@ def rows_of(files: DatasetFiles, tables: Sequence[str]) -> Iterator[Row]:
     for table in tables:
         cells = _parquet_rows(files, table) if table.endswith(".parquet") else label_files.rows(files, table)
         yield from (Row(files, table, number, row) for number, row in enumerate(cells))
-
-
-def split_tables(files: DatasetFiles, split: str) -> list[str]:
-    """As the hub lays out a split: `data/test-00000-of-00002.parquet`, `test.parquet` or `test/0000.parquet`."""
-    pattern = re.compile(rf"(?:[^/]+/)?{split}(?:-[^/]*|/[^/]+)?\.parquet", re.IGNORECASE)
-    tables = list(filter(pattern.fullmatch, files.find(".parquet")))
-    for table in tables:
-        if (total := re.search(r"-\d+-of-(\d+)", table)) and int(total[1]) != len(tables):
-            raise BadInput(f"{files.location}: {table} is one of {int(total[1])} files, but there are {len(tables)}.")
-    return tables
 
 
 class ImagesByName:

@@ -8,14 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.evaluation.benchmarks.public.files import (
-    BenchmarkImage,
-    ImagesByName,
-    Row,
-    image_at,
-    rows_of,
-    split_tables,
-)
+from groundmill.evaluation.benchmarks.public.files import BenchmarkImage, ImagesByName, Row, image_at, rows_of
 from groundmill.evaluation.benchmarks.public.parsers import literal, numbers
 from groundmill.evaluation.benchmarks.public.rules import PublicTruth
 from groundmill.records.geometry import Point, as_box
@@ -80,7 +73,7 @@ def roboafford(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
 def refspatial(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
     splits = {
         split: [path for path in files.find(".json") if path.lower() == f"{split}/question.json"]
-        or split_tables(files, split)
+        or _split_tables(files, split)
         for split in ("location", "placement", "unseen")
     }
     if not any(splits.values()):
@@ -160,10 +153,8 @@ def pixmo_count(files: DatasetFiles, notes: list[str]) -> Iterator[PublicItem]:
             image = row.image("image") if "image" in row.cells else downloads.image_of(row)
         except Unreadable as error:  # as the official loader leaves out what could not be downloaded
             left_out.append((question_id, error))
-        else:
-            yield PublicItem(
-                question_id, "", f"{question} Answer with a number.", image, truth=PublicTruth(count=count)
-            )
+            continue
+        yield PublicItem(question_id, "", f"{question} Answer with a number.", image, truth=PublicTruth(count=count))
     if left_out and len(left_out) == total:
         raise BadInput(
             f"{files.location} has no image for any question ({left_out[0][1]}), and URLs are never fetched. Put the "
@@ -220,11 +211,21 @@ class _Downloads:
 
 def _rows(files: DatasetFiles, name: str | None, split: str | None = None) -> Iterator[Row]:
     """Of the named file, or else of the split."""
-    tables = [name] if name and files.exists(name) else split_tables(files, split) if split else []
+    tables = [name] if name and files.exists(name) else _split_tables(files, split) if split else []
     if not tables:
         wanted = filter(None, [name, split and f"Parquet file of the split {split}"])
         raise BadInput(f"{files.location} has no {' and no '.join(wanted)}.")
     return rows_of(files, tables)
+
+
+def _split_tables(files: DatasetFiles, split: str) -> list[str]:
+    """As the hub lays out a split: `data/test-00000-of-00002.parquet`, `test.parquet` or `test/0000.parquet`."""
+    pattern = re.compile(rf"(?:[^/]+/)?{split}(?:-[^/]*|/[^/]+)?\.parquet", re.IGNORECASE)
+    tables = list(filter(pattern.fullmatch, files.find(".parquet")))
+    for table in tables:
+        if (total := re.search(r"-\d+-of-(\d+)", table)) and int(total[1]) != len(tables):
+            raise BadInput(f"{files.location}: {table} is one of {int(total[1])} files, but there are {len(tables)}.")
+    return tables
 
 
 def _bare(prompt: str) -> str:

@@ -10,16 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.evaluation.benchmark import (
-    DEFAULT_MAX_TOKENS,
-    Benchmark,
-    Illustration,
-    Question,
-    Score,
-    box_measures,
-    point_measures,
-    presence_measures,
-)
+from groundmill.evaluation import benchmark
+from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score
 from groundmill.evaluation.benchmarks.public import layouts
 from groundmill.evaluation.benchmarks.public.layouts import PublicItem
 from groundmill.evaluation.benchmarks.public.parsers import normalised_path
@@ -40,7 +32,7 @@ _VERSIONS = {"robospatial": {"polygon": "robospatial", "mask": "robospatial_mask
 class _Published:
     size: int  # questions
     read: Callable[[DatasetFiles, list[str]], Iterator[PublicItem]]
-    max_tokens: int = DEFAULT_MAX_TOKENS
+    max_tokens: int = benchmark.DEFAULT_MAX_TOKENS
 
 
 _BY_RULE = {
@@ -103,13 +95,11 @@ def load_public(name: str, location: str | None, declared: str | None, version: 
     own = rule.parsers[0]
     convention = own if own == "none" else declared or own
     official = convention == own
-    reading = (
-        "official prompt and parser" if official else f"asked and read in {convention}, not by the official parser"
-    )
+    reading = f"asked and read in {convention}, not by the official parser"
     is_error = rule_name == "sharerobot_trajectory"
     return PublicBenchmark(
         name=name,
-        rule=f"{rule.description}; {reading}",
+        rule=f"{rule.description}; {'official prompt and parser' if official else reading}",
         questions=[_question(item, None if official else convention) for item in items],
         convention=convention,
         max_tokens=published.max_tokens,
@@ -161,14 +151,14 @@ def _region(item: PublicItem, credit: NDArray) -> Mask:
 def _measures(item: PublicItem, score: Score, credit: NDArray) -> dict[str, float]:
     if not item.form:
         return {}
-    measures = presence_measures(is_present=True, gave_location=score.parsed)
+    measures = benchmark.presence_measures(is_present=True, gave_location=score.parsed)
     if item.form == "box":
-        return measures | box_measures(score.boxes[0] if score.boxes else None, item.truth.box)
+        return measures | benchmark.box_measures(score.boxes[0] if score.boxes else None, item.truth.box)
     if item.form == "path" or (score.boxes and not score.points):
         return measures
     if item.mask:
-        return measures | point_measures(score.points, _region(item, credit), item.image.size)
+        return measures | benchmark.point_measures(score.points, _region(item, credit), item.image.size)
     # A drawn polygon is only good to a pixel, so the rule says whether the point hit.
     if score.metrics["score"]:
         return measures | {"hit_rate": 1.0}
-    return measures | point_measures(score.points, _region(item, credit), item.image.size) | {"hit_rate": 0.0}
+    return measures | benchmark.point_measures(score.points, _region(item, credit), item.image.size) | {"hit_rate": 0.0}

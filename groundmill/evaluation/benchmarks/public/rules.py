@@ -48,6 +48,7 @@ class Rule:
     description: str
     parsers: tuple[str, ...]  # the conventions that its scorer chooses a parser by; the benchmark's own comes first
     credit: Callable[[Pixels], NDArray] | None = None
+    needs: tuple[str, ...] = ("mask",)  # of the truth
 
 
 NO_MASK: Mask = np.zeros((0, 0), bool)
@@ -123,10 +124,8 @@ def _pixmo_count(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Sco
 
 
 def _affordance(reply: PublicReply, truth: PublicTruth, credit: NDArray) -> Score:
-    if reply.official:
-        boxes = parsers.sharerobot_box(reply.text)
-    else:
-        boxes = read_boxes(reply.text, reply.convention, truth.image_size)[:1]
+    size = truth.image_size
+    boxes = parsers.sharerobot_box(reply.text) if reply.official else read_boxes(reply.text, reply.convention, size)[:1]
     return Score({"score": iou(boxes[0], truth.box) if boxes else 0.0}, bool(boxes), boxes=boxes)
 
 
@@ -199,23 +198,20 @@ def _discrete_frechet(distances: list[list[float]]) -> float:
     return above[-1]
 
 
-def _channels(mask: Pixels) -> Pixels:
-    return np.atleast_3d(mask)
-
-
 _SHAREROBOT = "flageval-baai/FlagEvalMM@24655d2"
 RULES = {
     "where2place": Rule(
         _where2place,
         "mean mask value under the points (wentaoyuan/RoboPoint@adbee8d)",
         ("xy_unit",),
-        lambda mask: _channels(mask)[..., 0] / 255,
+        lambda mask: np.atleast_3d(mask)[..., 0] / 255,
     ),
-    "pixmo_count": Rule(_pixmo_count, "exact count (allenai/molmo@793fa38)", ("none",)),
+    "pixmo_count": Rule(_pixmo_count, "exact count (allenai/molmo@793fa38)", ("none",), needs=("count",)),
     "robospatial": Rule(
         _robospatial_polygon,
         "polygon rule: the first point, or the first word (chanhee-luke/RoboSpatial-Eval@19f04a5)",
         ("xy_unit",),
+        needs=("polygon",),
     ),
     "robospatial_mask": Rule(
         _robospatial_mask,
@@ -227,30 +223,24 @@ RULES = {
         _refspatial,
         "share of points on the mask (Zhoues/RoboRefer@d97a995)",
         ("xy_unit", "xy_pixel", "xy_percent", "yx_1000"),
-        lambda mask: _channels(mask)[..., 0] > 0,
+        lambda mask: np.atleast_3d(mask)[..., 0] > 0,
     ),
     "pointarena": Rule(
         _pointarena,
         "the first point on the mask; in counting, all of them and the right number (pointarena/pointarena@dcd82f2)",
         ("xy_pixel", "yx_1000"),
-        lambda mask: _channels(mask).max(axis=2) > 127,
+        lambda mask: np.atleast_3d(mask).max(axis=2) > 127,
     ),
     "roboafford": Rule(
         _roboafford,
         "share of points on the mask (tyb197/RoboAfford@695c35e)",
         ("xy_unit",),
-        lambda mask: _channels(mask)[..., 0] > 127,
+        lambda mask: np.atleast_3d(mask)[..., 0] > 127,
     ),
-    "sharerobot_affordance": Rule(_affordance, f"IoU ({_SHAREROBOT})", ("xy_pixel",)),
-    "sharerobot_trajectory": Rule(_trajectory, f"discrete Frechet distance ({_SHAREROBOT})", ("xy_pixel",)),
-}
-
-
-_NEEDS = {
-    "pixmo_count": ["count"],
-    "robospatial": ["polygon"],
-    "sharerobot_affordance": ["box"],
-    "sharerobot_trajectory": ["trajectory", "image_size"],
+    "sharerobot_affordance": Rule(_affordance, f"IoU ({_SHAREROBOT})", ("xy_pixel",), needs=("box",)),
+    "sharerobot_trajectory": Rule(
+        _trajectory, f"discrete Frechet distance ({_SHAREROBOT})", ("xy_pixel",), needs=("trajectory", "image_size")
+    ),
 }
 
 
@@ -278,7 +268,7 @@ def _checked(name: str, truth: Mapping[str, Any]) -> dict[str, Any]:
     if unknown := truth.keys() - known:
         raise BadInput(f"score_answer takes no {', '.join(sorted(unknown))}. It takes {', '.join(known)}.")
     given = {key: value for key, value in truth.items() if value is not None}
-    needed = [] if name.startswith("robospatial") and given.get("truth") else _NEEDS.get(name, ["mask"])
+    needed = [] if name.startswith("robospatial") and given.get("truth") else list(RULES[name].needs)
     if given.get("category") == "counting":
         needed = [*needed, "count"]
     if missing := [key for key in needed if key not in given or not np.size(given[key])]:

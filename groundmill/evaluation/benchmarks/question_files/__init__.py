@@ -5,22 +5,17 @@ from pathlib import Path
 from groundmill.errors import BadInput, Unreadable
 from groundmill.evaluation.benchmark import DEFAULT_MAX_TOKENS, Benchmark, Question
 from groundmill.evaluation.benchmarks.ace_suite import OWN_QUESTION_FILE, SUITE, ByQuestionFile, MetricName
+from groundmill.evaluation.benchmarks.question_files import scoring
 from groundmill.evaluation.benchmarks.question_files.lines import LineReader
 from groundmill.evaluation.benchmarks.question_files.metrics import METRICS
-from groundmill.evaluation.benchmarks.question_files.scoring import (
-    JUDGED_METRICS,
-    EstimateFile,
-    FramedQuestionFile,
-    QuestionFile,
-)
 from groundmill.util.text_files import parse_json, read_text
 
 RULE_VERSION = 1
 _PROBLEMS_SHOWN = 10
 # Their scores are not plain means of 0..1, so they mix with no other metric.
-_WHOLE_FILE_METRICS: dict[str, type[QuestionFile]] = {
-    "frame-accuracy": FramedQuestionFile,
-    "absolute-error": EstimateFile,
+_WHOLE_FILE_METRICS: dict[str, type[scoring.QuestionFile]] = {
+    "frame-accuracy": scoring.FramedQuestionFile,
+    "absolute-error": scoring.EstimateFile,
 }
 _DEPARTURES = {
     "lingoqa": "Published scores come from Lingo-Judge, a classifier that is not run here, and are not comparable.",
@@ -31,16 +26,15 @@ _DEPARTURES = {
 
 def load_question_file(name: str | None, path: str) -> Benchmark:
     """`name` is a benchmark of the suite, or None for the user's own questions."""
-    entry = None if name is None else SUITE.get(name)
-    if name is not None and not isinstance(entry, ByQuestionFile):
-        names = ", ".join(key for key, each in SUITE.items() if isinstance(each, ByQuestionFile))
-        raise BadInput(f"{name} does not run from a question file. These do: {names}, {OWN_QUESTION_FILE}.")
-    assert entry is None or isinstance(entry, ByQuestionFile)
+    by_file = {key: each for key, each in SUITE.items() if isinstance(each, ByQuestionFile)}
+    if not (entry := by_file.get(name or "")) and name is not None:
+        names = ", ".join([*by_file, OWN_QUESTION_FILE])
+        raise BadInput(f"{name} does not run from a question file. These do: {names}.")
     questions = _read_questions(Path(path).expanduser(), entry.metric if entry else None)
     metrics: list[MetricName] = list(dict.fromkeys(each.truth.metric for each in questions))
     # The user's own file gets the room that the suite gives to its metrics.
-    alike = [each.max_tokens for each in SUITE.values() if isinstance(each, ByQuestionFile) and each.metric in metrics]
-    return _WHOLE_FILE_METRICS.get(metrics[0], QuestionFile)(
+    alike = [each.max_tokens for each in by_file.values() if each.metric in metrics]
+    return _WHOLE_FILE_METRICS.get(metrics[0], scoring.QuestionFile)(
         name=name or OWN_QUESTION_FILE,
         rule=f"{'; '.join(METRICS[metric].rule for metric in sorted(metrics))} (question file v{RULE_VERSION})",
         questions=questions,
@@ -57,7 +51,7 @@ def _notes(name: str | None, entry: ByQuestionFile | None, metrics: list[MetricN
         notes.append(f"The file has {count:,} questions; ACE-Brain-0 used {entry.published_questions:,}.")
     if entry and metrics != [entry.metric]:
         notes.append(f"Lines of the file name another metric than {entry.title}'s own, {entry.metric}.")
-    if JUDGED_METRICS.intersection(metrics):
+    if scoring.JUDGED_METRICS.intersection(metrics):
         notes.append("A judge model scores the replies. Compare only scores from the same judge.")
     if "absolute-error" in metrics:
         notes.append(

@@ -2,35 +2,20 @@
 
 import functools
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Annotated, Any
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    FiniteFloat,
-    TypeAdapter,
-    ValidationError,
-)
+import pydantic
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, TypeAdapter
 
 from groundmill.evaluation.benchmark import Media, Question
 from groundmill.evaluation.benchmarks.ace_suite import MetricName
+from groundmill.evaluation.benchmarks.question_files import metrics
 from groundmill.evaluation.benchmarks.question_files.media import ImageFile, VideoFile
-from groundmill.evaluation.benchmarks.question_files.metrics import (
-    LARGEST_NUMBER,
-    LETTER_INSTRUCTION,
-    METRICS,
-    OBJECT_ID,
-    AnswerType,
-    Box3D,
-    Reference,
-    normalised,
-)
+from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Box3D, Reference, normalised
 from groundmill.sources.files.base import FolderFiles, leads_outside
 from groundmill.util.text_files import parse_json, read_text
 
@@ -52,7 +37,7 @@ def _ordered(box: list[float]) -> Box3D:
 
 
 def _object_number(name: str) -> int:
-    if not (match := OBJECT_ID.fullmatch(name.strip("<>"))):
+    if not (match := metrics.OBJECT_ID.fullmatch(name.strip("<>"))):
         raise ValueError("an object's id is like OBJ012")
     return int(match[1])
 
@@ -79,7 +64,7 @@ class _QuestionLine(BaseModel):
     subset: _Label = ""
     group: _Label = ""
     metric: MetricName | None = None
-    answer_type: AnswerType | None = None
+    answer_type: metrics.AnswerType | None = None
     objects: str = ""
 
 
@@ -100,7 +85,7 @@ class LineReader:
         media = [self._media(name, None) for name in line.images]
         media += [self._media(line.video, line.frames)] if line.video else []
         options = [f"{letter}. {option}" for letter, option in zip(ascii_uppercase, truth.options, strict=False)]
-        instruction = LETTER_INSTRUCTION if options else METRICS[truth.metric].instruction
+        instruction = metrics.LETTER_INSTRUCTION if options else METRICS[truth.metric].instruction
         prompt = "\n".join([line.question, *options, instruction]).rstrip()
         group = line.group or line.video or "|".join(line.images) or line.id
         return Question(line.id, line.subset, group, prompt, tuple(media), truth)
@@ -142,14 +127,13 @@ class LineReader:
 def _validated(validate: Any, value: Any, *place: str) -> Any:
     try:
         return validate(value)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         problems = []
         for each in error.errors()[:3]:
-            unknown = (
-                f"is not one of {', '.join(_QuestionLine.model_fields)}" if each["type"] == "extra_forbidden" else None
-            )
-            where = ".".join(map(str, (*place, *each["loc"])))
-            problems.append(f"{where}: {unknown or each['msg'].removeprefix('Value error, ')}")
+            problem = each["msg"].removeprefix("Value error, ")
+            if each["type"] == "extra_forbidden":
+                problem = f"is not one of {', '.join(_QuestionLine.model_fields)}"
+            problems.append(f"{'.'.join(map(str, (*place, *each['loc'])))}: {problem}")
         raise ValueError("; ".join(problems)) from None
 
 
@@ -184,9 +168,7 @@ def _letter(answer: str, options: tuple[str, ...], as_written: list[str]) -> str
 
 
 def _number(answer: str) -> str:
-    try:
-        if Decimal(answer).copy_abs() <= LARGEST_NUMBER:
+    with suppress(InvalidOperation):
+        if Decimal(answer).copy_abs() <= metrics.LARGEST_NUMBER:
             return str(Decimal(answer))
-    except InvalidOperation:
-        pass
     raise ValueError(f"answer {answer!r} is not a plain number")

@@ -15,7 +15,7 @@ from groundmill.sources.files.images import check_size, decode_picture, is_plain
 from groundmill.sources.files.video import VideoStretch
 from groundmill.util.hashing import digest, sha256_file
 
-_FileState = tuple[Path, int, int]  # with its size and time, which keep the caches honest
+_FileState = tuple[Path, int, int]  # with its size and time, so that a changed file is read again
 _UNUSED_FPS = 30.0  # frames are taken by number
 
 

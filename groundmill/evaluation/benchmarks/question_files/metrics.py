@@ -45,11 +45,6 @@ def final_answer(reply: str) -> tuple[str, bool]:
     return text.partition("</answer>")[0].strip(), bool(before)
 
 
-def read_phrase(reply: str) -> str:
-    text, marked = final_answer(reply)
-    return normalised(text.partition("\n")[0].partition("}")[0] if marked else text)
-
-
 def read_number(reply: str) -> Decimal | None:
     """The first number of a marked answer, or else the last of the reply."""
     text, marked = final_answer(reply)
@@ -63,11 +58,9 @@ def read_letter(reply: str, options: Sequence[str]) -> str | None:
     """None where the reply names no option, or several."""
     letters = list(ascii_uppercase[: len(options)])
     for text in (without_thinking(reply), final_answer(reply)[0]):
-        if normalised(text).upper() in letters:
-            return normalised(text).upper()
-        same = [
-            letter for letter, option in zip(letters, options, strict=True) if normalised(option) == normalised(text)
-        ]
+        if (said := normalised(text)).upper() in letters:
+            return said.upper()
+        same = [letter for letter, option in zip(letters, options, strict=True) if normalised(option) == said]
         if len(same) == 1:
             return same[0]
     # A line that starts with a letter chooses it, unless the reply is only the list of options again.
@@ -111,7 +104,8 @@ def _exact_match(truth: Reference, reply: str) -> Scores:
 
 def _typed_match(truth: Reference, reply: str) -> Scores:
     if truth.answer_type == "text":
-        said = read_phrase(reply)
+        text, marked = final_answer(reply)
+        said = normalised(text.partition("\n")[0].partition("}")[0] if marked else text)
         return {"score": float(said in map(normalised, truth.answers))} if said else None
 
     def coarse(number: Decimal) -> Decimal | int:

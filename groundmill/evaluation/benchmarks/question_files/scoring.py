@@ -8,13 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score
-from groundmill.evaluation.benchmarks.question_files.metrics import (
-    BLEU_ORDERS,
-    METRICS,
-    Reference,
-    normalised,
-    without_thinking,
-)
+from groundmill.evaluation.benchmarks.question_files import metrics
+from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Reference, without_thinking
 
 _TASKS = {
     "judge-rating": "Rate how well the reply matches a reference answer, from 1 (wrong or unrelated) to 5 (it means "
@@ -42,7 +37,7 @@ def judge_prompt(truth: Reference, reply: str) -> str:
 
 def read_verdict(truth: Reference, verdict: str) -> float | None:
     """0..1. Only the verdict's opening counts, since its reasons may quote the reply."""
-    match = _VERDICT.match(normalised(without_thinking(verdict).replace("*", "").partition("\n")[0]))
+    match = _VERDICT.match(metrics.normalised(without_thinking(verdict).replace("*", "").partition("\n")[0]))
     rating, word = match.groups() if match else (None, None)
     if truth.metric == "judge-rating":
         return (int(rating) - 1) / 4 if rating else None
@@ -53,9 +48,9 @@ def read_verdict(truth: Reference, verdict: str) -> float | None:
 class QuestionFile(Benchmark):
     def score(self, question: Question, reply: str) -> Score:
         truth: Reference = question.truth
-        if (metrics := METRICS[truth.metric].score(truth, reply)) is not None:
-            return Score(metrics)
-        parts = [f"bleu_{order}" for order in BLEU_ORDERS] if truth.metric == "bleu" else []
+        if (found := METRICS[truth.metric].score(truth, reply)) is not None:
+            return Score(found)
+        parts = [f"bleu_{order}" for order in metrics.BLEU_ORDERS] if truth.metric == "bleu" else []
         return Score(dict.fromkeys(["score", *parts], 0.0), parsed=False)
 
     def illustrate(self, question: Question) -> Illustration:

@@ -6,15 +6,8 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from groundmill.evaluation.benchmark import Benchmark, Question, Score, stored_images
-from groundmill.evaluation.benchmarks.robot.folder import (
-    BOX,
-    BOX_IOUS,
-    GROUPS,
-    IMAGES_FILE,
-    QUESTIONS_FILE,
-    StoredQuestion,
-    read_robot_manifest,
-)
+from groundmill.evaluation.benchmarks.robot import folder
+from groundmill.evaluation.benchmarks.robot.folder import BOX, BOX_IOUS, GROUPS, StoredQuestion
 from groundmill.evaluation.conventions import check_convention
 from groundmill.evaluation.own_questions import OWN_CONVENTION, OwnQuestions, prompt_for, weakest
 from groundmill.lake.arrow import from_table
@@ -39,9 +32,9 @@ class RobotGrounding(OwnQuestions):
         return replace(score, metrics={question.subset: is_right} | measures)
 
 
-def load_robot_grounding(folder: Path, convention: str | None) -> Benchmark:
+def load_robot_grounding(path: Path, convention: str | None) -> Benchmark:
     check_convention(convention := convention or OWN_CONVENTION)
-    manifest, images = read_robot_manifest(folder), stored_images(folder / IMAGES_FILE)
+    manifest, images = folder.read_robot_manifest(path), stored_images(path / folder.IMAGES_FILE)
     questions = [
         Question(
             question_id=each.question_id,
@@ -51,7 +44,7 @@ def load_robot_grounding(folder: Path, convention: str | None) -> Benchmark:
             media=tuple(images[frame_id] for frame_id in each.frame_ids),
             truth=each.key,
         )
-        for each in from_table(pq.read_table(folder / QUESTIONS_FILE, partitioning=None), StoredQuestion)
+        for each in from_table(pq.read_table(path / folder.QUESTIONS_FILE, partitioning=None), StoredQuestion)
     ]
     return RobotGrounding(
         name="robot-grounding",

@@ -11,18 +11,8 @@ import pyarrow.parquet as pq
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.robot import episodes as held
-from groundmill.evaluation.benchmarks.robot.folder import (
-    FORMAT_VERSION,
-    GROUPS,
-    IMAGES_FILE,
-    MANIFEST_FILE,
-    QUESTIONS_FILE,
-    RobotManifest,
-    StoredQuestion,
-    groups_of,
-    read_robot_manifest,
-    version_of,
-)
+from groundmill.evaluation.benchmarks.robot import folder
+from groundmill.evaluation.benchmarks.robot.folder import IMAGES_FILE, QUESTIONS_FILE, RobotManifest, StoredQuestion
 from groundmill.evaluation.benchmarks.robot.questions import candidates_in, select
 from groundmill.lake.arrow import schema_of, to_table
 from groundmill.lake.commits import Lake
@@ -59,11 +49,17 @@ def hold_out_episodes(
         raise BadInput(f"{name!r} cannot name a benchmark: use only letters, digits, dots, dashes and underscores.")
     plan = [planned for planned in plan if planned.dataset in datasets]
     results = StageCache(lake, plan)
-    chosen = [
-        planned
-        for dataset in sorted(set(datasets))
-        for planned in _choose(workspace, lake, plan, results, dataset, episodes, share, reviewed_only)
-    ]
+    listed, chosen = {each.name: each for each in workspace.settings.datasets}, []
+    for dataset in sorted(set(datasets)):
+        if dataset not in listed:
+            raise BadInput(f"The workspace has no dataset {dataset!r}. It has: {', '.join(listed) or 'none'}.")
+        own = [planned for planned in plan if planned.dataset == dataset]
+        if not (finished := [planned for planned in own if results.is_finished(planned)]):
+            raise BadInput(f"No episode of dataset {dataset} is finished: run `groundmill annotate`.")
+        if share is None:
+            chosen += held.named_episodes(listed[dataset], own, episodes or "", results)
+        else:
+            chosen += held.drawn_episodes(_reviewed(lake, finished) if reviewed_only else finished, share)
     with connect(lake, plan) as database:
         name_counts = name_counts_in(database)
     candidates = _candidates(workspace, results, chosen, name_counts)
@@ -74,61 +70,39 @@ def hold_out_episodes(
             f"{'review more of their frames' if reviewed_only else 'hold out others'}."
         )
     ids = {key: [each.episode for each in own] for key, own in itertools.groupby(chosen, lambda each: each.dataset)}
-    folder, version = lake.storage.download(f"benchmarks/{name}"), version_of(ids, questions)
-    if folder.exists() and read_robot_manifest(folder).version != version:
+    path, version = lake.storage.download(f"benchmarks/{name}"), folder.version_of(ids, questions)
+    if path.exists() and folder.read_robot_manifest(path).version != version:
         raise BadInput(f"The benchmark {name} exists with other questions, and never changes: choose another name.")
     entries = held.exclusions(workspace, name, ids)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as scratch:
         (draft := Path(scratch, name)).mkdir()
         pq.write_table(to_table(questions, StoredQuestion), draft / QUESTIONS_FILE, compression="zstd")
         _write_images(draft / IMAGES_FILE, results, chosen, questions)
-        by_group = Counter(group for each in questions for group in groups_of(each.kind))
+        by_group = Counter(group for each in questions for group in folder.groups_of(each.kind))
         manifest = RobotManifest(
-            format_version=FORMAT_VERSION,
+            format_version=folder.FORMAT_VERSION,
             name=name,
             version=version,
             episodes=ids,
             questions=len(questions),
-            questions_by_group={group: by_group[group] for group in GROUPS},
+            questions_by_group={group: by_group[group] for group in folder.GROUPS},
             questions_by_origin=dict(Counter(each.origin for each in questions).most_common()),
             trained_on_by=held.releases_trained_on(lake.storage, chosen),
             checksums={file: sha256_file(draft / file) for file in (QUESTIONS_FILE, IMAGES_FILE)},
         )
-        (draft / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        (draft / folder.MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
         # First, so that no benchmark ever exists whose episodes a release could still take.
         held.list_as_benchmarks(workspace, entries)
-        if not folder.exists():
-            move_into_place(draft, folder)
-    lake.storage.upload_folder(folder, last=QUESTIONS_FILE)
-    return folder
+        if not path.exists():
+            move_into_place(draft, path)
+    lake.storage.upload_folder(path, last=QUESTIONS_FILE)
+    return path
 
 
-def _choose(
-    workspace: Workspace,
-    lake: Lake,
-    plan: Sequence[PlannedEpisode],
-    results: StageCache,
-    name: str,
-    episodes: str | None,
-    share: float | None,
-    reviewed_only: bool,
-) -> list[PlannedEpisode]:
-    listed = {each.name: each for each in workspace.settings.datasets}
-    if name not in listed:
-        raise BadInput(f"The workspace has no dataset {name!r}. It has: {', '.join(listed) or 'none'}.")
-    own = [planned for planned in plan if planned.dataset == name]
-    if not (finished := [planned for planned in own if results.is_finished(planned)]):
-        raise BadInput(f"No episode of dataset {name} is finished: run `groundmill annotate`.")
-    if share is not None:
-        if reviewed_only:
-            reviews = reviews_by_episode(lake)
-            finished = [planned for planned in finished if (name, planned.episode) in reviews]
-        return held.drawn_episodes(finished, share)
-    named = held.named_episodes(listed[name], own, episodes or "")
-    if unfinished := [planned.episode for planned in named if not results.is_finished(planned)]:
-        raise BadInput(f"Episode {unfinished[0]} of dataset {name} is not finished: see `groundmill status`.")
-    return named
+def _reviewed(lake: Lake, episodes: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
+    reviews = reviews_by_episode(lake)
+    return [planned for planned in episodes if (planned.dataset, planned.episode) in reviews]
 
 
 def _candidates(

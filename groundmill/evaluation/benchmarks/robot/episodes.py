@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from groundmill.errors import BadInput
 from groundmill.lake.files import Storage
+from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import latest_releases, stored_shards, versions_of
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.release.exclusion import hash_benchmark
@@ -21,16 +22,22 @@ from groundmill.sources.selection import filter_episodes
 from groundmill.util.hashing import digest
 
 
-def named_episodes(dataset: DatasetSettings, own: Sequence[PlannedEpisode], ids: str) -> list[PlannedEpisode]:
+def named_episodes(
+    dataset: DatasetSettings, own: Sequence[PlannedEpisode], ids: str, results: StageCache
+) -> list[PlannedEpisode]:
     """`ids` are ids, ranges or patterns, as in the `episodes` setting, with commas between them."""
     listed, chosen = [planned.episode for planned in own], set()
     for pattern in [ids] if ids in listed else (each.strip() for each in ids.split(",")):
-        if not (matched := [pattern] if pattern in listed else _matching(pattern, listed, dataset)):
+        matched = [pattern] if pattern in listed else filter_episodes(listed, _only(dataset, [pattern]), lambda _: True)
+        if not matched:
             raise BadInput(
                 f"Dataset {dataset.name} has no episode {pattern!r} in the lake. Its ids look like {listed[0]!r}."
             )
         chosen.update(matched)
-    return [planned for planned in own if planned.episode in chosen]
+    named = [planned for planned in own if planned.episode in chosen]
+    if unfinished := [planned.episode for planned in named if not results.is_finished(planned)]:
+        raise BadInput(f"Episode {unfinished[0]} of dataset {dataset.name} is not finished: see `groundmill status`.")
+    return named
 
 
 def drawn_episodes(own: Sequence[PlannedEpisode], share: float) -> list[PlannedEpisode]:
@@ -40,10 +47,6 @@ def drawn_episodes(own: Sequence[PlannedEpisode], share: float) -> list[PlannedE
     return [planned for planned in own if planned.episode in chosen]
 
 
-def _matching(pattern: str, listed: Sequence[str], dataset: DatasetSettings) -> list[str]:
-    return filter_episodes(listed, _only(dataset, [pattern]), lambda _: True)
-
-
 def _only(dataset: DatasetSettings, patterns: Sequence[str]) -> DatasetSettings:
     return dataset.model_copy(update={"episodes": tuple(patterns), "skip_episodes": None, "max_episodes": None})
 
@@ -51,9 +54,8 @@ def _only(dataset: DatasetSettings, patterns: Sequence[str]) -> DatasetSettings:
 def _pattern_for(episode: str) -> str:
     """As they stand, `3-5` is a range, `a[1]` a pattern, and a space is trimmed."""
     is_misread = re.fullmatch(r"\d+ *- *\d+", episode) or episode != episode.strip()
-    return (
-        "".join(f"[{each}]" if each not in "!^]" else each for each in episode) if is_misread else glob.escape(episode)
-    )
+    bracketed = "".join(each if each in "!^]" else f"[{each}]" for each in episode)
+    return bracketed if is_misread else glob.escape(episode)
 
 
 def exclusions(workspace: Workspace, name: str, episodes: dict[str, list[str]]) -> list[DatasetSettings]:
@@ -97,13 +99,10 @@ def releases_trained_on(storage: Storage, episodes: Sequence[PlannedEpisode]) ->
             stored = pq.read_schema(scenes, filesystem=storage.filesystem).names
             # Format 1 has no fingerprints.
             columns = sorted({"scene_id", "dataset", "episode", "fingerprint"} & set(stored))
-            held = {
-                row["scene_id"]: (planned.dataset, planned.episode)
-                for row in read(scenes, columns=columns).to_pylist()
-                if (
-                    planned := by_id.get((row["dataset"], row["episode"])) or by_fingerprint.get(row.get("fingerprint"))
-                )
-            }
+            held = {}
+            for row in read(scenes, columns=columns).to_pylist():
+                if planned := by_id.get((row["dataset"], row["episode"])) or by_fingerprint.get(row.get("fingerprint")):
+                    held[row["scene_id"]] = (planned.dataset, planned.episode)
             if held:
                 wanted = (pc.field("split") == "train") & pc.field("scene_id").isin(set(held))
                 trained = read(samples, columns=["scene_id"], filters=wanted)

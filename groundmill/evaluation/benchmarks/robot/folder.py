@@ -8,9 +8,9 @@ from pydantic import BaseModel
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmark import TruthOrigin
 from groundmill.records.geometry import area
+from groundmill.release.manifest import read_versioned
 from groundmill.scoring.judge import AnswerKey
 from groundmill.util.hashing import digest, sha256_file
-from groundmill.util.text_files import parse_json, read_text
 
 GROUPS = (
     *("name_point", "box_iou_0.5", "box_iou_0.75", "attribute", "position_or_relation", "task_role", "placement"),
@@ -58,7 +58,7 @@ MANIFEST_FILE, QUESTIONS_FILE, IMAGES_FILE = "manifest.json", "questions.parquet
 
 @dataclass(frozen=True, slots=True)
 class StoredQuestion:
-    """Stored column for column, so a new field needs a default."""
+    """Stored column for column, so a new field needs a default. Its `repr` is hashed: rename nothing in it."""
 
     question_id: str
     kind: str
@@ -101,24 +101,19 @@ class RobotManifest(BaseModel):
                 f"The score is a mean over {len(GROUPS) - len(empty)} of the {len(GROUPS)} groups, and is not the "
                 f"full score. No question is in: {', '.join(empty)}."
             )
-        notes += [
+        return notes + [
             f"Release {release} trains on {count:,} of these episodes: a model trained on it scores too well."
             for release, count in self.trained_on_by.items()
         ]
-        return notes
 
 
 def version_of(episodes: dict[str, list[str]], questions: list[StoredQuestion]) -> str:
     return digest(episodes, [repr(each) for each in questions])[:12]  # a frame's id hashes its image
 
 
-def benchmarks_folder(lake_folder: Path) -> Path:
-    return lake_folder / "benchmarks"
-
-
 def find_robot_grounding(lake_folder: Path, name_or_path: str | None) -> Path:
     """None finds the only one that there is."""
-    held = {path.parent.name: path.parent for path in benchmarks_folder(lake_folder).glob(f"[!.]*/{QUESTIONS_FILE}")}
+    held = {path.parent.name: path.parent for path in lake_folder.glob(f"benchmarks/[!.]*/{QUESTIONS_FILE}")}
     if name_or_path is None and len(held) == 1:
         return next(iter(held.values()))
     if name_or_path in held:
@@ -133,13 +128,7 @@ def find_robot_grounding(lake_folder: Path, name_or_path: str | None) -> Path:
 
 def read_robot_manifest(folder: Path) -> RobotManifest:
     """It checks the other files against their checksums too."""
-    try:
-        content = parse_json(read_text(folder / MANIFEST_FILE), MANIFEST_FILE)
-        if (found := content["format_version"]) > FORMAT_VERSION:
-            raise BadInput(f"The benchmark {folder} has format {found}; this groundmill reads up to {FORMAT_VERSION}.")
-        manifest = RobotManifest.model_validate(content)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise GroundmillError(f"{folder / MANIFEST_FILE} is missing or damaged.") from error
+    manifest = read_versioned(folder, RobotManifest, FORMAT_VERSION, "The benchmark")
     for name in (QUESTIONS_FILE, IMAGES_FILE):
         if not (folder / name).is_file() or sha256_file(folder / name) != manifest.checksums.get(name):
             raise GroundmillError(f"{folder / name} is missing, or has changed since the benchmark was made.")
