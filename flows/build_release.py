@@ -9,7 +9,7 @@ from pydantic import Field
 from groundmill.errors import GroundmillError
 from groundmill.flows.fine_tune import fine_tune
 from groundmill.lake.commits import Lake
-from groundmill.release.exclusion import load_benchmarks
+from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import load_recipe
 from groundmill.settings.profiles import training_settings

@@ -9,10 +9,9 @@ PLACES_PER_OBJECT = 10
 
 
 def propose(subject: Subject) -> Proposals:
-    frame = subject.view.frame
-    for name in (
-        subject.some(subject.unique_names, OBJECTS_PER_FRAME) if frame.depth_png_mm and frame.intrinsics else ()
-    ):
+    if not (subject.view.frame.depth_png_mm and subject.view.frame.intrinsics):
+        return
+    for name in subject.some(subject.unique_names, OBJECTS_PER_FRAME):
         places = places_by([other for other in subject.unique_names if other != name])
         for where in subject.some(places, PLACES_PER_OBJECT):
             yield "point", Query(ask="placement", name=name, where=where)

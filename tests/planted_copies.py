@@ -14,9 +14,9 @@ from groundmill.imaging.frame_encoding import make_frame, shared_image
 from groundmill.imaging.perceptual_hashes import perceptual_hash
 from groundmill.records.labels import EpisodeLabels, Keyframe
 from groundmill.records.recording import CameraGeometry
-from groundmill.release.exclusion import Benchmarks, hash_benchmark
 from groundmill.release.exclusion.findings import Findings
-from groundmill.release.exclusion.matching import BenchmarkHashes
+from groundmill.release.exclusion.loading import hash_benchmark
+from groundmill.release.exclusion.matching import BenchmarkHashes, Benchmarks
 from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files.images import decode_picture, is_plain_rgb

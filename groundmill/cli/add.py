@@ -90,7 +90,8 @@ def add(
 
 
 def _add_benchmark(given: DatasetSettings, listed: DatasetSettings) -> None:
-    from groundmill.release.exclusion import Benchmarks, hash_benchmark
+    from groundmill.release.exclusion.loading import hash_benchmark
+    from groundmill.release.exclusion.matching import Benchmarks
 
     if given.max_episodes:
         log("--max-episodes does not limit a benchmark: all its images are hashed. To exclude some, set `episodes`.")

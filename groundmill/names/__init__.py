@@ -61,26 +61,21 @@ def _meanings(lexicon: Lexicon) -> Meanings | None:
     return Meanings(lexicon) if "wordnet" in lexicon.content else None
 
 
-def _has_vague(a: str, b: str) -> bool:
-    """By WordNet everything is an "object", and a small VLM says that of every shadow."""
-    vague = _in_force.get().content["vague"]
-    return a in vague or b in vague
+def _meanings_of(a: str, b: str) -> Meanings | None:
+    """None too for a vague name: by WordNet everything is an "object", and a small VLM says that of every shadow."""
+    lexicon = _in_force.get()
+    return None if a in lexicon.content["vague"] or b in lexicon.content["vague"] else _meanings(lexicon)
 
 
 def related(a: str, b: str) -> bool:
     """Whether seeing one makes it unsafe to say that the other is absent. Generous, and the same both ways."""
-    meanings = _meanings(_in_force.get())
-    return meanings.related(a, b) if meanings and not _has_vague(a, b) else interchangeable(a, b)
+    return meanings.related(a, b) if (meanings := _meanings_of(a, b)) else interchangeable(a, b)
 
 
 def may_be_called(label: str, name: str) -> bool:
     """Whether a person could well call an object with this label by that name, in the words' everyday senses."""
-    meanings = _meanings(_in_force.get())
-    return (
-        meanings.may_be_called(label, name)
-        if meanings and not _has_vague(label, name)
-        else interchangeable(label, name)
-    )
+    meanings = _meanings_of(label, name)
+    return meanings.may_be_called(label, name) if meanings else interchangeable(label, name)
 
 
 def is_known(name: str) -> bool:

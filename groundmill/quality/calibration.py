@@ -155,13 +155,9 @@ def _weights(rows: Sequence[_CalibrationRow], target: float) -> dict[Regime, Wei
         slopes = model.coef_[0] / scaler.scale_
         if "verdict" in feature_names and values[:, at := feature_names.index("verdict")].any():
             slopes[at] = max(slopes[at], MIN_VERDICT_WEIGHT)
-        weights = Weights(
-            bias=round(float(model.intercept_[0] - slopes @ scaler.mean_), 3),
-            by_feature={
-                name: round(float(slope), 3) for name, slope in zip(feature_names, slopes, strict=True) if slope
-            },
-            threshold=1,
-        )
+        bias = round(float(model.intercept_[0] - slopes @ scaler.mean_), 3)
+        by_feature = {name: round(float(slope), 3) for name, slope in zip(feature_names, slopes, strict=True) if slope}
+        weights = Weights(bias=bias, by_feature=by_feature, threshold=1)
         threshold = _threshold(np.array([weights.probability(row.features) for row in own]), is_right, target)
         fitted[regime] = weights.model_copy(update={"threshold": threshold})
     return fitted

@@ -33,10 +33,11 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
         return not ask.check(turn.answer, query, found, view, MEASURE)
     if _is_refuted(turn, query, truth):
         return False
-    if all(truth.state_of(name) for name in asked_names) and found.reason in _ILL_POSED | _TOO_CLOSE:
-        if found.reason in _ILL_POSED or not all(
-            set_is_right(n, view.kept_objects, truth, matching) for n in asked_names
-        ):
+    is_fully_labelled = all(truth.state_of(name) for name in asked_names)
+    if is_fully_labelled and found.reason in _ILL_POSED:
+        return False
+    if is_fully_labelled and found.reason in _TOO_CLOSE:
+        if not all(set_is_right(name, view.kept_objects, truth, matching) for name in asked_names):
             return False
         if query.attribute:  # only the prediction's own pixels speak for it
             return None

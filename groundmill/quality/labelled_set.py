@@ -20,7 +20,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import validate
 from groundmill.sources import open_source
 from groundmill.sources.labelled.source import LabelledSource
-from groundmill.util.text_files import parse_json, read_text
+from groundmill.util.text_files import read_json
 
 Extent = Annotated[float, Field(gt=0)]
 
@@ -41,9 +41,8 @@ class _Image(_Row):
     recording: str | None = None
 
     def is_of(self, frame: Frame, episode: str) -> bool:
-        is_there = frame.source_path == self.recording or (
-            episode == self.episode and self.camera in (None, frame.camera)
-        )
+        by_camera = episode == self.episode and self.camera in (None, frame.camera)
+        is_there = by_camera or frame.source_path == self.recording
         return is_there and self.episode in (None, episode) and frame.frame_index == self.frame_index
 
 
@@ -70,7 +69,7 @@ class LabelledFrames:
     """Those of one dataset. Every object of a category must be boxed, or lie in an `iscrowd` region."""
 
     def __init__(self, path: Path, folder_name: str) -> None:
-        self._file = file = validate(_File, parse_json(read_text(path), path), path)
+        self._file = file = validate(_File, read_json(path), path)
         self._categories = {each.id: each for each in file.categories}
         if unknown := {each.category_id for each in file.annotations} - self._categories.keys():
             raise BadInput(f"{path}: an annotation has the category_id {min(unknown)}, which is not in `categories`.")
@@ -141,11 +140,8 @@ class LabelledSet:
             except Unreadable:
                 continue
             for image in images:
-                objects = [
-                    each
-                    for each in image.labels
-                    if each.name and each.kind == "thing" and (each.box or each.mask is not None)
-                ]
+                outlined = (each for each in image.labels if each.box or each.mask is not None)
+                objects = [each for each in outlined if each.name and each.kind == "thing"]
                 labels |= {each.name or "" for each in objects}
                 synonyms |= {synonym for each in objects for synonym in each.other_names}
                 has_instructions |= bool(image.instruction)
@@ -158,30 +154,26 @@ class LabelledSet:
         max_episodes = dataset.max_episodes or MAX_CASES
         if max_episodes > MAX_CASES:
             raise BadInput(f"At most {MAX_CASES:,} images can be measured at once.")
-        self.blind = dataset.model_copy(
-            update={"ignore_labels": True, "vocabulary": vocabulary, "max_episodes": max_episodes}
-        )
+        as_input = {"ignore_labels": True, "vocabulary": vocabulary, "max_episodes": max_episodes}
+        self.blind = dataset.model_copy(update=as_input)
 
     def cases(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> list[Case]:
         return [self.case_of(labels) for labels in _annotated(lake, plan)]
 
     def case_of(self, labels: EpisodeLabels) -> Case:
-        return Case(labels, dict(self._truths(labels)))
-
-    def _truths(self, labels: EpisodeLabels) -> Iterator[tuple[str, FrameTruth]]:
         true = EpisodeLabels(labels.dataset, labels.episode)
         self._source.import_into(true)
         # Without labels, each of a set's instants becomes a camera of its own.
         by_camera = {key: f for f in true.frames for key in (f.camera, f"{f.camera}/{f.frame_index}")}
+        truths = {}
         for frame in labels.frames:
             key = by_camera[frame.camera].frame_id
             objects = [each for each in true.objects if each.frame_id == key]
-            coverage, roles = (
-                [r for r in true.coverage if r.frame_id == key],
-                [r for r in true.roles if r.frame_id == key],
-            )
+            coverage = [row for row in true.coverage if row.frame_id == key]
+            roles = [row for row in true.roles if row.frame_id == key]
             # An image with no annotation at all may be one that nobody has got to yet.
-            yield frame.frame_id, FrameTruth(objects, coverage, roles, self._covered if objects else frozenset())
+            truths[frame.frame_id] = FrameTruth(objects, coverage, roles, self._covered if objects else frozenset())
+        return Case(labels, truths)
 
 
 class LabelledEpisodes:
@@ -209,10 +201,8 @@ class LabelledEpisodes:
 def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collection[str]) -> list[Case]:
     """The frames that were reviewed in those kinds of sample."""
     reviews = reviews_by_episode(lake)
-    wanted = {
-        key: frames for key, rows in reviews.items() if (frames := {r.frame_id for r in rows if r.sample in samples})
-    }
-    episodes = [planned for planned in plan if (planned.dataset, planned.episode) in wanted][:MAX_CASES]
+    wanted = {key: {row.frame_id for row in rows if row.sample in samples} for key, rows in reviews.items()}
+    episodes = [planned for planned in plan if wanted.get((planned.dataset, planned.episode))][:MAX_CASES]
     cases = []
     for labels in _annotated(lake, episodes) if episodes else ():
         key = (labels.dataset, labels.episode)

@@ -80,13 +80,11 @@ def after_each_stage(
         if name and (name in track.listed or kind_of(names.canonical(name)) == "thing"):
             yield Predicted(sighting.segment.object_id, name, box, track.detection.score)
 
-    sure = [(track, each) for track, each in seen if track.detection.score >= _stage_score(track)]
+    sure = [(t, e) for t, e in seen if t.detection.score >= (detector_class(t.detector).rival_floor or STAGE_SCORE)]
     yield "detect", [p for t, e in sure if e.detection for p in predicted(t, e, e.detection.name, e.detection.box)]
     outlined = [(t, e) for t, e in seen if e.segment.mask and e.segment.score >= min_mask_score(t, settings)]
-    yield (
-        "segment",
-        [p for t, e in outlined if (t, e) in sure for p in predicted(t, e, t.detection.name, e.segment.box)],
-    )
+    segmented = [p for t, e in outlined if (t, e) in sure for p in predicted(t, e, t.detection.name, e.segment.box)]
+    yield "segment", segmented
     named = [
         (track, found)
         for track, each in outlined
@@ -97,7 +95,3 @@ def after_each_stage(
     verdicts = ((track.verdicts.get(found.name), found) for track, found in named)
     yield "verify", [found for verdict, found in verdicts if not verdict or (verdict.confidence or 0) >= STAGE_SCORE]
     yield "decide", kept_in(labels, frame.frame_id)
-
-
-def _stage_score(track: Evidence) -> float:
-    return detector_class(track.detector).rival_floor or STAGE_SCORE

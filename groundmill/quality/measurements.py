@@ -42,13 +42,10 @@ def regime_of(case: Case) -> str | None:
 
 def store(measurement: Measurement, storage: Storage, pipeline: str) -> None:
     """`pipeline` hashes the models, settings and code that made the labels. A set keeps its best measurement."""
-    if any(
-        old.measured_on == measurement.measured_on and _worth(old) > _worth(measurement)
-        for old in stored(storage, pipeline)
-    ):
-        return
-    path = f"measurements/{pipeline}/{digest(measurement.measured_on)}.json"
-    storage.write(path, measurement.model_dump_json().encode())
+    earlier = (each for each in stored(storage, pipeline) if each.measured_on == measurement.measured_on)
+    if all(_worth(each) <= _worth(measurement) for each in earlier):
+        path = f"measurements/{pipeline}/{digest(measurement.measured_on)}.json"
+        storage.write(path, measurement.model_dump_json().encode())
 
 
 def stored(storage: Storage, pipeline: str) -> list[Measurement]:
@@ -57,9 +54,8 @@ def stored(storage: Storage, pipeline: str) -> list[Measurement]:
         try:
             found.append(Measurement.model_validate_json(storage.read(path)))
         except ValidationError as error:
-            raise GroundmillError(
-                f"{storage}/{path} is damaged: delete it, and run `groundmill measure` again."
-            ) from error
+            advice = "delete it, and run `groundmill measure` again"
+            raise GroundmillError(f"{storage}/{path} is damaged: {advice}.") from error
     return found
 
 

@@ -22,7 +22,7 @@ from groundmill.release.select.questions import select_turns
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DecideSettings
-from groundmill.util.progress import progress_bar
+from groundmill.util.progress import with_progress
 from groundmill.util.proportions import Rate, rate_of
 
 SettingsFor = Callable[[Case], DecideSettings]
@@ -84,12 +84,10 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
 
 def _questions(scenes: Sequence[Scene]) -> Iterator[tuple[str, Turn]]:
     name_counts = _name_counts(scenes)
-    with progress_bar("questions", len(scenes), "scene") as bar:
-        for scene in scenes:
-            yield from (
-                (scene.episode, q) for q in questions_about(scene, Recipe(), name_counts) if isinstance(q, Turn)
-            )
-            bar.update()
+    for scene in with_progress(scenes, "questions", "scene"):
+        for question in questions_about(scene, Recipe(), name_counts):
+            if isinstance(question, Turn):
+                yield scene.episode, question
 
 
 def _name_counts(scenes: Iterable[Scene]) -> NameCounts:

@@ -1,4 +1,4 @@
-"""The benchmarks' names and hub copies. They lie below `evaluation`, since a release must keep those benchmarks out."""
+"""The benchmarks' names and hub copies. They are not in `evaluation`, since a release must keep them out."""
 
 from collections.abc import Iterable
 

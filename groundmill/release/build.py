@@ -21,7 +21,7 @@ from groundmill.qa_templates.registry import families_of, wordings_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
 from groundmill.release.audit import audit_release
 from groundmill.release.error_rates import Measurement, enforce
-from groundmill.release.exclusion import load_benchmarks
+from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.generate.batch import BatchGenerator
 from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
@@ -64,10 +64,8 @@ def build_release(
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
         if not (audit := audit_release(draft, executor, workspace)).passed:
-            fault = audit.faults[0]
-            raise GroundmillError(
-                f"Release {name} failed its audit and was not published: {fault.where}: {fault.problem}."
-            )
+            fault = f"{audit.faults[0].where}: {audit.faults[0].problem}"
+            raise GroundmillError(f"Release {name} failed its audit and was not published: {fault}.")
         for warning in licence_warnings(manifest):
             log(f"Warning: {warning} A recipe's `licences` chooses which to take.")
         return _publish(draft, lake.storage, name, manifest.version, executor, workspace)

@@ -69,8 +69,8 @@ def diff_releases(folder_a: Path, folder_b: Path) -> Diff:
             database.execute(_SIDE.format(side=side))
         database.execute(_COMPARE)
         return Diff(
-            a=f"{a.name}@{a.version}",
-            b=f"{b.name}@{b.version}",
+            a=a.title,
+            b=b.title,
             changes=list(_changes(_described(a), _described(b), ())),
             images=_tally(database, "images", ("added", "removed", "unchanged")),
             questions=_tally(database, "questions", ("added", "removed", "answer_changed", "unchanged")),

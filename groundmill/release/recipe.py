@@ -121,10 +121,9 @@ def _flattened(path: Path, files: Mapping[str, Path], descendants: tuple[Path, .
         merged = _flattened(candidates[written.extends], files, (*descendants, path)) | {"description": ""}
     merged = _overlaid(merged, written.model_dump(exclude_unset=True, include=set(Recipe.model_fields)))
     for key in ("families", "domains", "datasets"):
-        added = getattr(written, f"add_{key}")
-        if added and not merged.get(key):
-            raise BadInput(f"{path}: add_{key} has nothing to add to, since all {key} are taken already.")
-        if added:
+        if added := getattr(written, f"add_{key}"):
+            if not merged.get(key):
+                raise BadInput(f"{path}: add_{key} has nothing to add to, since all {key} are taken already.")
             merged[key] = tuple(dict.fromkeys((*merged[key], *added)))
     return merged
 
@@ -134,12 +133,8 @@ def _overlaid(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 
 def split_of(dataset: str, episode: str, task: str, recipe: Recipe) -> str:
-    return (
-        "validation"
-        if dataset in recipe.validation_datasets
-        or _draw(dataset, episode, task, recipe.split_by) < recipe.validation_share
-        else "train"
-    )
+    is_drawn = _draw(dataset, episode, task, recipe.split_by) < recipe.validation_share
+    return "validation" if is_drawn or dataset in recipe.validation_datasets else "train"
 
 
 @functools.lru_cache(maxsize=16)  # asked for each of an episode's answers

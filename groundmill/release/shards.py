@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -42,9 +43,8 @@ class ShardTables:
         """For each image, `scene` is its scene's row, and `bytes` its size."""
         frames = self.scenes["frames"].combine_chunks()
         rows = pc.index_in(self.images["frame_id"], frames.flatten().field("frame_id"))
-        return pa.table(
-            {"scene": frames.value_parent_indices().take(rows), "bytes": pc.binary_length(self.images["image"])}
-        )
+        scenes = frames.value_parent_indices().take(rows)
+        return pa.table({"scene": scenes, "bytes": pc.binary_length(self.images["image"])})
 
     def of_scenes(self, start: int, stop: int) -> "ShardTables":
         scene_of_turn = pc.index_in(self.samples["scene_id"], self.scenes["scene_id"].combine_chunks())
@@ -55,13 +55,8 @@ class ShardTables:
 
     def write(self, folder: Path, number: int) -> None:
         for kind in RECORDS:
-            pq.write_table(
-                getattr(self, kind),
-                shard_path(folder, kind, number),
-                compression="zstd",
-                row_group_size=64 if kind == "images" else None,
-                use_dictionary=kind != "images",
-            )
+            options: dict[str, Any] = {"row_group_size": 64, "use_dictionary": False} if kind == "images" else {}
+            pq.write_table(getattr(self, kind), shard_path(folder, kind, number), compression="zstd", **options)
 
 
 RECORDS = {"samples": Turn, "scenes": Scene, "images": StoredImage}

@@ -64,9 +64,8 @@ _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 def _shares(hsv: NDArray[np.uint8]) -> dict[str, tuple[float, float]]:
     """Of the pixels, in each colour's two ranges."""
-    bits, counts = np.unique(
-        _RANGES[0].take(hsv[:, 0]) & _RANGES[1].take(hsv[:, 1]) & _RANGES[2].take(hsv[:, 2]), return_counts=True
-    )
+    in_ranges = _RANGES[0].take(hsv[:, 0]) & _RANGES[1].take(hsv[:, 1]) & _RANGES[2].take(hsv[:, 2])
+    bits, counts = np.unique(in_ranges, return_counts=True)
     shares = (counts @ (bits[:, None] >> np.arange(2 * len(_COLOURS)) & 1) / len(hsv)).tolist()
     return dict(zip(_COLOURS, zip(shares[::2], shares[1::2], strict=True), strict=True))
 
@@ -77,9 +76,8 @@ def _sample(pixels: NDArray[Any]) -> NDArray[Any]:
 
 def _hsv(rgb: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Of a list of pixels."""
-    return np.frombuffer(
-        Image.frombytes("RGB", (len(rgb), 1), rgb.tobytes()).convert("HSV").tobytes(), np.uint8
-    ).reshape(-1, 3)
+    row = Image.frombytes("RGB", (len(rgb), 1), rgb.tobytes())
+    return np.frombuffer(row.convert("HSV").tobytes(), np.uint8).reshape(-1, 3)
 
 
 class Palette:
@@ -107,9 +105,8 @@ class Palette:
             return None, ()
         hsv = _hsv(self._rgb[patch.window].reshape(-1, 3).take(_sample(places), axis=0))
         shares = _shares(hsv)
-        sure = next(
-            (c for c, (core, loose) in shares.items() if core >= SURE_CORE_SHARE and loose >= SURE_LOOSE_SHARE), None
-        )
+        dominant = (c for c, (core, loose) in shares.items() if core >= SURE_CORE_SHARE and loose >= SURE_LOOSE_SHARE)
+        sure = next(dominant, None)
         is_in_the_dark = sure == "black" and (self._is_dim or self._value_around(patch) < DARK_VALUE * 1.5)
         if sure in self._tints or is_in_the_dark or len(places) < MIN_PIXELS_TO_BE_SURE:
             sure = None
@@ -158,8 +155,5 @@ def _has_colour(looks: Looks, stated: set[str], colour: str) -> bool | None:
         return False if colour not in could_be else stated == {colour} or None
     if looks.colour == colour:
         return True
-    return (
-        False
-        if looks.possible_colours and colour in MEASURED_COLOURS and colour not in looks.possible_colours
-        else None
-    )
+    is_ruled_out = looks.possible_colours and colour in MEASURED_COLOURS and colour not in looks.possible_colours
+    return False if is_ruled_out else None

@@ -116,9 +116,9 @@ def judge(key: AnswerKey, reading: Reading, strictness: Strictness) -> str | Non
         return f"it is not a well-formed {STORED_FORM[key.form]} answer"
     if key.form == "box":
         boxes = [reading.boxes[0], key.targets[0].box]
-        overlap = iou(
-            *(as_box(geometry.to_answer_scale(box, key.size)) if strictness.is_exact else box for box in boxes)
-        )
+        if strictness.is_exact:  # as an answer would write them
+            boxes = [as_box(geometry.to_answer_scale(box, key.size)) for box in boxes]
+        overlap = iou(*boxes)
         return None if overlap >= strictness.min_box_iou else f"its IoU with the object is {overlap:.2f}"
     points = reading.points
     if key.form == "point" and strictness.allows_extra_points:

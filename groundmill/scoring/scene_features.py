@@ -7,10 +7,11 @@ from groundmill import names
 from groundmill.imaging.frame_encoding import shared_image
 from groundmill.names import affordances
 from groundmill.records.labels import Looks, Scene
-from groundmill.scoring import places
 from groundmill.scoring.attributes import Palette
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.pixels import visible_patch
+from groundmill.scoring.places.depth import centre_m
+from groundmill.scoring.places.surfaces import find_surfaces
 
 
 def with_measurements(scene: Scene) -> Scene:
@@ -19,7 +20,7 @@ def with_measurements(scene: Scene) -> Scene:
     return replace(
         scene,
         looks=tuple(looks for view in views for looks in _looks_in(view)),
-        surfaces=tuple(surface for view in views for surface in places.find_surfaces(view.frame, view.objects)),
+        surfaces=tuple(surface for view in views for surface in find_surfaces(view.frame, view.objects)),
     )
 
 
@@ -27,7 +28,7 @@ def _looks_in(view: SceneView) -> Iterator[Looks]:
     outlined = [each for each in view.kept_objects if each.mask]
     palette = Palette(shared_image(view.frame.image)) if outlined else None
     for each in outlined:
-        looks = Looks(each.object_id, centre_m=places.centre_m(view.frame, each))
+        looks = Looks(each.object_id, centre_m=centre_m(view.frame, each))
         is_see_through = affordances.is_one_of(each.label, affordances.table("see_through"))
         if palette and each.label and not is_see_through and not names.is_animate(each.label):
             colour, possible_colours = palette.colours_of(visible_patch(each, view))

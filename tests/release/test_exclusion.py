@@ -15,7 +15,9 @@ from typer.testing import CliRunner
 from groundmill.cli import app
 from groundmill.errors import BadInput
 from groundmill.imaging.perceptual_hashes import MAX_DISTANCE, HashIndex, as_array, distances, perceptual_hash
-from groundmill.release.exclusion import Benchmarks, findings, hash_benchmark, load_benchmarks
+from groundmill.release.exclusion import findings
+from groundmill.release.exclusion.loading import hash_benchmark, load_benchmarks
+from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.exclusion.scored_on import scored_benchmarks
 from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex, window_hashes
 from groundmill.settings.schema import DatasetSettings

@@ -13,6 +13,8 @@ from groundmill.records.labels import EpisodeLabels, Keyframe, Scene, SceneObjec
 from groundmill.records.recording import CameraGeometry
 from groundmill.scoring import places
 from groundmill.scoring.context import SceneView, Truth, Unknown
+from groundmill.scoring.places.depth import centre_m
+from groundmill.scoring.places.surfaces import find_surfaces
 from groundmill.simulator.cameras import Camera, look_at
 
 # The viewer looks along y, so x is to the right.
@@ -81,7 +83,7 @@ def view_of(cans, camera=CAMERA, *, wall_y=None, holes=None, paper=None, table_l
     tables = [labelled("table", table_label, shown == 0)] if table_label else []
     objects = (*things, *tables)
     stored = replace(frame, image=b"")  # as an audit gets it
-    surfaces = tuple(places.find_surfaces(frame, objects))
+    surfaces = tuple(find_surfaces(frame, objects))
     return SceneView(Scene("scene", "set", "0", (stored,), objects, (), surfaces=surfaces), (stored,)), things
 
 
@@ -241,11 +243,11 @@ def test_without_depth_or_a_label_there_is_no_surface():
 def test_a_centre_needs_depth_on_most_of_the_mask():
     view, (can,) = view_of([Can(0.1, 0)])
     expected = (CAMERA.world_to_camera @ (0.1, 0, 0.035, 1))[:3]
-    assert np.linalg.norm(places.centre_m(view.frame, can) - expected) < 0.04
+    assert np.linalg.norm(centre_m(view.frame, can) - expected) < 0.04
     depth_mm = np.array(Image.open(io.BytesIO(view.frame.depth_png_mm)))
     for value in (0, 3000):
         depth_mm[::2] = value
         Image.fromarray(depth_mm).save(encoded := io.BytesIO(), "PNG")
-        assert places.centre_m(replace(view.frame, depth_png_mm=encoded.getvalue()), can) is None
-    assert places.centre_m(replace(view.frame, intrinsics=None), can) is None
-    assert places.centre_m(view.frame, replace(can, mask=None)) is None
+        assert centre_m(replace(view.frame, depth_png_mm=encoded.getvalue()), can) is None
+    assert centre_m(replace(view.frame, intrinsics=None), can) is None
+    assert centre_m(view.frame, replace(can, mask=None)) is None

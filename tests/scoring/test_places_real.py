@@ -12,13 +12,14 @@ from groundmill.records import geometry
 from groundmill.records.labels import Scene
 from groundmill.scoring import places
 from groundmill.scoring.context import SceneView, Truth
+from groundmill.scoring.places.surfaces import find_surfaces
 from tests.support.labelled_sets import imported, opened
 
 DIRECTIONS = ("left_of", "right_of", "in_front_of", "behind")
 
 
 def view_of(frame, objects):
-    surfaces = tuple(places.find_surfaces(frame, objects))
+    surfaces = tuple(find_surfaces(frame, objects))
     return SceneView(Scene("scene", "set", "0", (frame,), tuple(objects), (), surfaces=surfaces), (frame,))
 
 

@@ -12,7 +12,7 @@ from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
 from groundmill.release.audit.shard import UNREADABLE, ShardCheck, record_unreadable
-from groundmill.release.exclusion import Benchmarks
+from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.manifest import Counts, Manifest, data_files, read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
@@ -102,9 +102,6 @@ def _benchmarks(folder: Path, manifest: Manifest, audit: Audit) -> Benchmarks:
         benchmarks = Benchmarks.read(folder)
     except UNREADABLE:
         benchmarks = Benchmarks()
-    held, claimed = (
-        [(b.name, b.pictures, b.ids) for b in each] for each in (benchmarks.checked(), manifest.benchmarks)
-    )
-    if held != claimed:
+    if benchmarks.checked() != [each.model_copy(update={"episodes_excluded": 0}) for each in manifest.benchmarks]:
         audit.record("leaks", "manifest.json", "the release does not hold the hashes of the benchmarks that it lists")
     return benchmarks

@@ -7,7 +7,7 @@ from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import as_array, distances, perceptual_hash
 from groundmill.records.labels import Frame, Scene
 from groundmill.release.audit.findings import Audit
-from groundmill.release.exclusion import Benchmarks
+from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.duplicates import HeldOutImages, Likeness, NearIdenticalCap
@@ -40,30 +40,30 @@ class RepeatCheck:
             self._audit.record("caps", scene.where, "too many scenes are nearly identical to it")
 
 
+@dataclass(frozen=True)
 class ImageCheck:
-    def __init__(
-        self, manifest: Manifest, recipe: Recipe, benchmarks: Benchmarks, held_out: HeldOutImages, audit: Audit
-    ) -> None:
-        self._recipe, self._benchmarks, self._held_out, self._audit = recipe, benchmarks, held_out, audit
-        self._has_provenance = not manifest.is_first_format
+    manifest: Manifest
+    recipe: Recipe
+    benchmarks: Benchmarks
+    held_out: HeldOutImages
 
-    def check(self, shard: Shard) -> Iterator[SceneFingerprint]:
+    def check_images(self, shard: Shard, audit: Audit) -> Iterator[SceneFingerprint]:
         """Yields each scene that passes by itself."""
         images = {each.frame_id: each.image for each in shard.images}
         shown = {frame_id for turn in shard.samples for frame_id in turn.frame_ids}
         for frame_id in sorted(images.keys() - shown):
-            self._audit.record("images", f"frame {frame_id}", "no sample shows it")
+            audit.record("images", f"frame {frame_id}", "no sample shows it")
         for scene in shard.scenes:
             frames = [replace(f, image=images.get(f.frame_id, b"")) for f in scene.frames if f.frame_id in shown]
-            split = split_of(scene.dataset, scene.episode, scene.task, self._recipe)
+            split = split_of(scene.dataset, scene.episode, scene.task, self.recipe)
             for frame in frames:
                 if fault := self._frame_fault(frame, scene, split):
-                    self._audit.record(fault[0], f"frame {frame.frame_id}", fault[1])
-            if not self._has_provenance:
+                    audit.record(fault[0], f"frame {frame.frame_id}", fault[1])
+            if self.manifest.is_first_format:  # it has no provenance
                 continue
             where = f"{scene.dataset} episode {scene.episode}"
             if fault := self._scene_fault(scene):
-                self._audit.record(fault[0], where, fault[1])
+                audit.record(fault[0], where, fault[1])
             else:
                 contents = (scene.fingerprint, *(sha256_bytes(frame.image)[:24] for frame in frames))
                 yield SceneFingerprint(where, split, contents, Likeness.of(scene))
@@ -74,7 +74,7 @@ class ImageCheck:
         except OSError:
             return "images", "its image is missing or cannot be decoded"
         phash = perceptual_hash(image)
-        if benchmark := self._benchmarks.match_frame(frame, phash):
+        if benchmark := self.benchmarks.match_frame(frame, phash):
             return "leaks", f"it is in the benchmark {benchmark}"
         if frame.frame_id != frame_id_of(scene.dataset, scene.episode, frame.camera, frame.frame_index, frame.image):
             return "images", "its image is not the one that was annotated"
@@ -82,19 +82,16 @@ class ImageCheck:
             return "images", "its image is not the size that its labels assume"
         if scene.phashes and distances(phash, as_array(b"".join(scene.phashes))).min() > MAX_REHASH_DISTANCE:
             return "images", "its scene records another perceptual hash"
-        if split == "train" and self._held_out.same_as(frame, phash):
+        if split == "train" and self.held_out.same_as(frame, phash):
             return "split", "a copy of its image is in the validation split"
         return None
 
     def _scene_fault(self, scene: Scene) -> tuple[str, str] | None:
-        recipe = self._recipe
+        recipe = self.recipe
         if not scene.frames or len(scene.phashes) != len(scene.frames):
             return "evidence", "a frame has no perceptual hash"
-        # The cameras that no sample shows count too: one matching frame excludes its episode.
-        found = (self._benchmarks.match_frame(*pair) for pair in zip(scene.frames, scene.phashes, strict=True))
-        if benchmark := self._benchmarks.match_episode("", scene.episode, scene.fingerprint) or next(
-            filter(None, found), None
-        ):
+        by_content = self.benchmarks.match_episode("", scene.episode, scene.fingerprint)
+        if benchmark := by_content or self.benchmarks.match_scenes([scene]):
             return "leaks", f"it is in the benchmark {benchmark}"
         if not (recipe.takes(scene.dataset) and scene.domain in (recipe.domains or [scene.domain])):
             return "recipe", "the recipe leaves out its dataset or its domain"

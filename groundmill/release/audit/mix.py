@@ -43,13 +43,8 @@ class Guesser:
 
         images, questions, answers = zip(*sorted(self._sample), strict=True)
         words = CountVectorizer(ngram_range=(1, 3), token_pattern=r"\w+", binary=True, dtype=np.float64)
-        guesses = cross_val_predict(
-            RidgeClassifier(solver="lsqr", tol=1e-3),
-            words.fit_transform(questions),
-            answers,
-            groups=images,
-            cv=GroupKFold(FOLDS),
-        )
+        model, features = RidgeClassifier(solver="lsqr", tol=1e-3), words.fit_transform(questions)
+        guesses = cross_val_predict(model, features, answers, groups=images, cv=GroupKFold(FOLDS))
         right = int((guesses == np.array(answers)).sum())
         return Guessability(
             questions=len(answers),
@@ -71,8 +66,7 @@ class Mix:
 
 
 @dataclass
-class ShardMix:
-    tallies: Mix = field(default_factory=Mix)
+class ShardMix(Mix):
     over_family_cap: Counter[tuple[tuple[str, ...], str]] = field(default_factory=Counter)
     to_guess: list[tuple[str, str, str, str]] = field(default_factory=list)  # a guesser, and what it takes
 
@@ -80,13 +74,12 @@ class ShardMix:
     def of(cls, shard: Shard, recipe: Recipe, asks: Asks) -> Self:
         episodes = {scene.scene_id: scene.episode for scene in shard.scenes}
         mix, by_frames_and_family = cls(), Counter[tuple[tuple[str, ...], str]]()
-        tallies = mix.tallies
         for turn in shard.samples:
             frame_id = "".join(turn.frame_ids[-1:])
             if key := balance.pairing_key(turn, asks):
                 if asks[query_from(turn.query).ask].may_decline:
-                    tallies.forms[turn.template, turn.answer_form] += 1
-                tallies.positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
+                    mix.forms[turn.template, turn.answer_form] += 1
+                mix.positives_over_negatives[key] += -1 if balance.is_negative(turn) else 1
                 # The wording says which pair of answers is on offer, so the guess is only between the two.
                 # Expressions have no exact partners, and the others' fairness must not hide a shortcut in them.
                 guesser = "expression" if key == turn.template else "yes_no_none"
@@ -95,11 +88,11 @@ class ShardMix:
             elif turn.answer_form != "text":
                 by_frames_and_family[turn.frame_ids, turn.family] += 1
             if turn.answer_form == "count":
-                tallies.counts_by_is_one[turn.answer == "1"] += 1
+                mix.counts_by_is_one[turn.answer == "1"] += 1
                 mix.to_guess.append(("count", frame_id, turn.question, turn.answer))
             if turn.turn == 0:
-                tallies.samples_by_is_vqa[turn.answer_form == "text"] += 1
-                tallies.samples_by_episode[turn.dataset, episodes.get(turn.scene_id, "")] += 1
+                mix.samples_by_is_vqa[turn.answer_form == "text"] += 1
+                mix.samples_by_episode[turn.dataset, episodes.get(turn.scene_id, "")] += 1
         cap = recipe.caps.questions_per_family
         mix.over_family_cap.update({key: count for key, count in by_frames_and_family.items() if cap and count > cap})
         return mix
@@ -113,8 +106,8 @@ class MixCheck:
         self._guessers = {"yes_no_none": Guesser(), "expression": Guesser(), "count": Guesser()}
 
     def add(self, shard: ShardMix) -> None:
-        for name, tally in vars(shard.tallies).items():
-            getattr(self._tallies, name).update(tally)
+        for name, tally in vars(self._tallies).items():
+            tally.update(getattr(shard, name))
         for guesser, *question in shard.to_guess:
             self._guessers[guesser].add(*question)
         self._check_cap("questions_per_family", shard.over_family_cap, self._recipe.caps.questions_per_family)

@@ -11,10 +11,8 @@ from groundmill.records.labels import Turn
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
-from groundmill.release.exclusion import Benchmarks
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe, split_of
-from groundmill.release.select.duplicates import HeldOutImages
 from groundmill.release.shards import Shard, shard_from
 from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
@@ -36,11 +34,7 @@ def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
 
 
 @dataclass(frozen=True)
-class ShardCheck:
-    manifest: Manifest
-    recipe: Recipe
-    benchmarks: Benchmarks
-    held_out: HeldOutImages
+class ShardCheck(ImageCheck):
     asks: Asks
 
     def __call__(self, numbered_files: tuple[int, dict[str, bytes]]) -> Checked:
@@ -49,7 +43,7 @@ class ShardCheck:
         try:
             shard = shard_from(files)
             with manifest.using_its_names():
-                scenes = list(ImageCheck(manifest, self.recipe, self.benchmarks, self.held_out, audit).check(shard))
+                scenes = list(self.check_images(shard, audit))
                 check_turns(shard, manifest, self.recipe, self.asks, audit)
                 return Checked(number, audit, ShardMix.of(shard, self.recipe, self.asks), scenes)
         except UNREADABLE as error:  # the file, or a mask in it
@@ -104,9 +98,8 @@ def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe,
 
 def _is_worded_as(query: Query, turn: Turn, manifest: Manifest) -> bool:
     # A wording ends with fixed words, which rule most of them out at once.
-    texts = [
-        text for text in manifest.wordings.get(turn.template, []) if turn.question.endswith(text.rpartition("}")[2])
-    ]
+    wordings = manifest.wordings.get(turn.template, [])
+    texts = [text for text in wordings if turn.question.endswith(text.rpartition("}")[2])]
     variants = (Wording(query, variant, manifest.phrases) for variant in range(VARIANTS))
     try:
         return any(wording.fill(text) == turn.question for wording in variants for text in texts)

@@ -16,11 +16,7 @@ from groundmill.records.recording import Images
 from groundmill.release.exclusion.findings import Findings, has_label_word
 from groundmill.release.exclusion.ids import ANY_IMAGE_SUFFIXES, ids_in
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.rows import (
-    CSV_SUFFIXES,
-    ROW_SUFFIXES,
-    read_rows,
-)
+from groundmill.sources.files.rows import CSV_SUFFIXES, ROW_SUFFIXES, read_rows
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.util.text_files import stream_lines
@@ -139,15 +135,14 @@ def read_episode(source: RecordingSource, episode: str) -> Findings:
     try:
         with as_unreadable():
             raw = source.reader.read(episode)  # all of its cameras, whichever a preset would annotate
-            missing = [f"episode {episode}: {why}" for why in raw.missing_cameras.values()]
             frames = range(len(raw.timestamps_s))
             for camera in (each for each in raw.cameras if each not in raw.missing_cameras):
                 found.paths += sorted({source.picture_path(episode, camera, index) for index in frames})
                 _add_frames(partial(source.pictures, episode, camera), frames, f"episode {episode}: ", found)
-            # A partial download lacks a camera for good, and its episode is known by the others.
-            found.unreadable += [] if found.pictures else missing
-            # Episodes with no image can have equal rows, and so one fingerprint.
-            found.fingerprints += [source.fingerprint(episode)] if found.pictures else []
+            if found.pictures:  # episodes with no image can have equal rows, and so one fingerprint
+                found.fingerprints.append(source.fingerprint(episode))
+            else:  # a partial download lacks a camera for good, and its episode is known by the others
+                found.unreadable += [f"episode {episode}: {why}" for why in raw.missing_cameras.values()]
     except Unreadable as error:
         found.unreadable.append(f"episode {episode}: {error}")
     return found

@@ -21,7 +21,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.source import RecordingSource
-from groundmill.util.progress import log, progress_bar
+from groundmill.util.progress import log, with_progress
 
 _PROBLEMS_SHOWN = 5
 
@@ -113,23 +113,17 @@ def _source_of(settings: DatasetSettings, *, required: bool) -> RecordingSource 
 def _read_episodes(source: RecordingSource, episodes: Sequence[str], cache: Cache) -> list[Findings]:
     shaping = source.reader.settings.model_dump(mode="json", exclude={"name", "episodes", "skip_episodes", "licence"})
     found = []
-    with progress_bar("hash benchmark", len(episodes), "episode") as bar:
-        for episode in episodes:
-            state = [source.signature(episode), source.identity, shaping]
-            found.append(
-                cache.get([source.location, "episode", episode], state, partial(read_episode, source, episode))
-            )
-            bar.update()
+    for episode in with_progress(episodes, "hash benchmark", "episode"):
+        state = [source.signature(episode), source.identity, shaping]
+        found.append(cache.get([source.location, "episode", episode], state, partial(read_episode, source, episode)))
     return found
 
 
 def _read_files(files: DatasetFiles, paths: Iterable[str], cache: Cache) -> dict[str, Findings]:
-    found, distinct = {}, dict.fromkeys(paths)
-    with progress_bar("hash benchmark", len(distinct), "file") as bar:
-        for path in distinct:
-            read = read_video if path.lower().endswith(VIDEO_SUFFIXES) else read_file
-            found[path] = cache.get([files.location, "file", path], files.stat(path), partial(read, files, path))
-            bar.update()
+    found = {}
+    for path in with_progress(dict.fromkeys(paths), "hash benchmark", "file"):
+        read = read_video if path.lower().endswith(VIDEO_SUFFIXES) else read_file
+        found[path] = cache.get([files.location, "file", path], files.stat(path), partial(read, files, path))
     return found
 
 
@@ -177,6 +171,7 @@ def _combine(
     with_images = {path for path, part in by_path.items() if part.pictures}
     with_images |= {path for part in recorded if part.pictures for path in part.paths}
     hashes = {each for part in parts for image in part.pictures for each in image}
+    windows = {each for part in parts for each in without_repeats(map(bytes.fromhex, part.windows))}
     return BenchmarkHashes(
         name=settings.name,
         known_as=recognise(settings.name, settings.path, files.find(), with_images),
@@ -186,7 +181,5 @@ def _combine(
         sha256s=tuple(sorted({each for part in parts for each in part.sha256s})),
         ids=tuple(sorted(without_frame_numbers({each for part in parts for each in part.ids}))),
         fingerprints=tuple(sorted({each for part in parts for each in part.fingerprints})),
-        window_hashes=b"".join(
-            sorted({each for part in parts for each in without_repeats(map(bytes.fromhex, part.windows))})
-        ),
+        window_hashes=b"".join(sorted(windows)),
     )

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from groundmill.imaging.frame_encoding import shared_image
 from groundmill.imaging.perceptual_hashes import HASH_BYTES, HashIndex, as_array
 from groundmill.lake.arrow import from_table, to_table
-from groundmill.records.labels import Frame
+from groundmill.records.labels import Frame, Scene
 from groundmill.release.exclusion.ids import name_id
 from groundmill.release.exclusion.window_hashes import PAIR_BYTES, WindowIndex
 from groundmill.release.manifest import CheckedBenchmark
@@ -23,7 +23,7 @@ BENCHMARKS_FILE = "benchmarks-00000.parquet"
 
 @dataclass(frozen=True, slots=True)
 class BenchmarkHashes:
-    """What a release stores of a benchmark. Nothing in it depends on where the benchmark lies."""
+    """What a release stores of a benchmark. Nothing in it depends on where the benchmark is."""
 
     name: str
     known_as: tuple[str, ...]  # the well-known benchmarks that it supplied images of
@@ -69,6 +69,11 @@ class Benchmarks:
     def match_episode(self, location: str, episode: str, fingerprint: str | None) -> str | None:
         """`location` is the source's, as the lake's plan has it."""
         return self._episodes.get((location, episode)) or self._by_fingerprint.get(fingerprint or "")
+
+    def match_scenes(self, scenes: Sequence[Scene]) -> str | None:
+        """The first benchmark that holds a frame of theirs, whether or not a sample shows that frame."""
+        frames = (pair for scene in scenes for pair in zip(scene.frames, scene.phashes, strict=True))
+        return next(filter(None, (self.match_frame(*pair) for pair in frames)), None)
 
     def without(self, others: "Benchmarks") -> "Benchmarks":
         """Those whose hashes `others` lack, whatever they are called."""

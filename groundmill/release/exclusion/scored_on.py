@@ -1,4 +1,4 @@
-"""Where the images lie of the benchmarks under `evaluation.benchmarks`, which trained models are scored on."""
+"""Finding the images of the benchmarks under `evaluation.benchmarks`, which trained models are scored on."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,15 +6,8 @@ from pathlib import Path
 from groundmill.errors import BadInput
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import MANIFEST_FILE, find_release, latest_releases
-from groundmill.release.benchmark_names import (
-    ALL_SEVEN,
-    AVG_7,
-    HELD_OUT,
-    PUBLIC,
-    ROBOT_GROUNDING,
-    public_location,
-    spelt_as_one_of,
-)
+from groundmill.release import benchmark_names
+from groundmill.release.benchmark_names import ALL_SEVEN, AVG_7, HELD_OUT, PUBLIC, ROBOT_GROUNDING
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 
@@ -48,16 +41,15 @@ def scored_release(workspace: Workspace) -> Path | None:
 
 def _listed(workspace: Workspace) -> dict[str, str | None]:
     known = (*PUBLIC, HELD_OUT, ROBOT_GROUNDING, ALL_SEVEN)
-    listed = {
-        spelt_as_one_of(known, key) or key: data for key, data in workspace.settings.evaluation.benchmarks.items()
-    }
+    as_written = workspace.settings.evaluation.benchmarks
+    listed = {benchmark_names.spelt_as_one_of(known, key) or key: data for key, data in as_written.items()}
     return dict.fromkeys(AVG_7 if ALL_SEVEN in listed else ()) | listed
 
 
 def _locations(workspace: Workspace) -> Iterator[tuple[str, str]]:
     for name, data in _listed(workspace).items():
         if name in PUBLIC:
-            yield name, public_location(name, data and workspace.resolve_model(data))
+            yield name, benchmark_names.public_location(name, data and workspace.resolve_model(data))
         elif name == ROBOT_GROUNDING:
             made_here = Storage.of(workspace).download("benchmarks").glob(f"[!.]*/{_OWN_IMAGES}")
             by_name = {path.parent.name: path for path in sorted(made_here)}
@@ -68,7 +60,7 @@ def _locations(workspace: Workspace) -> Iterator[tuple[str, str]]:
             continue
         elif data:
             yield name, workspace.resolve(data)
-        elif not spelt_as_one_of((each.name for each in workspace.benchmarks), name):
+        elif not benchmark_names.spelt_as_one_of((each.name for each in workspace.benchmarks), name):
             raise BadInput(
                 f"evaluation.benchmarks lists {name} with no data, so it cannot be kept out of the release. Give its "
                 f"question file there, or list a copy with `groundmill add PATH --exclude --name {name}`."

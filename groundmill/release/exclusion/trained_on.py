@@ -1,5 +1,6 @@
 """Whether a published release trains on a benchmark's images, as one that was built before it was listed may."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +21,7 @@ from groundmill.release.manifest import read_manifest
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
 from groundmill.release.shards import read_shard, shard_numbers
 from groundmill.settings.workspace import Workspace
-from groundmill.util.progress import progress_bar
+from groundmill.util.progress import with_progress
 
 
 def releases_at_hand(workspace: Workspace, titles: Iterable[str]) -> dict[str, Path]:
@@ -40,12 +41,8 @@ def benchmarks_trained_on(workspace: Workspace, release_folders: Iterable[Path])
     sentences = []
     for folder in release_folders:
         manifest = read_manifest(folder)
-        by_benchmark = _seen(folder, manifest.version, listed, held_out_of)
-        sentences += [
-            f"Release {manifest.name}@{manifest.version} trains on {by_benchmark.count(name):,} of the images "
-            f"of the benchmark {name}."
-            for name in sorted(set(by_benchmark))
-        ]
+        for name, count in sorted(Counter(_seen(folder, manifest.version, listed, held_out_of)).items()):
+            sentences.append(f"Release {manifest.title} trains on {count:,} of the images of the benchmark {name}.")
     return sentences
 
 
@@ -71,12 +68,9 @@ def _seen(folder: Path, version: str, listed: Benchmarks, held_out_of: Path | No
 
 
 def _training_frames(folder: Path) -> Iterator[tuple[Scene, Frame]]:
-    numbers = shard_numbers(folder)
-    with progress_bar("compare with benchmarks", len(numbers), "shard") as bar:
-        for number in numbers:
-            shard = read_shard(folder, number)
-            shown = {frame_id for turn in shard.samples if turn.split == "train" for frame_id in turn.frame_ids}
-            images = {each.frame_id: each.image for each in shard.images}
-            for scene in shard.scenes:
-                yield from ((scene, replace(f, image=images[f.frame_id])) for f in scene.frames if f.frame_id in shown)
-            bar.update()
+    for number in with_progress(shard_numbers(folder), "compare with benchmarks", "shard"):
+        shard = read_shard(folder, number)
+        shown = {frame_id for turn in shard.samples if turn.split == "train" for frame_id in turn.frame_ids}
+        images = {each.frame_id: each.image for each in shard.images}
+        for scene in shard.scenes:
+            yield from ((scene, replace(f, image=images[f.frame_id])) for f in scene.frames if f.frame_id in shown)

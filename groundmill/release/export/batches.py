@@ -48,9 +48,8 @@ def batches_of(shard: Shard, number: int) -> Iterator[ExportBatch]:
                 raise GroundmillError(f"The release is damaged: {name!r} is not a split or a frame id.")
         if missing := shown.keys() - stored.keys():
             raise GroundmillError(f"The release is damaged: frame {min(missing)} has no image.")
-        yield ExportBatch(
-            split, f"{number:05d}", samples, {frame_id: stored[frame_id] for frame_id in shown}, shard.scenes
-        )
+        images = {frame_id: stored[frame_id] for frame_id in shown}
+        yield ExportBatch(split, f"{number:05d}", samples, images, shard.scenes)
 
 
 def append_json_lines(path: Path, rows: Iterable[Row]) -> None:
@@ -61,7 +60,7 @@ def append_json_lines(path: Path, rows: Iterable[Row]) -> None:
 
 class Exporter(ABC):
     def __init__(self, draft: Path, out: Path, manifest: Manifest) -> None:
-        """What is written in `draft` will lie in `out`."""
+        """What is written in `draft` will be moved to `out`."""
         self.draft, self.out, self.manifest = draft, out, manifest
 
     @abstractmethod

@@ -90,13 +90,9 @@ class Coco(Exporter):
         } | ({"score": found.score} if found.origin == "model" else {})
 
     def finish(self, splits: list[str]) -> None:
-        manifest = self.manifest
+        name, version, date = self.manifest.name, self.manifest.version, self.manifest.published_at
         head = {
-            "info": {
-                "description": f"groundmill release {manifest.name}",
-                "version": manifest.version,
-                "date_created": manifest.published_at,
-            },
+            "info": {"description": f"groundmill release {name}", "version": version, "date_created": date},
             "licenses": [{"id": number, "name": name, "url": ""} for name, number in self._licence_ids.items()],
             "categories": [{"id": number, "name": name} for name, number in self._category_ids.items()],
         }

@@ -59,7 +59,7 @@ class BatchGenerator:
     name_counts: NameCounts
 
     def __call__(self, batch: EpisodeBatch) -> Generated:
-        asked = Generated()
+        generated = Generated()
         records: dict[str, list[Any]] = {kind: [] for kind in RECORDS}
         positions: dict[str, list[int]] = {kind: [] for kind in RECORDS}
         all_labels = labels_from(batch.rows_by_table, list(batch.episodes.values()))
@@ -67,21 +67,22 @@ class BatchGenerator:
             scenes = self.admission.with_provenance(planned, list(scenes_of(labels)))
             benchmark = self.admission.benchmark_of(planned, scenes)
             if reason := "benchmark" if benchmark else self.admission.why_left_out(planned, scenes):
-                asked.scenes_left_out[reason] += len(scenes)
-                asked.episodes_by_benchmark.update([benchmark] if benchmark else [])
+                generated.scenes_left_out[reason] += len(scenes)
+                generated.episodes_by_benchmark.update([benchmark] if benchmark else [])
             else:
-                asked.admitted.append(place)
-            asked.frames += len(labels.frames)
+                generated.admitted.append(place)
+            generated.frames += len(labels.frames)
             for number, scene in enumerate(scenes):
                 frame_ids, first = [frame.frame_id for frame in scene.frames], scene_position(place, number)
                 if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
-                    asked.scenes_left_out[why] += 1
+                    generated.scenes_left_out[why] += 1
                 found = {"unasked": frames_unasked(frame_ids, why)} if why else self._about(scene, place)
                 for kind, rows in found.items():
                     records[kind] += rows
                     positions[kind] += range(first, first + len(rows))
-        asked.rows = {kind: with_positions(to_table(records[kind], RECORDS[kind]), positions[kind]) for kind in RECORDS}
-        return asked
+        for kind, record_type in RECORDS.items():
+            generated.rows[kind] = with_positions(to_table(records[kind], record_type), positions[kind])
+        return generated
 
     def _about(self, stored: Scene, place: int) -> dict[str, list[Any]]:
         scene = with_measurements(stored)

@@ -6,6 +6,7 @@ This process handles Arrow tables only, and never more than a part of the releas
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import duckdb
@@ -77,10 +78,10 @@ class Drafting:
 
     def shards(self, unasked_path: Path, funnel: Funnel, executor: Executor) -> Iterator[ShardTables]:
         """Also writes the questions that were left out, and fills in the funnel's last steps."""
-        self._ask(funnel.frames.kept, executor)
+        self._generate(funnel.frames.kept, executor)
         capped = self._apply_cap(standings_path := self._scratch / "standings.parquet")
         with (
-            Selection(ds.dataset(standings_path), self._generator.recipe) as selection,
+            closing(Selection(ds.dataset(standings_path), self._generator.recipe)) as selection,
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
             self._fetch_images(selection.episodes())
@@ -98,21 +99,20 @@ class Drafting:
         for _, batch in itertools.groupby(zip(numbers, order.tolist(), strict=True), key=lambda pair: pair[0]):
             yield {place: self._plan[place] for _, place in batch}
 
-    def _ask(self, frames: int, executor: Executor) -> None:
-        batches = (
-            EpisodeBatch(
-                episodes, {t: self._results.rows(list(episodes.values()), t, images=True) for t in SCENE_TABLES}
-            )
-            for episodes in self._batches(range(len(self._plan)))
-        )
+    def _with_rows(self, episodes: dict[int, PlannedEpisode]) -> EpisodeBatch:
+        planned = list(episodes.values())
+        return EpisodeBatch(episodes, {name: self._results.rows(planned, name, images=True) for name in SCENE_TABLES})
+
+    def _generate(self, frames: int, executor: Executor) -> None:
+        batches = map(self._with_rows, self._batches(range(len(self._plan))))
         with progress_bar("questions", frames, "frame") as bar:
-            for asked in executor.map_in_order(self._generator, batches):
-                for kind, rows in asked.rows.items():
+            for generated in executor.map_in_order(self._generator, batches):
+                for kind, rows in generated.rows.items():
                     self._sorters[kind].add(rows)
-                self.admitted += [self._plan[place] for place in asked.admitted]
-                self._scenes_by_reason += asked.scenes_left_out
-                self.episodes_by_benchmark += asked.episodes_by_benchmark
-                bar.update(asked.frames)
+                self.admitted += [self._plan[place] for place in generated.admitted]
+                self._scenes_by_reason += generated.scenes_left_out
+                self.episodes_by_benchmark += generated.episodes_by_benchmark
+                bar.update(generated.frames)
 
     def _apply_cap(self, standings_path: Path) -> dict[int, dict[int, tuple[str, ...]]]:
         """Writes the other scenes' standings. Returns each part's capped scenes by position, with their frame ids."""
@@ -128,7 +128,7 @@ class Drafting:
         return capped
 
     def _fetch_images(self, places: Sequence[int]) -> None:
-        with progress_bar("pictures", len(places), "episode") as bar:
+        with progress_bar("images", len(places), "episode") as bar:
             for episodes in self._batches(places):
                 rows = self._results.rows(list(episodes.values()), "frames", images=True)
                 place_of = {(planned.dataset, planned.episode): place for place, planned in episodes.items()}

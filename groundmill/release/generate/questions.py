@@ -25,14 +25,11 @@ def questions_about(
     """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
     for view in _views_of(scene, recipe.seed):
         rng = random.Random(digest(recipe.seed, view.frame_ids))
-        proposals = [
-            proposal
-            for name, family in families.items()
-            if name in (recipe.families or families) and family.images in (None, len(view.frames))
-            for proposal in family.proposals(
-                Subject(view, name_counts, random.Random(digest(recipe.seed, name, view.frame_ids)))
-            )
-        ]
+        proposals = []
+        for name, family in families.items():
+            if name in (recipe.families or families) and family.images in (None, len(view.frames)):
+                own_rng = random.Random(digest(recipe.seed, name, view.frame_ids))
+                proposals += family.proposals(Subject(view, name_counts, own_rng))
         rng.shuffle(proposals)
         proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
         asked: Counter[str] = Counter()

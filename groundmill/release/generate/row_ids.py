@@ -65,8 +65,6 @@ class Sorter:
         parts = self._part_of_episode[positions_of(rows) >> EPISODE_SHIFT]
         options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
         for part, start, count in zip(*np.unique(parts, return_index=True, return_counts=True), strict=True):
-            with (
-                (self._folder / str(part)).open("ab") as file,
-                pa.ipc.new_stream(file, rows.schema, options=options) as stream,
-            ):
+            path = self._folder / str(part)
+            with path.open("ab") as file, pa.ipc.new_stream(file, rows.schema, options=options) as stream:
                 stream.write_table(rows.slice(start, count))

@@ -29,17 +29,13 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 # Licences are free text: "CC-BY-NC-4.0", a Creative Commons address, or "Attribution-NoDerivs License".
-_RESTRICTIONS = {
-    "non-commercial": r"\bnc\b|non\W?commercial|not for commercial|(research|academic)\W(\w+\W)?only",
-    "no derivatives": r"\bnd\b|no\W?deriv",
-    "share-alike": r"\bsa\b|share\W?alike",
-    "not stated": r"not stated|\bunknown\b",
-}
-_WARNINGS = {
-    "non-commercial": "Some images are for non-commercial use only.",
-    "no derivatives": "Some images may not be shared in changed form (no derivatives).",
-    "share-alike": "Some images require that what is made from them is shared alike.",
-    "not stated": "The licence of some images is not stated, so assume no permission.",
+_WARNINGS_BY_PATTERN = {
+    r"\bnc\b|non\W?commercial|not for commercial|(research|academic)\W(\w+\W)?only": (
+        "Some images are for non-commercial use only."
+    ),
+    r"\bnd\b|no\W?deriv": "Some images may not be shared in changed form (no derivatives).",
+    r"\bsa\b|share\W?alike": "Some images require that what is made from them is shared alike.",
+    r"not stated|\bunknown\b": "The licence of some images is not stated, so assume no permission.",
 }
 _WHOSE_LABELS = {"dataset": "the dataset's own", "model": "model-labelled", "review": "reviewed"}
 _SIZE_CATEGORIES = ("n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M", "100M<n<1B")
@@ -127,14 +123,13 @@ def _input_rows(source: Input) -> list[tuple[str, ...]]:
 
 def _restricted_images(manifest: Manifest) -> dict[str, str]:
     """Each warning that applies, with the datasets that it is about."""
-    found: dict[str, Counter[str]] = {restriction: Counter() for restriction in _RESTRICTIONS}
-    for source in manifest.inputs:
-        for licence, count in source.images_by_licence.items():
-            for restriction, pattern in _RESTRICTIONS.items():
+    found = {}
+    for pattern, warning in _WARNINGS_BY_PATTERN.items():
+        by_dataset: Counter[str] = Counter()
+        for source in manifest.inputs:
+            for licence, count in source.images_by_licence.items():
                 if re.search(pattern, licence.replace("_", "-"), re.IGNORECASE):
-                    found[restriction][source.dataset] += count
-    return {
-        _WARNINGS[restriction]: ", ".join(f"{count:,} from {dataset}" for dataset, count in by_dataset.items())
-        for restriction, by_dataset in found.items()
-        if by_dataset
-    }
+                    by_dataset[source.dataset] += count
+        if by_dataset:
+            found[warning] = ", ".join(f"{count:,} from {dataset}" for dataset, count in by_dataset.items())
+    return found

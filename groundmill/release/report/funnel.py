@@ -90,8 +90,6 @@ EXPLANATIONS = {
     "own_reference": "an object cannot be placed beside itself",
     "size_unknown": "the camera is too low to see how deep the object is",
 }
-
-
 MAX_CAUSES = 5  # listed one by one for each reason; the rest are added up
 
 
@@ -107,16 +105,16 @@ def annotation_funnel(database: duckdb.DuckDBPyConnection) -> Funnel:
         SELECT NULL AS reason, NULL AS detail FROM frames {done}
         UNION ALL SELECT reason, if(reason = 'unreadable', detail, NULL) FROM dropped_frames {done}
     """
-    labels = database.execute(
-        "SELECT label, count(*) AS n FROM objects WHERE kept AND label IS NOT NULL GROUP BY ALL ORDER BY n DESC, label"
+    episodes = """
+        SELECT nullif(status, 'done') AS reason, if(status IN ('done', 'pending'), NULL, episodes.reason) AS detail
+        FROM episodes
+    """
+    labels = (
+        "SELECT label, count(*) AS n FROM objects WHERE kept AND label NOT NULL GROUP BY ALL ORDER BY n DESC, label"
     )
     return Funnel(
-        labels=dict(labels.fetchall()),
-        episodes=_step(
-            database,
-            "SELECT nullif(status, 'done') AS reason,"
-            " if(status IN ('done', 'pending'), NULL, episodes.reason) AS detail FROM episodes",
-        ),
+        labels=dict(database.execute(labels).fetchall()),
+        episodes=_step(database, episodes),
         frames=_step(database, frames),
         boxes=_step(database, "SELECT drop_reason AS reason, NULL::VARCHAR AS detail FROM objects"),
     )

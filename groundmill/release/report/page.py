@@ -105,16 +105,8 @@ def _label_figures(scenes: Sequence[Scene], limit: int) -> Iterator[Figure]:
 
 def write_release_report(path: Path, manifest: Manifest, gallery: Gallery, scenes: Sequence[Scene]) -> None:
     title = f"Release {manifest.name}, version {manifest.version}"
-    labelled = _label_figures(scenes, LABELLED_FRAMES_IN_RELEASE)
-    write_page(
-        path,
-        _TEMPLATE,
-        title=title,
-        manifest=manifest,
-        funnel=manifest.funnel,
-        answers=gallery.figures(),
-        labelled=labelled,
-    )
+    figures = {"answers": gallery.figures(), "labelled": _label_figures(scenes, LABELLED_FRAMES_IN_RELEASE)}
+    write_page(path, _TEMPLATE, title=title, manifest=manifest, funnel=manifest.funnel, **figures)
 
 
 def write_pilot_report(path: Path, funnel: Funnel, scenes: Sequence[Scene]) -> None:

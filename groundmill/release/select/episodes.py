@@ -8,7 +8,7 @@ from groundmill.imaging.perceptual_hashes import perceptual_hash
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Scene
-from groundmill.release.exclusion import Benchmarks
+from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.settings.schema import DatasetSettings, Settings
@@ -51,18 +51,14 @@ class Admission:
                 fingerprint=planned.fingerprint or "",
                 phashes=tuple(perceptual_hash(shared_image(frame.image)) for frame in scene.frames),
                 domain=domain,
-                licences=tuple(
-                    sorted({each for each in (dataset.licence, *(f.licence for f in scene.frames)) if each})
-                ),
+                licences=tuple(sorted(filter(None, {dataset.licence, *(frame.licence for frame in scene.frames)}))),
             )
             for scene in scenes
         ]
 
     def benchmark_of(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> str | None:
-        frames = (pair for scene in scenes for pair in zip(scene.frames, scene.phashes, strict=True))
-        return self._benchmarks.match_episode(planned.location, planned.episode, planned.fingerprint) or next(
-            filter(None, (self._benchmarks.match_frame(*pair) for pair in frames)), None
-        )
+        by_id = self._benchmarks.match_episode(planned.location, planned.episode, planned.fingerprint)
+        return by_id or self._benchmarks.match_scenes(scenes)
 
     def why_left_out(self, planned: PlannedEpisode, scenes: Sequence[Scene]) -> str | None:
         """Of an episode that is no benchmark's."""

@@ -3,6 +3,7 @@
 import itertools
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Self
 
@@ -111,20 +112,15 @@ class Selection:
         self._limits: dict[str, int] = {}
         self._database.register("standings", standings)
         caps, target = recipe.caps, recipe.target_samples
-        self._database.execute(
-            _RANK,
-            {"per_episode": caps.samples_per_episode or _NEVER, "per_dataset": caps.samples_per_dataset or _NEVER},
-        )
+        limits = {"per_episode": caps.samples_per_episode or _NEVER, "per_dataset": caps.samples_per_dataset or _NEVER}
+        self._database.execute(_RANK, limits)
         self._database.execute(_QUEUE)
         # Pairing and packing shrink the lots, so look for how far down the drawn list the target is reached.
         last = self._database.execute("SELECT coalesce(max(rank), 0) FROM queued").fetchall()[0][0]
         if self._draw_down_to(last) > target:
             self._draw_down_to(bisect_right(range(last), target, key=self._draw_down_to) - 1)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._database.close()
 
     def _draw_down_to(self, last: int) -> int:
@@ -150,16 +146,13 @@ class Selection:
         """Of all the turns between two positions, in order: those chosen, and the rest as `Unasked` rows."""
         first, final = positions_of(turns)[[0, -1]].tolist() if len(turns) else (0, -1)
         query = f"SELECT reason FROM {_JUDGED} WHERE position BETWEEN $first AND $final ORDER BY position"
-        reasons = self._database.sql(query, params=self._limits | {"first": first, "final": final}).to_arrow_table()[
-            "reason"
-        ]
+        judged = self._database.sql(query, params=self._limits | {"first": first, "final": final})
+        reasons = judged.to_arrow_table()["reason"]
         rest = turns.filter(reasons.is_valid())
         frame_ids = rest["frame_ids"].combine_chunks()
         last_frames = frame_ids.flatten().take(np.cumsum(frame_ids.value_lengths().to_numpy()) - 1)
-        unasked = pa.table(
-            [last_frames, rest["template"], rest["query"], reasons.drop_null()], schema=schema_of(Unasked)
-        )
-        return turns.filter(reasons.is_null()).drop_columns("position"), unasked
+        unasked = [last_frames, rest["template"], rest["query"], reasons.drop_null()]
+        return turns.filter(reasons.is_null()).drop_columns("position"), pa.table(unasked, schema=schema_of(Unasked))
 
 
 def in_samples(turns: pa.Table, recipe: Recipe) -> pa.Table:
@@ -183,6 +176,6 @@ def select_turns(questions: Sequence[tuple[str, Turn]], recipe: Recipe) -> tuple
     """All of the above, for a few questions that are held in memory, each with its episode."""
     standings = to_table([Standing.of(turn, short_hash(episode), recipe) for episode, turn in questions], Standing)
     turns, positions = to_table([turn for _, turn in questions], Turn), range(len(questions))
-    with Selection(with_positions(standings, positions), recipe) as selection:
+    with closing(Selection(with_positions(standings, positions), recipe)) as selection:
         chosen, rest = selection.split(with_positions(turns, positions))
     return from_table(in_samples(chosen, recipe), Turn), from_table(rest, Unasked)

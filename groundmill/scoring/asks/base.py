@@ -90,7 +90,7 @@ class Ask(ABC):
 
     def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
         involved, size = (*truth.objects, *truth.references), view.frame.size
-        # A dataset's bare point has no extent to judge.judge by.
+        # A dataset's bare point has no extent to judge by.
         if any(0 < area(each.box) < MIN_BOX_AREA_PX for each in involved):
             return Unknown("too_small")
         # A row of books under one outline has no count, no box and no second book.

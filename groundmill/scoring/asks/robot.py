@@ -58,10 +58,8 @@ class ContactPoint(Ask):
         if isinstance(found := touched_by(query.touched_by or "", view).the_one(), Unknown):
             return found
         (held,), (hand,) = found.objects, found.references
-        region = next(
-            c.region for c in view.scene.contacts if (c.hand_id, c.object_id) == (hand.object_id, held.object_id)
-        )
-        if region:
+        pair = (hand.object_id, held.object_id)
+        if region := next(row.region for row in view.scene.contacts if (row.hand_id, row.object_id) == pair):
             return Truth(references=(held, hand), region=masks.decode(region))
         # A robot's mask is its whole arm, which borders on whatever it passes in front of.
         if hand.kind != "hand" or not (hand.mask and held.mask):

@@ -14,7 +14,7 @@ from groundmill.lake.files import Storage
 from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import latest_releases, stored_shards, versions_of
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.release.exclusion import hash_benchmark
+from groundmill.release.exclusion.loading import hash_benchmark
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.settings.yaml_files import read_yaml, write_yaml
