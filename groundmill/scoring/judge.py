@@ -82,7 +82,7 @@ class GivenBox:
 
 @dataclass(frozen=True, slots=True)
 class AnswerKey:
-    """All that judging needs, in pixels of the last image. RobotGrounding stores it, and hashes its `repr`."""
+    """All that judging needs, in pixels of the last image. RobotGrounding hashes its `repr`, and its parts'."""
 
     form: Shape
     size: Size

@@ -112,7 +112,10 @@ class RecordingReader(Reader):
 
 @dataclass(frozen=True)
 class Label:
-    """One annotation, in pixels of the upright image. It needs a box, a mask or a point."""
+    """One annotation, in pixels of the upright image. It needs a box, a mask or a point.
+
+    Stored ids and fingerprints hash the order and names of its fields, and of `LabelledPicture`'s: only add at the end.
+    """
 
     name: str | None  # verbatim
     key: str = ""  # what a part, an expression or a contact calls it; unique in its image

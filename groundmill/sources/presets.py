@@ -28,7 +28,7 @@ class DepthColumn(StrictModel):
 
 
 class GeometryColumns(StrictModel):
-    """Where one camera's `CameraGeometry` is stored."""
+    """Where one camera's `CameraGeometry` is stored. RLDS fingerprints hash the field names of these three models."""
 
     depth: DepthColumn | None = None
     intrinsics: str | None = None

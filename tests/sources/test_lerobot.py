@@ -6,13 +6,15 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from groundmill.annotators.keyframes.stage import extract_frames, image_problems
+from groundmill.annotators.keyframes.stage import extract_frames
 from groundmill.errors import BadInput, Unreadable
+from groundmill.lake.tables import StageResult
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
 from groundmill.sources import open_source
 from groundmill.sources.files import video
 from groundmill.sources.recordings.lerobot.metadata import LeRobotFeature
+from groundmill.tasks.executors.stage_worker import _with_camera_problems
 from tests.support.lerobot_writer import (
     CAMERAS,
     GRASP,
@@ -33,6 +35,10 @@ KEYFRAMES = [0, GRASP, 19, RELEASE, LENGTH - 1]
 
 def source_of(root, **settings):
     return open_source(DatasetSettings(name="d", path=str(root), **settings))
+
+
+def reason_stored(labels):
+    return _with_camera_problems(StageResult("d", "0", "keyframes", "key", "done"), labels).reason
 
 
 def frames_of(root, episode="0"):
@@ -157,7 +163,7 @@ def test_a_bad_video_costs_only_its_camera(tmp_path, damage, problem):
     assert [(each.camera, each.frame_index) for each in sorted(labels.dropped_frames, key=lambda d: d.frame_index)] == [
         (CAMERAS[0], index) for index in KEYFRAMES
     ]
-    assert problem in image_problems(labels)[0]
+    assert problem in reason_stored(labels)
     assert source_of(root).fingerprint("0")
 
 
@@ -169,7 +175,7 @@ def test_a_video_cut_off_after_its_header_gives_its_early_frames_and_no_wrong_on
     labels = frames_of(root)
     assert 0 < len(labels.frames) < len(KEYFRAMES)
     assert all(identify(each.decode_image())[2] == each.frame_index for each in labels.frames)
-    assert "cut short" in image_problems(labels)[0]
+    assert "cut short" in reason_stored(labels)
 
 
 def test_near_identical_frames_are_dropped_and_the_grasp_is_the_one_kept(tmp_path):

@@ -6,7 +6,6 @@ import posixpath
 import re
 from collections.abc import Sequence
 
-from groundmill.errors import BadText
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample
 from groundmill.sources.files.base import DatasetFiles
@@ -75,7 +74,7 @@ def _is_coco(files: DatasetFiles, path: str) -> bool:
     for key, shapes in _RECORD_SHAPES.items():
         try:
             first = next(JsonStream(io.BytesIO(start), path).member(key), None)
-        except BadText as error:  # its start alone is, of course, cut short
+        except ValueError as error:  # its start alone is, of course, cut short
             if isinstance(error, TooDeep) and is_expected:
                 return True  # reading it says so
             continue

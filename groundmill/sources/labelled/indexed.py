@@ -88,7 +88,7 @@ class IndexedReader(LabelledReader):
         raise Unreadable(reason)
 
     def _current_index(self) -> RowIndex:
-        subject = (type(self).__name__, self.files.location, self.label_files)
+        subject = (type(self).__name__, self.files.location, self.label_files)  # a renamed reader indexes again
         return RowIndex(subject, [self.files.stat(path) for path in self.label_files])
 
     def _rows(self) -> AbstractContextManager[OpenIndex]:

@@ -30,7 +30,7 @@ Item = TypeVar("Item")
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """Where one episode is."""
+    """Where one episode is. Signatures hash its `repr`, so no name in it may change."""
 
     path: str
     names: dict[str, str]  # what the layout's placeholders stand for

@@ -47,7 +47,7 @@ class SubtaskSpan(BaseModel):
     end_frame_index: int
 
 
-class LeRobotInfo(BaseModel):
+class LeRobotInfo(BaseModel):  # signatures hash it and its parts with their fields' names
     codebase_version: str
     fps: float = Field(gt=0, allow_inf_nan=False)
     features: dict[str, LeRobotFeature]
@@ -68,6 +68,8 @@ class LeRobotInfo(BaseModel):
 
 @dataclass(frozen=True)
 class VideoEntry:
+    """Signatures hash its `repr`, so no name in it may change."""
+
     path: str
     from_s: float | None  # None where v3.0 metadata leaves it out
     to_s: float
@@ -75,6 +77,8 @@ class VideoEntry:
 
 @dataclass(frozen=True)
 class EpisodeEntry:
+    """Signatures hash its `repr`, so no name in it may change."""
+
     index: int
     tasks: tuple[str, ...]
     data_path: str
