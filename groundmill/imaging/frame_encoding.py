@@ -29,7 +29,7 @@ def make_frame(
     licence: str | None = None,
 ) -> Frame:
     """`encoded` is the image's own file, where that can be stored as it is."""
-    image = encoded or _encode(decoded, "JPEG", quality=JPEG_QUALITY)
+    image = encoded or as_jpeg(decoded)
     return Frame(
         frame_id=frame_id_of(labels.dataset, labels.episode, camera, keyframe.frame_index, image),
         camera=camera,
@@ -57,9 +57,8 @@ def shared_image(image: bytes) -> Image.Image:
     return decoded if decoded.mode == "RGB" else decoded.convert("RGB")
 
 
-def _encode(image: Image.Image, image_format: str, **options: Any) -> bytes:
-    encoded = io.BytesIO()
-    image.save(encoded, image_format, **options)
+def as_jpeg(image: Image.Image) -> bytes:
+    image.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
     return encoded.getvalue()
 
 
@@ -69,7 +68,8 @@ def _depth_png(geometry: CameraGeometry, image: Image.Image) -> bytes | None:
         return None
     depth_mm = np.nan_to_num(geometry.depth_m * 1000.0, posinf=0, neginf=0).round()
     depth_mm[(depth_mm < 0) | (depth_mm > MAX_DEPTH_MM)] = 0
-    return _encode(Image.fromarray(depth_mm.astype(np.uint16)), "PNG", compress_level=3)
+    Image.fromarray(depth_mm.astype(np.uint16)).save(encoded := io.BytesIO(), "PNG", compress_level=3)
+    return encoded.getvalue()
 
 
 def _flat(matrix: Any, shape: tuple[int, int]) -> tuple[float, ...] | None:

@@ -96,16 +96,12 @@ class Patch:
     def seen_in(self, window: tuple[slice, slice]) -> Mask:
         """A new mask of that window's size."""
         seen = np.zeros([side.stop - side.start for side in window], bool)
-        shared = [(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(window, self.window, strict=True)]
-        if all(start < stop for start, stop in shared):
-            there, here = (
-                tuple(
-                    slice(start - side.start, stop - side.start)
-                    for (start, stop), side in zip(shared, each, strict=True)
-                )
-                for each in (window, self.window)
-            )
-            seen[there] = self.pixels[here]
+        (rows, columns), (own_rows, own_columns) = window, self.window
+        top, left = max(rows.start, self.top), max(columns.start, self.left)
+        bottom, right = min(rows.stop, own_rows.stop), min(columns.stop, own_columns.stop)
+        if top < bottom and left < right:
+            shared = self.pixels[top - self.top : bottom - self.top, left - self.left : right - self.left]
+            seen[top - rows.start : bottom - rows.start, left - columns.start : right - columns.start] = shared
         return seen
 
     def without(self, other: "Patch") -> "Patch":
@@ -118,16 +114,11 @@ class Patch:
     def contains(self, point: Point, margin_px: int = 0) -> bool:
         if not all(map(math.isfinite, point)):
             return False
-        column, row, (height, width) = (
-            math.floor(point[0]) - self.left,
-            math.floor(point[1]) - self.top,
-            self.pixels.shape,
-        )
-        if not (margin_px <= row < height - margin_px and margin_px <= column < width - margin_px):
+        top, left = math.floor(point[1]) - self.top - margin_px, math.floor(point[0]) - self.left - margin_px
+        side_px, (height, width) = 2 * margin_px + 1, self.pixels.shape
+        if not (0 <= top <= height - side_px and 0 <= left <= width - side_px):
             return False
-        return bool(
-            self.pixels[row - margin_px : row + margin_px + 1, column - margin_px : column + margin_px + 1].all()
-        )
+        return bool(self.pixels[top : top + side_px, left : left + side_px].all())
 
     def deepest_point(self) -> tuple[Point, float] | None:
         """The pixel centre furthest from the edge, and that distance. A banana's centroid is not on the banana."""
@@ -146,7 +137,7 @@ class Patch:
 def patch_of(rle: Rle) -> Patch:
     """pycocotools would fill in the whole image, which takes several times as long."""
     height, width = rle.size
-    ends = _runs(rle.counts).cumsum()
+    ends = unpacked_runs(rle.counts).cumsum()
     if len(ends) and ends[-1] > height * width:
         raise ValueError("a mask's runs are longer than its image")
     edges = ends[: len(ends) // 2 * 2]  # where each run of the mask's own pixels starts and stops, down the columns
@@ -162,8 +153,8 @@ def patch_of(rle: Rle) -> Patch:
     return Patch(top, left, pixels)
 
 
-def _runs(counts: str) -> NDArray[np.int64]:
-    """A character holds five bits and a sign that more follow. From the fourth, a run is told by the last but one."""
+def unpacked_runs(counts: str) -> NDArray[np.int64]:
+    """A character holds five bits and a flag that more follow. From the fourth on, a run is relative to two before."""
     if not counts:
         return np.zeros(0, np.int64)
     codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - 48

@@ -4,7 +4,6 @@ import functools
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.imaging import masks
-from groundmill.imaging.frame_encoding import JPEG_QUALITY
+from groundmill.imaging.frame_encoding import as_jpeg
 from groundmill.records.labels import ArmPath, GripperEvent, KeyframeReason, Rle
 from groundmill.records.recording import CameraGeometry
 from groundmill.settings.schema import DatasetSettings
@@ -29,6 +28,10 @@ from groundmill.util.hashing import digest
 ARM = "arm"
 MIN_VISIBLE_SHARE = 0.25  # of a thing's convex outline; a banana in full view fills about 0.7
 MIN_PART_PX = 30
+PART_NAMES = {"cup": "handle", "bottle": "cap"}  # of the model's second mesh
+_PAD_HALF_SIDE_M = 0.01  # of a fingertip
+_TOUCH_RADIUS_M = 0.022  # the finger itself hides the first centimetre around a touch
+_REFINEMENT = 6  # a cup's rings are 2 cm apart, and its handle is 1 cm thick
 
 
 class SimulatedDataset(LabelledReader):
@@ -66,9 +69,8 @@ class SimulatedDataset(LabelledReader):
             for index, image in self.recording.pictures(episode, camera, indices).items():
                 if isinstance(image, Unreadable):
                     raise image
-                encoded[camera, index] = io.BytesIO()
-                image.save(encoded[camera, index], "JPEG", quality=JPEG_QUALITY)
-        return [encoded[each.camera, each.frame_index].getvalue() for each in images]
+                encoded[camera, index] = as_jpeg(image)
+        return [encoded[each.camera, each.frame_index] for each in images]
 
 
 def _truth_folder(episode: str) -> str:
@@ -131,14 +133,8 @@ def _example(reader: SimulatedDataset, episode: str, signature: str) -> Labelled
 
 
 def _keyframes(truth: EpisodeTruth) -> dict[int, KeyframeReason]:
-    grasp, release = truth.grasp_frame, truth.release_frame
-    return {
-        0: "start",
-        grasp: "grasp",
-        (grasp + release) // 2: "middle",
-        release: "release",
-        truth.num_frames - 1: "end",
-    }
+    grasp, release, last = truth.grasp_frame, truth.release_frame, truth.num_frames - 1
+    return {0: "start", grasp: "grasp", (grasp + release) // 2: "middle", release: "release", last: "end"}
 
 
 def _labels(shot: _CameraTruth) -> Iterator[Label]:
@@ -172,10 +168,8 @@ def _thing_and_part(shot: _CameraTruth, thing: Instance, seen: masks.Mask) -> It
         part[seen] = is_on_part(shot.points_m[seen], thing, pose)
         if part.any():
             unusable = "it is barely visible" if is_glimpsed or part.sum() < MIN_PART_PX else None
-            part_key = f"{key} {name}"
-            yield Label(
-                name, part_key, mask=masks.encode(part), kind="part", parent_key=key, unusable=unusable, track=part_key
-            )
+            part_key, mask = f"{key} {name}", masks.encode(part)
+            yield Label(name, part_key, mask=mask, kind="part", parent_key=key, unusable=unusable, track=part_key)
 
 
 def _touches(shot: _CameraTruth) -> dict[tuple[str, str], Rle]:
@@ -188,12 +182,6 @@ def _touches(shot: _CameraTruth) -> dict[tuple[str, str], Rle]:
     region = seen.copy()
     region[seen] = is_at_fingers(shot.points_m[seen], truth.instances[truth.moved_id], *poses)
     return {(str(robot_id), str(truth.moved_id)): masks.encode(region)}
-
-
-PART_NAMES = {"cup": "handle", "bottle": "cap"}  # of the model's second mesh
-_PAD_HALF_SIDE_M = 0.01  # of a fingertip
-_TOUCH_RADIUS_M = 0.022  # the finger itself hides the first centimetre around a touch
-_REFINEMENT = 6  # a cup's rings are 2 cm apart, and its handle is 1 cm thick
 
 
 def outline_area_px(thing: Instance, pose: np.ndarray, camera: Camera) -> float:
@@ -218,13 +206,11 @@ def is_at_fingers(points_m: np.ndarray, thing: Instance, pose: np.ndarray, gripp
     return KDTree(touches_m).query(_to_local(points_m, gripper_pose))[0] <= _TOUCH_RADIUS_M
 
 
-@cache
+@functools.cache
 def _meshes(name: str, colour: str) -> list[KDTree]:
     grids_m = (part.grid_m for part in build_model(name, colour).parts)
-    return [
-        KDTree(ndimage.zoom(grid_m, (_REFINEMENT, _REFINEMENT, 1), order=1, mode="nearest").reshape(-1, 3))
-        for grid_m in grids_m
-    ]
+    refined_m = (ndimage.zoom(each, (_REFINEMENT, _REFINEMENT, 1), order=1, mode="nearest") for each in grids_m)
+    return [KDTree(each.reshape(-1, 3)) for each in refined_m]
 
 
 def _to_world(points_m: np.ndarray, pose: np.ndarray) -> np.ndarray:

@@ -29,9 +29,9 @@ def licence_at(url: str) -> str | None:
 def stated_licence(files: DatasetFiles) -> str | None:
     """From the README's front matter, else from a licence file at the top. Several are joined by AND."""
     at_top = files.glob("*")
-    stated = [_front_matter_licence(_start(files, path)) for path in at_top if path.lower() == "readme.md"]
-    if any(stated):
-        return next(filter(None, stated))
+    for readme in (path for path in at_top if path.lower() == "readme.md"):
+        if stated := _front_matter_licence(_start(files, readme)):
+            return stated
     paths = [path for path in at_top if re.fullmatch(r"(licen[cs]e|copying)([-_.].*)?", path.lower())]
     return " AND ".join(dict.fromkeys(_recognised(_start(files, path)) or f"see {path}" for path in paths)) or None
 
@@ -51,13 +51,10 @@ def _front_matter_licence(readme: str) -> str | None:
     except (YAMLError, RecursionError):
         return None
     stated = card.get("license") if isinstance(card, dict) else None
-    names = [card.get("license_name", each) if each == "other" else each for each in _listed(stated)]
+    listed = stated if isinstance(stated, list) else [stated]
+    names = [card.get("license_name", each) if each == "other" else each for each in listed]
     known = [_spelled(name) for name in names if isinstance(name, str) and name not in ("", "null", "unknown")]
     return None if known == ["other"] else " AND ".join(known) or None
-
-
-def _listed(value: object) -> list[object]:
-    return value if isinstance(value, list) else [value]
 
 
 def _spelled(name: str) -> str:

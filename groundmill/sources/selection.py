@@ -17,9 +17,8 @@ def chosen_episodes(reader: Reader) -> list[str]:
         for pattern in getattr(settings, setting) or ():
             if pattern not in known and not any(map(_matcher([pattern]), listed)):
                 hint = f"Its ids look like {listed[0]!r}; list several as [a, b]." if listed else ""
-                raise BadInput(
-                    f"Dataset {settings.name}: `{setting}` has {pattern!r}, which matches no episode. {hint}"
-                )
+                problem = f"`{setting}` has {pattern!r}, which matches no episode"
+                raise BadInput(f"Dataset {settings.name}: {problem}. {hint}")
     return filter_episodes(listed, settings, reader.is_present)
 
 

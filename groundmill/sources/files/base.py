@@ -1,4 +1,4 @@
-"""A dataset's files, wherever they lie."""
+"""A dataset's files, wherever they are stored."""
 
 import functools
 import hashlib

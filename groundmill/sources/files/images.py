@@ -1,6 +1,7 @@
 """Decoding an image's file to upright 8-bit RGB."""
 
 import io
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from groundmill.errors import Unreadable
 from groundmill.records.geometry import Size
-from groundmill.records.recording import MAX_IMAGE_PIXELS
+from groundmill.records.recording import MAX_IMAGE_PIXELS, Images
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff")
 _FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
@@ -35,6 +36,17 @@ def decode_picture(content: bytes, name: str, declared_size: Size | None = None)
         width, height = declared_size or (0, 0)
         raise Unreadable(f"{name} is {stored.width} x {stored.height}, but its labels are for {width} x {height}")
     return _as_rgb(upright if declared_size in (None, upright.size) else stored)
+
+
+def decode_each(frame_indices: Iterable[int], decode: Callable[[int], Image.Image]) -> Images:
+    """A frame that cannot be decoded costs only itself."""
+    images: Images = {}
+    for index in frame_indices:
+        try:
+            images[index] = decode(index)
+        except Unreadable as error:
+            images[index] = error
+    return images
 
 
 def is_plain_rgb(content: bytes) -> bool:

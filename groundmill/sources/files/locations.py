@@ -9,6 +9,8 @@ from groundmill.settings.workspace import absolute
 from groundmill.sources.files.base import DatasetFiles, FolderFiles
 from groundmill.sources.files.object_store import STORE_PREFIXES, ObjectStoreFiles
 
+HUB_PREFIX = "hf://datasets/"
+
 
 def locate(typed: str) -> str:
     """An absolute path, or a URL."""
@@ -36,9 +38,6 @@ def open_files(location: str) -> DatasetFiles:
     # COCO and its kin keep annotations/ beside the folders of images.
     folder = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
     return FolderFiles(folder, path.relative_to(folder).as_posix())
-
-
-HUB_PREFIX = "hf://datasets/"
 
 
 class HubFiles(DatasetFiles):

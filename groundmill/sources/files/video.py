@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from groundmill.errors import Unreadable
+from groundmill.records.recording import Images
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import check_size
 
@@ -48,16 +49,21 @@ class VideoStretch:
             duration_s = float(stream.duration * stream.time_base) if stream.duration else whole_s
             return float(stream.average_rate or stream.guessed_rate or self.fps), duration_s
 
+    def count_and_rate(self) -> tuple[int, float]:
+        """Of the whole file's frames."""
+        with self._open() as container:
+            stream = container.streams.video[0]
+            count = stream.frames or sum(1 for _ in self._packets(container))
+            return count, float(stream.average_rate or stream.guessed_rate or self.fps)
+
     def frame_times_s(self) -> NDArray[np.float64]:
         """When each frame is shown, from the first. Decodes nothing."""
         index = _frame_index(self, self.files.stat(self.name))
         return index.times_s - index.times_s[0]
 
-    def pictures(
-        self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]
-    ) -> dict[int, Image.Image | Unreadable]:
+    def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Images:
         """`timestamps_s` has an entry for every row of the episode."""
-        images: dict[int, Image.Image | Unreadable] = {}
+        images: Images = {}
         frames = _frame_index(self, self.files.stat(self.name))
         with self._open() as container:
             counted = _lacks_display_times(container)
@@ -121,7 +127,7 @@ class _FrameIndex:
 
 @functools.lru_cache(maxsize=8)
 def _frame_index(stretch: VideoStretch, stat: object) -> _FrameIndex:
-    """Cached, because it reads the whole stretch, which may be remote. `stat` keeps the cache honest."""
+    """Cached, because it reads the whole stretch, which may be remote. With `stat`, a changed file is read again."""
     with stretch._open() as container:
         packets = sorted((packet.pts, packet.is_keyframe) for packet in stretch._packets(container))
         if not packets:

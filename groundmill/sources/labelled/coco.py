@@ -12,13 +12,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
-from groundmill.sources.labelled.label_files import (
-    HEAD_BYTES,
-    Row,
-    candidates,
-    few_candidates,
-    the_only,
-)
+from groundmill.sources.labelled.label_files import HEAD_BYTES, Row, candidates, few_candidates, the_only
 from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.util.progress import some_of
 from groundmill.util.text_files import JsonStream, TooDeep

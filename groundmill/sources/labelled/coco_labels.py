@@ -24,6 +24,8 @@ from groundmill.sources.labelled.row_index import OpenIndex
 # A region under one of these names could be an instance of any other.
 _VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())
 _ROLES: dict[str, Literal["moved", "destination"]] = {"target": "moved", "moved": "moved", "destination": "destination"}
+_MIN_AGREEMENT_IOU = 0.5
+_COMPRESSED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])+")  # each in up to seven characters
 
 
 def coco_image_number(stem: str) -> int | None:
@@ -124,9 +126,6 @@ def _checked_names(image: Row, annotated: set[str], astray: set[str], summary: C
     return sorted(names)
 
 
-_MIN_AGREEMENT_IOU = 0.5
-
-
 def box_and_mask(annotation: Row, size: Size) -> tuple[Box | None, Rle | None]:
     """Either is None if it is missing or damaged: the other still places the object."""
     box, outline = _box(annotation.get("bbox")), annotation.get("segmentation")
@@ -161,29 +160,16 @@ def _polygons(written: object, size: Size) -> Rle | None:
 
 
 def _run_lengths(written: Row) -> Rle | None:
+    """Compressed ones are unpacked and checked too, since runs that fall short would decode to stray memory."""
     counts, shape = written.get("counts"), as_numbers(written.get("size"), 2)
-    runs = _unpacked(counts) if isinstance(counts, str) else as_numbers(counts)
+    is_compressed = isinstance(counts, str) and _COMPRESSED_RUNS.fullmatch(counts)
+    runs = masks.unpacked_runs(str(counts)).tolist() if is_compressed else as_numbers(counts)
     if not runs or not shape:
         return None
     height, width, whole_runs = int(shape[0]), int(shape[1]), [int(run) for run in runs]
     if min(height, width, *whole_runs) < 0 or not 0 < sum(whole_runs) == height * width <= MAX_IMAGE_PIXELS:
         return None
     return _as_rle(coco_mask.frPyObjects({"size": [height, width], "counts": whole_runs}, height, width))
-
-
-def _unpacked(counts: str) -> list[int] | None:
-    """The runs of a compressed mask, which pycocotools does not give. Runs that fall short decode to stray memory."""
-    runs: list[int] = []
-    value = shift = 0
-    for code in (ord(character) - 48 for character in counts):
-        if not 0 <= code < 64 or shift > 32:
-            return None
-        value, shift = value | (code & 31) << shift, shift + 5
-        if not code & 32:  # the run's last character, which carries the sign
-            value -= (1 << shift) * bool(code & 16)
-            runs.append(value + (runs[-2] if len(runs) > 2 else 0))
-            value = shift = 0
-    return None if shift else runs
 
 
 def _as_rle(encoded: dict) -> Rle:

@@ -40,14 +40,8 @@ class EgoHosDataset(LabelledReader):
 
     def episodes(self) -> list[str]:
         paths = map(PurePosixPath, self.files.find(*IMAGE_SUFFIXES))
-        listed = (path for path in paths if path.parent.name in ("image", "label"))
-        return list(
-            dict.fromkeys(
-                (path.parent.with_name("image") / path.stem).as_posix()
-                for path in listed
-                if path.parent.parent in self._splits
-            )
-        )
+        listed = (p for p in paths if p.parent.name in ("image", "label") and p.parent.parent in self._splits)
+        return list(dict.fromkeys((path.parent.with_name("image") / path.stem).as_posix() for path in listed))
 
     def is_present(self, episode: str) -> bool:
         return image_named(self.files, episode) is not None
@@ -72,10 +66,7 @@ class EgoHosDataset(LabelledReader):
     def _paths(self, episode: str) -> tuple[str, str]:
         image = PurePosixPath(episode)
         label = (image.parent.with_name("label") / image.name).as_posix()
-        return (
-            image_named(self.files, episode) or f"{episode}.jpg",
-            image_named(self.files, label) or f"{label}.png",
-        )
+        return (image_named(self.files, episode) or f"{episode}.jpg", image_named(self.files, label) or f"{label}.png")
 
 
 def _image_folders(files: DatasetFiles) -> dict[PurePosixPath, set[str]]:

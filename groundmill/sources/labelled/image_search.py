@@ -15,7 +15,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 
-_HAS_IMAGES = "any picture"  # as users' cached indexes have it
+_HAS_IMAGES = "any picture"  # a section's name in users' cached indexes, so it must not change
 # Folders whose names say nothing about which images they hold.
 _PLAIN_FOLDERS = frozenset("images image imgs img jpegimages images photos data".split())
 

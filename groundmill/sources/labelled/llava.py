@@ -1,13 +1,12 @@
 """General questions and answers, in LLaVA's JSON or JSON lines."""
 
-import io
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.imaging.frame_encoding import JPEG_QUALITY
+from groundmill.imaging.frame_encoding import as_jpeg
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample, LabelledPicture
 from groundmill.sources.files.base import DatasetFiles
@@ -59,13 +58,9 @@ class LlavaDataset(IndexedReader):
     def _example(self, rows: OpenIndex, records: list[Conversation], paths: list[str]) -> LabelledExample:
         shown = [(path, time_s) for path in paths for time_s in self._instants_s(path)]
         cameras = ["image"] if len(shown) == 1 else [f"image_{number}" for number in range(1, len(shown) + 1)]
-        return LabelledExample(
-            [
-                LabelledPicture(path, camera=camera, timestamp_s=time_s)
-                for (path, time_s), camera in zip(shown, cameras, strict=True)
-            ],
-            [[(question, answer) for question, answer in conversation] for conversation in records],
-        )
+        pairs = zip(shown, cameras, strict=True)
+        images = [LabelledPicture(path, camera=camera, timestamp_s=time_s) for (path, time_s), camera in pairs]
+        return LabelledExample(images, [[(question, answer) for question, answer in turns] for turns in records])
 
     def encoded_pictures(self, episode: str, images: Sequence[LabelledPicture]) -> list[bytes]:
         return [self._video_frame(each) if _is_video(each.path) else self.files.read(each.path) for each in images]
@@ -83,8 +78,7 @@ class LlavaDataset(IndexedReader):
         if isinstance(image := video.pictures([index], times_s)[index], Unreadable):
             raise image
         image.thumbnail((MAX_VIDEO_SIDE_PX,) * 2)
-        image.save(encoded := io.BytesIO(), "JPEG", quality=JPEG_QUALITY)
-        return encoded.getvalue()
+        return as_jpeg(image)
 
 
 def _is_video(path: str) -> bool:

@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -37,12 +38,10 @@ class PascalPartDataset(LabelledReader):
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
         for path in _label_files(files)[:_FILES_TRIED]:
-            try:
+            with suppress(Unreadable):
                 if (stat := files.stat(path)) and stat[0] <= _MAX_TRIED_BYTES:
                     _read_labels(files, path)
                     return True
-            except Unreadable:
-                continue
         return False
 
     def episodes(self) -> list[str]:

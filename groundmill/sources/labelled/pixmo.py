@@ -18,15 +18,7 @@ from groundmill.sources.files.rows import JSON_SUFFIXES
 from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.image_search import upright_size
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import (
-    Row,
-    as_id,
-    as_numbers,
-    as_text,
-    candidates,
-    few_candidates,
-    first_rows,
-)
+from groundmill.sources.labelled.label_files import Row, as_id, as_numbers, as_text
 from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.progress import some_of
@@ -50,13 +42,13 @@ class PixMoDataset(IndexedReader):
     format = "pixmo"
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
-        if not (found := [path for path in candidates(files, *_SUFFIXES) if _is_pixmo(files, path)]):
+        if not (found := [path for path in label_files.candidates(files, *_SUFFIXES) if _is_pixmo(files, path)]):
             raise BadInput(f"{settings.path} has no table with the columns image_url, label, and points or count.")
         super().__init__(files, settings, found)
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        return any(_is_pixmo(files, path) for path in few_candidates(files, *_SUFFIXES))
+        return any(_is_pixmo(files, path) for path in label_files.few_candidates(files, *_SUFFIXES))
 
     def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         percent_rows = too_large = fractions = 0
@@ -121,7 +113,7 @@ class PixMoDataset(IndexedReader):
 def _is_pixmo(files: DatasetFiles, path: str) -> bool:
     return any(
         "label" in row and row.keys() & {"image_url", "image_filename"} and row.keys() & {"points", "count"}
-        for row in first_rows(files, path)
+        for row in label_files.first_rows(files, path)
     )
 
 
@@ -165,9 +157,8 @@ def _tally(phrase: _Phrase, tally: Tally) -> None:
         tally["Rows with a count and no points, each kept as a question and its answer"] += 1
     elif count != len(points):
         tally["Rows whose count is not their number of points, which are not complete"] += 1
-    tally["Rows with points in pixels, as in PixMo-Count, where a detector placed them"] += bool(
-        points and not phrase["in_percent"]
-    )
+    in_pixels = bool(points) and not phrase["in_percent"]
+    tally["Rows with points in pixels, as in PixMo-Count, where a detector placed them"] += in_pixels
 
 
 def _labels(phrase: _Phrase, size: Size) -> list[Label]:

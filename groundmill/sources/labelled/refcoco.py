@@ -15,19 +15,7 @@ from groundmill.sources.labelled import label_files
 from groundmill.sources.labelled.coco_index import index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally, put_record
-from groundmill.sources.labelled.label_files import (
-    Row,
-    as_flag,
-    as_id,
-    as_ids,
-    as_numbers,
-    as_text,
-    candidates,
-    declared_size,
-    few_candidates,
-    first_rows,
-    the_only,
-)
+from groundmill.sources.labelled.label_files import Row, as_flag, as_id, as_ids, as_numbers, as_text, declared_size
 from groundmill.sources.labelled.row_index import OpenIndex
 
 _REF_KEYS = {"image_id", "ann_id", "sentences"}
@@ -40,11 +28,11 @@ class RefCocoDataset(IndexedReader):
     format = "refcoco"
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
-        found = [path for path in candidates(files, *JSON_SUFFIXES) if _has_expressions(files, path)]
+        found = [path for path in label_files.candidates(files, *JSON_SUFFIXES) if _has_expressions(files, path)]
         if not found and (pickles := _pickles(files)):
             raise BadInput(_how_to_convert(f"{files.location}/{pickles[0]}"))
-        path = the_only(files, found, "referring expressions")
-        self._has_instances = first_rows(files, path)[0].keys() >= _REF_KEYS
+        path = label_files.the_only(files, found, "referring expressions")
+        self._has_instances = label_files.first_rows(files, path)[0].keys() >= _REF_KEYS
         instances = posixpath.join(posixpath.dirname(path), "instances.json")
         if self._has_instances and not files.exists(instances):
             raise BadInput(f"{path} refers to its boxes and images by id, but {instances} is missing.")
@@ -52,7 +40,7 @@ class RefCocoDataset(IndexedReader):
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        probed = few_candidates(files, *JSON_SUFFIXES)
+        probed = label_files.few_candidates(files, *JSON_SUFFIXES)
         return bool(_pickles(files)) or any(_has_expressions(files, path) for path in probed)
 
     def _fill(self, rows: OpenIndex, tally: Tally) -> None:
@@ -75,11 +63,12 @@ class RefCocoDataset(IndexedReader):
 
 def _has_expressions(files: DatasetFiles, path: str) -> bool:
     shapes = (_REF_KEYS, _REFCOCOS_KEYS, _ROBOREFIT_KEYS)
-    return any(row.keys() >= keys for row in first_rows(files, path) for keys in shapes)
+    return any(row.keys() >= keys for row in label_files.first_rows(files, path) for keys in shapes)
 
 
 def _pickles(files: DatasetFiles) -> list[str]:
-    return [path for path in candidates(files, ".p") if re.fullmatch(r"g?refs\(\w+\)\.p", posixpath.basename(path))]
+    paths = label_files.candidates(files, ".p")
+    return [path for path in paths if re.fullmatch(r"g?refs\(\w+\)\.p", posixpath.basename(path))]
 
 
 def _how_to_convert(pickle_path: str) -> str:

@@ -26,13 +26,7 @@ from groundmill.records.labels import (
     Track,
 )
 from groundmill.records.recording import CameraGeometry, Images
-from groundmill.sources.base import (
-    Label,
-    LabelledPicture,
-    LabelledReader,
-    RawEpisode,
-    RecordingReader,
-)
+from groundmill.sources.base import Label, LabelledPicture, LabelledReader, RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import decode_picture, is_plain_rgb
 from groundmill.sources.selection import chosen_episodes
@@ -86,16 +80,8 @@ class LabelledSource:
             image = decode_picture(content, labelled.path, labelled.declared_size)
             keyframe = Keyframe(labelled.frame_index, labelled.timestamp_s, labelled.reason, labelled.instruction)
             encoded = content if is_plain_rgb(content) else None
-            frame = make_frame(
-                labels,
-                labelled.camera,
-                keyframe,
-                image,
-                labelled.path,
-                labelled.geometry,
-                encoded=encoded,
-                licence=labelled.licence,
-            )
+            camera, path, geometry, licence = labelled.camera, labelled.path, labelled.geometry, labelled.licence
+            frame = make_frame(labels, camera, keyframe, image, path, geometry, encoded=encoded, licence=licence)
             labels.frames.append(frame)
             _import_labels(labelled, frame, labels)
         labels.gripper_events, labels.arm_paths = list(example.gripper_events), list(example.arm_paths)
@@ -153,13 +139,10 @@ def _import_labels(labelled: LabelledPicture, frame: Frame, labels: EpisodeLabel
         for text, keys in _agreed_expressions(labelled.expressions)
         if all(id_of_key.get(key) in kept_ids for key in keys)
     ]
-    labels.contacts += [
-        Contact(
-            frame.frame_id, id_of_key[hand], id_of_key[held], _region(labelled.contact_regions.get((hand, held)), frame)
-        )
-        for hand, held in labelled.contacts
-        if {id_of_key.get(hand), id_of_key.get(held)} <= kept_ids
-    ]
+    for hand, held in labelled.contacts:
+        if {id_of_key.get(hand), id_of_key.get(held)} <= kept_ids:
+            region = _region(labelled.contact_regions.get((hand, held)), frame)
+            labels.contacts.append(Contact(frame.frame_id, id_of_key[hand], id_of_key[held], region))
     # Rejected objects keep theirs, or a task with two destinations would seem to have one.
     for label, object_id in zip(labelled.labels, ids, strict=True):
         if label.role:

@@ -139,9 +139,7 @@ def _entries(files: DatasetFiles, path: str) -> Iterator[Any]:
 
 
 @functools.lru_cache(maxsize=1)
-def _packed_frames(
-    files: DatasetFiles, path: str, stat: tuple[int, int] | None
-) -> tuple[dict[str, list[bytes]], str | None]:
+def _packed_frames(files: DatasetFiles, path: str, stat: object) -> tuple[dict[str, list[bytes]], str | None]:
     """One video's entries by frame, and what damage the file has. As Python lists they would be many times larger."""
     frames, damage = defaultdict(list), None
     try:

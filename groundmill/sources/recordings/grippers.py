@@ -93,13 +93,12 @@ def _guess_places(
     commands = [channel for channel in channels if channel.column.startswith("action")]
     states = [channel for channel in channels if not channel.column.startswith("action")]
     guesses = [places for group in (commands, states) if (places := _named_places(group, samples))]
-    guesses += [places for places in [_unnamed_places(commands, samples)] if places and not guesses]
-    moving = [
-        places
-        for places in guesses
-        if any(np.ptp(gripper_signal(each, place.column, place.indices)) for place in places for each in samples)
-    ]
-    return (moving or guesses or [[]])[0]
+    guesses = guesses or [_unnamed_places(commands, samples)]
+    return next((places for places in guesses if _moves(places, samples)), guesses[0])
+
+
+def _moves(places: Sequence[GripperSettings], samples: Sequence[Signals]) -> bool:
+    return any(np.ptp(gripper_signal(each, place.column, place.indices)) for place in places for each in samples)
 
 
 def _named_places(channels: Sequence[Channel], samples: Sequence[Signals]) -> list[GripperSettings]:

@@ -6,12 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from groundmill.errors import Unreadable
+from groundmill.records.recording import MAX_EPISODE_FRAMES
 
 MAX_SIGNAL_VALUES = 4096  # wider columns are point clouds or embeddings
 # An action is often logged between two frames, and a recorder can stop a tick early.
 MAX_ROWS_OFF = 2
 # Relative commands inside this band mean "hold".
 HOLD_BAND = 0.1
+
+
+def check_length(frames: int) -> None:
+    if frames > MAX_EPISODE_FRAMES:
+        raise Unreadable(f"{frames:,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
 
 
 def as_signal(values: NDArray, length: int, name: str) -> NDArray[np.float64]:

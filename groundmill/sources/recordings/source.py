@@ -13,12 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.records.labels import Guess
-from groundmill.records.recording import MAX_EPISODE_FRAMES, CameraGeometry, Gripper, Images, Recording
+from groundmill.records.recording import CameraGeometry, Gripper, Images, Recording
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.presets import find_preset, presets
 from groundmill.sources.recordings.grippers import Channel, Signals, find_grippers, gripper_signal
-from groundmill.sources.recordings.signals import as_signal, hold_commands, per_frame
+from groundmill.sources.recordings.signals import as_signal, check_length, hold_commands, per_frame
 from groundmill.sources.selection import chosen_episodes, is_camera
 
 EPISODES_FOR_GUESSING = 5
@@ -87,10 +87,7 @@ class RecordingSource:
             cameras=tuple(camera for camera in cameras if camera not in raw.missing_cameras),
             missing_cameras={camera: why for camera, why in raw.missing_cameras.items() if camera in cameras},
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
-            poses={
-                arm: self._at_fingers(as_signal(poses, length, f"the pose of {arm}"))
-                for arm, poses in raw.poses.items()
-            },
+            poses={arm: self._at_fingers(as_signal(at, length, f"the pose of {arm}")) for arm, at in raw.poses.items()},
             moving_cameras=frozenset(camera for camera in cameras if is_camera(camera, moving)),
         )
 
@@ -145,17 +142,14 @@ class RecordingSource:
     def _check_names(self, samples: Sequence[RawEpisode]) -> None:
         own = self.reader.settings
         cameras = list(dict.fromkeys(camera for raw in samples for camera in (*raw.cameras, *raw.missing_cameras)))
+        known = ", ".join(cameras)
         for setting in ("cameras", "moving_cameras", "bgr_cameras"):
             for pattern in getattr(own, setting) or ():
                 if not any(is_camera(camera, [pattern]) for camera in cameras):
-                    raise BadInput(
-                        f"Dataset {own.name}: `{setting}` has {pattern!r}; its cameras are {', '.join(cameras)}."
-                    )
+                    raise BadInput(f"Dataset {own.name}: `{setting}` has {pattern!r}; its cameras are {known}.")
         keys = sorted({key for raw in samples for key in raw.texts})
-        if own.instruction_key and own.instruction_key not in keys:
-            raise BadInput(
-                f"Dataset {own.name} has no text {own.instruction_key!r}. It has: {', '.join(keys) or 'none'}."
-            )
+        if (key := own.instruction_key) and key not in keys:
+            raise BadInput(f"Dataset {own.name} has no text {key!r}. It has: {', '.join(keys) or 'none'}.")
 
     def _at_fingers(self, poses: NDArray[np.float64]) -> NDArray[np.float64]:
         if not any(offset_m := self._to_fingers_m or ()):
@@ -174,9 +168,7 @@ class RecordingSource:
         for column, values in signals.items():
             gripper_indices = {index for each in self.grippers if each.column == column for index in each.indices}
             without_grippers[column] = values[:, [i for i in range(values.shape[1]) if i not in gripper_indices]]
-        commands = [
-            values for column, values in without_grippers.items() if column.startswith("action") and values.size
-        ]
+        commands = [values for name, values in without_grippers.items() if name.startswith("action") and values.size]
         states = [values for column, values in without_grippers.items() if re.search("state|joint|pos", column)]
         return np.hstack([np.empty((length, 0)), *(commands or states)])
 
@@ -185,8 +177,7 @@ def _mended_signals(raw: RawEpisode) -> Signals:
     length = len(raw.timestamps_s)
     if not length:
         raise Unreadable("it has no frames")
-    if length > MAX_EPISODE_FRAMES:
-        raise Unreadable(f"{length:,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
+    check_length(length)
     return {column: as_signal(values, length, column) for column, values in raw.signals.items()}
 
 

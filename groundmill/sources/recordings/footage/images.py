@@ -3,7 +3,7 @@
 import functools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -18,13 +18,23 @@ from groundmill.records.recording import Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_picture, open_image
+from groundmill.sources.files.images import IMAGE_SUFFIXES, decode_each, decode_picture, open_image
 from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, split_camera
-from groundmill.sources.recordings.footage.instructions import SUBTASKS_FILE, TASK_FILE, InstructionFiles
+from groundmill.sources.recordings.footage.instructions import (
+    SUBTASKS_FILE,
+    TASK_FILE,
+    instruction_paths,
+    with_instructions,
+)
 from groundmill.util.hashing import digest
 from groundmill.util.progress import some_of
 
 ASSUMED_FPS = 10.0
+_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".parquet", ".npy", ".npz", ".mat", ".pkl", ".exr", ".pfm", ".ply")
+_LABEL_WORD = re.compile(
+    r"(?<![a-z])(depths?|disparity|masks?|segm?|segmentations?|labels?|annotations?|instances?|semantics?|gt)(?![a-z])"
+)
+_LOOKS = 3  # images opened, of each set with like names
 
 
 class ImageFolder(RecordingReader):
@@ -40,7 +50,7 @@ class ImageFolder(RecordingReader):
         episodes = sequences | {name: [path] for path, name in photographs.items()}
         self._frames = {name: episodes[name] for name in natsorted(episodes)}
         self._episodes_in = Counter(folder_of(frames[0]) for frames in episodes.values())
-        self.notes = self._notes(list(sequences), len(photographs), ignored)
+        self.notes = list(self._notes(list(sequences), len(photographs), ignored))
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
@@ -50,7 +60,7 @@ class ImageFolder(RecordingReader):
         return list(self._frames)
 
     def signature(self, episode: str) -> str:
-        paths = [*self._frames[episode], *self._instruction_files(episode).paths]
+        paths = [*self._frames[episode], *self._instruction_paths(episode)]
         return digest([(path, self.files.stat(path)) for path in paths])
 
     def fingerprint(self, episode: str) -> str:
@@ -62,19 +72,14 @@ class ImageFolder(RecordingReader):
         camera, rest = split_camera(PurePosixPath(frames[0]).parent.name)
         camera = camera if len(frames) > 1 and not rest and camera.lower() not in ("", "images") else "image"
         raw = RawEpisode(np.arange(len(frames)) / ASSUMED_FPS, ASSUMED_FPS, [camera])
-        return self._instruction_files(episode).added_to(raw, self.files)
+        return with_instructions(raw, self.files, self._instruction_paths(episode))
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._frames[episode][frame_index]
 
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
-        return {index: self._image(self._frames[episode][index]) for index in frame_indices}
-
-    def _image(self, path: str) -> Image.Image | Unreadable:
-        try:
-            return decode_picture(self.files.read(path), path)
-        except Unreadable as error:
-            return error
+        paths = self._frames[episode]
+        return decode_each(frame_indices, lambda index: decode_picture(self.files.read(paths[index]), paths[index]))
 
     def _colour_images(self) -> tuple[list[str], list[str]]:
         """And the label files beside them. Relabelling a labelled set unasked would waste its labels in silence."""
@@ -104,32 +109,21 @@ class ImageFolder(RecordingReader):
                 sequences[folder or ROOT_EPISODE if runs_in[folder] == 1 else f"{before}N{after}"] = frames
         return sequences
 
-    def _instruction_files(self, episode: str) -> InstructionFiles:
+    def _instruction_paths(self, episode: str) -> list[str]:
         frames = self._frames[episode]
         folder = folder_of(frames[0])
         alone = len(frames) > 1 and self._episodes_in[folder] == 1
-        return InstructionFiles.near(self.files, folder, alone_in_folder=alone)
+        return instruction_paths(self.files, folder, alone_in_folder=alone)
 
-    def _notes(self, sequences: Sequence[str], photographs: int, ignored: Sequence[str]) -> list[str]:
-        notes = []
+    def _notes(self, sequences: Sequence[str], photographs: int, ignored: Sequence[str]) -> Iterator[str]:
         if sequences:
             rate = "" if self.settings.fps else f", at an assumed {ASSUMED_FPS:g} a second (set `fps`)"
-            notes.append(f"Read as the frames of one episode each{rate}: {some_of(sequences, 3)}.")
+            yield f"Read as the frames of one episode each{rate}: {some_of(sequences, 3)}."
         if photographs:
-            notes.append(
-                f"Read as separate photographs, each an episode of one frame: {photographs:,}. "
-                "If numbered ones are a video's frames, set `fps`."
-            )
+            advice = "If numbered ones are a video's frames, set `fps`."
+            yield f"Read as separate photographs, each an episode of one frame: {photographs:,}. {advice}"
         if ignored:
-            notes.append(f"Ignored as depth, masks or labels: {some_of(ignored, 3)}.")
-        return notes
-
-
-_DATA_SUFFIXES = (".json", ".jsonl", ".xml", ".csv", ".parquet", ".npy", ".npz", ".mat", ".pkl", ".exr", ".pfm", ".ply")
-_LABEL_WORD = re.compile(
-    r"(?<![a-z])(depths?|disparity|masks?|segm?|segmentations?|labels?|annotations?|instances?|semantics?|gt)(?![a-z])"
-)
-_LOOKS = 3  # at each family of names
+            yield f"Ignored as depth, masks or labels: {some_of(ignored, 3)}."
 
 
 def label_images(files: DatasetFiles, images: Sequence[str]) -> list[str]:

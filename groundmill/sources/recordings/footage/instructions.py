@@ -1,7 +1,8 @@
-"""The task and the subtasks that lie beside footage, in Robo-Dopamine's two JSON files."""
+"""The task and the subtasks that are stored beside footage, in Robo-Dopamine's two JSON files."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -22,37 +23,30 @@ class _Subtask(BaseModel):
     end_frame_id: int = Field(ge=0)  # exclusive
 
 
-@dataclass(frozen=True)
-class InstructionFiles:
-    task: str | None
-    subtasks: str | None
+def instruction_paths(files: DatasetFiles, folder: str, *, alone_in_folder: bool) -> list[str]:
+    """The task may be in any folder above. Frame numbers can only be meant for a folder's single episode."""
+    here = PurePosixPath(folder)
+    tasks = [path for each in (here, *here.parents) if files.exists(path := str(each / TASK_FILE))]
+    subtasks = str(here / SUBTASKS_FILE)
+    return tasks[:1] + ([subtasks] if alone_in_folder and files.exists(subtasks) else [])
 
-    @classmethod
-    def near(cls, files: DatasetFiles, folder: str, *, alone_in_folder: bool) -> "InstructionFiles":
-        """The task may be in any folder above. Frame numbers can only be meant for a folder's single episode."""
-        here = PurePosixPath(folder)
-        task = next(filter(files.exists, (str(each / TASK_FILE) for each in (here, *here.parents))), None)
-        subtasks = str(here / SUBTASKS_FILE)
-        return cls(task, subtasks if alone_in_folder and files.exists(subtasks) else None)
 
-    @property
-    def paths(self) -> list[str]:
-        return [path for path in (self.task, self.subtasks) if path]
-
-    def added_to(self, raw: RawEpisode, files: DatasetFiles) -> RawEpisode:
-        wordings: list[str] | str = _parse(files, self.task, TypeAdapter(list[str] | str)) if self.task else []
-        task = wordings if isinstance(wordings, str) else next(filter(str.strip, wordings), "")
-        if not self.subtasks:
-            return replace(raw, instructions=task)
-        subtasks: list[_Subtask] = _parse(files, self.subtasks, TypeAdapter(list[_Subtask]))
-        texts = [task] * len(raw.timestamps_s)
-        for subtask in subtasks:
-            # "subtask3" names no object, so the whole task says more.
-            if subtask.text and not _PLACEHOLDER.fullmatch(subtask.text):
-                for index in range(len(texts))[subtask.start_frame_id : subtask.end_frame_id]:
-                    texts[index] = subtask.text
-        starts = sorted({frame for each in subtasks for frame in (each.start_frame_id, each.end_frame_id)})
-        return replace(raw, instructions=texts, texts={"task": task, "subtask": texts}, subtask_starts=starts)
+def with_instructions(raw: RawEpisode, files: DatasetFiles, paths: Sequence[str]) -> RawEpisode:
+    by_name = {PurePosixPath(path).name: path for path in paths}
+    task_path, subtasks_path = by_name.get(TASK_FILE), by_name.get(SUBTASKS_FILE)
+    wordings: list[str] | str = _parse(files, task_path, TypeAdapter(list[str] | str)) if task_path else []
+    task = wordings if isinstance(wordings, str) else next(filter(str.strip, wordings), "")
+    if not subtasks_path:
+        return replace(raw, instructions=task)
+    subtasks: list[_Subtask] = _parse(files, subtasks_path, TypeAdapter(list[_Subtask]))
+    texts = [task] * len(raw.timestamps_s)
+    for subtask in subtasks:
+        # "subtask3" names no object, so the whole task says more.
+        if subtask.text and not _PLACEHOLDER.fullmatch(subtask.text):
+            for index in range(len(texts))[subtask.start_frame_id : subtask.end_frame_id]:
+                texts[index] = subtask.text
+    starts = sorted({frame for each in subtasks for frame in (each.start_frame_id, each.end_frame_id)})
+    return replace(raw, instructions=texts, texts={"task": task, "subtask": texts}, subtask_starts=starts)
 
 
 @as_unreadable()

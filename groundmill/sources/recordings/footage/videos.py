@@ -18,7 +18,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, split_camera
-from groundmill.sources.recordings.footage.instructions import InstructionFiles
+from groundmill.sources.recordings.footage.instructions import instruction_paths, with_instructions
 from groundmill.util.hashing import digest
 from groundmill.util.progress import some_of
 
@@ -54,7 +54,7 @@ class VideoFolder(RecordingReader):
         return list(self._videos)
 
     def signature(self, episode: str) -> str:
-        paths = [*self._videos[episode].values(), *self._instruction_files(episode).paths]
+        paths = [*self._videos[episode].values(), *self._instruction_paths(episode)]
         return digest([(path, self.files.stat(path)) for path in paths])
 
     def fingerprint(self, episode: str) -> str:
@@ -65,13 +65,9 @@ class VideoFolder(RecordingReader):
 
     def read(self, episode: str) -> RawEpisode:
         times_s, missing = self._timeline(episode)
-        raw = RawEpisode(
-            timestamps_s=times_s,
-            fps=round((len(times_s) - 1) / float(times_s[-1]), 2) if times_s[-1] else _USUAL_FPS,
-            cameras=[camera for camera in self._videos[episode] if camera not in missing],
-            missing_cameras=missing,
-        )
-        return self._instruction_files(episode).added_to(raw, self.files)
+        fps = round((len(times_s) - 1) / float(times_s[-1]), 2) if times_s[-1] else _USUAL_FPS
+        raw = RawEpisode(times_s, fps, [camera for camera in self._videos[episode] if camera not in missing], missing)
+        return with_instructions(raw, self.files, self._instruction_paths(episode))
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._videos[episode][camera]
@@ -121,9 +117,9 @@ class VideoFolder(RecordingReader):
     def _folder(self, episode: str) -> str:
         return folder_of(next(iter(self._videos[episode].values())))
 
-    def _instruction_files(self, episode: str) -> InstructionFiles:
+    def _instruction_paths(self, episode: str) -> list[str]:
         folder = self._folder(episode)
-        return InstructionFiles.near(self.files, folder, alone_in_folder=self._episodes_in[folder] == 1)
+        return instruction_paths(self.files, folder, alone_in_folder=self._episodes_in[folder] == 1)
 
     def _notes(self, joined: int, alone: int, skipped: Sequence[str]) -> list[str]:
         notes = ["Plain videos have no signals, so keyframes are where the image changes."]

@@ -12,7 +12,14 @@ from PIL import Image
 from groundmill.errors import Unreadable
 from groundmill.records.recording import Images
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import IMAGE_SUFFIXES, check_size, decode_picture, image_from_array, open_image
+from groundmill.sources.files.images import (
+    IMAGE_SUFFIXES,
+    check_size,
+    decode_each,
+    decode_picture,
+    image_from_array,
+    open_image,
+)
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles, Rows, cell_bytes
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF
@@ -24,22 +31,16 @@ class _Stills:
     """Images that are decoded one by one."""
 
     def pictures(self, frame_indices: Sequence[int], timestamps_s: NDArray[np.float64]) -> Images:
-        images: Images = {}
-        for index in sorted(frame_indices):
-            try:
-                images[index] = self._image(index, len(timestamps_s))
-            except Unreadable as error:
-                images[index] = error
-        return images
+        def decode(index: int) -> Image.Image:
+            frame, name = self._frame(index, len(timestamps_s))
+            return decode_picture(frame, name) if isinstance(frame, bytes) else image_from_array(frame, name)
+
+        return decode_each(sorted(frame_indices), decode)
 
     def stored_values(self, index: int, length: int) -> NDArray:
         """As they are, for depth."""
         frame, name = self._frame(index, length)
         return np.asarray(open_image(frame, name)) if isinstance(frame, bytes) else frame.squeeze()
-
-    def _image(self, index: int, length: int) -> Image.Image:
-        frame, name = self._frame(index, length)
-        return decode_picture(frame, name) if isinstance(frame, bytes) else image_from_array(frame, name)
 
     def _frame(self, index: int, length: int) -> tuple[bytes | NDArray, str]:
         raise NotImplementedError
@@ -113,17 +114,9 @@ def numbered_images(files: DatasetFiles, folder: str) -> dict[int, str]:
     return {number: path for path in paths if (number := image_number(path)) is not None}
 
 
-class _WholeVideo(VideoStretch):
-    def measure(self) -> tuple[int, float]:
-        with self._open() as container:
-            stream = container.streams.video[0]
-            count = stream.frames or sum(1 for _ in self._packets(container))
-            return count, float(stream.average_rate or stream.guessed_rate or self.fps)
-
-
 class VideoCamera:
     def __init__(self, files: DatasetFiles, path: str) -> None:
-        self.count, self.fps = _WholeVideo(files, path, fps=1).measure()
+        self.count, self.fps = VideoStretch(files, path, fps=1).count_and_rate()
         self._video = VideoStretch(files, path, self.fps)
 
     def path(self, index: int, length: int) -> str:

@@ -21,15 +21,7 @@ from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import Entry, episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.neighbours import Arrangement, arrangements, shared_rows, tidied
 from groundmill.sources.recordings.layouts.places import Place, match
-from groundmill.sources.recordings.layouts.survey import (
-    ROBOT_WORDS,
-    Survey,
-    guess_grippers,
-    guess_poses,
-    keys_in,
-    survey,
-    words,
-)
+from groundmill.sources.recordings.layouts.survey import ROBOT_WORDS, Survey, keys_in, survey, words
 from groundmill.sources.recordings.layouts.timeline import DEFAULT_FPS
 
 FILES_SAMPLED = 5  # of each kind
@@ -132,13 +124,13 @@ def _draft(
     files: DatasetFiles, paths: Sequence[str], path: str, arranged: Arrangement, parting: dict[str, str], found: Survey
 ) -> LayoutGuess:
     content = {"episodes": arranged.episodes, **parting, **found.layout()}
-    content["poses"] = guess_poses(found.values, found.signals)
+    content["poses"] = found.guess_poses()
     pattern, renamed = tidied(arranged.episodes, list(Layout.model_validate(content).places()), path, paths)
     content = _renamed(content, renamed) | {"episodes": ROOT if path == ROOT else pattern}
     if len(numbered := set(re.findall(r"\{folder\d+\}", pattern))) == 1:
         content = json.loads(json.dumps(content).replace(numbered.pop(), "{folder}"))
     layout = Layout.model_validate(content)
-    settings, gripper_note = guess_grippers(found.values)
+    settings, gripper_note = found.guess_grippers()
     others = [] if files.chosen else [other for other in paths if suffix_of(other) == suffix_of(path)]
     unmatched = [other for other in others if match(layout.episodes[0], other) is None and other[-4:] != ".npy"]
     return LayoutGuess(layout, settings, [*_guesses(layout, gripper_note, unmatched), *gaps(layout)])

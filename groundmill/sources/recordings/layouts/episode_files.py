@@ -136,9 +136,8 @@ class EpisodeFiles(ExitStack):
             shape = array.shape
         if place.where:
             return Rows(array, path, name, self._rows_where(place, *place.where), place.values)
-        if own is not None and shape and shape[0] >= self.entry.file_rows:
-            return Rows(array, path, name, own, place.values)
-        return Rows(array, path, name, None, place.values)
+        has_every_frame = shape and shape[0] >= self.entry.file_rows
+        return Rows(array, path, name, own if has_every_frame else None, place.values)
 
     def rows_if_there(self, text: str | None) -> Rows | None:
         with suppress(Absent):

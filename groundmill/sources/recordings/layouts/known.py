@@ -74,9 +74,7 @@ def _fitted(known: KnownLayout, samples: Sequence[EpisodeFiles]) -> LayoutGuess:
     settings = _settings(known, found)
     if is_there(known.bgr_if_it_has):
         settings["bgr_cameras"] = ["*"]
-        notes.append(
-            "Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."
-        )
+        notes += ["Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."]
     layout = Layout.model_validate(content)
     return LayoutGuess(layout, settings, [*notes, *gaps(layout)], known.format, known.family)
 

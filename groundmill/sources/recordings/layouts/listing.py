@@ -15,13 +15,7 @@ from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import Layout
 from groundmill.settings.workspace import SETTINGS_FILE
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.recordings.layouts.containers import (
-    ROOT,
-    ZARR_MARKERS,
-    is_zarr_folder,
-    open_container,
-    suffix_of,
-)
+from groundmill.sources.recordings.layouts import containers
 from groundmill.sources.recordings.layouts.containers.tree import Node, Tree, as_text, check_bytes, find
 from groundmill.sources.recordings.layouts.places import match
 
@@ -42,16 +36,17 @@ class Entry:
 
     @property
     def id(self) -> str:
-        stem = self.path[: -len(suffix)] if (suffix := suffix_of(self.path)) else posixpath.splitext(self.path)[0]
+        suffix = containers.suffix_of(self.path)
+        stem = self.path[: -len(suffix)] if suffix else posixpath.splitext(self.path)[0]
         return posixpath.normpath(posixpath.join(stem, self.part))
 
 
 def dataset_paths(files: DatasetFiles) -> list[str]:
     """Every file, but a Zarr store as one path, and nothing of a workspace's lake."""
-    if not files.chosen and is_zarr_folder(files, ROOT):
-        return [ROOT]
+    if not files.chosen and containers.is_zarr_folder(files, containers.ROOT):
+        return [containers.ROOT]
     paths = files.find(beside_chosen=True)
-    stores = {posixpath.dirname(path) for path in paths if posixpath.basename(path) in ZARR_MARKERS}
+    stores = {posixpath.dirname(path) for path in paths if posixpath.basename(path) in containers.ZARR_MARKERS}
     workspaces = [posixpath.dirname(path) for path in paths if posixpath.basename(path) == SETTINGS_FILE]
     lakes = tuple(posixpath.join(folder, "lake/") for folder in ("", *workspaces))
 
@@ -74,7 +69,7 @@ def episodes_in(files: DatasetFiles, file: Entry, layout: Layout) -> list[Entry]
         return [file]
     try:
         with ExitStack() as stack, as_unreadable(file.path):
-            root = open_container(files, file.path, stack)
+            root = containers.open_container(files, file.path, stack)
             if layout.groups:
                 parts = _groups(root, key.strip("/"), file)
             else:

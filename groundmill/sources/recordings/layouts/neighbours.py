@@ -74,13 +74,8 @@ def _by_name(path: str, stem: str, suffix: str, paths: Sequence[str]) -> Arrange
         if "{episode}" in place:
             is_image = unit.lower().endswith(("/", *IMAGE_SUFFIXES))
             by_kind["image" if is_image else suffix_of(unit) or "video"].append(place)
-    places = [
-        place
-        for found in by_kind.values()
-        for best in [max(map(_fit, found))]
-        for place in found
-        if _fit(place) == best
-    ]
+    best_fit = {kind: max(map(_fit, found)) for kind, found in by_kind.items()}
+    places = [place for kind, found in by_kind.items() for place in found if _fit(place) == best_fit[kind]]
     places = [place for place in places if not any(o != place and o[-1] == "/" and place.startswith(o) for o in places)]
     pattern = "/".join([*(placeholders[name] for name in folders), "{episode}" + suffix])
     return Arrangement(pattern, tuple(places) if len(places) <= MAX_NEIGHBOURS else ())

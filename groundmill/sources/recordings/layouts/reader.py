@@ -1,9 +1,8 @@
 """The reader that follows a layout, whether the user wrote it or it was found."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 
 from PIL import ImageOps
 
@@ -29,6 +28,7 @@ from groundmill.sources.recordings.signals import MAX_ROWS_OFF, MAX_SIGNAL_VALUE
 from groundmill.util.hashing import digest, sha256_bytes
 
 LAYOUT_FILE = "groundmill-layout.yaml"
+EPISODES_CHECKED = 5
 
 
 class LayoutReader(RecordingReader):
@@ -39,10 +39,8 @@ class LayoutReader(RecordingReader):
         self._store_signatures: dict[str, str] = {}
         for file in matching_files(files, dataset_paths(files), layout.episodes):
             for entry in episodes_in(files, file, layout):
-                # `a.h5` and `a.hdf5` are two episodes.
-                self._entries[f"{entry.path}/{entry.part}".rstrip("/") if entry.id in self._entries else entry.id] = (
-                    entry
-                )
+                is_taken = entry.id in self._entries  # `a.h5` and `a.hdf5` are two episodes
+                self._entries[f"{entry.path}/{entry.part}".rstrip("/") if is_taken else entry.id] = entry
         if not self._entries:
             raise BadInput(f"No file in {settings.path} matches the layout's episodes: {', '.join(layout.episodes)}.")
         path = next(iter(self._entries.values())).path
@@ -138,9 +136,7 @@ class LayoutReader(RecordingReader):
         if (stat := self.files.stat(path)) or not containers.is_zarr_folder(self.files, path):
             return stat
         if path not in self._store_signatures:  # kept for the next episode, since a store has a file for each image
-            inside = (
-                each for each in self.files.find(beside_chosen=True) if each.startswith(f"{path}/") or path == "."
-            )
+            inside = (p for p in self.files.find(beside_chosen=True) if p.startswith(f"{path}/") or path == ".")
             self._store_signatures = {path: digest([(each, self.files.stat(each)) for each in inside])}
         return self._store_signatures[path]
 
@@ -225,46 +221,36 @@ def _why_none(files: DatasetFiles, paths: Sequence[str]) -> str:
     return "it has no HDF5, Zarr, Parquet, NumPy, JSON or CSV file"
 
 
-EPISODES_CHECKED = 5
-
-
 def never_read(files: DatasetFiles, entries: Sequence[Entry], layout: Layout) -> list[str]:
     """A note for each part of the layout that none of the sampled episodes yields, or a typo would go unseen."""
     sampled = []
     for entry in spread(entries, EPISODES_CHECKED):
         with suppress(Unreadable), EpisodeFiles(files, entry) as episode:
-            sampled.append(dict(_problems(episode, layout)))
+            sampled.append(_problems(episode, layout))
     always = [part for part in (sampled[0] if sampled else ()) if all(part in problems for problems in sampled)]
     return [f"The layout's {part} was not read: {sampled[0][part]}." for part in always]
 
 
-def _problems(episode: EpisodeFiles, layout: Layout) -> Iterator[tuple[str, str]]:
-    for part, read in _readings(episode, layout):
+def _problems(episode: EpisodeFiles, layout: Layout) -> dict[str, str]:
+    """By part of the layout, why it cannot be read."""
+    timeline, problems = read_timeline(episode, layout), {}
+
+    def check(part: str, read: Callable[[str], object], place: object) -> None:
         try:
-            read()
+            if isinstance(place, str):
+                read(place)
         except Unreadable as error:
-            yield part, str(error)
+            problems[part] = str(error)
 
-
-def _readings(episode: EpisodeFiles, layout: Layout) -> Iterator[tuple[str, Callable[[], object]]]:
-    def calibration(read: Callable[..., object], place: str) -> object:
-        return read(episode.rows(place), 0)
-
-    def depth(place: str) -> object:
-        return open_camera(episode, place).stored_values(0, timeline.length)
-
-    timeline = read_timeline(episode, layout)
     places = {f"signal {name}": place for name, place in layout.signals.items()}
     for part, place in {**places, "instruction": layout.instruction, "time": layout.time, "fps": layout.fps}.items():
-        if isinstance(place, str):
-            yield part, partial(episode.rows, place)
-    for arm, pose in layout.poses.items():
-        yield f"pose of {arm}", partial(read_pose, episode, pose, timeline.length)
+        check(part, episode.rows, place)
+    for arm in layout.poses:
+        check(f"pose of {arm}", lambda arm: read_pose(episode, layout.poses[arm], timeline.length), arm)
     for name, camera in layout.cameras.items():
-        yield f"camera {name}", partial(timeline.camera, name)
-        if camera.depth:
-            yield f"depth of {name}", partial(depth, camera.depth)
-        if camera.intrinsics:
-            yield f"intrinsics of {name}", partial(calibration, read_intrinsics, camera.intrinsics)
-        if extrinsics := camera.camera_to_world or camera.world_to_camera:
-            yield f"extrinsics of {name}", partial(calibration, read_extrinsics, extrinsics)
+        depth, extrinsics = camera.depth or None, camera.camera_to_world or camera.world_to_camera or None
+        check(f"camera {name}", timeline.camera, name)
+        check(f"depth of {name}", lambda place: open_camera(episode, place).stored_values(0, timeline.length), depth)
+        check(f"intrinsics of {name}", lambda place: read_intrinsics(episode.rows(place), 0), camera.intrinsics or None)
+        check(f"extrinsics of {name}", lambda place: read_extrinsics(episode.rows(place), 0), extrinsics)
+    return problems

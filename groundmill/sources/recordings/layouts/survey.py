@@ -38,6 +38,9 @@ _NOT_A_VIEW = re.compile(
     r"obs(ervations?)?|data|images?|imgs?|rgb|colou?r|depths?|videos?|frames|cam(era)?s?|calib(ration)?|"
     r"(in|ex)trinsics?|matrix|to|world|base|w2c|c2w|k"
 )
+# An arm's last value is its gripper.
+_GRIPPERS_BY_WIDTH = {1: [0], 7: [6], 8: [7], 14: [6, 13], 16: [7, 15]}
+_SIDES = ("left", "right")
 
 
 @dataclass
@@ -62,6 +65,37 @@ class Survey:
         cameras = {name: each if len(each) > 1 else each["pictures"] for name, each in self.cameras.items()}
         singles = {name: place for name, place in self.singles.items() if name != "fps" or "time" not in self.singles}
         return {"cameras": cameras, "signals": self.signals, **singles}
+
+    def guess_grippers(self) -> tuple[dict[str, Any], str | None]:
+        """Dataset settings, and a note. A signal that is named as a gripper is found later, as in any format."""
+        if any(re.search(r"grip|jaw|claw|finger", name.lower()) for name in self.values):
+            return {}, None
+        for word in ("action", "state", "qpos", "joint"):
+            for name, table in self.values.items():
+                if word in name.lower() and table.shape[1] > 1 and (grippers := last_of_each_arm(name, table.shape[1])):
+                    return {"grippers": grippers}, f"Guessed that the last value of each arm in {name} is its gripper."
+        arms: dict[str, dict[int, str]] = {}
+        for name, table in self.values.items():
+            if table.shape[1] == 1 and (joint := JOINT_COLUMN.fullmatch(name)):
+                arms.setdefault(joint[1], {})[int(joint[2])] = name
+        lasts = {arm: joints[max(joints)] for arm, joints in arms.items() if len(joints) >= 6}
+        moving = {arm: name for arm, name in lasts.items() if np.ptp(self.values[name])}
+        if grippers := [{"column": name, "arm": arm or "arm"} for arm, name in moving.items()]:
+            return {"grippers": grippers}, "Guessed that each moving arm's last joint is its gripper."
+        return {}, None
+
+    def guess_poses(self) -> dict[str, dict[str, str]]:
+        """An arm's fourth to seventh values are a quaternion if they have unit length. Measurements come first."""
+        for name in sorted(self.values, key=lambda name: name.startswith("action")):
+            table, place = self.values[name], self.signals[name]
+            starts = {7: [0], 8: [0], 14: [0, 7], 16: [0, 8]}.get(table.shape[1], [])
+            lengths = [np.linalg.norm(table[:, start + 3 : start + 7], axis=1) for start in starts]
+            if starts and np.allclose(lengths, 1, atol=0.01) and not place.endswith("]"):
+                return {
+                    arm: {"position": f"{place}[{at}:{at + 3}]", "quaternion_xyzw": f"{place}[{at + 3}:{at + 7}]"}
+                    for arm, at in zip(_SIDES if len(starts) == 2 else ["arm"], starts, strict=True)
+                }
+        return {}
 
 
 def words(text: str) -> str:
@@ -182,50 +216,8 @@ def _singles(
         yield from ((name, place) for place in itertools.islice(places, 1))
 
 
-# An arm's last value is its gripper.
-_GRIPPERS_BY_WIDTH = {1: [0], 7: [6], 8: [7], 14: [6, 13], 16: [7, 15]}
-_SIDES = ("left", "right")
-
-Values = Mapping[str, NDArray[np.float64]]  # by signal: frames x values
-
-
 def last_of_each_arm(column: str, width: int) -> list[dict[str, Any]]:
     """Gripper settings."""
     indices = _GRIPPERS_BY_WIDTH.get(width, [])
     sides = [{"arm": side} for side in _SIDES] if len(indices) == 2 else [{}] * len(indices)
     return [{"column": column, "indices": [index], **side} for index, side in zip(indices, sides, strict=True)]
-
-
-def guess_grippers(values: Values) -> tuple[dict[str, Any], str | None]:
-    """Dataset settings, and a note. A signal that is named as a gripper is found later, as in any format."""
-    if any(re.search(r"grip|jaw|claw|finger", name.lower()) for name in values):
-        return {}, None
-    for word in ("action", "state", "qpos", "joint"):
-        for name, table in values.items():
-            if word in name.lower() and table.shape[1] > 1 and (grippers := last_of_each_arm(name, table.shape[1])):
-                return {"grippers": grippers}, f"Guessed that the last value of each arm in {name} is its gripper."
-    arms: dict[str, dict[int, str]] = {}
-    for name, table in values.items():
-        if table.shape[1] == 1 and (joint := JOINT_COLUMN.fullmatch(name)):
-            arms.setdefault(joint[1], {})[int(joint[2])] = name
-    lasts = {arm: joints[max(joints)] for arm, joints in arms.items() if len(joints) >= 6}
-    if grippers := [{"column": name, "arm": arm or "arm"} for arm, name in lasts.items() if np.ptp(values[name])]:
-        return {"grippers": grippers}, "Guessed that each moving arm's last joint is its gripper."
-    return {}, None
-
-
-def guess_poses(values: Values, places: Mapping[str, str]) -> dict[str, dict[str, str]]:
-    """Where each arm's fourth to seventh values have unit length, they are a quaternion. Measurements come first."""
-    for name in sorted(values, key=lambda name: name.startswith("action")):
-        table, place = values[name], places[name]
-        starts = {7: [0], 8: [0], 14: [0, 7], 16: [0, 8]}.get(table.shape[1], [])
-        lengths = [np.linalg.norm(table[:, start + 3 : start + 7], axis=1) for start in starts]
-        if starts and np.allclose(lengths, 1, atol=0.01) and not place.endswith("]"):
-            return {
-                arm: {
-                    "position": f"{place}[{start}:{start + 3}]",
-                    "quaternion_xyzw": f"{place}[{start + 3}:{start + 7}]",
-                }
-                for arm, start in zip(_SIDES if len(starts) == 2 else ["arm"], starts, strict=True)
-            }
-    return {}

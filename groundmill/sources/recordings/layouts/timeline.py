@@ -56,9 +56,8 @@ def read_timeline(episode: EpisodeFiles, layout: Layout) -> Timeline:
     for name, each in list(cameras.items()):
         can_be_aligned = isinstance(each, FileCamera) or (isinstance(each, VideoCamera) and timestamps_s is not None)
         if abs(each.count - length) > MAX_ROWS_OFF and not can_be_aligned:
-            missing[name] = (
-                f"{name} in {cameras.pop(name).path(0, length)} has {each.count:,} frames for {length:,} rows"
-            )
+            del cameras[name]
+            missing[name] = f"{name} in {each.path(0, length)} has {each.count:,} frames for {length:,} rows"
     if timestamps_s is not None:
         return Timeline(timestamps_s, round((length - 1) / float(timestamps_s[-1]), 3), signals, cameras, missing)
     rates = [_stated_fps(episode, layout), *(each.fps for each in cameras.values() if isinstance(each, VideoCamera))]

@@ -8,40 +8,39 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable
-from groundmill.records.recording import MAX_EPISODE_FRAMES, Images
+from groundmill.records.recording import Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.files.images import decode_picture
+from groundmill.sources.files.images import decode_each, decode_picture
 from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.lerobot import metadata
-from groundmill.sources.recordings.signals import as_signal
+from groundmill.sources.recordings.signals import as_signal, check_length
 from groundmill.util.hashing import digest, sha256_bytes
 
 _INDEX_COLUMNS = ("timestamp", "frame_index", "episode_index", "task_index", "subtask_index")
+_DROID_COLUMN = "observation.state.cartesian_position"  # x, y, z, then roll, pitch, yaw about fixed axes
+_QUATERNION_ENDINGS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 def _read_columns(files: DatasetFiles, path: str, columns: Sequence[str], episode_index: int | None = None) -> pa.Table:
     """Whichever of `columns` the file has. Given an episode, only the row groups that hold some of it."""
     with files.open(path) as file:
         table = ParquetFile(file)
-        groups = [
-            group
-            for group in range(table.num_row_groups)
-            if episode_index is None
-            or episode_index in table.read_row_group(group, ["episode_index"])["episode_index"].to_numpy()
-        ]
+        groups = list(range(table.num_row_groups))
+        if episode_index is not None:
+            indices = (table.read_row_group(group, ["episode_index"])["episode_index"].to_numpy() for group in groups)
+            groups = [group for group, held in enumerate(indices) if episode_index in held]
         return table.read_row_groups(groups, [name for name in columns if name in table.schema_arrow.names])
 
 
 @functools.lru_cache(maxsize=2)
 def _read_signals_file(files: DatasetFiles, path: str, stat: object, columns: tuple[str, ...]) -> pa.Table:
-    """Cached, because a v3.0 file holds hundreds of episodes. `stat` keeps the cache honest."""
+    """Cached, because a v3.0 file holds hundreds of episodes. With `stat`, a changed file is read again."""
     return _read_columns(files, path, columns)
 
 
@@ -121,7 +120,7 @@ class LeRobotDataset(RecordingReader):
         if camera in self._entries[episode].videos:
             return self._video(episode, camera).pictures(frame_indices, self._timestamps_s(self._rows(episode)))
         cells = self._image_cells(episode, camera)
-        return {index: self._decode_cell(cells[index].as_py(), f"{camera} frame {index}") for index in frame_indices}
+        return decode_each(frame_indices, lambda i: decode_picture(self._cell_bytes(cells[i]), f"{camera} frame {i}"))
 
     def _rows(self, episode: str, image_column: str | None = None) -> pa.Table:
         entry = self._entries[episode]
@@ -130,9 +129,8 @@ class LeRobotDataset(RecordingReader):
             raise Unreadable(f"listed but absent: {path} is missing")
         try:
             if image_column:
-                rows = _read_columns(
-                    self.files, path, [*_INDEX_COLUMNS, image_column], entry.index if shared_file else None
-                )
+                episode_index = entry.index if shared_file else None
+                rows = _read_columns(self.files, path, [*_INDEX_COLUMNS, image_column], episode_index)
             else:
                 rows = _read_signals_file(self.files, path, self.files.stat(path), (*_INDEX_COLUMNS, *self.value_names))
             if shared_file:
@@ -143,8 +141,7 @@ class LeRobotDataset(RecordingReader):
             raise Unreadable(f"{path} is not whole Parquet: {str(error).split(': ')[-1]}") from error
         if not len(rows):
             raise Unreadable(f"listed but absent: {path} has no rows for it")
-        if len(rows) > MAX_EPISODE_FRAMES:
-            raise Unreadable(f"{len(rows):,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
+        check_length(len(rows))
         return rows
 
     def _timestamps_s(self, rows: pa.Table) -> NDArray[np.float64]:
@@ -176,7 +173,7 @@ class LeRobotDataset(RecordingReader):
         try:
             if camera in self._entries[episode].videos:
                 return self._video(episode, camera).content_hash()
-            return digest([sha256_bytes(self._cell_bytes(cell.as_py())) for cell in self._image_cells(episode, camera)])
+            return digest([sha256_bytes(self._cell_bytes(cell)) for cell in self._image_cells(episode, camera)])
         except Unreadable:  # the keyframes stage records why
             return None
 
@@ -186,23 +183,13 @@ class LeRobotDataset(RecordingReader):
             raise Unreadable(f"{self._entries[episode].data_path} has no column {camera}")
         return rows[camera]
 
-    def _cell_bytes(self, cell: dict | bytes | None) -> bytes:
+    def _cell_bytes(self, stored: pa.Scalar) -> bytes:
         """A cell holds the encoded image, or the path of its file. Empty where there is neither."""
-        if not isinstance(cell, dict):
+        if not isinstance(cell := stored.as_py(), dict):
             return cell if isinstance(cell, bytes) else b""
         if not cell.get("bytes") and cell.get("path") and self.files.exists(cell["path"]):
             return self.files.read(cell["path"])
         return cell.get("bytes") or b""
-
-    def _decode_cell(self, cell: dict | bytes | None, name: str) -> Image.Image | Unreadable:
-        try:
-            return decode_picture(self._cell_bytes(cell), name)
-        except Unreadable as error:
-            return error
-
-
-_DROID_COLUMN = "observation.state.cartesian_position"  # x, y, z, then roll, pitch, yaw about fixed axes
-_QUATERNION_ENDINGS = ("x", "y", "z", "qx", "qy", "qz", "qw")
 
 
 def end_effector_poses(signals: Mapping[str, NDArray], value_names: Mapping[str, Sequence[str]]) -> dict[str, NDArray]:

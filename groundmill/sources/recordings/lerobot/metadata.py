@@ -142,15 +142,11 @@ def read_texts(files: DatasetFiles, kind: str) -> dict[int, str]:
 
 def read_episodes(files: DatasetFiles, info: LeRobotInfo) -> dict[str, EpisodeEntry]:
     entries = []
-    if info.codebase_version == "v3.0":
-        listings = files.glob("meta/episodes/*/*.parquet")
-        if not listings:
-            raise BadInput(f"{files.location} lists no episodes: meta/episodes/ holds no Parquet file.")
-        for relative in listings:
-            with _reading(files, relative):
-                entries += [_entry(row, info) for row in _rows(files, relative)]
-    else:
-        with _reading(files, relative := "meta/episodes.jsonl"):
+    is_v3 = info.codebase_version == "v3.0"
+    if not (listings := files.glob("meta/episodes/*/*.parquet") if is_v3 else ["meta/episodes.jsonl"]):
+        raise BadInput(f"{files.location} lists no episodes: meta/episodes/ holds no Parquet file.")
+    for relative in listings:
+        with _reading(files, relative):
             entries += [_entry(row, info) for row in _rows(files, relative)]
     return {str(entry.index): entry for entry in sorted(entries, key=lambda entry: entry.index)}
 

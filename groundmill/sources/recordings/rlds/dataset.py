@@ -15,6 +15,7 @@ from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import decode_each
 from groundmill.sources.presets import GeometryColumns, PoseColumn, find_preset
 from groundmill.sources.recordings.rlds import metadata
 from groundmill.sources.recordings.rlds.episode import EpisodeRecord
@@ -29,7 +30,7 @@ _INSTRUCTION_WORDS = ("language_instruction", "instruction", "task_description",
 
 @functools.lru_cache(maxsize=1)
 def _load(files: DatasetFiles, path: str, position: int, stat: object) -> EpisodeRecord:
-    """Cached, because signals and every camera come from one record. `stat` keeps the cache honest."""
+    """Cached, because signals and every camera come from one record. With `stat`, a changed file is read again."""
     return EpisodeRecord(read_record(files, path, position), f"record {position} of {path}")
 
 
@@ -42,9 +43,8 @@ class RldsDataset(RecordingReader):
         self._folder = folders[-1]
         self._info = metadata.read_info(files, self._folder)
         if any(metadata.read_info(files, other).name != self._info.name for other in folders[:-1]):
-            raise BadInput(
-                f"{files.location} is a folder of datasets: add each by itself, as in {files.location}/{folders[0]}."
-            )
+            first = f"{files.location}/{folders[0]}"
+            raise BadInput(f"{files.location} is a folder of datasets: add each by itself, as in {first}.")
         self._features = metadata.read_features(files, self._folder)
         self._cameras = {each.name.removeprefix("observation/"): each for each in self._having("camera")}
         self._splits = {split.name: split for split in self._info.splits}
@@ -105,8 +105,7 @@ class RldsDataset(RecordingReader):
         return self._locate(episode)[0]
 
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
-        record = self._record(episode)
-        return {index: record.image(self._cameras[camera], index) for index in frame_indices}
+        return decode_each(frame_indices, functools.partial(self._record(episode).image, self._cameras[camera]))
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         columns = (self._preset.geometry if self._preset else {}).get(camera, GeometryColumns())

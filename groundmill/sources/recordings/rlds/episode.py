@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from groundmill.errors import Unreadable
-from groundmill.records.recording import MAX_EPISODE_FRAMES
 from groundmill.sources.files.images import check_size, decode_picture, image_from_array, open_image
 from groundmill.sources.recordings.rlds.metadata import Feature
 from groundmill.sources.recordings.rlds.tfrecord import parse_example
+from groundmill.sources.recordings.signals import check_length
 from groundmill.util.hashing import sha256_bytes
 
 
@@ -26,8 +26,7 @@ class EpisodeRecord:
         """By `is_first`, or where a builder left that out, by whatever else has a row for each step."""
         per_step = sorted((each for each in features if each.per_step), key=lambda each: each.name != "is_first")
         length = next(filter(None, map(self.rows, per_step)), 0)
-        if length > MAX_EPISODE_FRAMES:
-            raise Unreadable(f"{length:,} frames is over the limit of {MAX_EPISODE_FRAMES:,} an episode")
+        check_length(length)
         return length
 
     def rows(self, feature: Feature) -> int:
@@ -80,13 +79,10 @@ class EpisodeRecord:
         except (TypeError, ValueError, zlib.error) as error:
             raise self._misshapen(feature) from error
 
-    def image(self, feature: Feature, step: int) -> Image.Image | Unreadable:
-        try:
-            if feature.encoding == "image":
-                return decode_picture(self._row(feature, step)[0], self._place(feature, step))
-            return image_from_array(self.array(feature, step), self._place(feature, step))
-        except Unreadable as error:
-            return error
+    def image(self, feature: Feature, step: int) -> Image.Image:
+        if feature.encoding == "image":
+            return decode_picture(self._row(feature, step)[0], self._place(feature, step))
+        return image_from_array(self.array(feature, step), self._place(feature, step))
 
     def _items(self, feature: Feature) -> Sequence[Any]:
         return self._lists.get(feature.key, ())

@@ -14,6 +14,7 @@ from groundmill.sources.files.base import DatasetFiles
 MAX_RECORD_BYTES = 2**31  # no protocol buffer can be larger
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
+_Field = descriptor_pb2.FieldDescriptorProto
 
 
 def read_record(files: DatasetFiles, path: str, position: int) -> bytes:
@@ -57,9 +58,6 @@ def _checksum(content: bytes) -> int:
     """CRC-32C, masked as the format prescribes."""
     crc = google_crc32c.value(content)
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) % 2**32
-
-
-_Field = descriptor_pb2.FieldDescriptorProto
 
 
 def parse_example(payload: bytes, name: str) -> dict[str, Sequence[Any]]:

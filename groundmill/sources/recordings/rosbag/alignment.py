@@ -11,6 +11,15 @@ from groundmill.records.geometry import Size
 from groundmill.sources.recordings.rosbag.scan import POSE_VALUES, Scan, Topic
 
 _TRANSPORT = re.compile(r"/compressed(Depth)?$")
+Times = NDArray[np.int64]  # nanoseconds, in order
+
+NEAR_PERIODS = 0.75  # half, and some jitter; a dropped frame's neighbours are a whole period away
+MAX_NEAR_NS = 250_000_000
+LATE_NS = 500_000_000
+_COMMAND = re.compile("command|cmd|action|target|goal|desired|leader", re.IGNORECASE)
+_END_EFFECTOR = re.compile(r"(?<![a-z])(eef?|tcp|tool\d?|effector|hand|gripper|flange)(?![a-z])", re.IGNORECASE)
+_INSTRUCTION = ("sub_?task", "instruction|language|prompt", "task")  # the finest first
+_NOT_AN_INSTRUCTION = re.compile("status|state|log|mode|event|debug|info|result|command|cmd", re.IGNORECASE)
 
 
 def cameras_of(scan: Scan) -> dict[str, Topic]:
@@ -66,17 +75,6 @@ def _is_closest(camera: Topic, depth: Topic, owners: Sequence[Topic]) -> bool:
     best = max(map(shared, owners), default=0)
     closest = {_TRANSPORT.sub("", owner.name) for owner in owners if shared(owner) == best}
     return closest == {_TRANSPORT.sub("", camera.name)} and bool(best or camera.frame_id == depth.frame_id)
-
-
-Times = NDArray[np.int64]  # nanoseconds, in order
-
-NEAR_PERIODS = 0.75  # half, and some jitter; a dropped frame's neighbours are a whole period away
-MAX_NEAR_NS = 250_000_000
-LATE_NS = 500_000_000
-_COMMAND = re.compile("command|cmd|action|target|goal|desired|leader", re.IGNORECASE)
-_END_EFFECTOR = re.compile(r"(?<![a-z])(eef?|tcp|tool\d?|effector|hand|gripper|flange)(?![a-z])", re.IGNORECASE)
-_INSTRUCTION = ("sub_?task", "instruction|language|prompt", "task")  # the finest first
-_NOT_AN_INSTRUCTION = re.compile("status|state|log|mode|event|debug|info|result|command|cmd", re.IGNORECASE)
 
 
 def period_ns(times_ns: Times) -> float:

@@ -36,7 +36,7 @@ class BagDataset(RecordingReader):
         # The first bag fixes each joint's place, so that a gripper's index means the same in all of them.
         for scan in itertools.islice(self._scans_with_cameras(), 1):
             self.value_names = {name: list(topic.value_names) for name, topic in alignment.signal_topics(scan).items()}
-            self.notes = _notes(scan)
+            self.notes = list(_notes(scan))
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
@@ -81,9 +81,7 @@ class BagDataset(RecordingReader):
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         scan = self._scan(episode)
         topic = cameras_of(scan)[camera]
-        decoded: Images = {
-            index: Unreadable(f"{topic.name} has no image near frame {index}") for index in frame_indices
-        }
+        decoded: Images = {i: Unreadable(f"{topic.name} has no image near frame {i}") for i in frame_indices}
         numbers = alignment.message_near(topic, _reference(scan).times_ns, frame_indices)
         for index, name, image in self._messages(topic, numbers):
             try:
@@ -140,16 +138,13 @@ def _reference(scan: Scan) -> Topic:
     return max(cameras.values(), key=lambda topic: (not topic.problem, len(topic.values)))
 
 
-def _notes(scan: Scan) -> list[str]:
+def _notes(scan: Scan) -> Iterator[str]:
     reference = _reference(scan)
-    notes = [f"Topics are aligned by time to the camera with the most images: {reference.name} in the first bag."]
+    yield f"Topics are aligned by time to the camera with the most images: {reference.name} in the first bag."
     if key := alignment.instruction_key(alignment.texts_at(scan, reference.times_ns[:1])):
-        notes.append(f"The instruction is the topic {key}, unless `instruction_key` names another.")
+        yield f"The instruction is the topic {key}, unless `instruction_key` names another."
     paired = [depth_of(scan, camera) for camera in scan.having("camera")]
     if unpaired := [topic.name for topic in scan.having("depth") if topic not in paired]:
-        notes.append(
-            f"Depth that is not registered to a camera, or cannot be decoded, is left out: {', '.join(unpaired)}."
-        )
+        yield f"Depth that is not registered to a camera, or cannot be decoded, is left out: {', '.join(unpaired)}."
     if scan.unread:
-        notes.append(f"Topics that are not read: {', '.join(sorted(scan.unread))}.")
-    return notes
+        yield f"Topics that are not read: {', '.join(sorted(scan.unread))}."

@@ -56,7 +56,7 @@ class Topic:
     problem: str | None = None  # why its images cannot be decoded
     lacks_colour_order: bool = False
     value_names: dict[str, int] = field(default_factory=dict)  # with their places in a row of `values`
-    # One for each message, in time order: a Place, a row of numbers, a text, or only the first calibration.
+    # One for each message, in time order: a MessageLocation, a row of numbers, a text, or only the first calibration.
     values: list[Any] = field(default_factory=list)
     times_ns: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
 
@@ -73,7 +73,7 @@ class Scan:
 
 @functools.lru_cache(maxsize=2)
 def scan_bag(files: DatasetFiles, bag: Bag, signature: str) -> Scan:
-    """Cached, because every question about an episode needs it. `signature` keeps the cache honest."""
+    """Cached, because every question about an episode needs it. With `signature`, a changed bag is read again."""
     check_whole(files, bag)
     topics: dict[str, Topic] = {}
     clocks: dict[str, list[tuple[int, int]]] = {}

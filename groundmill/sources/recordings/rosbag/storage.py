@@ -38,6 +38,9 @@ class Message:
     decode: Callable[[bytes], Any] | None  # None for an encoding such as JSON
 
 
+Query = Callable[[str | None, int | None], Iterator[Message]]  # every message, or those of one topic at one log time
+
+
 def bag_files(files: DatasetFiles) -> list[str]:
     return files.find(*BAG_SUFFIXES, beside_chosen=files.chosen == METADATA_FILE)
 
@@ -72,9 +75,6 @@ def check_whole(files: DatasetFiles, bag: Bag) -> None:
         present = {PurePosixPath(path).name for path in bag.parts}
         absent = next(name for name in listed if PurePosixPath(name).name not in present)
         raise Unreadable(f"{bag.metadata} lists {absent}, which is missing")
-
-
-Query = Callable[[str | None, int | None], Iterator[Message]]  # every message, or those of one topic at one log time
 
 
 @contextmanager
@@ -146,7 +146,6 @@ def _types(encoding: str) -> Any:
     """The standard definitions, because bags from before ROS 2 Iron carry none."""
     typesys = require("rosbags.typesys", "ros")
     store = typesys.get_typestore(typesys.Stores.ROS2_HUMBLE if encoding == "cdr" else typesys.Stores.ROS1_NOETIC)
-    store.register(
-        typesys.get_types_from_msg("float64 position\nfloat64 max_effort", "control_msgs/msg/GripperCommand")
-    )
+    gripper_command = "float64 position\nfloat64 max_effort"
+    store.register(typesys.get_types_from_msg(gripper_command, "control_msgs/msg/GripperCommand"))
     return store

@@ -26,7 +26,7 @@ def open_text(files: DatasetFiles, path: str, stack: ExitStack) -> Node:
     return np.asarray(files.text(path), object)
 
 
-# Cached, because one table often serves every episode. `stat` keeps the caches honest.
+# Cached, because one table often serves every episode. With `stat`, a changed file is read again.
 @functools.lru_cache(maxsize=2)
 def _parsed(files: DatasetFiles, path: str, stat: object) -> object:
     return _rows(files, path) if path.lower().endswith(".jsonl") else files.json(path)

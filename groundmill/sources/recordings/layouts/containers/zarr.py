@@ -136,6 +136,5 @@ class _ReadOnlyStore(zarr.storage.MemoryStore):  # type: ignore[name-defined]
     async def get(self, key: str, prototype: Any, byte_range: Any = None) -> Any:
         if (content := self._source.read(key)) is None:
             return None
-        return await zarr.storage.MemoryStore({key: prototype.buffer.from_bytes(content)}).get(
-            key, prototype, byte_range
-        )
+        in_memory = zarr.storage.MemoryStore({key: prototype.buffer.from_bytes(content)})
+        return await in_memory.get(key, prototype, byte_range)
