@@ -150,7 +150,7 @@ class ModelStage(Stage):
                     self.load_backend()
                 return super().run(episodes)
             except Exception as error:
-                has_lost_server = isinstance(error, ServerDown) and any(each.has_died for each in _replicas.values())
+                has_lost_server = isinstance(error, ServerDown) and not all(r.is_running for r in _replicas.values())
                 if has_lost_server or type(error).__name__ == "AcceleratorError":
                     raise WorkerBroken(f"stages.{self.name}: {one_line(error)}") from error
                 if type(error).__name__ != "OutOfMemoryError" or self.settings.batch_size == 1:

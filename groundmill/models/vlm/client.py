@@ -1,8 +1,8 @@
 """A model behind an API: which failures are tried again, which cost one request, and which end the run."""
 
-import importlib
 import itertools
 import math
+import pkgutil
 import re
 import threading
 import time
@@ -18,18 +18,8 @@ import httpx2
 import tenacity
 
 from groundmill.errors import BadInput, GroundmillError, Refused, ServerDown
-from groundmill.models.vlm import Outage, Request, Response
-from groundmill.models.vlm.providers import (
-    MALFORMED,
-    OUT_OF_TOKENS,
-    Blocked,
-    Endpoint,
-    HttpError,
-    Provider,
-    http_client,
-    message_in,
-    read_key,
-)
+from groundmill.models.vlm import Outage, Request, Response, providers
+from groundmill.models.vlm.providers import Blocked, Endpoint, HttpError, Provider, http_client, message_in, read_key
 from groundmill.util.text_files import parse_json
 
 # Imported when they are used, since two of the SDKs are extras.
@@ -110,7 +100,7 @@ class ApiClient:
 
     def respond(self, requests: Sequence[Request]) -> list[Response]:
         """A reply that was cut off before its first word is no reply, so that it is never scored."""
-        no_reply: dict[str, Any] = {"text": None, "finished": True, "failure": OUT_OF_TOKENS}
+        no_reply: dict[str, Any] = {"text": None, "finished": True, "failure": providers.OUT_OF_TOKENS}
         responses = map(self.send, requests)
         return [replace(each, **no_reply) if each.text == "" and not each.finished else each for each in responses]
 
@@ -136,7 +126,7 @@ class ApiClient:
             return replace(self.provider.read(body), model=name or None)
         except (TimeoutError, ConnectionError) as error:
             raise _TransientFailure(self.endpoint.explain_silence(error), "down") from None
-        except MALFORMED:
+        except providers.MALFORMED:
             raise _TransientFailure(f"{self.endpoint.url} answered without a complete reply", "garbled") from None
         except Blocked as reason:
             return Response(None, failure=f"the reply was withheld ({self.endpoint.quote(str(reason))})")
@@ -226,16 +216,13 @@ def check_server(model_name: str, urls: Sequence[str], api_key_env: str | None) 
         except (TimeoutError, ConnectionError) as error:
             raise BadInput(f"{server.endpoint.explain_silence(error)}.{advice}") from None
         except HttpError as error:
-            refused_key = error.response.status_code in (401, 403)
-            raise BadInput(
-                f"{server.endpoint.explain_status(error.response)}.{'' if refused_key else advice}"
-            ) from None
+            hint = "" if error.response.status_code in (401, 403) else advice
+            raise BadInput(f"{server.endpoint.explain_status(error.response)}.{hint}") from None
         if served is None:
             raise BadInput(f"{url} does not list models as an OpenAI-compatible server does.")
         if model_name not in served:
-            raise BadInput(
-                f"{url} does not serve {model_name!r}. It serves: {', '.join(list(served)[:10]) or 'nothing'}."
-            )
+            others = ", ".join(list(served)[:10]) or "nothing"
+            raise BadInput(f"{url} does not serve {model_name!r}. It serves: {others}.")
 
 
 def is_serving(model_name: str, url: str, api_key_env: str | None) -> bool:
@@ -266,14 +253,11 @@ def _models_of(server: ApiClient) -> dict[str, str | None] | None:
 def _provider_named(name: str) -> type[Provider]:
     if name not in PROVIDERS:
         raise BadInput(f"{name!r} is not a provider. Choose from: {', '.join(PROVIDERS)}.")
-    module, _, class_name = PROVIDERS[name].partition(":")
     try:
-        return getattr(importlib.import_module(module), class_name)
+        return pkgutil.resolve_name(PROVIDERS[name])
     except ImportError as error:
-        install = "." if name == "openai" else f".[{name}]"
-        raise BadInput(
-            f"The {name} API needs its SDK ({error}). In the checkout, run: pip install '{install}'"
-        ) from error
+        install = "pip install '.'" if name == "openai" else f"pip install '.[{name}]'"
+        raise BadInput(f"The {name} API needs its SDK ({error}). In the checkout, run: {install}") from error
 
 
 def _endpoint(model: ApiModel, own_url: str) -> Endpoint:

@@ -46,10 +46,8 @@ class VisionFeatures:
             return
         pixels, masks = inputs.pop("pixel_values"), inputs.pop("pixel_attention_mask")
         is_tile = pixels.flatten(2).any(-1)  # a row with fewer images than the others is padded with zeros
-        by_row = self._of(pixels[is_tile].to(self._model.vision_model.dtype), masks[is_tile]).split(
-            is_tile.sum(1).tolist()
-        )
-        features = [tiles.flatten(0, 1) for tiles in by_row]
+        by_tile = self._of(pixels[is_tile].to(self._model.vision_model.dtype), masks[is_tile])
+        features = [tiles.flatten(0, 1) for tiles in by_tile.split(is_tile.sum(1).tolist())]
         inputs["mm_encoder_outputs"] = {"image": BaseModelOutputWithPooling(pooler_output=features)}
 
     @torch.no_grad()

@@ -87,23 +87,23 @@ def served_revision(
 
 
 def _recognised(seen: _Weights, known: dict[str, _Weights], strict: bool) -> str | None:
-    near = [found for revision, each in known.items() for found in _near(seen, each, revision, strict)]
+    near = [(apart, revision) for revision, each in known.items() for apart in _distances_in_noise(seen, each, strict)]
     return min(near)[1] if near else None
 
 
-def _near(seen: _Weights, other: _Weights, revision: str, strict: bool) -> Iterator[tuple[float, str]]:
+def _distances_in_noise(seen: _Weights, other: _Weights, strict: bool) -> Iterator[float]:
     if strict and seen.claimed != other.claimed:
         return
     if not (seen.rounds and other.rounds):
-        yield 0.0, revision
-    for ours, theirs in ((ours, theirs) for ours in seen.rounds for theirs in other.rounds):
+        yield 0.0
+    for ours, theirs in itertools.product(seen.rounds, other.rounds):
         by_logprobs = any(one.logprobs and two.logprobs for one, two in zip(ours, theirs, strict=True))
         least, most = _LOGPROB_NOISE if by_logprobs else _TEXT_NOISE
         if strict:
             noise = max(_distance(each.rounds[0], each.rounds[-1], by_logprobs) for each in (seen, other))
             most = min(most, max(least, 2 * noise))
         if (apart := _distance(ours, theirs, by_logprobs)) <= most:
-            yield apart, revision
+            yield apart
 
 
 def _distance(ours: Sequence[_Answer], theirs: Sequence[_Answer], by_logprobs: bool) -> float:

@@ -40,8 +40,8 @@ def vllm_command(settings: VllmSettings, model: ModelRef, port: int, gpu_share: 
     return [settings.command, "serve", model.folder(), *flags, *settings.arguments]
 
 
-class Replica:
-    """Making one returns once the server is healthy."""
+class Replica(ChildProcess):
+    """Making one returns once the server is healthy, and `stop` once its GPU is free."""
 
     def __init__(self, settings: VllmSettings, model: ModelRef, gpu_share: float) -> None:
         with socket.create_server((HOST, 0)) as free:
@@ -54,16 +54,8 @@ class Replica:
             environment |= NO_KERNEL_DOWNLOADS
         if "/" in settings.command:  # it compiles kernels with its environment's own tools
             environment["PATH"] = f"{Path(settings.command).parent}:{os.environ.get('PATH', os.defpath)}"
-        self._child = ChildProcess(vllm_command(settings, model, port, gpu_share), env=environment | _QUIET)
-        self._child.wait_until_healthy("vLLM", lambda: _is_healthy(port), settings.start_timeout_s)
-
-    @property
-    def has_died(self) -> bool:
-        return not self._child.is_running
-
-    def stop(self) -> None:
-        """Returns once its GPU is free."""
-        self._child.stop()
+        super().__init__(vllm_command(settings, model, port, gpu_share), env=environment | _QUIET)
+        self.wait_until_healthy("vLLM", lambda: _is_healthy(port), settings.start_timeout_s)
 
 
 def _is_healthy(port: int) -> bool:

@@ -3,7 +3,9 @@
 import base64
 import io
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any, ClassVar, Protocol
 from urllib.parse import urlsplit
 
@@ -105,6 +107,18 @@ def http_client(endpoint: Endpoint, reply_timeout_s: float) -> httpx2.Client:
     except Exception as error:  # its words may quote a proxy's password
         kind = type(error).__name__
         raise BadInput(f"{endpoint.url} cannot be used ({kind}). Check it, and the proxy settings.") from None
+
+
+def body_of(sdk: ModuleType, call: Callable[..., Any], **parameters: Any) -> bytes:
+    """Makes a raw call of OpenAI's or Anthropic's SDK, which name their errors alike."""
+    try:
+        return call(**parameters).http_response.content
+    except sdk.APIStatusError as error:
+        raise HttpError(error.response) from None
+    except sdk.APITimeoutError:
+        raise TimeoutError from None
+    except sdk.APIConnectionError:
+        raise ConnectionError from None
 
 
 def encode_image(image: bytes | Image.Image) -> tuple[str, bytes]:

@@ -7,13 +7,7 @@ import anthropic
 import httpx2
 
 from groundmill.models.vlm import Request, Response
-from groundmill.models.vlm.providers import (
-    Blocked,
-    Endpoint,
-    HttpError,
-    images_in_base64,
-    response_of,
-)
+from groundmill.models.vlm.providers import Blocked, Endpoint, body_of, images_in_base64, response_of
 
 _ALWAYS_THINKS = re.compile(r"claude-(fable|mythos|opus-5-[5-9])")
 _FINISHED = {"end_turn": True, "stop_sequence": True, "max_tokens": False, "model_context_window_exceeded": False}
@@ -37,21 +31,16 @@ class AnthropicProvider:
     def send(self, request: Request) -> bytes:
         sources = [{"media_type": kind, "data": data} for kind, data in images_in_base64(request)]
         images: list[Any] = [{"type": "image", "source": {"type": "base64", **source}} for source in sources]
-        try:
-            return self.client.messages.with_raw_response.create(
-                model=self._name,
-                messages=[{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
-                max_tokens=request.max_tokens,
-                thinking=anthropic.omit if _ALWAYS_THINKS.match(self._name) else {"type": "disabled"},
-                # The SDK has dropped the argument, since newer models take only the default of 1. There is no seed.
-                extra_body={} if request.temperature == 1 else {"temperature": request.temperature},
-            ).http_response.content
-        except anthropic.APIStatusError as error:
-            raise HttpError(error.response) from None
-        except anthropic.APITimeoutError:
-            raise TimeoutError from None
-        except anthropic.APIConnectionError:
-            raise ConnectionError from None
+        return body_of(
+            anthropic,
+            self.client.messages.with_raw_response.create,
+            model=self._name,
+            messages=[{"role": "user", "content": [*images, {"type": "text", "text": request.text}]}],
+            max_tokens=request.max_tokens,
+            thinking=anthropic.omit if _ALWAYS_THINKS.match(self._name) else {"type": "disabled"},
+            # The SDK has dropped the argument, since newer models take only the default of 1. There is no seed.
+            extra_body={} if request.temperature == 1 else {"temperature": request.temperature},
+        )
 
     def read(self, body: Any) -> Response:
         if body["stop_reason"] == "refusal":

@@ -9,13 +9,7 @@ from google.genai.client import Client, DebugConfig
 
 from groundmill.errors import BadInput
 from groundmill.models.vlm import Request, Response
-from groundmill.models.vlm.providers import (
-    Blocked,
-    Endpoint,
-    HttpError,
-    encode_image,
-    response_of,
-)
+from groundmill.models.vlm.providers import Blocked, Endpoint, HttpError, encode_image, response_of
 
 _API_VERSION = "v1beta"
 _NO_THINKING_SWITCH = re.compile(r"-pro\b|\bgemma-")

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,14 +10,7 @@ import httpx2
 import openai
 
 from groundmill.models.vlm import Request, Response
-from groundmill.models.vlm.providers import (
-    MALFORMED,
-    Blocked,
-    Endpoint,
-    HttpError,
-    images_in_base64,
-    response_of,
-)
+from groundmill.models.vlm.providers import MALFORMED, Blocked, Endpoint, body_of, images_in_base64, response_of
 from groundmill.util.text_files import parse_json
 
 _CAN_STOP_REASONING = re.compile(r"gpt-(5\.\d|[6-9])(?!.*-(chat|pro))")  # the rest refuse reasoning_effort "none"
@@ -65,7 +57,7 @@ class OpenAiProvider:
         return {**common, "max_tokens": request.max_tokens, "extra_body": template}
 
     def send(self, request: Request) -> bytes:
-        return _body_of(self.client.chat.completions.with_raw_response.create, **self.parameters(request))
+        return body_of(openai, self.client.chat.completions.with_raw_response.create, **self.parameters(request))
 
     def read(self, body: Any) -> Response:
         choice = body["choices"][0]
@@ -80,22 +72,11 @@ class OpenAiProvider:
 
     def models(self, timeout_s: float) -> dict[str, str | None] | None:
         """By name, the path of the weights, which vLLM gives. None where the answer is not a list of models."""
-        body = _body_of(self.client.with_options(max_retries=1, timeout=timeout_s).models.with_raw_response.list)
+        body = body_of(openai, self.client.with_options(max_retries=1, timeout=timeout_s).models.with_raw_response.list)
         try:
             return {str(model["id"]): model.get("root") for model in parse_json(body, "the reply")["data"]}
         except MALFORMED:
             return None
-
-
-def _body_of(call: Callable[..., Any], **parameters: Any) -> bytes:
-    try:
-        return call(**parameters).content
-    except openai.APIStatusError as error:
-        raise HttpError(error.response) from None
-    except openai.APITimeoutError:
-        raise TimeoutError from None
-    except openai.APIConnectionError:
-        raise ConnectionError from None
 
 
 def _first_tokens_of(choice: dict[str, Any]) -> dict[str, float]:
