@@ -24,17 +24,14 @@ def main() -> None:
         parser.error("--seed must not be negative")
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        from groundmill.simulator.dataset import (
-            write_dataset,  # here, so that --help works without pybullet
-            write_stills,
-        )
+        from groundmill.simulator import dataset  # here, so that --help works without pybullet
     except ModuleNotFoundError as error:
         parser.error(f"the simulator needs {error.name}, which is not installed")
     try:
         if arguments.stills:
-            write_stills(arguments.out_dir, arguments.stills, arguments.seed)
+            dataset.write_stills(arguments.out_dir, arguments.stills, arguments.seed)
         else:
-            write_dataset(arguments.out_dir, arguments.episodes, arguments.seed)
+            dataset.write_dataset(arguments.out_dir, arguments.episodes, arguments.seed)
     except OSError as error:
         parser.error(str(error))
 

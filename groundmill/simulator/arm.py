@@ -10,6 +10,15 @@ import pybullet
 import pybullet_data
 from scipy.spatial.transform import Rotation
 
+JOINT_NAMES = [*(f"joint_{number}" for number in range(1, 8)), "gripper"]
+OPEN_M = 0.08
+HOME_M = np.array([0.30, 0.0, 0.20])  # in view of both cameras, behind everything on the table
+
+_ARM_JOINTS = list(range(7))
+_FINGERS = [9, 10]
+_GRASP_LINK = 11
+_ELBOW_UP_RAD = (0.0, -0.4, 0.0, -2.7, 0.0, 2.3, 0.8)
+
 
 class Bullet:
     """pybullet's functions, bound to one connection. Its own `BulletClient` prints to standard output."""
@@ -19,16 +28,6 @@ class Bullet:
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         return partial(getattr(pybullet, name), physicsClientId=self._connection)
-
-
-JOINT_NAMES = [*(f"joint_{number}" for number in range(1, 8)), "gripper"]
-OPEN_M = 0.08
-HOME_M = np.array([0.30, 0.0, 0.20])  # in view of both cameras, behind everything on the table
-
-_ARM_JOINTS = list(range(7))
-_FINGERS = [9, 10]
-_GRASP_LINK = 11
-_ELBOW_UP_RAD = (0.0, -0.4, 0.0, -2.7, 0.0, 2.3, 0.8)
 
 
 class Arm:

@@ -47,8 +47,7 @@ def cluttered_table(seed: int) -> Iterator[Clutter]:
     with World(_crowd(names, middle_m, rng)) as world:
         _hover(world, middle_m, rng)
         world.step(SETTLE_S)
-        camera = _camera(middle_m, rng)
-        yield Clutter(world, camera, *_scene(world, camera, seed, names[0], rng))
+        yield _photographed(world, _camera(middle_m, rng), seed, names[0], rng)
 
 
 def _crowd(names: list[str], middle_m: np.ndarray, rng: np.random.Generator) -> list[Placement]:
@@ -92,9 +91,7 @@ def _camera(middle_m: np.ndarray, rng: np.random.Generator) -> Camera:
     return look_at(tuple(eye_m), tuple(target_m), rng.uniform(0.85, 1.15) * WIDTH_PX, WIDTH_PX, HEIGHT_PX)
 
 
-def _scene(
-    world: World, camera: Camera, seed: int, unlabelled: str, rng: np.random.Generator
-) -> tuple[Scene, dict[str, int], np.ndarray]:
+def _photographed(world: World, camera: Camera, seed: int, unlabelled: str, rng: np.random.Generator) -> Clutter:
     view = render(world, {"camera": camera})["camera"]
     depth_m = view.depth_mm / 1000
     if seed % 2:  # a structured-light sensor's: it grows with distance, and has holes along outlines
@@ -110,12 +107,10 @@ def _scene(
         if not mask.any() or instance.name == unlabelled or (instance.kind != "thing" and rng.random() < 0.5):
             continue
         object_id, rle, kind = f"{frame.frame_id}-{instance.instance_id}", masks.encode(mask), _KINDS[instance.kind]
-        box, kept = masks.bounding_box(rle), kind != "ignore"
-        objects.append(
-            SceneObject(object_id, frame.frame_id, instance.name, box, rle, 1.0, kept, None, "dataset", kind)
-        )
+        name, box, kept = instance.name, masks.bounding_box(rle), kind != "ignore"
+        objects.append(SceneObject(object_id, frame.frame_id, name, box, rle, 1.0, kept, None, "dataset", kind))
         instance_ids[object_id] = instance.instance_id
     complete = tuple(sorted({each.label for each in objects if each.label and each.kind == "thing"}))
     coverage = (Coverage(frame.frame_id, complete, "complete", 1.0, "dataset"),)
     scene = Scene(frame.frame_id, "clutter", str(seed), (frame,), tuple(objects), coverage)
-    return scene, instance_ids, view.instance_ids
+    return Clutter(world, camera, scene, instance_ids, view.instance_ids)

@@ -35,9 +35,8 @@ def simulate_episode(seed: int, episode_index: int) -> Episode:
         placements = spread_out(choose_things(task, episode_index % 2 == 0, rng), rng)
         if episode := attempt(task, placements):
             return episode
-    raise RuntimeError(
-        f"could not {task.instruction} in {_MAX_ATTEMPTS} layouts (seed {seed}, episode {episode_index})"
-    )
+    where = f"seed {seed}, episode {episode_index}"
+    raise RuntimeError(f"could not {task.instruction} in {_MAX_ATTEMPTS} layouts ({where})")
 
 
 def attempt(task: Task, placements: Sequence[Placement]) -> Episode | None:
@@ -67,16 +66,8 @@ def attempt(task: Task, placements: Sequence[Placement]) -> Episode | None:
         return None
     grasp_frame = num_fingers.index(2)
     release_frame = num_fingers.index(0, grasp_frame)
-    return Episode(
-        task,
-        list(placements),
-        np.array(states),
-        np.array(actions),
-        np.array(end_effector_poses),
-        poses,
-        grasp_frame,
-        release_frame,
-    )
+    signals = np.array(states), np.array(actions), np.array(end_effector_poses), poses
+    return Episode(task, list(placements), *signals, grasp_frame, release_frame)
 
 
 def _script(moved: Placement, destination: Placement) -> Iterator[np.ndarray]:

@@ -7,19 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from groundmill.simulator.shapes import (
-    POINTS_AROUND,
-    Rgb,
-    bands,
-    blend,
-    noise,
-    plain,
-    revolve,
-    sheet,
-    smooth,
-    sweep,
-    wood,
-)
+from groundmill.simulator.shapes import POINTS_AROUND, Rgb, bands, blend, noise, plain, revolve, sheet, smooth, sweep
 
 TABLE_HEIGHT_M = 0.0  # the world's origin is the arm's base, which stands on the table
 PAINTS: dict[str, Rgb] = {
@@ -156,15 +144,15 @@ def _bowl(colour: str) -> ObjectModel:
     grid_m, hulls_m = _vessel([(34, -24), (56, -10), (71, 10), (78, 30)], [(28, -19), (52, -7), (67, 11), (74, 30)])
     paint = PAINTS[colour]
     glaze = bands({0.45: paint, 0.48: PAINTS["white"], 0.54: PAINTS["white"], 0.58: paint})
-    return ObjectModel(
-        [Mesh(grid_m, glaze * bands({0.6: (255, 255, 255), 0.9: (205, 205, 205)}) / 255)], hulls_m, 0.35, 0.5
-    )
+    shaded = glaze * bands({0.6: (255, 255, 255), 0.9: (205, 205, 205)}) / 255
+    return ObjectModel([Mesh(grid_m, shaded)], hulls_m, mass_kg=0.35, gloss=0.5)
 
 
 def _table(_: str) -> ObjectModel:
     top_m = sheet((-0.3, 0.9, TABLE_HEIGHT_M), (0, -1.8, 0), (1.4, 0, 0))
     corners_m = top_m[::12, ::12] - (0, 0, 0.001)  # Bullet pads every hull by a millimetre
-    return ObjectModel([Mesh(top_m, wood())], [np.concatenate([corners_m, corners_m - (0, 0, 0.05)])])
+    wood = np.array((158, 124, 94)) * (1 + (0.022 * noise((0.8, 30), 1024) + 0.022 * noise((4, 90), 1024)))
+    return ObjectModel([Mesh(top_m, wood)], [np.concatenate([corners_m, corners_m - (0, 0, 0.05)])])
 
 
 def _wall(_: str) -> ObjectModel:

@@ -15,6 +15,11 @@ from groundmill.simulator.cameras import Camera, look_at
 from groundmill.simulator.world import World
 
 NEAR_M, FAR_M = 0.1, 5.0
+TOWARDS_LAMP = np.array([0.36, -0.3, 0.88]) / np.linalg.norm([0.36, -0.3, 0.88])
+_LAMP_DISTANCE_M = 3.0
+_LIT_WIDTH_M = 1.3
+_NUM_TAPS = 14
+_GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,13 +90,6 @@ def _rasterise(world: World, camera: Camera) -> tuple[np.ndarray, np.ndarray, np
     depth_m = FAR_M * NEAR_M / (FAR_M - (FAR_M - NEAR_M) * np.reshape(z_buffer, (height, width)))
     instance_ids = (np.reshape(bodies, (height, width)) + 1).astype(np.uint8)
     return np.reshape(rgba, (height, width, 4))[..., :3], instance_ids, depth_m
-
-
-TOWARDS_LAMP = np.array([0.36, -0.3, 0.88]) / np.linalg.norm([0.36, -0.3, 0.88])
-_LAMP_DISTANCE_M = 3.0
-_LIT_WIDTH_M = 1.3
-_NUM_TAPS = 14
-_GOLDEN_ANGLE_RAD = np.pi * (3 - np.sqrt(5))
 
 
 def _lamp(size_px: int) -> Camera:

@@ -7,6 +7,9 @@ from scipy.interpolate import PchipInterpolator
 from scipy.ndimage import gaussian_filter
 
 POINTS_AROUND = 37  # the last repeats the first, so that a texture can wrap
+# A texture is float RGB (rows, columns, 3) from 0 to 255. Rows follow a surface's rings.
+Rgb = tuple[int, int, int]
+SIZE_PX = 192
 
 
 def smooth(knots: Sequence[Sequence[float]] | np.ndarray, num_points: int) -> np.ndarray:
@@ -72,11 +75,6 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-15)
 
 
-# A texture is float RGB (rows, columns, 3) from 0 to 255. Rows follow a surface's rings.
-Rgb = tuple[int, int, int]
-SIZE_PX = 192
-
-
 def noise(blur_px: float | tuple[float, float], size_px: int = SIZE_PX) -> np.ndarray:
     """Tileable noise (rows, columns, 1) of unit spread. Unequal blurs along rows and columns give streaks."""
     field = gaussian_filter(np.random.default_rng(0).normal(size=(size_px, size_px)), blur_px, mode="wrap")
@@ -96,9 +94,3 @@ def plain(colour: Rgb) -> np.ndarray:
 
 def blend(texture: np.ndarray, colour: Rgb, weight: np.ndarray) -> np.ndarray:
     return texture + np.clip(weight, 0, 1) * (np.array(colour) - texture)
-
-
-def wood() -> np.ndarray:
-    size_px = 1024
-    grain = 0.022 * noise((0.8, 30), size_px) + 0.022 * noise((4, 90), size_px)
-    return np.array((158, 124, 94)) * (1 + grain)

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Literal
@@ -13,6 +13,7 @@ from groundmill.simulator.cameras import Camera
 from groundmill.util.text_files import parse_json
 
 DEMO_DATASET = Path(__file__).parent.parent / "demo_data" / "tabletop"
+InstanceKind = Literal["thing", "robot", "surface"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class Instance:
     instance_id: int  # its value in the masks, where 0 is empty space
     name: str
     colour: str
-    kind: Literal["thing", "robot", "surface"]
+    kind: InstanceKind
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +101,9 @@ def write_episode(truth: EpisodeTruth) -> None:
 def write_view(truth: EpisodeTruth, camera: str, masks: Sequence[np.ndarray], depth_mm: Sequence[np.ndarray]) -> None:
     # Steps between neighbours compress far better than depths. They wrap around, and so does their sum.
     steps_mm = np.diff(np.stack(depth_mm), axis=-1, prepend=np.uint16(0))
-    _write_npz(truth.folder / f"{camera}.npz", {"instance_ids": np.stack(masks), "depth_steps_mm": steps_mm})
-
-
-def _write_npz(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     # Unlike NumPy's deflate, LZMA looks back a whole frame, so the still part of a scene is stored once.
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_LZMA) as archive:
-        for name, array in arrays.items():
+    with zipfile.ZipFile(truth.folder / f"{camera}.npz", "w", zipfile.ZIP_LZMA) as archive:
+        for name, array in (("instance_ids", np.stack(masks)), ("depth_steps_mm", steps_mm)):
             with archive.open(f"{name}.npy", "w") as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 

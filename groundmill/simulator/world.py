@@ -13,7 +13,7 @@ from groundmill.simulator.arm import Arm, Bullet
 from groundmill.simulator.layout import Placement
 from groundmill.simulator.objects import ObjectModel, build_model
 from groundmill.simulator.shapes import hull_obj, surface_obj
-from groundmill.simulator.truth import Instance
+from groundmill.simulator.truth import Instance, InstanceKind
 
 STEPS_PER_S = 240
 
@@ -31,9 +31,9 @@ class World:
         self.instances: dict[int, Instance] = {}
         self.gloss: dict[int, float] = {}
         for name, colour in (("table", "brown"), ("wall", "white")):
-            self._register(Instance(instance_id(self._load(name, colour)), name, colour, "surface"))
+            self._register(self._load(name, colour), name, colour, "surface")
         self.arm = Arm(self.bullet)
-        self._register(Instance(instance_id(self.arm.body), "robot arm", "white", "robot"))
+        self._register(self.arm.body, "robot arm", "white", "robot")
         self.thing_ids: list[int] = []
         for placement in placements:
             self.add(placement)
@@ -50,8 +50,7 @@ class World:
         body = self._load(placement.name, placement.colour)
         # Some resistance to rolling, or fruit never comes to rest.
         self.bullet.changeDynamics(body, -1, lateralFriction=1.0, spinningFriction=0.002, rollingFriction=0.0005)
-        thing_id = instance_id(body)
-        self._register(Instance(thing_id, placement.name, placement.colour, "thing"))
+        thing_id = self._register(body, placement.name, placement.colour, "thing")
         self.gloss[thing_id] = build_model(placement.name, placement.colour).gloss
         self.thing_ids.append(thing_id)
         self.set_pose(thing_id, np.r_[placement.position_m, pybullet.getQuaternionFromEuler((0, 0, placement.yaw_rad))])
@@ -78,16 +77,13 @@ class World:
             write_urdf(build_model(name, colour), path)
         return self.bullet.loadURDF(str(path))
 
-    def _register(self, instance: Instance) -> None:
-        self.instances[instance.instance_id] = instance
+    def _register(self, body: int, name: str, colour: str, kind: InstanceKind) -> int:
+        self.instances[body + 1] = Instance(body + 1, name, colour, kind)
+        return body + 1
 
 
-def instance_id(body: int) -> int:
-    return body + 1  # Bullet counts bodies from 0, and calls empty space -1
-
-
-def body_id(instance: int) -> int:
-    return instance - 1
+def body_id(instance_id: int) -> int:
+    return instance_id - 1  # Bullet counts bodies from 0, and calls empty space -1
 
 
 def write_urdf(model: ObjectModel, path: Path) -> None:
@@ -97,9 +93,8 @@ def write_urdf(model: ObjectModel, path: Path) -> None:
     elements = [f'<inertial><mass value="{model.mass_kg}"/>{inertia}</inertial>']
     for index, part in enumerate(model.parts):
         name = f"{path.stem}_part{index}"
-        Image.fromarray(part.texture.clip(0, 255).astype(np.uint8)).save(
-            path.with_name(f"{name}.png"), compress_level=1
-        )
+        texture = Image.fromarray(part.texture.clip(0, 255).astype(np.uint8))
+        texture.save(path.with_name(f"{name}.png"), compress_level=1)
         path.with_name(f"{name}.mtl").write_text(f"newmtl {name}\nKd 1 1 1\nmap_Kd {name}.png\n")
         path.with_name(f"{name}.obj").write_text(surface_obj(part.grid_m, name))
         elements.append(f'<visual><geometry><mesh filename="{name}.obj"/></geometry></visual>')
