@@ -14,6 +14,9 @@ from groundmill.training.data.tokenise import ConversationEncoder
 from groundmill.training.model import imports, language_model_of, ranks
 
 FILLER = Sample("filler", (), (("a", "a"),))  # for a rank with nothing to do in a pass; its loss counts for nothing
+# As shares of the logits' size. A leak is looked for between rows of one shape, which round alike even in bf16.
+MAX_LEAK = 1e-4
+MAX_DIFFERENCE_FROM_ALONE = 0.05
 
 
 class Forward:
@@ -49,11 +52,6 @@ class Forward:
 
     def _precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self._dtype, enabled=self._dtype != torch.float32)
-
-
-# As shares of the logits' size. A leak is looked for between rows of one shape, which round alike even in bf16.
-MAX_LEAK = 1e-4
-MAX_DIFFERENCE_FROM_ALONE = 0.05
 
 
 def why_not_to_pack(forward: Forward) -> str | None:

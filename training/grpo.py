@@ -59,10 +59,8 @@ def grpo_steps(
     """Takes each, and yields it with the position after it and the number of questions in the whole run."""
     settings, own = job.settings, job.settings.grpo
     available = sum(count_training_samples(each, CAN_BE_SCORED) for each in job.release_folders) * settings.epochs
-    total, schedule = (
-        min(available, own.max_questions),
-        settings.model_copy(update={"learning_rate": own.learning_rate}),
-    )
+    total = min(available, own.max_questions)
+    schedule = settings.model_copy(update={"learning_rate": own.learning_rate})
     stream = stream_samples(job.release_folders, settings.seed, settings.epochs, progress.position, CAN_BE_SCORED)
     # Any of a sample's turns may be the one asked, so the whole of it has to fit.
     remaining = (

@@ -16,14 +16,7 @@ from groundmill.models.vlm.prompting import load_processor
 from groundmill.training.forward import Forward, why_not_to_pack
 from groundmill.training.grpo import grpo_steps
 from groundmill.training.job import Progress, StepLog, TrainingJob
-from groundmill.training.model import (
-    check_fits,
-    check_trainable,
-    load_base,
-    memory_of,
-    prepare_for_training,
-    ranks,
-)
+from groundmill.training.model import check_fits, check_trainable, load_base, memory_of, prepare_for_training, ranks
 from groundmill.training.optimiser import Updater
 from groundmill.training.save import resume, save_checkpoint, save_model
 from groundmill.training.sft import supervised_steps

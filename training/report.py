@@ -43,11 +43,8 @@ def _score_chart(study: Study, benchmark: str) -> str:
         ([study.control] if study.control else [], "trained", "control release", "s"),
     ):
         results = [(study.x_of(run), getattr(run.scores[benchmark], field)) for run in runs]
-        if points := [
-            (x, each.score, *(each.interval or (each.score,) * 2))
-            for x, each in results
-            if each and each.score is not None
-        ]:
+        scored = [(x, each) for x, each in results if each and each.score is not None]
+        if points := [(x, each.score, *(each.interval or (each.score,) * 2)) for x, each in scored]:
             x, y, low, high = np.array(points).T
             axes.errorbar(x, y, np.abs([y - low, high - y]), fmt=style, capsize=3, label=label)
     if (base := study.runs[0].scores[benchmark].base.score) is not None:
@@ -56,9 +53,8 @@ def _score_chart(study: Study, benchmark: str) -> str:
     if fit := study.fits.get(benchmark):
         label = f"{fit.points_per_doubling:+.1f} a doubling" + ("" if fit.r is None else f", r = {fit.r:.2f}")
         axes.plot(xs, fit.intercept + fit.points_per_doubling * np.log2(xs), "C0--", label=label)
-    axes.set(
-        xscale="log", xlabel="training samples" if study.kind == "scaling" else "peak learning rate", ylabel=benchmark
-    )
+    x_label = "training samples" if study.kind == "scaling" else "peak learning rate"
+    axes.set(xscale="log", xlabel=x_label, ylabel=benchmark)
     axes.set_xticks(xs, [f"{x:,.0f}" if study.kind == "scaling" else f"{x:g}" for x in xs])
     axes.minorticks_off()
     axes.legend(frameon=False)

@@ -33,9 +33,8 @@ def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
     wanted = (pc.field("sample_id") == sample.sample_id) & (pc.field("turn") == number)
     (turn,) = from_table(pq.read_table(sample.shard, filters=wanted, partitioning=None), Turn)
     scenes = sample.shard.with_name(sample.shard.name.replace("samples", "scenes"))
-    (scene,) = from_table(
-        pq.read_table(scenes, filters=pc.field("scene_id") == turn.scene_id, partitioning=None), Scene
-    )
+    its_scene = pc.field("scene_id") == turn.scene_id
+    (scene,) = from_table(pq.read_table(scenes, filters=its_scene, partitioning=None), Scene)
     view = manifest.view_of(scene, turn.frame_ids)
     with manifest.using_its_names():
         ask, query, truth = truth_of(turn, view, manifest.asks)

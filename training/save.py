@@ -57,9 +57,10 @@ _CARD = """\
 {metadata}
 ---
 
-# {base}, fine-tuned on {release}
+# {job.base.name}, fine-tuned on {job.release}
 
-Trained by groundmill on the release **{release}**, version `{version}`, from `{base}` at revision `{revision}`. The
+Trained by groundmill on the release **{job.release}**, version `{job.version}`, from `{job.base.name}` at revision \
+`{job.base.revision}`. The
 release's own card gives its sources, licences and error rates. The vision tower is unchanged.
 
 It was trained to answer with a point `[[x, y]]`, a list of points, a box `[x1, y1, x2, y2]`, an integer, or `yes`, `no`
@@ -67,7 +68,7 @@ or `none`. Coordinates are integers from 0 to 1000 along each axis, x first. Ask
 
 | Steps | Samples | Answer tokens | Loss, first step | Loss, last step |
 |---|---|---|---|---|
-| {steps:,} | {samples:,} | {answer_tokens:,} | {first_loss:.3f} | {last_loss:.3f} |
+| {steps:,} | {progress.samples:,} | {answer_tokens:,} | {first.loss:.3f} | {last.loss:.3f} |
 
 `training.json` has the recipe and every step's loss.{notes}
 """
@@ -111,14 +112,11 @@ def _card(job: TrainingJob, progress: Progress) -> str:
     )
     return _CARD.format(
         metadata=metadata.to_yaml(),
-        base=job.base.name,
-        revision=job.base.revision,
-        release=job.release,
-        version=job.version,
+        job=job,
+        progress=progress,
         steps=len(progress.steps),
-        samples=progress.samples,
         answer_tokens=sum(each.answer_tokens for each in progress.steps),
-        first_loss=progress.steps[0].loss,
-        last_loss=progress.steps[-1].loss,
+        first=progress.steps[0],
+        last=progress.steps[-1],
         notes="".join(f"\n\n{note}" for note in progress.notes),
     )

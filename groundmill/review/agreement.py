@@ -18,6 +18,10 @@ from groundmill.records.geometry import Box, iou
 from groundmill.records.review import Review
 from groundmill.util.progress import log
 
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+MAX_TOKENS = 256  # the model's own limit, from its sentence_bert_config.json
+BATCH_SIZE = 64
+
 
 class LabelAgreement(BaseModel):
     pairs: int
@@ -146,11 +150,6 @@ def krippendorff_alpha(units: Sequence[NDArray[np.float64]]) -> float | None:
     everything = np.concatenate(units)
     expected = distance_per_value(everything)
     return 1 - sum(map(distance_per_value, units)) / expected if expected > 1e-6 * len(everything) else None
-
-
-EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-MAX_TOKENS = 256  # the model's own limit, from its sentence_bert_config.json
-BATCH_SIZE = 64
 
 
 def embed(sentences: Sequence[str]) -> tuple[NDArray[np.float64], str]:

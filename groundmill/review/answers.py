@@ -151,9 +151,8 @@ def _marks(regions: list[_Region], expression: ExpressionToCheck, item: Item) ->
         inside = [pair for pair in points if _holds(box, pair[1])]
         points = [pair for pair in points if pair not in inside]
         is_unmoved = expression.box and iou(box, expression.box) >= UNMOVED_IOU
-        marks.append(
-            _mark(region, expression, expression.box if is_unmoved else box, inside[-1][1] if inside else None)
-        )
+        point = inside[-1][1] if inside else None
+        marks.append(_mark(region, expression, expression.box if is_unmoved else box, point))
     return marks + [_mark(region, expression, None, point) for region, point in points]
 
 

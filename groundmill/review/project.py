@@ -67,13 +67,8 @@ def _for_potato(item: Item) -> dict[str, Any]:
     predictions = {}
     for expression in item.expressions:
         if expression.box:
-            x1, y1, x2, y2 = expression.box
-            shape = {
-                "x": x1 / item.width,
-                "y": y1 / item.height,
-                "width": (x2 - x1) / item.width,
-                "height": (y2 - y1) / item.height,
-            }
+            (x1, y1, x2, y2), width, height = expression.box, item.width, item.height
+            shape = {"x": x1 / width, "y": y1 / height, "width": (x2 - x1) / width, "height": (y2 - y1) / height}
             predictions[expression.id] = [{"type": "bbox", "label": "mark", "source": "ai", "coordinates": shape}]
     return {
         "id": item.id,

@@ -90,9 +90,8 @@ def _changes(stored: Sequence[Review], reviews: Sequence[Review]) -> list[Review
         before = last.pop((review.annotator, review.expression_id), None)
         if before is None or (before.verdict, before.marks) != (review.verdict, review.marks):
             changes.append(review)
-    return changes + [
-        replace(each, verdict="withdrawn", marks=()) for each in last.values() if each.verdict != "withdrawn"
-    ]
+    cleared = [each for each in last.values() if each.verdict != "withdrawn"]
+    return changes + [replace(each, verdict="withdrawn", marks=()) for each in cleared]
 
 
 def _read_items(project: Path) -> list[Item]:

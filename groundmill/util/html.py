@@ -24,6 +24,5 @@ def data_url(image: Image.Image, encoding: str = "jpeg") -> str:
 def write_page(path: Path, template: str, **content: object) -> None:
     """`template` is a path within the package."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(
-        printable(_TEMPLATES.get_template(template).render(content)), encoding="utf-8", errors="backslashreplace"
-    )
+    page = printable(_TEMPLATES.get_template(template).render(content))
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")

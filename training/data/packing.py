@@ -11,6 +11,8 @@ from groundmill.models.vlm.prompting import SMOLVLM_TYPES
 from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
 from groundmill.training.job import StreamPosition
 
+Row = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class Step:
@@ -51,9 +53,6 @@ def steps_of(
         yield Step(packs, end)
 
 
-Row = dict[str, Any]
-
-
 def has_recurrent_layers(network: Any) -> bool:
     """Qwen3.5's gated delta nets, which read no position ids."""
     return "linear_attention" in (getattr(network.config.get_text_config(), "layer_types", None) or ())
@@ -78,12 +77,8 @@ def pack(network: Any, rows: Sequence[Row]) -> Row:
     is_recurrent = has_recurrent_layers(network)
     if len(rows) > 1 and (is_recurrent or "flash" in network.config._attn_implementation):
         ends = torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32)
-        packed |= {
-            "cu_seq_lens_q": ends,
-            "cu_seq_lens_k": ends,
-            "max_length_q": max(lengths),
-            "max_length_k": max(lengths),
-        }
+        for side in ("q", "k"):  # queries and keys
+            packed |= {f"cu_seq_lens_{side}": ends, f"max_length_{side}": max(lengths)}
         if is_recurrent:
             packed["seq_idx"] = torch.repeat_interleave(torch.tensor(lengths)).int()[None]
     return packed

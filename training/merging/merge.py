@@ -5,7 +5,7 @@ import json
 import math
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -14,7 +14,7 @@ from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.models.refs import give_weights_the_usual_mode, releases_behind
 from groundmill.training.merging import formulas
 from groundmill.training.merging.job import DRAFT, RECORD_FILE, Merge, check_destination
-from groundmill.training.merging.weights import Checkpoint, ShardWriter
+from groundmill.training.merging.weights import Checkpoint, write_weights
 from groundmill.util.atomic import move_into_place
 from groundmill.util.progress import progress_bar
 
@@ -27,14 +27,17 @@ _BESIDE_THE_WEIGHTS = ("*.json", "*.txt", "*.jinja", "*.model")  # the processor
 def run_merge(merge: Merge, device: torch.device | str) -> None:
     check_destination(merge.folder)
     base, experts = Checkpoint(merge.base), [Checkpoint(each) for each in merge.experts]
-    keys = _matching_keys(base, experts)
+    tensors = _merged_tensors(_matching_keys(base, experts), base, experts, merge, device)
     # An empty folder is filled and not replaced: it may be a mount point, or someone may be standing in it.
     is_there = merge.folder.exists()
     draft = merge.folder / DRAFT if is_there else merge.folder.with_name(f"{DRAFT}-{merge.folder.name}")
     shutil.rmtree(draft, ignore_errors=True)  # a killed merge's
     draft.mkdir(parents=True)
     try:
-        _write_merged(merge, base, experts, keys, draft, device)
+        write_weights(draft, tensors)
+        _copy_description(experts, draft)
+        give_weights_the_usual_mode(draft)
+        (draft / RECORD_FILE).write_text(json.dumps(merge.record(), indent=1), encoding="utf-8")
         if is_there:
             for path in sorted(draft.iterdir(), key=lambda path: path.name in ("config.json", RECORD_FILE)):
                 move_into_place(path, merge.folder / path.name)
@@ -47,25 +50,15 @@ def run_merge(merge: Merge, device: torch.device | str) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def _write_merged(
-    merge: Merge,
-    base: Checkpoint,
-    experts: Sequence[Checkpoint],
-    keys: Sequence[str],
-    folder: Path,
-    device: torch.device | str,
-) -> None:
-    writer = ShardWriter(folder)
+def _merged_tensors(
+    keys: Sequence[str], base: Checkpoint, experts: Sequence[Checkpoint], merge: Merge, device: torch.device | str
+) -> Iterator[tuple[str, torch.Tensor]]:
     with progress_bar(merge.method, len(keys), "tensor") as bar:
         for key in keys:
             is_matrix = len(base.tensors[key].shape) == 2 and _IN_A_LAYER.search(key) and not _NOT_LINEAR.search(key)
             is_solved = is_matrix and merge.method != "average"
-            writer.add(key, _merged_matrix(key, base, experts, merge, device) if is_solved else _mean(key, experts))
+            yield key, _merged_matrix(key, base, experts, merge, device) if is_solved else _mean(key, experts)
             bar.update()
-    _copy_description(experts, folder)
-    writer.finish()
-    give_weights_the_usual_mode(folder)
-    (folder / RECORD_FILE).write_text(json.dumps(merge.record(), indent=1), encoding="utf-8")
 
 
 def _matching_keys(base: Checkpoint, experts: Sequence[Checkpoint]) -> list[str]:
@@ -86,9 +79,7 @@ def _matching_keys(base: Checkpoint, experts: Sequence[Checkpoint]) -> list[str]
             raise BadInput(f"{lacking[0].name} lacks the tensor {key}, which {having.name} has.")
         for each in experts:
             if (shape := each.tensors[key].shape) != (base_shape := base.tensors[key].shape):
-                raise BadInput(
-                    f"{key} is {list(shape)} in {each.name}, but {list(base_shape)} in the base {base.name}."
-                )
+                raise BadInput(f"{key} is {shape} in {each.name}, but {base_shape} in the base {base.name}.")
         keys.append(key)
     return keys
 
@@ -134,9 +125,8 @@ def _merged_matrix(
         return start.to(dtype)
     if not all(each.isfinite().all() for each in task_vectors):
         raise BadInput(f"A checkpoint holds an infinite value in {key}.")
-    update = (
-        task_vectors[0] if len(task_vectors) == 1 else getattr(formulas, merge.method)(task_vectors, merge.settings)
-    )
+    formula = getattr(formulas, merge.method)
+    update = task_vectors[0] if len(task_vectors) == 1 else formula(task_vectors, merge.settings)
     return (start.float() + update.cpu()).to(dtype)
 
 

@@ -1,6 +1,7 @@
 """A transformers checkpoint's tensors, read and written a few at a time."""
 
 import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ BYTES_PER_SHARD = 256 * 2**20  # a shard is held in memory until it is written
 @dataclass(frozen=True)
 class StoredTensor:
     path: Path
-    shape: tuple[int, ...]
+    shape: list[int]
 
 
 class Checkpoint:
@@ -32,7 +33,7 @@ class Checkpoint:
             for path in self._weight_files():
                 with safe_open(path, "pt") as file:
                     for key in file.keys():  # noqa: SIM118
-                        self.tensors[key] = StoredTensor(path, tuple(file.get_slice(key).get_shape()))
+                        self.tensors[key] = StoredTensor(path, file.get_slice(key).get_shape())
         except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
             raise BadInput(f"{self.name} is not a whole checkpoint: {one_line(error)}") from error
 
@@ -51,32 +52,30 @@ class Checkpoint:
         return tensor
 
 
-class ShardWriter:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._held: dict[str, torch.Tensor] = {}
-        self._shards: list[list[str]] = []
-        self._held_bytes = self._total_bytes = 0
+def write_weights(folder: Path, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
+    """Shards are renamed at the end, since their names say how many there are."""
+    keys_by_shard, total_bytes = [], 0
+    for number, shard in enumerate(_in_shards(tensors)):
+        save_file(shard, folder / str(number), metadata={"format": "pt"})
+        keys_by_shard.append(list(shard))
+        total_bytes += sum(each.nbytes for each in shard.values())
+        shard.clear()  # or two would be in memory at once
+    count, weight_map = len(keys_by_shard), dict[str, str]()
+    for number, keys in enumerate(keys_by_shard):
+        name = SINGLE_FILE if count == 1 else f"model-{number + 1:05d}-of-{count:05d}.safetensors"
+        (folder / str(number)).rename(folder / name)
+        weight_map |= dict.fromkeys(keys, name)
+    if count > 1:
+        index = {"metadata": {"total_size": total_bytes}, "weight_map": weight_map}
+        (folder / WEIGHTS_INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
 
-    def add(self, key: str, tensor: torch.Tensor) -> None:
-        self._held[key] = tensor.contiguous()
-        self._held_bytes += tensor.nbytes
-        if self._held_bytes >= BYTES_PER_SHARD:
-            self._write()
 
-    def _write(self) -> None:
-        save_file(self._held, self._folder / str(len(self._shards)), metadata={"format": "pt"})
-        self._shards.append(list(self._held))
-        self._held, self._held_bytes, self._total_bytes = {}, 0, self._total_bytes + self._held_bytes
-
-    def finish(self) -> None:
-        if self._held:
-            self._write()
-        count, weight_map = len(self._shards), dict[str, str]()
-        for number, keys in enumerate(self._shards):
-            name = SINGLE_FILE if count == 1 else f"model-{number + 1:05d}-of-{count:05d}.safetensors"
-            (self._folder / str(number)).rename(self._folder / name)
-            weight_map |= dict.fromkeys(keys, name)
-        if count > 1:
-            index = {"metadata": {"total_size": self._total_bytes}, "weight_map": weight_map}
-            (self._folder / WEIGHTS_INDEX).write_text(json.dumps(index, indent=1), encoding="utf-8")
+def _in_shards(tensors: Iterable[tuple[str, torch.Tensor]]) -> Iterator[dict[str, torch.Tensor]]:
+    shard: dict[str, torch.Tensor] = {}
+    for key, tensor in tensors:
+        shard[key] = tensor.contiguous()
+        if sum(each.nbytes for each in shard.values()) >= BYTES_PER_SHARD:
+            yield shard
+            shard = {}
+    if shard:
+        yield shard
