@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -24,19 +25,21 @@ def write_checkpoints(folder: Path, layers: int, width: int, tokens: int) -> Non
     """0 is the base, and 1 and 2 are experts."""
     import torch
 
-    from groundmill.training.merging.weights import ShardWriter
+    from groundmill.training.merging.weights import write_weights
 
     shapes = dict.fromkeys("qkvo", (width, width)) | dict.fromkeys(("gate", "up"), (3 * width, width))
-    for seed in range(3):
-        (own := folder / str(seed)).mkdir()
-        (own / "config.json").write_text(json.dumps({"model_type": "llama"}), encoding="utf-8")
-        writer = ShardWriter(own)
-        writer.add("model.embed_tokens.weight", torch.full((tokens, width), seed, dtype=torch.bfloat16))
+
+    def tensors(seed: int) -> Iterator[tuple[str, torch.Tensor]]:
+        yield "model.embed_tokens.weight", torch.full((tokens, width), seed, dtype=torch.bfloat16)
         for name, shape in (shapes | {"down": (width, 3 * width)}).items():
             matrix = (0.02 * torch.randn(shape, generator=torch.Generator().manual_seed(seed))).bfloat16()
             for layer in range(layers):
-                writer.add(f"model.layers.{layer}.{name}_proj.weight", matrix.clone())
-        writer.finish()
+                yield f"model.layers.{layer}.{name}_proj.weight", matrix.clone()
+
+    for seed in range(3):
+        (own := folder / str(seed)).mkdir()
+        (own / "config.json").write_text(json.dumps({"model_type": "llama"}), encoding="utf-8")
+        write_weights(own, tensors(seed))
 
 
 def peak_gib(folder: Path, *options: str) -> float:

@@ -74,6 +74,7 @@ def _in_shards(tensors: Iterable[tuple[str, torch.Tensor]]) -> Iterator[dict[str
     shard: dict[str, torch.Tensor] = {}
     for key, tensor in tensors:
         shard[key] = tensor.contiguous()
+        del tensor  # an embedding must not stay in memory while the next tensor is merged
         if sum(each.nbytes for each in shard.values()) >= BYTES_PER_SHARD:
             yield shard
             shard = {}
