@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from groundmill.imaging import masks
 from tests.support.lerobot_writer import SIZE, write_lerobot
 from tests.support.scripted_server import completion, scripted_server
 from tests.support.tiny_models import save_tiny_grounding_dino, save_tiny_sam3
@@ -38,6 +37,5 @@ def test_the_gpu_profile_runs_on_tiny_random_weights(tmp_path, prefect_url):
     assert len(server.requests) - len(asked) == 1 and 0 < len(asked) <= len(outlined)
     ((models,),) = mill.sql("SELECT DISTINCT models FROM objects")
     assert {Path(each.partition("@")[0]).name for each in models} == {"Qwen3.5-9B", "dino", "sam3"}
-    for (mask,) in mill.sql("SELECT mask FROM segments WHERE mask IS NOT NULL"):
-        assert masks.decode(mask).shape == SIZE[::-1]
+    assert mill.sql("SELECT DISTINCT mask.size FROM segments WHERE mask IS NOT NULL") == [([SIZE[1], SIZE[0]],)]
     assert mill.json("audit", "1.5m")["passed"]

@@ -1,3 +1,4 @@
+import os
 import re
 
 from PIL import Image
@@ -23,7 +24,11 @@ def test_the_documented_reader_goes_from_add_to_a_release_with_no_model(tmp_path
 
     # The real profile's models are set, and no hub can be reached: a labelled set needs none of them.
     mill = WorkspaceDriver(tmp_path / "workspace", prefect_url=prefect_url, stages={})
-    mill.environment |= {"PYTHONPATH": str(package), "HF_HOME": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    mill.environment |= {
+        "PYTHONPATH": os.pathsep.join([str(package), str(REPOSITORY)]),
+        "HF_HOME": str(tmp_path / "empty"),
+        "HF_HUB_OFFLINE": "1",
+    }
     assert "box-files" in mill.run("add", data).stdout
     mill.run("release", "1.5m")
     assert mill.sql("SELECT episode, status FROM episodes ORDER BY 1") == [
