@@ -38,7 +38,7 @@ def test_two_nodes_and_a_lake_on_s3_give_the_inline_release(tmp_path, prefect_ur
         annotated = mill.run("annotate", "--gpus", 1)
         release = mill.run("release", "1.5m")
     assert Path(release.stdout.strip()).parent.name == inline
-    assert "Sending" in annotated.stderr and "verify: running on 2 actors" in annotated.stderr
+    assert "Sending" in annotated.stderr and "verify: 3 episodes on 2 actors" in annotated.stderr
     first, second = [line for line in log.read_text().splitlines() if line.startswith("gpu")]
     assert first == second and first.endswith("weights sent True")  # both on one GPU, as the cap says
     assert {(each["check"], each["status"]) for each in findings if each["status"] != "ok"} >= {
