@@ -31,6 +31,7 @@ class Detect(ModelStage):
     reads = ("frames", "vocabulary")
     writes = ("searches", "detections")
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "owlvit", "gpu": "grounding-dino"}
+    gpu_seconds = 0.07
     caps_boxes = True
     keyframe_stride = 1  # more only where a tracker carries the boxes to the keyframes between
 

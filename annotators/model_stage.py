@@ -22,6 +22,7 @@ _replicas: dict[ModelRef, Replica] = {}  # this process's vLLM servers, which it
 @dataclass
 class ModelStage(Stage):
     default_backends: ClassVar[dict[Profile, str]]
+    gpu_seconds: ClassVar[float]  # for a frame with the `gpu` profile, estimated from operation counts
     caps_boxes: ClassVar[bool] = False  # `max_boxes` changes its output
 
     settings: StageSettings
@@ -38,6 +39,7 @@ class ModelStage(Stage):
         self.resources = Resources(
             weights=weights,
             gpu_share=self.settings.gpu_share if weights else 0,
+            gpu_seconds=self.gpu_seconds,
             replicas=self.settings.replicas,
             threads=self.vllm.episodes_at_once if self.vllm else 1,
         )

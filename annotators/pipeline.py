@@ -75,7 +75,7 @@ def create_stage(stage_class: type[Stage], context: StageContext) -> Stage:
 
 
 def groups_of(stages: Sequence[Stage]) -> list[list[Stage]]:
-    """Each group runs in one pool of actors."""
+    """For stages that run in turn. Each group runs in one pool of actors."""
     groups: list[list[Stage]] = []
     for stage in stages:
         if groups and stage.shares_actors_with(groups[-1][-1]):
@@ -83,6 +83,18 @@ def groups_of(stages: Sequence[Stage]) -> list[list[Stage]]:
         else:
             groups.append([stage])
     return groups
+
+
+def pools_of(stages: Sequence[Stage]) -> list[list[Stage]]:
+    """For stages that run at the same time. Those with no model share the last pool, which so balances itself."""
+    pools: list[list[Stage]] = []
+    light = [stage for stage in stages if not (stage.runs_a_model_here or stage.is_served)]
+    for stage in (stage for stage in stages if stage not in light):
+        if pool := next((pool for pool in pools if stage.shares_actors_with(pool[-1])), None):
+            pool.append(stage)
+        else:
+            pools.append([stage])
+    return [*pools, light] if light else pools
 
 
 def annotator_hash(settings: Settings) -> str:

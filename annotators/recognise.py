@@ -22,6 +22,7 @@ class Recognise(ModelStage):
     reads = ("frames", "vocabulary", "searches", "detections", "segments")
     writes = ("concepts",)
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "siglip", "gpu": "sam3"}
+    gpu_seconds = 0.13
     caps_boxes = True
 
     def annotate(self, labels: EpisodeLabels) -> None:

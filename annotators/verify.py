@@ -17,6 +17,7 @@ class Verify(ModelStage):
     reads = ("frames", "vocabulary", "searches", "detections", "segments", "concepts")
     writes = ("verdicts",)
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "vlm", "gpu": "vlm"}
+    gpu_seconds = 0.1
 
     def annotate(self, labels: EpisodeLabels) -> None:
         verify(labels, self.backend)

@@ -39,6 +39,7 @@ class Vocabulary(ModelStage):
     reads = ("frames",)
     writes = ("vocabulary",)
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "instruction", "gpu": "vlm"}
+    gpu_seconds = 0.04
     listed: Mapping[str, Sequence[str]]  # each dataset's `vocabulary` setting
 
     @classmethod

@@ -4,7 +4,7 @@ The one that uses Ray is in tasks/executors/.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -21,6 +21,7 @@ class Resources:
 
     weights: tuple[ModelRef, ...] = ()  # that it loads itself, and so not those of a server
     gpu_share: float = 0.0  # where there are GPUs
+    gpu_seconds: float = 1.0  # a rough guess for each frame, by which workers that run together share out the GPUs
     memory_bytes: int = 0  # where there are none
     replicas: int | None = None  # None: as many as fit
     threads: int = 1  # items that one copy takes at a time
@@ -29,19 +30,33 @@ class Resources:
     node_check: Callable[[], object] | None = None
 
 
+@dataclass(frozen=True)
+class Onward(Generic[Item, Result]):
+    """A result, with an item that now goes to another of the map's workers."""
+
+    result: Result
+    item: Item
+    worker: int
+
+
 class Worker(ABC, Generic[Item, Result]):
     """It is pickled before it is loaded. A `GroundmillError` from `load` or `run` ends the whole map."""
 
     name: str
     task: str  # what it is about to do, for the log
     resources: Resources
+    count: int  # how many items it will get
     at_once = 1  # how many items all its copies take at a time. The executor sets it.
+
+    def takes(self, item: Item) -> bool:
+        """An item enters a map at the first worker that takes it."""
+        return True
 
     @abstractmethod
     def load(self) -> None: ...
 
     @abstractmethod
-    def run(self, item: Item) -> Result: ...
+    def run(self, item: Item) -> Result | Onward[Item, Result]: ...
 
     def close(self) -> None:
         return None
@@ -50,16 +65,20 @@ class Worker(ABC, Generic[Item, Result]):
 class Executor(ABC):
     @abstractmethod
     def map(
-        self, worker: Worker[Item, Result], items: Iterable[Item], count: int, *, isolate: bool = False
+        self, workers: Sequence[Worker[Item, Result]], items: Iterable[Item], *, isolate: bool = False
     ) -> Generator[Result | None, None, None]:
         """Results as they finish, with a None now and then while waiting, so that the caller can commit.
 
-        The items in a copy that crashes give no result. With `isolate`, a copy holds only one at a time.
+        Several workers run at the same time, and must `fit_together`. The items in a copy that crashes give no result.
+        With `isolate`, a copy holds only one at a time.
         """
 
     @abstractmethod
     def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """For work that loads nothing and reads no file. Every item gives its result, or its error."""
+
+    def fit_together(self, workers: Sequence[Worker[Item, Result]]) -> bool:
+        return False
 
     def default_precision(self) -> Precision:
         """Of the devices that it runs models on."""
@@ -72,13 +91,20 @@ class InlineExecutor(Executor):
     """One item at a time, in this process. It starts at once and suits a debugger, but a crash ends the run."""
 
     def map(
-        self, worker: Worker[Item, Result], items: Iterable[Item], count: int, *, isolate: bool = False
+        self, workers: Sequence[Worker[Item, Result]], items: Iterable[Item], *, isolate: bool = False
     ) -> Generator[Result | None, None, None]:
         try:
-            worker.load()
-            yield from map(worker.run, items)
+            for worker in workers:
+                worker.load()
+            for item in items:
+                step = next(worker for worker in workers if worker.takes(item)).run(item)
+                while isinstance(step, Onward):
+                    yield step.result
+                    step = workers[step.worker].run(step.item)
+                yield step
         finally:
-            worker.close()
+            for worker in workers:
+                worker.close()
 
     def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return map(function, items)

@@ -27,7 +27,7 @@ from groundmill.settings.schema import Settings
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary
 from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.executors.ray_executor import executor_for
-from groundmill.tasks.executors.stage_loop import RunGroup, StageLoop, run_waves
+from groundmill.tasks.executors.stage_loop import RunGroup, StageLoop, name_of, run_pipeline
 from groundmill.tasks.planning.failed_share import check_failed_share
 from groundmill.tasks.planning.plan import AnnotationJob, with_decide_keys
 from groundmill.tasks.planning.reannotation import what_runs_again
@@ -69,7 +69,7 @@ def stage_task(loop: StageLoop, group: Sequence[Stage], episodes: Sequence[Plann
 
 def _as_tasks(loop: StageLoop) -> RunGroup:
     def run_group(group: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
-        named: Any = stage_task.with_options(name=" + ".join(stage.name for stage in group))
+        named: Any = stage_task.with_options(name=name_of(group))
         named(loop, quote(group), quote(episodes))  # quoted, or Prefect would search each of them for futures
 
     return run_group
@@ -92,7 +92,7 @@ def annotate_episodes(
     if pending:
         with suppress(OutOfTime), _turn_to_annotate(job, stages, budget) as cluster:
             loop = StageLoop(job.lake, executor_for(job.settings, cluster, max_gpus), budget, progress.advance)
-            run_waves(job, pending, budget, _as_tasks(loop))
+            run_pipeline(job, pending, loop, _as_tasks(loop))
     progress.finish()
     status = lake_status(job.lake, episodes := job.follow_reviews(episodes))
     if budget.is_spent and status["episodes"]["pending"]:

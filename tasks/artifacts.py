@@ -22,13 +22,16 @@ MAX_LISTED_PROBLEMS = 20
 class ProgressArtifact:
     def __init__(self, key: str, description: str, total: int) -> None:
         self._id: Any = create_progress_artifact(0.0 if total else 100.0, key=key, description=description)
+        self._description = description
         self._total, self._done, self._next_update_s = total, 0, time.monotonic() + UPDATE_EVERY_S
 
-    def advance(self, steps: int) -> None:
+    def advance(self, steps: int, pace: object) -> None:
         self._done += steps
         if time.monotonic() >= self._next_update_s:
             try:
-                update_progress_artifact(self._id, min(100.0, 100 * self._done / max(self._total, 1)))
+                update_progress_artifact(
+                    self._id, min(100.0, 100 * self._done / max(self._total, 1)), f"{self._description}: {pace}"
+                )
                 self._next_update_s = time.monotonic() + UPDATE_EVERY_S
             except Exception:  # whatever its HTTP library raises: a server that is restarting must not end the run
                 self._next_update_s = time.monotonic() + PAUSE_AFTER_OUTAGE_S

@@ -5,6 +5,7 @@ Each appends what it does to the file named by STAND_IN_LOG, and misbehaves as S
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,14 @@ class Verifier(_Backend, interfaces.Verifier):
 
 class OtherVerifier(Verifier):
     pass
+
+
+class FailsToStartOnce(Verifier):
+    def __init__(self, settings, model):
+        with suppress(FileExistsError):
+            Path(model.folder(), "started").touch(exist_ok=False)
+            raise RuntimeError("no memory left")
+        super().__init__(settings, model)
 
 
 class GpuReporter(Verifier):

@@ -37,6 +37,7 @@ class Segmentation(ModelStage):
     reads = ("frames", "vocabulary", "detections")
     writes = ("segments",)
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "sam2", "gpu": "sam3-tracker"}
+    gpu_seconds = 0.12
 
     def annotate(self, labels: EpisodeLabels) -> None:
         segment(labels, self.backend)

@@ -5,20 +5,19 @@ import itertools
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from groundmill.errors import GroundmillError, one_line
+from groundmill.errors import GroundmillError, NodeLost, one_line
 from groundmill.executor import INLINE, Executor, Item, Result, Worker
 from groundmill.settings.schema import Settings
 from groundmill.settings.training import Precision
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.environment import cluster_address
-from groundmill.tasks.executors.sizing import PoolSize, size_pool
+from groundmill.tasks.executors.sizing import Node, PoolSize, size_pool, size_together
 from groundmill.util.progress import log
 
-MIN_ITEMS_EACH_TO_QUEUE = 4  # with fewer, one actor's queue could hold what an idle one might have done
 SPARE_SHARE = 0.5  # of the cores: work that waits its turn, so that none is idle while the driver reads or writes
 
 
@@ -33,39 +32,48 @@ class RayExecutor(Executor):
     max_gpus: int | None = None
 
     def map(
-        self, worker: Worker[Item, Result], items: Iterable[Item], count: int, *, isolate: bool = False
+        self, workers: Sequence[Worker[Item, Result]], items: Iterable[Item], *, isolate: bool = False
     ) -> Generator[Result | None, None, None]:
         self.cluster.start()
-        from groundmill.tasks.executors.ray_pool import map_over_pool
+        from groundmill.tasks.executors.ray_pool import Pool, run_pools
 
-        threads = 1 if isolate else worker.resources.threads
-        if not (size := self._size(worker, math.ceil(count / threads))):
-            log(f"No node of the cluster can read the files for {worker.name}, so the driver reads them.")
-            yield from INLINE.map(worker, items, count)
+        nodes, first = [self._nodes_for(worker) for worker in workers], workers[0]
+        if len(workers) > 1:
+            if not (sizes := size_together(workers, nodes, self.max_gpus)):
+                raise NodeLost("The stages no longer fit on the cluster together.")
+        elif nodes[0]:
+            sizes = [self._size_alone(first, nodes[0], 1 if isolate else first.resources.threads)]
+        elif first.resources.node_check:
+            log(f"No node of the cluster can read the files for {first.name}, so the driver reads them.")
+            yield from INLINE.map(workers, items)
             return
-        log(f"{worker.task} on {size}")
-        worker.at_once = min(count, size.replicas * threads)
-        queued = int(not isolate and count >= MIN_ITEMS_EACH_TO_QUEUE * worker.at_once)
-        yield from map_over_pool(worker, size, items, threads, queued)
+        else:
+            raise GroundmillError(f"No node of the cluster can run {first.name}: none has its weights and a CPU.")
+        for worker, size in zip(workers, sizes, strict=True):
+            log(f"{worker.task} on {size}")
+        yield from run_pools([Pool(worker, size, isolate) for worker, size in zip(workers, sizes, strict=True)], items)
 
-    def _size(self, worker: Worker[Any, Any], most: int) -> PoolSize | None:
-        """None where no node passes the worker's check."""
-        import ray
+    def fit_together(self, workers: Sequence[Worker[Item, Result]]) -> bool:
+        self.cluster.start()
+        return bool(size_together(workers, [self._nodes_for(worker) for worker in workers], self.max_gpus))
 
+    def _nodes_for(self, worker: Worker[Any, Any]) -> list[Node]:
         from groundmill.tasks.executors.nodes import on_each
 
         needs = worker.resources
-        if needs.on_driver_node:
+        nodes = [node for node in self.cluster.nodes_for(needs.weights) if node.cpus or needs.on_driver_node]
+        if not (needs.node_check and cluster_address()):
+            return nodes
+        # As an argument, since Ray makes a task only of a plain function.
+        ours, theirs = needs.node_check(), on_each(nodes, lambda check: check(), needs.node_check)
+        return [node for node, seen in zip(nodes, theirs, strict=True) if seen == ours]
+
+    def _size_alone(self, worker: Worker[Any, Any], nodes: Sequence[Node], threads: int) -> PoolSize:
+        import ray
+
+        if worker.resources.on_driver_node:
             return PoolSize(replicas=1, cpus=0, gpu_share=0, node_ids=(ray.get_runtime_context().get_node_id(),))
-        nodes = [node for node in self.cluster.nodes_for(needs.weights) if node.cpus]
-        if needs.node_check and cluster_address():
-            # As an argument, since Ray makes a task only of a plain function.
-            ours, theirs = needs.node_check(), on_each(nodes, lambda check: check(), needs.node_check)
-            if not (nodes := [node for node, seen in zip(nodes, theirs, strict=True) if seen == ours]):
-                return None
-        if not nodes:
-            raise GroundmillError(f"No node of the cluster can run {worker.name}: none has its weights and a CPU.")
-        return size_pool(worker.name, needs, nodes, most, self.max_gpus)
+        return size_pool(worker.name, worker.resources, nodes, math.ceil(worker.count / threads), self.max_gpus)
 
     def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Ray only saves time here, so whatever it cannot do is done in this process."""

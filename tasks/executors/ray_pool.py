@@ -1,10 +1,10 @@
-"""A pool of Ray actors, each with a copy of one worker."""
+"""Pools of Ray actors, one for each worker, and items streaming through them."""
 
-import math
 import os
-from collections import deque
-from collections.abc import Generator, Iterable
+from collections import defaultdict, deque
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 import ray
@@ -13,107 +13,185 @@ from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from groundmill.errors import GroundmillError, NodeLost, WorkerBroken
-from groundmill.executor import Worker
+from groundmill.executor import Onward, Worker
 from groundmill.tasks.executors.nodes import cluster_nodes
 from groundmill.tasks.executors.sizing import PoolSize
+from groundmill.util.progress import log
 
 POLL_S = 5.0
 MAX_DEATHS_WHILE_LOADING = 2  # beyond one for each replica
+MIN_ITEMS_EACH_TO_QUEUE = 4  # with fewer, one actor's queue could hold what an idle one might have done
 CLOSE_TIMEOUT_S = 20.0
 
 
 class WorkerActor:
-    """It returns groundmill's errors, so that they reach the user as themselves and not in a remote traceback."""
-
     def __init__(self, worker: Worker[Any, Any], hide_gpus: bool) -> None:
         self._worker = worker
         if hide_gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-    def call(self, method: str, *arguments: object) -> Any:
+    @ray.method(num_returns=2)
+    def call(self, method: str, *arguments: object) -> tuple[Any, Any]:
+        """The driver fetches only the first value. An item that goes onward is the second, and stays in Ray's store.
+
+        groundmill's errors are returned, so that they reach the user as themselves and not in a remote traceback.
+        """
         try:
-            return getattr(self._worker, method)(*arguments)
+            returned = getattr(self._worker, method)(*arguments)
         except WorkerBroken:
             os._exit(1)
         except GroundmillError as error:
-            return error
+            return error, None
+        if isinstance(returned, Onward):
+            return Onward(returned.result, None, returned.worker), returned.item
+        return returned, None
 
 
-def map_over_pool(
-    worker: Worker[Any, Any],
-    size: PoolSize,
-    work: Iterable[Any],
-    threads: int = 1,
-    queued: int = 0,
-) -> Generator[Any, None, None]:
-    """Results as they finish, with a None every few seconds between, so that the caller can commit.
+@dataclass(frozen=True)
+class _Call:
+    pool: "Pool"
+    replica: int
+    onward_item: Any = None  # a reference. None while the actor loads.
 
-    An actor starts work once it has loaded, so one that waits for somebody else's GPU holds up no other. Work that
-    was in a crashed actor yields nothing. An actor holds an item for each thread, and `queued` more, so
-    that it need not wait while the caller reads or commits.
-    """
+
+class Pool:
+    """An actor starts work once it has loaded, so one that waits for somebody else's GPU holds up no other."""
+
+    def __init__(self, worker: Worker[Any, Any], size: PoolSize, isolate: bool) -> None:
+        self.worker, self.size = worker, size
+        self._threads = 1 if isolate else worker.resources.threads
+        worker.at_once = min(worker.count, size.replicas * self._threads)
+        # With a spare item, an actor need not wait while the driver reads or commits.
+        self.items_each = self._threads + (not isolate and worker.count >= MIN_ITEMS_EACH_TO_QUEUE * worker.at_once)
+        self.entering: deque[Any] = deque()  # items
+        self.arriving: deque[Any] = deque()  # references to items from other pools, which go first
+        self.actors: dict[int, Any] = {}  # by replica
+        self._held: dict[int, int] = {}  # how many items, by the replicas that have loaded
+        self._deaths = 0
+        self.placements: list[dict[str, Any]] = []
+
+    @property
+    def waiting(self) -> int:
+        return len(self.entering) + len(self.arriving)
+
+    def start(self, replica: int) -> dict[Any, _Call]:
+        actor_class = ray.remote(WorkerActor).options(max_concurrency=self._threads, **self.placements[replica])
+        hide_gpus = bool(self.worker.resources.gpu_share and not self.size.gpu_share)  # it asked, and was given none
+        self.actors[replica] = actor_class.remote(self.worker, hide_gpus)
+        return {self.actors[replica].call.remote("load")[0]: _Call(self, replica)}
+
+    def hand_out(self) -> dict[Any, _Call]:
+        calls = {}
+        while self.waiting and min(self._held.values(), default=self.items_each) < self.items_each:
+            replica = min(self._held, key=self._held.__getitem__)
+            result, onward_item = self.actors[replica].call.remote("run", (self.arriving or self.entering).popleft())
+            calls[result] = _Call(self, replica, onward_item)
+            self._held[replica] += 1
+        return calls
+
+    def make_room(self, replica: int) -> None:
+        self._held[replica] = self._held.get(replica, 1) - 1
+
+    def drop(self, replica: int) -> None:
+        ray.kill(self.actors.pop(replica))
+        self._held.pop(replica, None)
+
+    def give_up(self, replica: int, error: GroundmillError) -> None:
+        self.drop(replica)
+        if not self.actors:
+            raise error
+        log(f"{self.worker.name} goes on with one replica fewer: {error}")
+
+    def count_death_while_loading(self, error: RayError) -> None:
+        self._deaths += 1
+        if self._deaths > self.size.replicas + MAX_DEATHS_WHILE_LOADING:
+            self.check_nodes()
+            cause = str(error).strip().splitlines()[-1]
+            raise GroundmillError(f"An actor died while loading its model: {cause}") from error
+
+    def check_nodes(self) -> None:
+        if set(self.size.node_ids) - {node.node_id for node in cluster_nodes()}:
+            raise NodeLost("A node has left the cluster, and no actor could start on the others.")
+
+    def close(self) -> list[Any]:
+        return [self.actors[replica].call.remote("close")[0] for replica in self._held]
+
+    def kill(self) -> None:
+        """Also when the run is cancelled: a call in progress would otherwise keep its GPU."""
+        for actor in self.actors.values():
+            ray.kill(actor)
+
+
+def run_pools(pools: Sequence[Pool], items: Iterable[Any]) -> Generator[Any, None, None]:
+    """As `Executor.map`. No more items are under way than the actors can hold, which bounds the memory."""
     with ExitStack() as cleanup:
-        actor_class = ray.remote(WorkerActor).options(max_concurrency=threads, **_placement(size, cleanup))
-        hide_gpus = bool(worker.resources.gpu_share and not size.gpu_share)  # it would take one that it was not given
-        loading: dict[Any, Any] = {}  # calls, each with its actor
-        working: dict[Any, Any] = {}
-        idle: deque[Any] = deque()
-
-        def start() -> None:
-            actor = actor_class.remote(worker, hide_gpus)
-            # Also when the run is cancelled: a call in progress would otherwise keep its GPU.
-            cleanup.callback(ray.kill, actor)
-            loading[actor.call.remote("load")] = actor
-
-        for _ in range(size.replicas):
-            start()
-        remaining, deaths = iter(work), 0
-        item = next(remaining, None)
-        while item or working:
-            while item and idle:
-                actor = idle.popleft()
-                working[actor.call.remote("run", item)], item = actor, next(remaining, None)
-            if not (ready := ray.wait([*working, *loading], timeout=POLL_S)[0]):
-                if not working:
-                    _check_nodes(size)
-                yield None
+        _place(pools, cleanup)
+        calls: dict[Any, _Call] = {}
+        for pool in pools:
+            cleanup.callback(pool.kill)
+            for replica in range(pool.size.replicas):
+                calls |= pool.start(replica)
+        remaining, most = iter(items), 1 + sum(pool.size.replicas * pool.items_each for pool in pools)
+        while True:
+            under_way = sum(pool.waiting for pool in pools) + sum(bool(each.onward_item) for each in calls.values())
+            while under_way < most and (item := next(remaining, None)) is not None:
+                next(pool for pool in pools if pool.worker.takes(item)).entering.append(item)
+                under_way += 1
+            if not under_way:
+                break
+            for pool in pools:
+                calls |= pool.hand_out()
+            if ready := ray.wait([*calls], timeout=POLL_S)[0]:
+                yield _finish(ready[0], calls, pools)
                 continue
-            has_loaded = ready[0] in loading
-            actor = (loading if has_loaded else working).pop(ready[0])
-            try:
-                outcome = ray.get(ready[0])
-            except RayError as error:
-                if has_loaded and (deaths := deaths + 1) > size.replicas + MAX_DEATHS_WHILE_LOADING:
-                    _check_nodes(size)
-                    cause = str(error).strip().splitlines()[-1]
-                    raise GroundmillError(f"An actor died while loading its model: {cause}") from error
-                if has_loaded or isinstance(error, RayActorError):
-                    ray.kill(actor)
-                    working = {call: other for call, other in working.items() if other is not actor}
-                    idle = deque(other for other in idle if other is not actor)
-                    start()
-                    continue
-                outcome = None
-            if isinstance(outcome, GroundmillError):
-                raise outcome
-            idle.extend([actor] * (threads + queued if has_loaded else 1))
-            yield outcome
-        if calls := [actor.call.remote("close") for actor in set(idle)]:
-            ray.wait(calls, num_returns=len(calls), timeout=CLOSE_TIMEOUT_S)
+            for pool in pools:
+                if pool.waiting and not any(each.pool is pool and each.onward_item for each in calls.values()):
+                    pool.check_nodes()
+            yield None
+        if closing := [call for pool in pools for call in pool.close()]:
+            ray.wait(closing, num_returns=len(closing), timeout=CLOSE_TIMEOUT_S)
 
 
-def _check_nodes(size: PoolSize) -> None:
-    if set(size.node_ids) - {node.node_id for node in cluster_nodes()}:
-        raise NodeLost("A node has left the cluster, and no actor could start on the others.")
+def _finish(reference: Any, calls: dict[Any, _Call], pools: Sequence[Pool]) -> Any:
+    """The call's result, if it has one."""
+    call = calls.pop(reference)
+    pool, was_loading = call.pool, call.onward_item is None
+    try:
+        result = ray.get(reference)
+    except RayError as error:
+        if was_loading:
+            pool.count_death_while_loading(error)
+        if was_loading or isinstance(error, RayActorError):
+            for lost in [each for each, other in calls.items() if (other.pool, other.replica) == (pool, call.replica)]:
+                del calls[lost]
+            pool.drop(call.replica)
+            calls |= pool.start(call.replica)
+            return None
+        result = None  # such as an item that was stored on a node that has gone
+    if isinstance(result, GroundmillError):
+        if not was_loading:
+            raise result
+        pool.give_up(call.replica, result)
+        return None
+    pool.make_room(call.replica)
+    if isinstance(result, Onward):
+        pools[result.worker].arriving.append(call.onward_item)
+        return result.result
+    return result
 
 
-def _placement(size: PoolSize, cleanup: ExitStack) -> dict[str, Any]:
-    options: dict[str, Any] = {"num_cpus": size.cpus, "num_gpus": size.gpu_share}
-    on_nodes = {"ray.io/node-id": f"in({','.join(size.node_ids)})"} if size.node_ids else {}
-    if not size.whole_gpus:
-        return options | {"label_selector": on_nodes}
-    # Left alone, Ray would spread the shares over more GPUs than the cap allows.
-    bundle = {"GPU": 1, "CPU": size.cpus * math.ceil(size.replicas / size.whole_gpus)}
-    group = placement_group([bundle] * size.whole_gpus, bundle_label_selector=[on_nodes] * size.whole_gpus)
-    cleanup.callback(remove_placement_group, group)
-    return options | {"scheduling_strategy": PlacementGroupSchedulingStrategy(group)}
+def _place(pools: Sequence[Pool], cleanup: ExitStack) -> None:
+    """Each reserved GPU is a placement group of its own, so that one that is busy or lost holds up no other."""
+    cpus: dict[int, float] = defaultdict(float)
+    on_nodes = [{"ray.io/node-id": f"in({','.join(ids)})"} if (ids := pool.size.node_ids) else {} for pool in pools]
+    for pool in pools:
+        for slot in pool.size.gpu_slots:
+            cpus[slot] += pool.size.cpus
+    groups: dict[int, Any] = {}
+    for pool, selector in zip(pools, on_nodes, strict=True):
+        for slot in sorted(set(pool.size.gpu_slots) - groups.keys()):
+            groups[slot] = placement_group([{"GPU": 1, "CPU": cpus[slot]}], bundle_label_selector=[selector])
+            cleanup.callback(remove_placement_group, groups[slot])
+        reserved = [{"scheduling_strategy": PlacementGroupSchedulingStrategy(groups[s])} for s in pool.size.gpu_slots]
+        needs = {"num_cpus": pool.size.cpus, "num_gpus": pool.size.gpu_share}
+        pool.placements = [needs | where for where in reserved or [{"label_selector": selector}] * pool.size.replicas]

@@ -1,15 +1,19 @@
 """How many actors a worker gets, and what each asks of the cluster."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from groundmill.errors import BadInput
-from groundmill.executor import Resources
+from groundmill.executor import Resources, Worker
 
 CPUS_PER_MODEL = 4  # torch gains little from more threads on models this small
 MEMORY_PER_MODEL_BYTES = 3 * 2**30
 MAX_LIGHT_ACTORS = 16  # for decoding, or for waiting on a server
+LIGHT_ACTORS_PER_GPU = 4  # where that is more
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,9 @@ class PoolSize:
     replicas: int
     cpus: float  # for each
     gpu_share: float
-    whole_gpus: int = 0  # that are to be reserved, to keep within a cap
+    gpu_slots: tuple[
+        int, ...
+    ] = ()  # for each replica, which of the GPUs that are to be reserved; none leaves it to Ray
     node_ids: tuple[str, ...] = ()  # where it may run; none means anywhere
 
     def __str__(self) -> str:
@@ -40,6 +46,7 @@ def combined(each: Sequence[Resources]) -> Resources:
         each[0],
         weights=tuple(dict.fromkeys(model for needs in each for model in needs.weights)),
         gpu_share=max(needs.gpu_share for needs in each),
+        gpu_seconds=sum(needs.gpu_seconds for needs in each),
         replicas=max(needs.replicas or 0 for needs in each) or None,
     )
 
@@ -65,15 +72,86 @@ def size_pool(name: str, needs: Resources, nodes: Sequence[Node], most: int, max
     else:
         slots = [max(1, int(node.cpus)) for node in nodes]
     replicas = min(wanted or (sum(slots) if has_weights else min(sum(slots), MAX_LIGHT_ACTORS)), most)
-    whole_gpus = 0
+    gpu_slots: tuple[int, ...] = ()
     if share and max_gpus and max_gpus < sum(int(node.gpus) for node in nodes):
         replicas = min(replicas, max_gpus * per_gpu)
-        whole_gpus = math.ceil(replicas / per_gpu) if per_gpu > 1 else 0
+        # Left alone, Ray would spread the shares over more GPUs than the cap allows.
+        gpu_slots = tuple(replica // per_gpu for replica in range(replicas) if per_gpu > 1)
     crowding = math.ceil(replicas / sum(slots))
     cpus = min(node.cpus / min(slot * crowding, replicas) for node, slot in zip(nodes, slots, strict=True))
-    if whole_gpus:  # each is reserved with CPUs for a full load of actors
+    if gpu_slots:  # each is reserved with CPUs for a full load of actors
         cpus = min(cpus, *(node.cpus / slot for node, slot in zip(nodes, slots, strict=True)))
     cpus = min(cpus, 2 * CPUS_PER_MODEL if has_weights else 1)
     # Ray takes fractions only below one.
     cpus = math.floor(cpus) if cpus >= 1 else math.floor(cpus * 1000) / 1000
-    return PoolSize(replicas, cpus, share, whole_gpus, tuple(node.node_id for node in nodes if node.node_id))
+    return PoolSize(replicas, cpus, share, gpu_slots, _ids(nodes))
+
+
+def size_together(
+    workers: Sequence[Worker[Any, Any]], nodes: Sequence[Sequence[Node]], max_gpus: int | None = None
+) -> list[PoolSize] | None:
+    """Pools that all fit at once, each on its own `nodes`. None if they do not, or if a model would get no GPU."""
+    if not all(nodes) or any(each.resources.weights and not each.resources.gpu_share for each in workers):
+        return None
+    on_gpus = [number for number, each in enumerate(workers) if each.resources.gpu_share]
+    gpu_nodes = [node for node in nodes[on_gpus[0]] if node.gpus] if on_gpus else []
+    gpu_nodes = [node for node in gpu_nodes if all(node in nodes[number] for number in on_gpus)]
+    gpus = sum(int(node.gpus) for node in gpu_nodes)
+    slots = _share_out(
+        {number: workers[number] for number in on_gpus}, gpus if max_gpus is None else min(gpus, max_gpus)
+    )
+    if slots is None:
+        return None
+    actors_by_gpu = Counter(itertools.chain(*slots.values()))
+    cpus_each = 1
+    if actors_by_gpu:
+        cores = min(node.cpus / node.gpus for node in gpu_nodes) / max(actors_by_gpu.values())
+        if cores < 1:
+            return None
+        cpus_each = int(min(CPUS_PER_MODEL, max(1, cores // 2)))  # the other half is for decoding and motion
+    light = [number for number in range(len(workers)) if number not in slots]
+    free = sum(node.cpus for node in {*itertools.chain(*nodes)}) - cpus_each * actors_by_gpu.total()
+    sizes = {
+        number: PoolSize(len(own), cpus_each, workers[number].resources.gpu_share, tuple(own), _ids(gpu_nodes))
+        for number, own in slots.items()
+    }
+    for left, number in zip(range(len(light), 0, -1), light, strict=True):
+        most = workers[number].resources.replicas or max(MAX_LIGHT_ACTORS, LIGHT_ACTORS_PER_GPU * len(actors_by_gpu))
+        replicas = int(min(most, workers[number].count, free // left, sum(node.cpus for node in nodes[number])))
+        if replicas < 1:
+            return None
+        sizes[number], free = PoolSize(replicas, 1, 0, (), _ids(nodes[number])), free - replicas
+    return [sizes[number] for number in range(len(workers))]
+
+
+def _share_out(workers: Mapping[int, Worker[Any, Any]], gpus: int) -> dict[int, list[int]] | None:
+    """For each worker, its replicas' GPUs. Those that fit on one GPU are a team, with a replica of each on its GPUs."""
+    teams: list[list[int]] = []
+
+    def share_of(team: Sequence[int]) -> float:
+        return round(sum(workers[number].resources.gpu_share for number in team), 6)
+
+    for number in workers:
+        if team := next((team for team in teams if share_of([*team, number]) <= 1), None):
+            team.append(number)
+        else:
+            teams.append([number])
+    copies = [int(1 / share_of(team) + 1e-9) for team in teams]  # of the team, on each of its GPUs
+    chosen = [max(workers[number].resources.replicas or 0 for number in team) for team in teams]
+    counts = [max(1, math.ceil(replicas / each)) for replicas, each in zip(chosen, copies, strict=True)]
+    if sum(counts) > gpus:
+        return None
+    work_s = [sum(workers[number].resources.gpu_seconds * workers[number].count for number in team) for team in teams]
+    for _ in range(gpus - sum(counts)):
+        items = [max(workers[number].count for number in team) for team in teams]
+        if open_to_more := [at for at in range(len(teams)) if not chosen[at] and counts[at] * copies[at] < items[at]]:
+            counts[max(open_to_more, key=lambda at: work_s[at] / counts[at])] += 1
+    slots: dict[int, list[int]] = {}
+    for at, team in enumerate(teams):
+        own = [*range(sum(counts[:at]), sum(counts[: at + 1]))] * copies[at]
+        slots |= {number: own[: workers[number].resources.replicas or workers[number].count] for number in team}
+    return slots
+
+
+def _ids(nodes: Sequence[Node]) -> tuple[str, ...]:
+    return tuple(node.node_id for node in nodes if node.node_id)

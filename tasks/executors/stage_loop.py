@@ -1,13 +1,13 @@
 """The loop that runs pending stages, whichever they are: it owns the cache, the commits and the quarantine."""
 
 import itertools
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
 from groundmill.annotators.decide.stage import Decide
-from groundmill.annotators.pipeline import groups_of
+from groundmill.annotators.pipeline import groups_of, pools_of
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import ServerDown
 from groundmill.executor import INLINE, Executor
@@ -16,36 +16,43 @@ from groundmill.lake.labels import LabelWriter, StageCache
 from groundmill.lake.repair import invalidate_downstream
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels
+from groundmill.tasks.executors.pace import Pace
 from groundmill.tasks.executors.stage_worker import EpisodeResult, StageWorker
 from groundmill.tasks.planning.out_of_reach import void_what_vanished
 from groundmill.tasks.planning.plan import AnnotationJob
 from groundmill.tasks.planning.waves import Budget, waves_of
-from groundmill.util.progress import progress_bar
+from groundmill.util.progress import log, progress_bar
 
 MAX_SERVED_FAILURES_IN_A_ROW = 10  # then it is the server, and not the episodes
 RunGroup = Callable[[Sequence[Stage], Sequence[PlannedEpisode]], None]
 
 
-def run_waves(job: AnnotationJob, pending: Sequence[PlannedEpisode], budget: Budget, run_group: RunGroup) -> None:
-    """Takes each wave through the whole pipeline. The lake must have adopted the job's plan."""
+def run_pipeline(
+    job: AnnotationJob, pending: Sequence[PlannedEpisode], loop: "StageLoop", run_group: RunGroup | None = None
+) -> None:
+    """The lake must have adopted the job's plan. `run_group` stands in for the loop's, to make each group a task."""
     if not pending:
         return
     invalidate_downstream(job.lake, pending)  # again, for what the job before this one has committed meanwhile
     cache = StageCache(job.lake, pending)
     to_do = frozenset().union(*map(cache.stages_to_do, pending))
-    for listed in waves_of(pending, cache.is_started, budget):
-        wave: Sequence[PlannedEpisode] = listed
-        for group in groups_of(job.stages):
-            if to_do.isdisjoint(stage.name for stage in group):
-                continue
+    stages = [stage for stage in job.stages if stage.name in to_do]
+    waves: Iterable[Sequence[PlannedEpisode]] = waves_of(pending, cache.is_started, loop.budget)
+    groups = groups_of(stages)
+    if loop.can_stream(stages, pending, cache):
+        waves = [[planned for wave in waves_of(pending, cache.is_started, Budget()) for planned in wave]]
+        groups = [stages, [job.decide]]  # once more, for the episodes that reviews turn out to belong to
+    for wave in waves:
+        for group in groups:
             if job.decide in group:  # only now are a renamed dataset's frames known
                 plan, wave = job.plan, job.follow_reviews(wave)
                 if job.plan is not plan:
                     job.lake.adopt_plan(job.plan)
                 job.settings.decide.check_models(StageCache(job.lake, wave).models)
-            run_group(group, wave)
-            if isinstance(group[0], FileStage):
-                void_what_vanished(job.lake, group[0], wave, job.changed_since_scan)
+            (run_group or loop.run_group)(group, wave)
+            for stage in group:
+                if isinstance(stage, FileStage):
+                    void_what_vanished(job.lake, stage, wave, job.changed_since_scan)
 
 
 class StageLoop:
@@ -54,9 +61,13 @@ class StageLoop:
         lake: Lake,
         executor: Executor = INLINE,
         budget: Budget | None = None,
-        advance: Callable[[int], None] = lambda finished_results: None,
+        advance: Callable[[int, Pace], None] = lambda finished_results, pace: None,
     ) -> None:
-        self._lake, self._executor, self._budget, self._advance = lake, executor, budget or Budget(), advance
+        self._lake, self._executor, self.budget, self._advance = lake, executor, budget or Budget(), advance
+
+    def can_stream(self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache) -> bool:
+        """Whether all the stages can run at the same time, so that each model loads once and no GPU waits."""
+        return len(pools_of(stages)) > 1 and self._executor.fit_together(_workers(stages, pending, cache, 1))
 
     def run_group(self, group: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
         """After a crash it tries the lost episodes once more, each by itself, so that only the guilty one fails."""
@@ -65,10 +76,20 @@ class StageLoop:
                 return
             cache = StageCache(self._lake, episodes)
             pending = [planned for planned in episodes if cache.is_ready(planned, [stage.name for stage in group])]
-            pending.sort(key=lambda planned: (cache.has_failed(planned), cache.stored_at(planned)))
-            episodes = self._attempt(group, pending, cache, isolate) if pending else []
+            pending.sort(
+                key=lambda planned: (cache.has_failed(planned), not cache.is_started(planned), cache.stored_at(planned))
+            )
+            stages = [stage for stage in group if any(stage.name in cache.stages_to_do(each) for each in pending)]
+            if len(pools_of(stages)) > 1 and not self.can_stream(stages, pending, cache):  # a node has left
+                for own in groups_of(stages):
+                    self.run_group(own, pending)
+                return
+            episodes = self._attempt(stages, pending, cache, isolate) if pending else []
+        if not episodes or self._budget_of(group).is_spent:
+            return
+        cache = StageCache(self._lake, episodes)
         with LabelWriter(self._lake) as writer:
-            for planned in () if self._budget.is_spent else episodes:
+            for planned in episodes:
                 stage = next(stage.name for stage in group if stage.name in cache.stages_to_do(planned))
                 reason = "its worker crashed or ran out of memory, twice"
                 failed = StageResult(
@@ -78,53 +99,86 @@ class StageLoop:
 
     def _budget_of(self, stages: Sequence[Stage]) -> Budget:
         """`decide` has no limit: it is quick, and without it the models' work would give no finished episode."""
-        return Budget() if isinstance(stages[0], Decide) else self._budget
+        return Budget() if isinstance(stages[0], Decide) else self.budget
 
     def _attempt(
-        self, group: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool
+        self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool
     ) -> list[PlannedEpisode]:
         """Returns the episodes that did not come back."""
-        stages = [stage for stage in group if any(stage.name in cache.stages_to_do(each) for each in pending)]
-        worker, size = StageWorker(stages, pending), 1 if isolate else max(each.episodes_per_batch for each in stages)
+        size = 1 if isolate else max(stage.episodes_per_batch for stage in stages)
+        workers = _workers(stages, pending, cache, size)
         executor = INLINE if all(stage.runs_in_driver for stage in stages) else self._executor
-        inputs = self._inputs(stages, pending, cache)
-        batches = iter(lambda: list(itertools.islice(inputs, size)), [])
-        waiting, failures_in_a_row = {(each.dataset, each.episode): each for each in pending}, 0
+        waiting = {(each.dataset, each.episode): each for each in pending}
+        served, failures_in_a_row = {stage.name for stage in stages if stage.is_served}, Counter[str]()
+        pace = Pace(workers, len(pending))
         with (
             LabelWriter(self._lake) as writer,
-            closing(executor.map(worker, batches, math.ceil(len(pending) / size), isolate=isolate)) as finished,
-            progress_bar(worker.name, len(pending), "episode") as bar,
+            closing(executor.map(workers, self._batches(stages, pending, cache, size), isolate=isolate)) as finished,
+            progress_bar(name_of(stages), len(pending), "episode") as bar,
         ):
             for batch in finished:
                 for episode in batch or ():
-                    self._store(episode, writer)
-                    planned, last = waiting.pop((episode.dataset, episode.episode)), episode.stages[-1][0]
+                    pace.add(episode)
+                    for result, rows in episode.stages:
+                        writer.add(replace(result, at_once=pace.at_once) if len(workers) > 1 else result, rows)
+                    if episode.fatal:
+                        raise episode.fatal
                     # An episode that has failed before, or that the server refuses, says nothing about the server.
-                    if not (cache.has_failed(planned) or episode.is_refused):
-                        failures_in_a_row = failures_in_a_row + 1 if last.status == "failed" else 0
-                    if failures_in_a_row == MAX_SERVED_FAILURES_IN_A_ROW and any(each.is_served for each in stages):
-                        raise ServerDown(f"{failures_in_a_row} episodes in a row failed: {last.reason}")
-                bar.update(len(batch or ()))
+                    if not (cache.has_failed(waiting[episode.dataset, episode.episode]) or episode.is_refused):
+                        _check_servers(episode, served, failures_in_a_row)
+                    if not episode.goes_onward:
+                        del waiting[episode.dataset, episode.episode]
+                        bar.set_postfix_str(str(pace), refresh=False)
+                        bar.update()
+                    self._advance(len(episode.stages), pace)
                 writer.commit_if_due()
                 if self._budget_of(stages).is_overdrawn:
                     break
+        if len(workers) > 1:
+            log(f"Annotated at {pace}")
         return list(waiting.values())
 
-    def _inputs(
-        self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache
-    ) -> Iterator[EpisodeLabels]:
+    def _batches(
+        self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, size: int
+    ) -> Iterator[list[EpisodeLabels]]:
         tables = list(dict.fromkeys(table for stage in stages for table in stage.reads))
-        read = cache.read(pending, tables, images=any(stage.needs_images for stage in stages))
-        for planned, labels in zip(pending, read, strict=True):
-            if self._budget_of(stages).is_spent:
-                return
-            to_do = cache.stages_to_do(planned)
-            keys = {stage: key for stage, key in planned.stage_keys.items() if stage in to_do}
-            yield replace(labels, pending_keys=keys, models=cache.models_behind(planned))
+        names, needs_images = {stage.name for stage in stages}, any(stage.needs_images for stage in stages)
 
-    def _store(self, episode: EpisodeResult, writer: LabelWriter) -> None:
-        for result, rows in episode.stages:
-            writer.add(result, rows)
-        if episode.fatal:
-            raise episode.fatal
-        self._advance(len(episode.stages))
+        def episodes() -> Iterator[EpisodeLabels]:
+            for planned, labels in zip(pending, cache.read(pending, tables, images=needs_images), strict=True):
+                if self._budget_of(stages).is_spent:
+                    return
+                to_do = cache.stages_to_do(planned) & names
+                keys = {stage: key for stage, key in planned.stage_keys.items() if stage in to_do}
+                yield replace(labels, pending_keys=keys, models=cache.models_behind(planned))
+
+        for _, alike in itertools.groupby(episodes(), key=lambda labels: list(labels.pending_keys)):
+            while batch := list(itertools.islice(alike, size)):
+                yield batch
+
+
+def name_of(stages: Sequence[Stage]) -> str:
+    return (
+        " + ".join(stage.name for stage in stages)
+        if len(pools_of(stages)) == 1
+        else f"{stages[0].name} to {stages[-1].name}"
+    )
+
+
+def _workers(
+    stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, batch_size: int
+) -> list[StageWorker]:
+    pools = pools_of(stages)
+    pool_of = {stage.name: number for number, pool in enumerate(pools) for stage in pool}
+    own = [
+        [each for each in pending if number in map(pool_of.get, cache.stages_to_do(each))]
+        for number in range(len(pools))
+    ]
+    return [StageWorker(pool, episodes, batch_size, pool_of) for pool, episodes in zip(pools, own, strict=True)]
+
+
+def _check_servers(episode: EpisodeResult, served: Collection[str], failures_in_a_row: Counter[str]) -> None:
+    for result, _ in episode.stages:
+        failures_in_a_row[result.stage] = failures_in_a_row[result.stage] + 1 if result.status == "failed" else 0
+        if result.stage in served and failures_in_a_row[result.stage] == MAX_SERVED_FAILURES_IN_A_ROW:
+            raise ServerDown(f"{MAX_SERVED_FAILURES_IN_A_ROW} episodes in a row failed: {result.reason}")

@@ -2,14 +2,16 @@
 
 import copy
 import functools
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import BadInput, GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
-from groundmill.executor import Resources, Worker
+from groundmill.executor import Onward, Resources, Worker
 from groundmill.lake.arrow import from_table, to_table
 from groundmill.lake.tables import LABEL_RECORDS, PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels
@@ -24,6 +26,8 @@ class EpisodeResult:
     stages: list[tuple[StageResult, EpisodeLabels | None]] = field(default_factory=list)  # each with the rows it added
     fatal: GroundmillError | None = None  # returned and not raised, so that the stages before it are still stored
     is_refused: bool = False
+    frames: int = 0
+    goes_onward: bool = False  # to another pool
 
     @property
     def can_go_on(self) -> bool:
@@ -31,23 +35,31 @@ class EpisodeResult:
 
 
 class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
-    def __init__(self, stages: Sequence[Stage], episodes: Sequence[PlannedEpisode]) -> None:
-        """`episodes` are all that it may be given, so that it is sent only to nodes that can read them."""
+    def __init__(
+        self, stages: Sequence[Stage], episodes: Sequence[PlannedEpisode], batch_size: int, pool_of: Mapping[str, int]
+    ) -> None:
+        """`episodes` are all that it may be given. `pool_of` has, by stage, the workers that run beside it."""
         by_dataset = defaultdict(list)
         for planned in episodes:
             by_dataset[planned.dataset].append(planned.episode)
         # Copies, so that what they load goes when this worker does.
-        self._stages = [
-            stage.limited_to(by_dataset) if isinstance(stage, FileStage) else copy.copy(stage) for stage in stages
-        ]
-        self.name = " + ".join(stage.name for stage in stages)
+        self._stages = {
+            stage.name: stage.limited_to(by_dataset) if isinstance(stage, FileStage) else copy.copy(stage)
+            for stage in stages
+        }
+        self._pool_of, self.count = pool_of, math.ceil(len(episodes) / batch_size)
+        self.stage_names = list(self._stages)
+        self.name = " + ".join(self._stages)
         self.task = f"{self.name}: {len(episodes):,} episode{'s' * (len(episodes) != 1)}"
         self.resources: Resources = combined([stage.resources for stage in stages])
-        if isinstance(first := self._stages[0], FileStage):
-            self.resources = replace(self.resources, node_check=functools.partial(_seen, first.sources, by_dataset))
+        if reader := next((stage for stage in self._stages.values() if isinstance(stage, FileStage)), None):
+            self.resources = replace(self.resources, node_check=functools.partial(_seen, reader.sources, by_dataset))
+
+    def takes(self, item: Sequence[EpisodeLabels]) -> bool:
+        return next(iter(item[0].pending_keys)) in self._stages
 
     def load(self) -> None:
-        for stage in self._stages:
+        for stage in self._stages.values():
             try:
                 stage.load()
             except GroundmillError:
@@ -56,26 +68,32 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
                 raise BadInput(f"The stage {stage.name} cannot be loaded: {one_line(error)}") from error
 
     def close(self) -> None:
-        for stage in self._stages:
+        for stage in self._stages.values():
             stage.close()
 
-    def run(self, item: Sequence[EpisodeLabels]) -> list[EpisodeResult]:
-        batch = [(labels, EpisodeResult(labels.dataset, labels.episode)) for labels in item]
-        for stage in self._stages:
-            if own := [
-                (labels, each) for labels, each in batch if stage.name in labels.pending_keys and each.can_go_on
-            ]:
-                self._run_stage(stage, own)
-        return [result for _, result in batch]
+    def run(self, item: Sequence[EpisodeLabels]) -> list[EpisodeResult] | Onward[Any, list[EpisodeResult]]:
+        """The episodes of a batch have the same stages pending."""
+        results = [EpisodeResult(labels.dataset, labels.episode) for labels in item]
+        batch = list(zip(item, results, strict=True))
+        for name in list(item[0].pending_keys):
+            if name not in self._stages:
+                for _, result in batch:
+                    result.goes_onward = True
+                return Onward(results, [labels for labels, _ in batch], self._pool_of[name])
+            self._run_stage(self._stages[name], batch)
+            for labels, result in batch:
+                del labels.pending_keys[name]
+                result.frames = len(labels.frames)
+            if not (batch := [(labels, result) for labels, result in batch if result.can_go_on]):
+                break
+        return results
 
     def _run_stage(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
-        drafts = [_with_own_lists(labels, stage.writes) for labels, _ in batch]
+        drafts = [_as_declared(labels, stage) for labels, _ in batch]
         started_s = time.monotonic()
         try:
             stage.run(drafts)
-            for draft, (labels, _) in zip(drafts, batch, strict=True):
-                if hasattr(stage, "after"):
-                    _check_own_rows(stage, labels, draft)
+            added = [_added(stage, labels, draft) for (labels, _), draft in zip(batch, drafts, strict=True)]
         except WorkerBroken:
             raise
         except Exception as error:  # one odd episode must not end a night's work
@@ -89,13 +107,12 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
                     outcome.is_refused = isinstance(error, Refused)
             return
         seconds = (time.monotonic() - started_s) / len(batch)
-        for draft, (labels, outcome) in zip(drafts, batch, strict=True):
-            added = EpisodeLabels(labels.dataset, labels.episode)
-            for table in stage.writes:
-                setattr(added, table, getattr(draft, table)[len(getattr(labels, table)) :])
-                setattr(labels, table, getattr(draft, table))
+        for rows, (labels, outcome) in zip(added, batch, strict=True):
             result = replace(self._result(stage, labels), seconds=seconds, precision=stage.precision_here())
-            outcome.stages.append((result if stage.reads else _with_camera_problems(result, added), added))
+            outcome.stages.append((result if stage.reads else _with_camera_problems(result, rows), rows))
+            labels.models = tuple(dict.fromkeys([*labels.models, *result.models]))
+            for table in stage.writes:
+                getattr(labels, table).extend(getattr(rows, table))
 
     def _result(self, stage: Stage, labels: EpisodeLabels) -> StageResult:
         key, models = labels.pending_keys[stage.name], stage.credited_models(labels)
@@ -108,24 +125,27 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
         return replace(self._result(stage, labels), status="failed", reason=one_line(error))
 
 
-def _with_own_lists(labels: EpisodeLabels, tables: Sequence[str]) -> EpisodeLabels:
-    """So that an attempt that fails leaves no rows behind."""
+def _as_declared(labels: EpisodeLabels, stage: Stage) -> EpisodeLabels:
+    """With only the tables that it reads, in lists of its own, so that an attempt that fails leaves no rows behind."""
     draft = copy.copy(labels)
-    for table in tables:
-        setattr(draft, table, list(getattr(labels, table)))
+    for table in LABEL_RECORDS:
+        setattr(draft, table, list(getattr(labels, table)) if table in stage.reads else [])
     return draft
 
 
-def _check_own_rows(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> None:
-    """For a stage of the user's own. A row that cannot be stored would otherwise fail a whole commit."""
+def _added(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> EpisodeLabels:
+    """As they would come back from the lake, so that the next stage sees the same whether it streams or not."""
+    added = EpisodeLabels(before.dataset, before.episode)
     for table in stage.writes:
-        old, new, record = getattr(before, table), getattr(after, table), LABEL_RECORDS[table]
+        old, new = getattr(before, table) if table in stage.reads else [], getattr(after, table)
+        record = LABEL_RECORDS[table]
         if new[: len(old)] != old:
             raise GroundmillError(f"it changed or removed earlier rows of {table}, and may only append")
-        try:
-            from_table(to_table(new[len(old) :], record), record)
+        try:  # here, where it fails one episode and not a whole commit
+            setattr(added, table, from_table(to_table(new[len(old) :], record), record))
         except Exception as error:  # pydantic's or Arrow's
             raise GroundmillError(f"it added a row that is no valid {record.__name__}: {one_line(error)}") from error
+    return added
 
 
 def _with_camera_problems(result: StageResult, labels: EpisodeLabels) -> StageResult:

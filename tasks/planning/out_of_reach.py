@@ -11,6 +11,7 @@ from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
+from groundmill.lake.repair import invalidate_downstream
 from groundmill.lake.tables import PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels, Frame
 from groundmill.sources import Source
@@ -126,4 +127,5 @@ def void_what_vanished(
             voids.append(StageResult(dataset, each.episode, stage.name, each.stage_keys[stage.name], "void"))
     if voids:
         lake.commit({"results": to_rows(voids, StageResult)})
+        invalidate_downstream(lake, episodes)
         log(f"Left for the next run, since their files changed while they were read: {len(voids):,} episodes.")

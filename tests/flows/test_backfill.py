@@ -74,7 +74,7 @@ def test_an_episode_that_keeps_failing_is_given_up(mill):
 
 def test_a_spent_budget_leaves_episodes_pending_and_not_failed(mill):
     job, budget = mill.annotate_in_process(until="keyframes"), Budget(1)
-    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda _: setattr(budget, "_ends_at_s", 0))
+    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda *_: setattr(budget, "_ends_at_s", 0))
     loop.run_group(stages_of(job, "vocabulary"), job.plan)
     assert mill.sql("SELECT status FROM stages WHERE stage = 'vocabulary' ORDER BY episode") == [
         ("done",),

@@ -118,7 +118,7 @@ def test_a_server_that_is_down_does_not_end_a_run(monkeypatch):
     monkeypatch.setattr(artifacts, "create_progress_artifact", lambda *_, **__: "id")
     monkeypatch.setattr(artifacts, "update_progress_artifact", refused)
     progress = artifacts.ProgressArtifact("key", "", 2)
-    progress.advance(1), progress.advance(1)
+    progress.advance(1, ""), progress.advance(1, "")
     assert attempts == [("id", 50)]
 
 

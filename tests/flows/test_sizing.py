@@ -37,7 +37,7 @@ def test_pool_sizes(specs, nodes, episodes, expected):
 
 def test_a_cap_on_gpus_reserves_whole_ones():
     assert size_pool("detect", spec(gpu_share=0.25), [SERVER, SERVER], 100, max_gpus=3) == PoolSize(
-        12, 2, 0.25, whole_gpus=3
+        12, 2, 0.25, (0,) * 4 + (1,) * 4 + (2,) * 4
     )
     assert size_pool("detect", spec(replicas=5), [SERVER], 100, max_gpus=2) == PoolSize(2, 8, 1)
 

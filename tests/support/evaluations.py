@@ -94,6 +94,6 @@ class ScriptedExecutor(InlineExecutor):
     def default_precision(self):
         return self._precision
 
-    def map(self, worker, items, count):
-        reply = self._reply_of(worker._model.precision)
+    def map(self, workers, items):
+        reply = self._reply_of(workers[0]._model.precision)
         yield from (dict.fromkeys(batch, Response(reply)) for batch in items)

@@ -10,14 +10,14 @@ from unittest import mock
 import pytest
 
 from groundmill.annotators.pipeline import PIPELINE
+from groundmill.executor import INLINE
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.executors.stage_loop import StageLoop, run_waves
+from groundmill.tasks.executors.stage_loop import StageLoop, run_pipeline
 from groundmill.tasks.planning.plan import AnnotationJob
-from groundmill.tasks.planning.waves import Budget
 from tests import stand_ins
 from tests.support.commands import READ_ON_IMPORT, run_in_process
 
@@ -90,7 +90,7 @@ class WorkspaceDriver:
         job.scan()
         return job
 
-    def annotate_in_process(self, until="decide", commit_each=False):
+    def annotate_in_process(self, until="decide", commit_each=False, executor=INLINE):
         """The product's own loop on the inline executor, without Prefect."""
         job = self.scanned_job()
         job.follow_reviews([])
@@ -98,9 +98,7 @@ class WorkspaceDriver:
         stages = job.stages
         job.stages = stages[: [stage.name for stage in stages].index(until) + 1]
         with mock.patch("groundmill.lake.labels.COMMIT_EVERY_S", 0) if commit_each else nullcontext():
-            run_waves(
-                job, job.pending(job.plan, StageCache(job.lake, job.plan)), Budget(), StageLoop(job.lake).run_group
-            )
+            run_pipeline(job, job.pending(job.plan, StageCache(job.lake, job.plan)), StageLoop(job.lake, executor))
         job.stages = stages
         return job
 

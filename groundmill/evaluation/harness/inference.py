@@ -41,8 +41,8 @@ class Sampling:
 
 
 class InferenceWorker(Worker[Requests, dict[str, Response]]):
-    def __init__(self, model: EvalModel) -> None:
-        self._model, self.name = model, model.name
+    def __init__(self, model: EvalModel, count: int) -> None:
+        self._model, self.name, self.count = model, model.name, count
         self.task = f"Asking {self.name}"
         if model.local:  # files in bf16 take twice their size in fp32
             self.resources = Resources((model.local,), gpu_share=1, memory_bytes=2 * model.local.size_bytes())
@@ -127,7 +127,7 @@ class Interviewer:
         batches = iter(lambda: dict(itertools.islice(remaining, size)), {})
         committed_at_s, failures = time.monotonic(), 0
         bar = progress_bar(benchmark, len(pending), "question")
-        answered = self.executor.map(InferenceWorker(model), batches, math.ceil(len(pending) / size))
+        answered = self.executor.map([InferenceWorker(model, math.ceil(len(pending) / size))], batches)
         try:
             with bar, closing(answered):
                 for responses in answered:

@@ -1,0 +1,90 @@
+"""`groundmill annotate` on 8 declared GPUs: their busy share, and the frames that the driver handles in a CPU second.
+
+Ray, the recordings and the lake are real. The stages wait for their estimated times, in waiting/.
+"""
+
+import argparse
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pyarrow.parquet as pq
+from backfill import write_links
+
+GPUS, CPUS, WAVES = 8, 20, 3
+WAITING = Path(__file__).with_name("waiting").absolute()
+# Each stage's model and share of a GPU, as in the `gpu` profile.
+MODELS = {"vocabulary": "vlm", "detect": "dino", "segment": "sam", "recognise": "sam", "verify": "vlm"}
+SHARES = {"vlm": 1, "dino": 0.5, "sam": 0.5}
+# It takes as long to start as the waiting VLM would to load, and then serves the file `health`.
+VLLM = f"""#!/bin/sh
+sleep 8
+while [ "$1" != --port ]; do shift; done
+exec "{sys.executable}" -m http.server --bind 127.0.0.1 --directory "$BUSY_LOGS" "$2"
+"""
+
+
+def write_workspace(folder: Path, real: Path, episodes: int) -> None:
+    write_links(real, folder / "many", episodes)
+    for model in SHARES:
+        (folder / model).mkdir()
+        (folder / model / "config.json").write_text("{}")
+        (folder / model / "model.safetensors").write_text(model)
+    (folder / "logs").mkdir()
+    (folder / "logs/health").touch()
+    (folder / "vllm").write_text(VLLM)
+    (folder / "vllm").chmod(0o755)
+    stages = {
+        stage: {"backend": f"waiting_models:{stage.title()}", "model": model, "gpu_share": SHARES[model]}
+        for stage, model in MODELS.items()
+    }
+    settings = {"datasets": [{"name": "many", "path": "many"}], "stages": stages, "vllm": {"command": "./vllm"}}
+    (folder / "groundmill.yaml").write_text(json.dumps(settings), encoding="utf-8")
+
+
+def annotate(folder: Path, environment: dict[str, str]) -> np.ndarray:
+    """Rows of the time and the driver's CPU seconds so far."""
+    samples = []
+    with psutil.Popen([sys.executable, "-m", "groundmill", "annotate"], cwd=folder, env=environment) as driver:
+        while driver.poll() is None:
+            with suppress(psutil.Error):
+                samples.append((time.time(), sum(driver.cpu_times()[:2])))
+            time.sleep(0.5)
+    assert driver.returncode == 0
+    return np.array(samples)
+
+
+def main(folder: Path, real: Path, episodes: int, slowdown: float, checkout: Path) -> None:
+    write_workspace(folder, real, episodes)
+    own = {"BUSY_LOGS": folder / "logs", "BUSY_SLOWDOWN": slowdown, "BUSY_WAVE": -(-episodes // WAVES)}
+    own |= {"RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": GPUS, "CPU": CPUS}), "PYTHONPATH": f"{WAITING}:{checkout}"}
+    times_s, cpu_s = annotate(folder, os.environ | {name: str(value) for name, value in own.items()}).T
+    frames = sum(pq.read_metadata(shard).num_rows for shard in (folder / "lake/tables/frames").iterdir())
+    starts_s, lengths_s = np.concatenate([np.loadtxt(log, ndmin=2) for log in folder.glob("logs/gpu-*")]).T
+    whole_s, (first_s, last_s) = times_s[-1] - times_s[0], np.quantile(starts_s, [0.1, 0.9])
+    middle_s = lengths_s[(starts_s >= first_s) & (starts_s < last_s)].sum()
+    print(f"{frames:,} frames in {whole_s:,.0f} s, at {lengths_s.sum() / frames / slowdown:.2f} GPU-seconds each.")
+    print(
+        f"Whole run: {lengths_s.sum() / GPUS / whole_s:.1%} busy, {frames / whole_s * slowdown:.1f} frames/s unslowed."
+    )
+    print(f"Without the first and last tenth of the GPUs' calls: {middle_s / GPUS / (last_s - first_s):.1%} busy.")
+    after_start_s = cpu_s[-1] - np.interp(starts_s.min(), times_s, cpu_s)
+    print(f"Driver: {frames / cpu_s[-1]:.0f} frames a CPU second; {frames / after_start_s:.0f} after start-up.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path, help="in LeRobot v2.0 or v2.1, at 640 x 480")
+    parser.add_argument("--episodes", type=int, default=180)
+    parser.add_argument("--slowdown", type=float, default=4, help="of every wait, so that few cores can keep up")
+    parser.add_argument("--checkout", type=Path, default=Path(__file__).parent.parent, help="of groundmill, to measure")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        real, checkout = arguments.dataset.absolute(), arguments.checkout.absolute()
+        main(Path(scratch), real, arguments.episodes, arguments.slowdown, checkout)
