@@ -17,7 +17,7 @@ from groundmill.annotators.interfaces import (
     with_absorbers,
     without_duplicates,
 )
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, precision_on
 from groundmill.records.geometry import Size, area, unit_cxcywh_to_box
 from groundmill.records.labels import Term
 from groundmill.settings.base import Text
@@ -97,6 +97,7 @@ class GroundingDinoDetector(PhraseDetector):
         gpu_share: float = 0.5
 
     def __init__(self, settings: Settings, model: ModelRef) -> None:
+        import torch
         from transformers import GroundingDinoForObjectDetection, GroundingDinoProcessor
 
         super().__init__(settings, model)
@@ -104,6 +105,12 @@ class GroundingDinoDetector(PhraseDetector):
         self._processor = GroundingDinoProcessor.from_pretrained(model.folder())
         # Never in bf16: the model samples features at its own box coordinates, which would keep only 8 bits.
         self._network = load_network(GroundingDinoForObjectDetection, model)
+        # TF32 rounds only what goes into a matrix product. `precision: fp32` turns it off.
+        if (
+            precision_on(self._network.device.type, settings.precision) == "bf16"
+            and self._network.device.type == "cuda"
+        ):
+            torch.set_float32_matmul_precision("high")
 
     @inference
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:

@@ -1,10 +1,16 @@
-from collections import OrderedDict
 from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import Sam3Processor, Sam3TrackerModel, Sam3TrackerProcessor, Sam3TrackerVideoProcessor
+from transformers import (
+    Sam3Model,
+    Sam3Processor,
+    Sam3TrackerModel,
+    Sam3TrackerProcessor,
+    Sam3TrackerVideoModel,
+    Sam3TrackerVideoProcessor,
+)
 
 from groundmill.annotators.backends.sam3 import Sam3Recogniser, Sam3Tracker, concept_boxes
 from groundmill.annotators.interfaces import ABSORBING_NAMES, SCORE_FLOOR
@@ -51,7 +57,8 @@ def test_every_weight_of_both_models_comes_from_the_one_checkpoint(model, segmen
     saved = load_file(f"{model.folder()}/model.safetensors")
     for name, weight in recogniser._network.state_dict().items():
         assert torch.equal(weight, saved[f"detector_model.{name}"]), name
-    for name, weight in segmenter._network.state_dict().items():
+    backbone = segmenter._backbone._backbone.state_dict(prefix="vision_encoder.backbone.")
+    for name, weight in (segmenter._network.state_dict() | backbone).items():
         if name.startswith("vision_encoder.neck."):
             source = name.replace("vision_encoder.neck.", "tracker_neck.")
         else:
@@ -111,9 +118,9 @@ def test_followed_logits_are_the_stock_video_pipelines_and_no_image_is_encoded_t
     pixels = processor(images=images, return_tensors="pt").pixel_values
     session = processor.init_video_session()
     processor.add_inputs_to_inference_session(session, 0, 1, input_boxes=[[list(BOXES[1])]], original_size=(100, 200))
+    stock_network = Sam3TrackerVideoModel.from_pretrained(model.folder())
     with torch.inference_mode():
-        for frame in pixels:
-            segmenter._network(session, frame=frame)
+        logits += [stock_network(session, frame=frame).pred_masks for frame in pixels]
     other_box, ours, stock = torch.stack(logits).chunk(3)
     assert (ours - stock).abs().max() < 0.01 * (ours - other_box)[1:].abs().max()
 
@@ -125,7 +132,7 @@ def test_a_concept_score_includes_its_presence(presence, scores):
         presence_logits=torch.tensor([[presence]]).logit(),
         pred_boxes=torch.tensor([[[0.1, 0.2, 0.3, 0.6], [0.8, -0.1, 1.2, 0.5], [1.1, 0.0, 1.2, 0.5]]]),
     )
-    found = concept_boxes(output, "cup", (200, 100))
+    found = concept_boxes(output, ["cup"], (200, 100))
     assert [each.score for each in found] == pytest.approx(scores)
     boxes = [pytest.approx((20, 20, 60, 60)), pytest.approx((160, 0, 200, 50))]
     assert [each.box for each in found] == boxes[: len(scores)]
@@ -137,15 +144,26 @@ def test_concepts_are_those_of_the_stock_pipeline_from_one_vision_pass(model, re
     assert len(encodings) == 1
     assert {each.name for each in found} == {"cup", "paper towel", *ABSORBING_NAMES}
 
-    processor = Sam3Processor.from_pretrained(model.folder())
+    processor, stock_network = (each.from_pretrained(model.folder()) for each in (Sam3Processor, Sam3Model))
     for name in ("cup", "paper towel"):
         with torch.inference_mode():
-            output = recogniser._network(**processor(images=IMAGE, text=name, return_tensors="pt"))
+            output = stock_network(**processor(images=IMAGE, text=name, return_tensors="pt"))
         (stock,) = processor.post_process_object_detection(output, SCORE_FLOOR, target_sizes=[(100, 200)])
         expected = sorted(zip(stock["scores"].tolist(), stock["boxes"].tolist(), strict=True), reverse=True)
         assert [(each.score, *each.box) for each in found if each.name == name] == [
             pytest.approx((score, *clip(box, IMAGE.size)), abs=1e-4) for score, box in expected
         ]
+
+
+def test_a_frame_takes_one_backbone_pass_and_one_batch_of_names_each_encoded_once(segmenter, recogniser, request):
+    modules = segmenter._backbone._backbone, recogniser._network.detr_decoder, recogniser._network.text_encoder
+    recogniser.recognise(IMAGE, [], [])
+    calls = [count_calls(module, request) for module in modules]
+    for angle in (20, 40):
+        segmenter.segment(IMAGE.rotate(angle), BOXES)
+    for angle in (20, 40):
+        recogniser.recognise(IMAGE.rotate(angle), terms("lid", "tray", "peg"), [])
+    assert list(map(len, calls)) == [2, 2, 3]
 
 
 def test_a_name_longer_than_the_text_encoder_is_cut_but_reported_whole(recogniser):
@@ -158,15 +176,14 @@ def test_nothing_asked_gives_nothing(segmenter, recogniser):
     assert {each.name for each in recogniser.recognise(IMAGE, terms(" "), [])} == set(ABSORBING_NAMES)
 
 
-def test_bf16_changes_the_results_only_a_little(segmenter, recogniser, monkeypatch):
-    def run():
+def test_bf16_changes_the_results_only_a_little(model):
+    def run(precision):
+        segmenter, recogniser = (
+            each(StageSettings(precision=precision), model) for each in (Sam3Tracker, Sam3Recogniser)
+        )
         return segmenter.segment(IMAGE, BOXES)[0][0], recogniser.recognise(IMAGE, terms("cup"), [])[0].score
 
-    mask, score = run()
-    monkeypatch.setattr(recogniser, "settings", recogniser.settings.model_copy(update={"precision": "bf16"}))
-    monkeypatch.setattr(segmenter, "settings", StageSettings(precision="bf16"))
-    monkeypatch.setattr(segmenter, "_features", OrderedDict())
-    bf16_mask, bf16_score = run()
+    (mask, score), (bf16_mask, bf16_score) = run("fp32"), run("bf16")
     assert (mask != bf16_mask).mean() < 0.05
     assert 0 < abs(score - bf16_score) < 0.05
 
