@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO, Any
 
 from groundmill.errors import BadInput, GroundmillError
@@ -36,9 +37,13 @@ def end_with_this_process(pid: int, grace_s: int) -> Callable[[], None]:
 class ChildProcess:
     """In a session of its own, so that Ctrl-C reaches only this process, and the child's children end with it."""
 
-    def __init__(self, command: Sequence[str], *, grace_s: int = 5, **options: Any) -> None:
+    def __init__(
+        self, command: Sequence[str], *, grace_s: int = 5, log_path: Path | None = None, **options: Any
+    ) -> None:
         """`options` are `Popen`'s; by default its output goes to a log. It is killed `grace_s` after SIGTERM."""
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115  (a pipe that nobody reads would fill up and block)
+        # A file, since a pipe that nobody reads would fill up and block.
+        self._log = log_path.open("w+b") if log_path else tempfile.TemporaryFile()  # noqa: SIM115
+        self._log_name = f"Its log, {log_path}," if log_path else "Its log"
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log}
         try:
             self.process: Any = subprocess.Popen(command, start_new_session=True, **streams | options)
@@ -67,7 +72,7 @@ class ChildProcess:
                 time.sleep(0.5)
             status, tail = self.process.poll(), self.log_tail()
             fault = f"was not healthy after {timeout_s:g} s" if status is None else f"exited with status {status}"
-            raise GroundmillError(f"{name} {fault}." + (f" Its log ends:\n{tail}" if tail else ""))
+            raise GroundmillError(f"{name} {fault}." + (f" {self._log_name} ends:\n{tail}" if tail else ""))
         except BaseException:
             self.stop()
             raise

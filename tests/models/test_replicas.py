@@ -96,3 +96,13 @@ def test_a_stage_starts_its_replica_asks_it_and_stops_it(tmp_path, prefect_url):
     assert gone(map(int, started))
     assert mill.sql("SELECT status, at_once FROM raw.results WHERE stage = 'recognise'") == [("done", 2)] * 2
     assert mill.sql("SELECT DISTINCT status FROM episodes") == [("done",)]
+
+
+def test_a_servers_whole_log_is_named_and_its_kernels_outlast_the_run(tmp_path, index_cache, monkeypatch):
+    monkeypatch.delenv("TRITON_CACHE_DIR", raising=False)
+    command = program(tmp_path / "vllm", 'echo "the cause, $TRITON_CACHE_DIR, $*"; seq 5000; exit 1')
+    with pytest.raises(GroundmillError) as raised:
+        Replica(VllmSettings(command=command), ModelRef(str(tmp_path), "r"), 1)
+    (log,) = (index_cache / "logs").iterdir()
+    assert str(log) in str(raised.value) and "the cause" not in str(raised.value)
+    assert f"the cause, {index_cache}/triton" in log.read_text() and "--max-num-seqs 256" in log.read_text()

@@ -3,9 +3,11 @@
 import json
 import os
 import socket
+import time
 from pathlib import Path
 
 import httpx2
+import platformdirs
 
 from groundmill.models.refs import ModelRef
 from groundmill.settings.schema import VllmSettings
@@ -14,6 +16,8 @@ from groundmill.util.child_process import ChildProcess
 HOST = "127.0.0.1"
 MEMORY_SHARE = 0.9  # of the actor's share of its GPU
 MAX_TOKENS = 16_384  # a 4K frame and a list of its objects. The model's own limit would not fit in memory.
+MAX_REQUESTS = 256  # at once. With vLLM's own limit, a hybrid model may find too few cache blocks to start.
+LOGS_KEPT = 64
 _QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -34,6 +38,7 @@ def vllm_command(settings: VllmSettings, model: ModelRef, port: int, gpu_share: 
         "--port": port,
         "--gpu-memory-utilization": round(MEMORY_SHARE * (gpu_share or 1), 3),
         "--max-model-len": MAX_TOKENS,
+        "--max-num-seqs": MAX_REQUESTS,
         "--limit-mm-per-prompt": json.dumps({"image": 1, "video": 0}),
     }
     flags = (str(part) for option in options.items() for part in option)
@@ -54,8 +59,19 @@ class Replica(ChildProcess):
             environment |= NO_KERNEL_DOWNLOADS
         if "/" in settings.command:  # it compiles kernels with its environment's own tools
             environment["PATH"] = f"{Path(settings.command).parent}:{os.environ.get('PATH', os.defpath)}"
-        super().__init__(vllm_command(settings, model, port, gpu_share), env=environment | _QUIET)
+        # Left alone, compiled kernels would go to HOME, which the embedded Ray makes anew for each run.
+        cache = platformdirs.user_cache_path("groundmill")
+        kernels = {"TRITON_CACHE_DIR": str(cache / "triton"), "FLASHINFER_WORKSPACE_BASE": str(cache / "flashinfer")}
+        command, log_path = vllm_command(settings, model, port, gpu_share), _new_log(cache / "logs", port)
+        super().__init__(command, log_path=log_path, env=kernels | environment | _QUIET)
         self.wait_until_healthy("vLLM", lambda: _is_healthy(port), settings.start_timeout_s)
+
+
+def _new_log(folder: Path, port: int) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in sorted(folder.glob("vllm-*.log"))[:-LOGS_KEPT]:
+        old.unlink(missing_ok=True)
+    return folder / f"vllm-{time.strftime('%Y%m%d-%H%M%S')}-{port}.log"
 
 
 def _is_healthy(port: int) -> bool:
