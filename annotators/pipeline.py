@@ -100,4 +100,5 @@ def pools_of(stages: Sequence[Stage]) -> list[list[Stage]]:
 def annotator_hash(settings: Settings) -> str:
     """Of the settings behind a recording's keys. Unlike the keys, it needs no dataset and no model."""
     stages = [stage.settings_in(settings).model_dump(exclude=_OPERATING_SETTINGS) for stage in MODEL_STAGES]
-    return digest(settings.keyframes.model_dump(exclude_defaults=True), [*stages, *settings.own_stages])
+    own = [[stage.name, stage.version, stage().identity()] for stage in pipeline_of(settings) if stage not in PIPELINE]
+    return digest(settings.keyframes.model_dump(exclude_defaults=True), [*stages, *own])

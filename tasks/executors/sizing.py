@@ -63,7 +63,7 @@ def size_pool(name: str, needs: Resources, nodes: Sequence[Node], most: int, max
         slots = [int(node.gpus) * per_gpu for node in nodes]
         if wanted > sum(slots):
             raise BadInput(
-                f"{name}: {wanted} replicas at {share:g} GPU each do not fit on "
+                f"The stage {name}: {wanted} replicas at {share:g} GPU each do not fit on "
                 f"{sum(node.gpus for node in nodes):g} GPUs."
             )
     elif has_weights:

@@ -6,7 +6,7 @@ import sys
 import pytest
 from ruamel.yaml import YAML
 
-from groundmill.annotators.pipeline import pipeline_of
+from groundmill.annotators.pipeline import annotator_hash, pipeline_of
 from groundmill.annotators.stage import Stage
 from groundmill.errors import BadInput, ServerDown
 from groundmill.records.labels import Term
@@ -46,7 +46,9 @@ def test_the_documented_stage_adds_boxes_and_reruns_only_what_follows_it(tmp_pat
     assert driver.sql(added) == [(episode, [4, 108, 60, 126]) for episode in "01"]
     assert pending(driver) == []
 
+    measured_under = annotator_hash(driver.scanned_job().settings)
     monkeypatch.setitem(sys.modules["fixtures"].BOXES, "another camera", {})
+    assert annotator_hash(driver.scanned_job().settings) != measured_under
     assert pending(driver) == from_here_on
     driver.configure(own_stages=[])
     assert pending(driver) == []
