@@ -1,6 +1,6 @@
-"""Seeded `kill -9`s of the driver, an actor or a node. The models are the tests' stand-ins.
+"""Seeded `kill -9`s of the driver, an actor or a node. The models are the tests' stand-ins, and they stream.
 
-python -m benchmarks.kills [KILLS], in the repository's root.
+python -m benchmarks.kills [KILLS] ["in turn"], in the repository's root.
 """
 
 import os
@@ -14,10 +14,11 @@ from tests.support.processes import prefect_server
 
 def main() -> None:
     kills, failed = int(sys.argv[1]) if len(sys.argv) > 1 else 20, 0
+    mode = sys.argv[2] if len(sys.argv) > 2 else "streaming"
     os.environ["PYTHONPATH"] = str(Path.cwd())
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["PREFECT_HOME"] = f"{scratch}/prefect"
-        with prefect_server(Path(scratch, "server")) as url, arena(Path(scratch), url) as ring:
+        with prefect_server(Path(scratch, "server")) as url, arena(Path(scratch), url, mode) as ring:
             for seed in range(kills):
                 trial = ring.trial(seed)
                 failed += bool(trial.faults)

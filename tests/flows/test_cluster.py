@@ -54,6 +54,6 @@ def test_two_nodes_and_a_lake_on_s3_give_the_inline_release(tmp_path, prefect_ur
 
 @pytest.mark.slow
 def test_after_a_kill_of_the_driver_an_actor_or_a_node_the_rows_are_the_same(tmp_path, prefect_url):
-    with arena(tmp_path, prefect_url) as ring:
+    with arena(tmp_path, prefect_url, "in turn") as ring:
         trials = [ring.trial(seed) for seed in range(3, 6)]
     assert [(each.victim, each.faults) for each in trials] == [(victim, []) for victim in VICTIMS]

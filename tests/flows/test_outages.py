@@ -117,9 +117,9 @@ def test_a_server_that_is_down_does_not_end_a_run(monkeypatch):
     monkeypatch.setattr(artifacts, "UPDATE_EVERY_S", 0)
     monkeypatch.setattr(artifacts, "create_progress_artifact", lambda *_, **__: "id")
     monkeypatch.setattr(artifacts, "update_progress_artifact", refused)
-    progress = artifacts.ProgressArtifact("key", "", 2)
-    progress.advance(1, ""), progress.advance(1, "")
-    assert attempts == [("id", 50)]
+    progress = artifacts.ProgressArtifact("key", "Annotating", 2)
+    progress.advance(1, "3 frames/s"), progress.advance(1, "4 frames/s")
+    assert attempts == [("id", 50, "Annotating: 3 frames/s")]
 
 
 def test_a_job_that_waits_says_for_which(mill, tmp_path, monkeypatch, capsys):

@@ -13,9 +13,21 @@ from tests.support.ray_cluster import is_alive, ray_head
 from tests.support.workspaces import WorkspaceDriver
 
 VICTIMS = ("driver", "actor", "node")
-COMMITS_BEFORE_THE_LAST_POOL = 6  # the plan, and the stages from keyframes to recognise
+_COMMIT_AT_ONCE = "from groundmill.lake import labels; labels.COMMIT_EVERY_S = 0"
 _VIEWS = ("episodes", "frames", "detections", "segments", "concepts", "verdicts", "objects", "coverage", "roles")
 _DONE_TWICE = "SELECT count(*) - count(DISTINCT key) FROM raw.results WHERE status = 'done'"
+
+
+@dataclass(frozen=True)
+class Mode:
+    node_cpus: int
+    episodes: int
+    last_commit: int  # before which the kill falls
+    prelude: str = ""
+
+
+# In turn, the plan and each stage up to `recognise` make one commit. A short stream makes one, unless it is hurried.
+MODES = {"in turn": Mode(1, 4, 6), "streaming": Mode(5, 12, 36, _COMMIT_AT_ONCE)}
 
 
 @dataclass
@@ -27,10 +39,10 @@ class Trial:
     faults: list[str]
 
 
-def _wait_for_the_moment(mill, process, rng):
+def _wait_for_the_moment(mill, process, rng, last_commit):
     """Some seconds after one of its commits, so that it falls within the run however fast the machine is."""
-    commits, delay_s = rng.randint(1, COMMITS_BEFORE_THE_LAST_POOL), rng.uniform(0, 3)
-    for count, patience_s in ((commits, 600), (COMMITS_BEFORE_THE_LAST_POOL, delay_s)):
+    commits, delay_s = rng.randint(1, last_commit), rng.uniform(0, 3)
+    for count, patience_s in ((commits, 600), (last_commit, delay_s)):
         deadline_s = time.monotonic() + patience_s
         while len(list(mill.folder.glob("lake/commits/*.json"))) < count:
             if process.poll() is not None or time.monotonic() > deadline_s:
@@ -41,11 +53,11 @@ def _wait_for_the_moment(mill, process, rng):
 class Arena:
     """Every actor is on the second node."""
 
-    def __init__(self, folder, cluster, prefect_url):
-        self._folder, self._cluster, self._prefect_url = folder, cluster, prefect_url
-        self._dataset = write_lerobot(folder / "discs", 4)
+    def __init__(self, folder, cluster, prefect_url, mode):
+        self._folder, self._cluster, self._prefect_url, self._mode = folder, cluster, prefect_url, mode
+        self._dataset = write_lerobot(folder / "discs", mode.episodes)
         mill = self._mill("undisturbed")
-        mill.run("annotate")
+        assert ("Annotated at" in mill.run("annotate").stderr) == (mode == MODES["streaming"])
         self._rows = self._rows_of(mill)
 
     def _mill(self, name):
@@ -59,7 +71,10 @@ class Arena:
     @contextmanager
     def _started(self, mill):
         """The clock starts with its first write, since until then a kill can harm nothing."""
-        with (mill.folder / "log").open("w") as log, mill.start("annotate", stderr=log) as process:
+        with (
+            (mill.folder / "log").open("w") as log,
+            mill.start("annotate", prelude=self._mode.prelude, stderr=log) as process,
+        ):
             try:
                 wait_until(lambda: (mill.folder / "lake/commits").exists() or process.poll() is not None, "a plan")
                 yield process, time.monotonic()
@@ -74,7 +89,7 @@ class Arena:
     def trial(self, seed):
         mill, victim, cluster = self._mill(f"seed-{seed}"), VICTIMS[seed % len(VICTIMS)], self._cluster
         with self._started(mill) as (process, started_s):
-            _wait_for_the_moment(mill, process, random.Random(seed))
+            _wait_for_the_moment(mill, process, random.Random(seed), self._mode.last_commit)
             while victim == "actor" and process.poll() is None and not self._kill_an_actor():
                 time.sleep(0.02)
             after_s, missed = time.monotonic() - started_s, process.poll() is not None
@@ -85,7 +100,7 @@ class Arena:
                 cluster.kill_node()
             ((before,),) = mill.sql("SELECT count(*) FROM raw.results")
             if victim == "node":
-                cluster.start_node("--num-cpus=1")
+                cluster.start_node(f"--num-cpus={self._mode.node_cpus}")
             status = process.wait(600)
         if status:
             mill.run("annotate")
@@ -105,7 +120,7 @@ class Arena:
 
 
 @contextmanager
-def arena(folder, prefect_url):
+def arena(folder, prefect_url, mode):
     with ray_head(cpus=0) as cluster:
-        cluster.start_node("--num-cpus=1")
-        yield Arena(folder, cluster, prefect_url)
+        cluster.start_node(f"--num-cpus={MODES[mode].node_cpus}")
+        yield Arena(folder, cluster, prefect_url, MODES[mode])
