@@ -84,8 +84,8 @@ def test_a_spent_budget_leaves_episodes_pending_and_not_failed(mill):
 
 def test_what_the_models_finished_within_the_budget_is_still_decided(mill):
     job, budget = mill.annotate_in_process(until="verify"), Budget(1)
-    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda _: setattr(budget, "_ends_at_s", 0))
-    stage_loop.run_waves(job, job.plan, budget, loop.run_group)
+    loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda *_: setattr(budget, "_ends_at_s", 0))
+    stage_loop.run_pipeline(job, job.plan, loop)
     assert mill.sql("SELECT status FROM episodes ORDER BY episode") == [("done",), ("pending",)]
 
 
