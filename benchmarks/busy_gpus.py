@@ -81,7 +81,7 @@ def main(folder: Path, real: Path, episodes: int, slowdown: float, checkout: Pat
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset", type=Path, help="in LeRobot v2.0 or v2.1, at 640 x 480")
-    parser.add_argument("--episodes", type=int, default=180)
+    parser.add_argument("--episodes", type=int, default=450)
     parser.add_argument("--slowdown", type=float, default=4, help="of every wait, so that few cores can keep up")
     parser.add_argument("--checkout", type=Path, default=Path(__file__).parent.parent, help="of groundmill, to measure")
     arguments = parser.parse_args()
