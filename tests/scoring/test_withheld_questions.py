@@ -91,7 +91,7 @@ def test_a_file_that_may_be_partial_gives_only_answers_that_more_instances_leave
 
 def test_a_set_that_is_measured_against_is_taken_for_the_whole_truth(tmp_path):
     truth = LabelledSet(DatasetSettings(name="set", path=str(write_coco(tmp_path))))
-    ((_, found),) = truth._truths(imported(opened(tmp_path)))
+    (found,) = truth.case_of(imported(opened(tmp_path))).truths.values()
     assert [found.state_of(name) for name in ("cup", "fork")] == ["complete", "absent"]
 
 
