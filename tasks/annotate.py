@@ -1,4 +1,4 @@
-"""The tasks of annotating. A task is a stage, never a frame."""
+"""The tasks of annotating. A task is a stage, or all that stream together, and never a frame."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence

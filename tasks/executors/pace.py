@@ -33,9 +33,6 @@ class Pace:
             sum(self._busy_s[name] for name in each.stage_names) / each.at_once / elapsed_s for each in self._workers
         )
         busy = ", ".join(f"{each.name} {share:.0%}" for each, share in zip(self._workers, shares, strict=True))
-        left = (
-            f", {timedelta(seconds=round(elapsed_s * self._left / self._finished))} left"
-            if self._finished and self._left
-            else ""
-        )
+        left_s = round(elapsed_s * self._left / self._finished) if self._finished else 0
+        left = f", {timedelta(seconds=left_s)} left" if left_s else ""
         return f"{self._frames / elapsed_s:.3g} frames/s{left}; busy: {busy}"

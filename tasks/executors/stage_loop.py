@@ -158,11 +158,9 @@ class StageLoop:
 
 
 def name_of(stages: Sequence[Stage]) -> str:
-    return (
-        " + ".join(stage.name for stage in stages)
-        if len(pools_of(stages)) == 1
-        else f"{stages[0].name} to {stages[-1].name}"
-    )
+    if len(pools_of(stages)) > 1:
+        return f"{stages[0].name} to {stages[-1].name}"
+    return " + ".join(stage.name for stage in stages)
 
 
 def _workers(
