@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from groundmill.models.refs import ModelRef, best_device
+from groundmill.models.refs import ModelRef, best_device, precision_on
 from groundmill.settings.training import Precision
 
 Item = TypeVar("Item")
@@ -40,7 +40,7 @@ class Onward(Generic[Item, Result]):
 
 
 class Worker(ABC, Generic[Item, Result]):
-    """It is pickled before it is loaded. A `GroundmillError` from `load` or `run` ends the whole map."""
+    """It is pickled before it is loaded. A `GroundmillError` from `run`, or from every copy's `load`, ends the map."""
 
     name: str
     task: str  # what it is about to do, for the log
@@ -82,8 +82,6 @@ class Executor(ABC):
 
     def default_precision(self) -> Precision:
         """Of the devices that it runs models on."""
-        from groundmill.models.refs import precision_on
-
         return precision_on(best_device())
 
 

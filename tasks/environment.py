@@ -18,6 +18,12 @@ def cluster_address() -> str | None:
     return address if address not in ("", "local") else None
 
 
+def show_hidden_gpus() -> None:
+    """Ray may hide them from a task that asks for none."""
+    if not os.environ.get("CUDA_VISIBLE_DEVICES", "any"):
+        del os.environ["CUDA_VISIBLE_DEVICES"]
+
+
 def silence_telemetry() -> None:
     """Must run before Ray or Prefect is imported, since both read these once."""
     for name, value in _QUIET.items():

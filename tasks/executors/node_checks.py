@@ -1,6 +1,5 @@
 """What `doctor` checks on one machine. It runs there."""
 
-import os
 import pkgutil
 import platform
 import shutil
@@ -15,6 +14,7 @@ from groundmill.annotators.model_stage import ModelStage
 from groundmill.errors import BadInput, one_line
 from groundmill.models.refs import ModelRef
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.tasks.environment import show_hidden_gpus
 from groundmill.tasks.executors.nodes import read_a_byte
 
 Status = Literal["ok", "warning", "failed"]
@@ -53,8 +53,7 @@ def attempt(check: str, action: Callable[[], str | None], ok: str = "", advice: 
 
 def gpu_sizes_bytes() -> list[int]:
     """As torch sees them, since a GPU that only the driver's tools see is of no use."""
-    if not os.environ.get("CUDA_VISIBLE_DEVICES", "any"):  # Ray may hide them from a task that asks for none
-        del os.environ["CUDA_VISIBLE_DEVICES"]
+    show_hidden_gpus()
     import torch
 
     return [torch.cuda.get_device_properties(number).total_memory for number in range(torch.cuda.device_count())]

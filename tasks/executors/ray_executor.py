@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from groundmill.executor import INLINE, Executor, Item, Result, Worker
 from groundmill.settings.schema import Settings
 from groundmill.settings.training import Precision
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.environment import cluster_address
+from groundmill.tasks.environment import cluster_address, show_hidden_gpus
 from groundmill.tasks.executors.sizing import Node, PoolSize, size_pool, size_together
 from groundmill.util.progress import log
 
@@ -106,8 +105,7 @@ class RayExecutor(Executor):
 
 
 def _precision_of_node() -> Precision:
-    if not os.environ.get("CUDA_VISIBLE_DEVICES", "any"):  # Ray may hide them from a task that asks for none
-        del os.environ["CUDA_VISIBLE_DEVICES"]
+    show_hidden_gpus()
     return INLINE.default_precision()
 
 

@@ -1,6 +1,5 @@
 """The registry of backends, what each puts into its stage's key, and a user's own."""
 
-import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -21,12 +20,8 @@ from groundmill.tasks.executors.stage_loop import StageLoop
 from groundmill.tasks.planning.reannotation import accept_an_upgrade, hold_an_upgrade, what_runs_again
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.processes import REPOSITORY
+from tests.support.manual import code_in
 from tests.support.workspaces import WorkspaceDriver, stages_of
-
-
-def code_in(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)[1]
 
 
 @pytest.fixture

@@ -13,12 +13,9 @@ from groundmill.records.labels import Term
 from groundmill.settings.schema import Settings
 from groundmill.tasks.planning.dry_run import forecast
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.manual import code_in
 from tests.support.processes import REPOSITORY
 from tests.support.workspaces import WorkspaceDriver
-
-
-def documented(language):
-    return re.search(rf"```{language}\n(.*?)```", (REPOSITORY / "docs/guides/own-stage.md").read_text(), re.DOTALL)[1]
 
 
 def workspace(tmp_path, episodes=2, **settings):
@@ -31,14 +28,14 @@ def pending(driver):
 
 
 def test_the_documented_stage_adds_boxes_and_reruns_only_what_follows_it(tmp_path, monkeypatch):
-    (tmp_path / "fixtures.py").write_text(documented("python"))
+    (tmp_path / "fixtures.py").write_text(code_in("docs/guides/own-stage.md", "python"))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "fixtures", raising=False)
     driver, from_here_on = workspace(tmp_path), ["fixtures", "segment", "recognise", "verify", "witness", "decide"]
     driver.annotate_in_process()
     boxes, objects = driver.sql("FROM detections ORDER BY ALL"), driver.sql("FROM objects ORDER BY ALL")
 
-    driver.configure(**YAML(typ="safe").load(documented("yaml")))
+    driver.configure(**YAML(typ="safe").load(code_in("docs/guides/own-stage.md", "yaml")))
     assert pending(driver) == from_here_on
     driver.annotate_in_process()
     assert driver.sql("FROM detections WHERE name != 'bin' ORDER BY ALL") == boxes
