@@ -1,6 +1,7 @@
 """`inspect`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from groundmill.util.progress import progress_bar
 
 if TYPE_CHECKING:
     from groundmill.sources import Source
+    from groundmill.sources.base import Assumption
     from groundmill.sources.labelled.source import LabelledSource
     from groundmill.sources.recordings.source import RecordingSource
 
@@ -52,6 +54,7 @@ def inspect(
                 unreadable.append({"episode": episode, "reason": str(error)})
             bar.update()
     draft = dict(getattr(source.reader, "drafted_settings", {}))
+    assumptions = source.reader.assumptions if isinstance(source, LabelledSource) else source.assumptions()
     if as_json:
         found = getattr(source, "preset", None)
         grippers = [
@@ -62,12 +65,13 @@ def inspect(
             "preset": found and found.name,
             "grippers": grippers,
             "guesses": [asdict(each) for each in source.guesses],
+            "assumptions": [asdict(each) for each in assumptions],
             "notes": source.reader.notes,
             "draft": draft or None,
         }
         print_json({"format": source.format, **understood, "episodes": episodes, "unreadable": unreadable})
     else:
-        _print_summary(source, episodes, unreadable)
+        _print_summary(source, assumptions, episodes, unreadable)
         if draft:
             print("The layout below was worked out from the files. `add` saves it, and you can then correct it:\n")
             print_yaml(draft)
@@ -89,6 +93,7 @@ def _describe_recording(source: "RecordingSource", episode: str, settings: Keyfr
         "missing_cameras": recording.missing_cameras,
         "moving_cameras": sorted(recording.moving_cameras),
         "poses": list(recording.poses),
+        "notes": recording.notes,
         "keyframes": [asdict(each) for each in keyframes_of(source, episode, recording, settings)],
     }
 
@@ -125,7 +130,12 @@ def _row(episode: dict[str, Any]) -> dict[str, object]:
     }
 
 
-def _print_summary(source: "Source", episodes: list[dict[str, Any]], unreadable: list[dict[str, str]]) -> None:
+def _print_summary(
+    source: "Source",
+    assumptions: Sequence["Assumption"],
+    episodes: list[dict[str, Any]],
+    unreadable: list[dict[str, str]],
+) -> None:
     print(f"{source.reader.settings.path}: {source.format}. Readable episodes: {len(episodes):,}.")
     present = Counter(camera for each in episodes for camera in each["cameras"])
     missing = Counter(camera for each in episodes for camera in each.get("missing_cameras", ()))
@@ -134,6 +144,12 @@ def _print_summary(source: "Source", episodes: list[dict[str, Any]], unreadable:
         absent = f": missing in {missing[camera]:,} of {len(episodes):,}" if missing[camera] else ""
         print(f"Camera {camera}{' (moves)' * (camera in moving)}{absent}")
     for line in describe(source):
+        print(line)
+    for each in assumptions:
+        override = f" To change that, set `{each.override}`." if each.override else ""
+        print(f"{each.subject}: {each.reading} ({each.basis}).{override}")
+    noted = [f"Episode {each['episode']}: {note}" for each in episodes for note in each.get("notes", ())]
+    for line in noted[:MAX_PRINTED_EPISODES]:
         print(line)
     print_rows([_row(each) for each in episodes[:MAX_PRINTED_EPISODES]])
     if len(episodes) > MAX_PRINTED_EPISODES:

@@ -53,6 +53,7 @@ class Recording:
     subtask_starts: tuple[int, ...] = ()  # frame indices
     poses: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # by arm: x, y, z in metres, quaternion xyzw
     moving_cameras: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()  # what the reader recovered or left out
 
     @property
     def length(self) -> int:

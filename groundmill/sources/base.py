@@ -19,6 +19,16 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.files.base import DatasetFiles
 
 
+@dataclass(frozen=True)
+class Assumption:
+    """A choice that the files left open, in words for `inspect`. It changes no key, and withholds no question."""
+
+    subject: str  # "Camera top"
+    reading: str  # "moves with the robot"
+    basis: str  # "measured in 3 episodes"
+    override: str = ""  # the dataset setting, as YAML, that reads it another way: "moving_cameras: []"
+
+
 class Reader(ABC):
     """Readers are pickled to Ray actors, so they hold no open file, and nothing that grows with episodes read.
 
@@ -28,6 +38,7 @@ class Reader(ABC):
 
     format: str
     notes: Sequence[str] = ()  # what `inspect` should tell the user about how the files were understood
+    assumptions: Sequence[Assumption] = ()
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         self.files = files
@@ -69,6 +80,7 @@ class RawEpisode:
     is_fps_guessed: bool = False
     unknown_colour_order: Sequence[str] = ()  # cameras
     unknown_depth_unit: Sequence[str] = ()
+    notes: Sequence[str] = ()  # for `inspect`: what was recovered or left out in this episode alone
 
 
 class RecordingReader(Reader):

@@ -15,7 +15,7 @@ from groundmill.errors import BadInput, Unreadable, as_unreadable
 from groundmill.records.labels import Guess
 from groundmill.records.recording import CameraGeometry, Gripper, Images, Recording
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
 from groundmill.sources.presets import find_preset, presets
 from groundmill.sources.recordings.grippers import Channel, Signals, find_grippers, gripper_signal
 from groundmill.sources.recordings.signals import as_signal, check_length, hold_commands, per_frame
@@ -89,7 +89,12 @@ class RecordingSource:
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
             poses={arm: self._at_fingers(as_signal(at, length, f"the pose of {arm}")) for arm, at in raw.poses.items()},
             moving_cameras=frozenset(camera for camera in cameras if is_camera(camera, moving)),
+            notes=tuple(raw.notes),
         )
+
+    def assumptions(self) -> list[Assumption]:
+        """Only `inspect` asks for these, so they may take time to work out."""
+        return [*self.reader.assumptions]
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self.reader.picture_path(episode, camera, frame_index)
