@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from groundmill.annotators.keyframes.camera_movement import with_measured_movement
 from groundmill.annotators.keyframes.from_actions import keyframes_of
 from groundmill.annotators.keyframes.gripper_events import gripper_events
 from groundmill.annotators.stage import FileStage, KeyFunction, StageContext
@@ -82,6 +83,8 @@ def extract_frames(source: Recordings, labels: EpisodeLabels, settings: Keyframe
                 frame = make_frame(labels, camera, keyframe, image, path, geometry, camera_moves=moves, licence=licence)
                 labels.frames.append(frame)
     labels.frames.sort(key=lambda frame: (frame.frame_index, frame.camera))
+    if not recording.is_movement_stated:
+        labels.frames = with_measured_movement(labels)
 
 
 def _is_blank(thumbnail: NDArray[np.int16]) -> bool:

@@ -14,6 +14,7 @@ from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import progress_bar
 
 if TYPE_CHECKING:
+    from groundmill.cli.camera_survey import CameraSurvey
     from groundmill.sources import Source
     from groundmill.sources.base import Assumption
     from groundmill.sources.labelled.source import LabelledSource
@@ -35,6 +36,7 @@ def inspect(
     as_json: options.JsonFlag = False,
 ) -> None:
     """Show what a dataset holds and which keyframes would be taken. Runs no model."""
+    from groundmill.cli.camera_survey import CameraSurvey
     from groundmill.sources import open_source
     from groundmill.sources.labelled.source import LabelledSource
 
@@ -43,18 +45,20 @@ def inspect(
     source = open_source(options.as_listed(options.dataset_from(path, gripper, high_means, **given)))
     keyframes = Workspace.open_or_default().settings.keyframes
     episodes, unreadable, listed = [], [], source.episodes()
+    cameras = CameraSurvey(keyframes)
     with progress_bar("inspect", len(listed), "episode") as bar:
         for episode in listed:
             try:
                 if isinstance(source, LabelledSource):
                     episodes.append(_describe_labelled(source, episode))
                 else:
-                    episodes.append(_describe_recording(source, episode, keyframes))
+                    episodes.append(_describe_recording(source, episode, keyframes, cameras))
             except Unreadable as error:
                 unreadable.append({"episode": episode, "reason": str(error)})
             bar.update()
     draft = dict(getattr(source.reader, "drafted_settings", {}))
     assumptions = source.reader.assumptions if isinstance(source, LabelledSource) else source.assumptions()
+    assumptions = [*assumptions, *cameras.assumptions()]
     if as_json:
         found = getattr(source, "preset", None)
         grippers = [
@@ -80,7 +84,9 @@ def inspect(
         raise GroundmillError(f"No episode of {source.location} could be read ({cause}).")
 
 
-def _describe_recording(source: "RecordingSource", episode: str, settings: KeyframeSettings) -> dict[str, Any]:
+def _describe_recording(
+    source: "RecordingSource", episode: str, settings: KeyframeSettings, cameras: "CameraSurvey"
+) -> dict[str, Any]:
     from groundmill.annotators.keyframes.from_actions import keyframes_of
 
     recording = source.read(episode)
@@ -91,7 +97,7 @@ def _describe_recording(source: "RecordingSource", episode: str, settings: Keyfr
         "instruction": recording.instruction,
         "cameras": recording.cameras,
         "missing_cameras": recording.missing_cameras,
-        "moving_cameras": sorted(recording.moving_cameras),
+        **cameras.describe(source, episode, recording),
         "poses": list(recording.poses),
         "notes": recording.notes,
         "keyframes": [asdict(each) for each in keyframes_of(source, episode, recording, settings)],

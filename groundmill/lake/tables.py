@@ -93,6 +93,8 @@ class PlannedEpisode:
     guesses: tuple[Guess, ...] = ()  # in no key: they decide only which questions are asked
     format: str | None = None
     out_of_reach: str | None = None  # why it cannot be read now. All else is then as it was when it last could be.
+    # Whether its first frames agreed with the measure of cameras' movement. If not, it has had new keys since.
+    camera_check: Literal["passed", "misjudged"] | None = None
 
     @property
     def id(self) -> tuple[str, str]:

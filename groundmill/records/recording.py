@@ -52,7 +52,8 @@ class Recording:
     missing_cameras: dict[str, str]  # each with its reason
     subtask_starts: tuple[int, ...] = ()  # frame indices
     poses: dict[str, NDArray[np.float64]] = field(default_factory=dict)  # by arm: x, y, z in metres, quaternion xyzw
-    moving_cameras: frozenset[str] = frozenset()
+    moving_cameras: frozenset[str] = frozenset()  # going by names and presets, which the video may overrule
+    is_movement_stated: bool = False  # whether they are the user's own word, which it may not
     notes: tuple[str, ...] = ()  # what the reader recovered or left out
 
     @property

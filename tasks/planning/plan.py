@@ -24,6 +24,7 @@ from groundmill.sources import Source, open_source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.sources.selection import filter_episodes
+from groundmill.tasks.planning.camera_check import with_cameras_checked
 from groundmill.tasks.planning.out_of_reach import with_those_out_of_reach
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
@@ -99,6 +100,7 @@ class AnnotationJob:
                     for planned in self._scan_dataset(name, episodes, known[name], hash_new):
                         scanned.append(planned)
                         bar.update()
+                    scanned = self._with_cameras_checked(name, scanned)
                     plan += with_those_out_of_reach(self.lake, self.sources[name], known[name], scanned)
         plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
@@ -121,6 +123,18 @@ class AnnotationJob:
                 format=source.format,
                 guesses=source.guesses,
             )
+
+    def _with_cameras_checked(self, name: str, episodes: list[PlannedEpisode]) -> list[PlannedEpisode]:
+        source = self.sources[name]
+        if isinstance(source, LabelledSource) or source.is_movement_stated:
+            return episodes
+        functions = {stage.name: stage.key_function(name) for stage in self._before_decide}
+        return [
+            replace(new, stage_keys=dict(_chained_keys(new, functions)))
+            if new.camera_check == "misjudged" and new.stage_keys
+            else new
+            for new in with_cameras_checked(self.lake, episodes)
+        ]
 
     def changed_since_scan(self, dataset: str, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         settings = self.sources[dataset].reader.settings
@@ -171,6 +185,7 @@ def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpis
 def _chained_keys(planned: PlannedEpisode, functions: Mapping[str, KeyFunction]) -> Iterator[tuple[str, str]]:
     """Each key covers the one before it, so a change reruns its own stage and those after it."""
     before: object = [planned.dataset, planned.episode, planned.fingerprint]
+    before = [before, planned.camera_check] if planned.camera_check == "misjudged" else before
     for stage, function in functions.items():
         yield stage, (before := function(before))
 

@@ -56,6 +56,10 @@ class RecordingSource:
             *([self._to_fingers_m] if any(self._to_fingers_m or ()) else []),
         ]
 
+    @property
+    def is_movement_stated(self) -> bool:
+        return self.reader.settings.moving_cameras is not None
+
     def episodes(self) -> list[str]:
         return chosen_episodes(self.reader)
 
@@ -89,6 +93,7 @@ class RecordingSource:
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
             poses={arm: self._at_fingers(as_signal(at, length, f"the pose of {arm}")) for arm, at in raw.poses.items()},
             moving_cameras=frozenset(camera for camera in cameras if is_camera(camera, moving)),
+            is_movement_stated=self.is_movement_stated,
             notes=tuple(raw.notes),
         )
 
