@@ -13,6 +13,7 @@ from groundmill.annotators.stage import StageContext
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.lake.commits import Lake
 from groundmill.lake.repair import check_commits, find_damage
+from groundmill.settings.profiles import SMALL_VLM, training_settings
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source, why_no_images
@@ -27,7 +28,9 @@ LOW_DISK_BYTES = 10 * 10**9
 
 
 def examine(workspace: Workspace) -> Iterator[CheckResult]:
-    expected = Expectations(versions(), [], {}, {}, workspace.folder)
+    training = training_settings(workspace.settings)
+    packs = training.packing and training.gpus != 0 and training.model != SMALL_VLM
+    expected = Expectations(versions(), [], {}, {}, workspace.folder, packs_with_kernels=packs)
     kinds: set[type] = set()
 
     def open_dataset(dataset: DatasetSettings) -> str:

@@ -14,17 +14,17 @@ from groundmill.evaluation.harness.results import Estimate, Evaluated, compare
 from groundmill.evaluation.own_questions import OWN_CONVENTION, weakest
 from groundmill.lake.files import Storage
 from groundmill.models.refs import ModelRef, pin
-from groundmill.settings.training import MergeMethod, TrainingSettings
+from groundmill.settings.training import MergeMethod, PixelRange, TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.cluster import Cluster
-from groundmill.tasks.executors.ray_train import merge_on_ray
+from groundmill.tasks.executors.ray_train import run_merging
 from groundmill.tasks.train import FineTuner, training_job
 from groundmill.training.merging.job import RECORD_FILE, Merge
 from groundmill.training.studies import ScoredStage
 from groundmill.util.hashing import digest
 
-merge_task = task(name="merge", **UNCACHED)(merge_on_ray)
+merge_task = task(name="merge", **UNCACHED)(run_merging)
 
 
 def held_out_of_all(workspace: Workspace, release_folders: Sequence[Path]) -> Benchmark:
@@ -47,11 +47,12 @@ class Stages:
     def __init__(self, workspace: Workspace, cluster: Cluster, settings: TrainingSettings) -> None:
         self._workspace, self._cluster, self._settings = workspace, cluster, settings
         self._tuner = FineTuner(workspace, cluster, [])
+        self._pixels: PixelRange = (None, None)  # that the stages were trained at
         self.notes: list[str] = []
 
     def tuned(self, start: ModelRef, releases: Sequence[Path], *, is_grpo: bool = False) -> ModelRef:
         job = training_job(self._workspace, releases[0], self._settings, *releases[1:], base=start, is_grpo=is_grpo)
-        trained = self._tuner.run(job)
+        trained, self._pixels = self._tuner.run(job), job.settings.pixels
         self.notes += [f"{job.release}: {note}" for note in trained.notes]
         return pin(trained.model, None, download=False)
 
@@ -62,7 +63,8 @@ class Stages:
         if storage.exists(f"{in_lake}/{RECORD_FILE}"):
             storage.download(in_lake)
         if not (folder := storage.folder / in_lake).is_dir():
-            merge_task(Merge(base, experts, method, settings, folder), self._cluster, self._settings)
+            merge = Merge(base, experts, method, settings, folder)
+            merge_task(merge, self._cluster, self._settings, self._workspace.settings.executor)
         storage.upload_folder(folder, last=RECORD_FILE)
         return pin(str(folder), None, download=False)
 
@@ -72,7 +74,7 @@ class Stages:
         for stage, model in models.items():
             rows.append(row := ScoredStage(stage=stage, model=model.name))
             for benchmark in benchmarks:
-                ours = self._tuner.evaluate(model, benchmark, Protocol(), self._settings.gpus)
+                ours = self._tuner.evaluate(model, benchmark, Protocol(), self._settings.gpus, self._pixels)
                 first, result = firsts.setdefault(benchmark.name, ours), ours.result
                 paired = None if first is ours else compare(ours, first)
                 if result.unanswered:

@@ -27,16 +27,17 @@ from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
 from groundmill.evaluation.own_questions import OWN_CONVENTION
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
+from groundmill.lake.files import Storage
 from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest
-from groundmill.settings.training import TrainingSettings
+from groundmill.settings.training import PixelRange, TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
 from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.executors.ray_executor import executor_for
-from groundmill.tasks.executors.ray_train import train_on_ray
+from groundmill.tasks.executors.ray_train import run_training
 from groundmill.tasks.run_records import recorded_run
 from groundmill.training.data.samples import frames_in_split
 from groundmill.training.job import TrainingJob, recipe_of
@@ -46,8 +47,9 @@ from groundmill.util.hashing import digest
 from groundmill.util.progress import log
 from groundmill.util.text_files import parse_json, read_text
 
-train_task = task(name="train", **UNCACHED)(train_on_ray)
+train_task = task(name="train", **UNCACHED)(run_training)
 evaluate_task: Any = task(name="evaluate", **UNCACHED)(evaluate_on)
+_OWN_SIZES = {"min_pixels": None, "max_pixels": None}
 
 
 def base_model(workspace: Workspace, settings: TrainingSettings) -> ModelRef:
@@ -67,13 +69,28 @@ def training_job(
     name = "+".join(folder.parent.name for folder in folders)
     version = "+".join(trainable_manifest(folder).version for folder in folders)
     base = base or base_model(workspace, settings)
-    earlier = releases_behind(parse_json(read_text(Path(base.folder(), "config.json")), base.name))
-    check_free_of_benchmarks(workspace, [*folders, *releases_at_hand(workspace, earlier).values()])
-    run_id = digest(base.revision, recipe_of(settings, is_grpo))[:8]
-    # The names of many releases would be too long for a folder's.
-    relative = f"{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
-    folder = workspace.lake_folder / "trainings" / relative
+    config = parse_json(read_text(Path(base.folder(), "config.json")), base.name)
+    check_free_of_benchmarks(workspace, [*folders, *releases_at_hand(workspace, releases_behind(config)).values()])
+
+    def in_lake(chosen: TrainingSettings) -> str:
+        run_id = digest(base.revision, recipe_of(chosen, is_grpo))[:8]
+        # The names of many releases would be too long for a folder's.
+        return f"trainings/{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
+
+    unsized = settings.model_copy(update=_OWN_SIZES)
+    if not config.get("model_type", "").startswith("qwen"):  # SmolVLM's tile has one size
+        settings = unsized
+    elif not _OWN_SIZES.keys() & settings.model_fields_set and _has_progress(workspace, in_lake(unsized)):
+        log(f"The earlier run on {name} is kept, at the model's own image sizes. training.min_pixels starts a new one.")
+        settings = unsized
+    folder = workspace.lake_folder / in_lake(settings)
     return TrainingJob(release_folder, name, version, base, settings, folder, mixed_with, is_grpo)
+
+
+def _has_progress(workspace: Workspace, in_lake: str) -> bool:
+    folder = workspace.lake_folder / in_lake
+    is_here = (folder / "model").is_dir() or any(folder.glob("checkpoints/*/progress.json"))
+    return is_here or Storage.of(workspace).exists(f"{in_lake}/model/training.json")
 
 
 def trainable_manifest(release_folder: Path) -> Manifest:
@@ -138,7 +155,7 @@ class FineTuner:
         if storage.exists(f"{in_lake}/model/training.json"):
             storage.download(in_lake)
         if not job.model_folder.is_dir():
-            train_task(job, self._cluster)
+            train_task(job, self._cluster, self._workspace.settings.executor)
         storage.upload_folder(job.model_folder, last="training.json")
         progress, model = job.finished_progress(), pin(str(job.model_folder), None, download=False)
         trained = TrainedModel(
@@ -163,16 +180,26 @@ class FineTuner:
             self._record(job, trained, model)
         return trained
 
-    def evaluate(self, model: ModelRef, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
+    def evaluate(
+        self,
+        model: ModelRef,
+        benchmark: Benchmark,
+        protocol: Protocol,
+        gpus: int | None,
+        pixels: PixelRange = (None, None),
+    ) -> Evaluated:
+        """A model that was trained here has its recipe's `pixels` already. A base is given them, to be fair."""
         executor = executor_for(self._workspace.settings, self._cluster, gpus)
         interviewer = Interviewer(self._lake, executor, self._settings.batch_size)
-        return evaluate_task(interviewer, local_model(model, self._settings.precision), quote(benchmark), protocol)
+        loaded = local_model(model, self._settings.precision, pixels=pixels)
+        return evaluate_task(interviewer, loaded, quote(benchmark), protocol)
 
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:
         evaluated = functools.partial(self.evaluate, gpus=job.settings.gpus)
         scores, evaluations = {}, []
         for benchmark in self._benchmarks:
-            ours, base = (evaluated(each, benchmark, Protocol()) for each in (model, job.base))
+            ours = evaluated(model, benchmark, Protocol())
+            base = evaluated(job.base, benchmark, Protocol(), pixels=job.settings.pixels)
             first = self._first.setdefault(benchmark.name, ours)
             ours.result.comparison = compare(ours, base)
             found = Scores(trained=ours.result, base=base.result, over_base=ours.result.comparison)

@@ -8,10 +8,11 @@ import torch
 from PIL import Image
 
 from groundmill.models.vlm.features import VisionFeatures
-from groundmill.training.data.packing import Row, answer_logits, has_recurrent_layers, pack
+from groundmill.training.data.packing import Row, answer_logits, has_recurrent_layers, pack, pad
 from groundmill.training.data.samples import Sample
 from groundmill.training.data.tokenise import ConversationEncoder
-from groundmill.training.model import imports, language_model_of, ranks
+from groundmill.training.kernels import missing_kernels
+from groundmill.training.model import language_model_of, ranks
 
 FILLER = Sample("filler", (), (("a", "a"),))  # for a rank with nothing to do in a pass; its loss counts for nothing
 # As shares of the logits' size. A leak is looked for between rows of one shape, which round alike even in bf16.
@@ -25,9 +26,9 @@ class Forward:
         self.network, self.device, self.encoder = network, device, ConversationEncoder(processor)
         self._features = VisionFeatures(network, on_disk=True)
 
-    def row_of(self, samples: Sequence[Sample]) -> Row:
+    def row_of(self, samples: Sequence[Sample], *, packed: bool = True) -> Row:
         """All the work that the device is not needed for."""
-        return pack(self.network, [self.encoder.encode(sample) for sample in samples])
+        return (pack if packed else pad)(self.network, [self.encoder.encode(sample) for sample in samples])
 
     def answer_logits(self, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
         row = self._on_device(row)
@@ -56,13 +57,11 @@ class Forward:
 
 def why_not_to_pack(forward: Forward) -> str | None:
     """A check at start-up that packed samples cannot see each other. When they can, nothing else says so."""
-    if has_recurrent_layers(forward.network) and not (
-        forward.device.type == "cuda" and imports("causal_conv1d", "fla.ops.gated_delta_rule")
-    ):
-        return (
-            "its linear-attention layers keep samples apart only on a GPU on which causal-conv1d and "
-            "flash-linear-attention import. On several GPUs, that is many times slower"
-        )
+    if has_recurrent_layers(forward.network):
+        if forward.device.type != "cuda":
+            return "its linear-attention layers keep packed samples apart only on a CUDA GPU"
+        if missing := missing_kernels():
+            return f"its linear-attention layers need kernels to keep packed samples apart, and {missing}"
     image = io.BytesIO()
     Image.radial_gradient("L").save(image, "PNG")
     first = Sample("first", (), (("Count to nine.", "1 2 3 4 5 6 7 8 9"),))

@@ -7,7 +7,6 @@ from contextlib import closing
 from statistics import fmean
 
 import torch
-import torch.distributed as dist
 from tensorboardX import SummaryWriter
 
 from groundmill.errors import BadInput
@@ -16,7 +15,8 @@ from groundmill.models.vlm.prompting import load_processor
 from groundmill.training.forward import Forward, why_not_to_pack
 from groundmill.training.grpo import grpo_steps
 from groundmill.training.job import Progress, StepLog, TrainingJob
-from groundmill.training.model import check_fits, check_trainable, load_base, memory_of, prepare_for_training, ranks
+from groundmill.training.memory import check_memory
+from groundmill.training.model import check_trainable, from_every_rank, load_base, prepare_for_training, ranks
 from groundmill.training.optimiser import Updater
 from groundmill.training.save import resume, save_checkpoint, save_model
 from groundmill.training.sft import supervised_steps
@@ -28,10 +28,10 @@ def train(job: TrainingJob, device: torch.device) -> None:
     """Goes on from the job's checkpoint if it has one, and ends by writing its model."""
     settings, is_first = job.settings, ranks()[0] == 0
     check_trainable(job.base)
-    check_fits(job.base, settings, memory_of(device))
+    syncs_once = check_memory(job.base, settings, device)
     job.folder.mkdir(parents=True, exist_ok=True)
     dtype = compute_dtype(device.type, settings.precision)
-    network, processor = load_base(job.base, dtype, device), load_processor(job.base.folder())
+    network, processor = load_base(job.base, dtype, device), load_processor(job.base.folder(), pixels=settings.pixels)
     prepare_for_training(network, settings, device)
     updater = Updater(network, settings)
     progress = resume(job.folder / "checkpoints", network, updater.optimiser)
@@ -39,7 +39,12 @@ def train(job: TrainingJob, device: torch.device) -> None:
     packed = settings.packing and _can_pack(forward, job, progress)
     if is_first and progress.steps:
         job.log(f"Going on after step {len(progress.steps):,}.")
-    steps = (grpo_steps if job.is_grpo else supervised_steps)(job, forward, updater, progress, packed)
+    if job.is_grpo:
+        steps = grpo_steps(job, forward, updater, progress, packed)
+    else:
+        if is_first and ranks()[1] > 1:
+            job.log(f"Gradients are synced {'once a step' if syncs_once else 'after each pass, to save memory'}.")
+        steps = supervised_steps(job, forward, updater, progress, packed, syncs_once)
     remaining = settings.max_steps and settings.max_steps - len(progress.steps)
     # TensorBoard drops what a killed run wrote after its last checkpoint.
     board = SummaryWriter(str(job.folder / "tensorboard"), purge_step=len(progress.steps) + 1, write_to_disk=is_first)
@@ -79,13 +84,11 @@ def _summary_of_rewards(steps: Sequence[StepLog]) -> str:
 
 
 def _can_pack(forward: Forward, job: TrainingJob, progress: Progress) -> bool:
-    reasons = [why_not_to_pack(forward)]
-    if (count := ranks()[1]) > 1:
+    own = why_not_to_pack(forward)
+    if ranks()[1] > 1:
         forward.network.reshard()  # no backward pass follows, which would have done it
-        own, reasons = reasons[0], reasons * count
-        dist.all_gather_object(reasons, own)
-    if reason := next(filter(None, reasons), None):
-        _note(job, progress, f"{job.base.name} is trained unpacked, with the same samples in each step: {reason}.")
+    if reason := next(filter(None, from_every_rank(own)), None):
+        _note(job, progress, f"{job.base.name} is trained in padded batches, with the same steps: {reason}.")
     return reason is None
 
 

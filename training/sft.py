@@ -21,7 +21,7 @@ _POWERS = {"token": 0.0, "square": -0.5}  # a token's weight is this power of th
 
 
 def supervised_steps(
-    job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool
+    job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool, syncs_once: bool
 ) -> Iterator[tuple[StepLog, StreamPosition, int]]:
     """Takes each, and yields it with the position after it and the number of samples in the whole run."""
     settings = job.settings
@@ -30,7 +30,9 @@ def supervised_steps(
         started_s, number = time.monotonic(), len(progress.steps) + 1
         torch.manual_seed(settings.seed + number)  # so that dropout, where a model has any, survives a restart
         loss, all_weight = torch.zeros((), device=forward.device), _token_weights(step.samples, settings.loss).sum()
-        for row, weights in rows:
+        for count, (row, weights) in enumerate(rows, 1):
+            if syncs_once and ranks()[1] > 1:
+                forward.network.set_requires_gradient_sync(count == len(rows))
             losses = torch.nn.functional.cross_entropy(*forward.answer_logits(row), reduction="none")
             share = (losses * (weights / all_weight).to(forward.device)).sum()
             (share * ranks()[1]).backward()  # FSDP takes the mean of the ranks' gradients
@@ -65,12 +67,12 @@ def _prepared_steps(
     def prepared(samples: Sequence[MeasuredSample]) -> tuple[Row, torch.Tensor]:
         if not samples:
             return forward.row_of([FILLER]), torch.zeros(1)
-        return forward.row_of([each.sample for each in samples]), _token_weights(samples, settings.loss)
+        return forward.row_of([each.sample for each in samples], packed=packed), _token_weights(samples, settings.loss)
 
     stream = stream_samples(job.release_folders, settings.seed, settings.epochs, start)
     measured = ((forward.encoder.measure(sample), position) for sample, position in stream)
     for step in steps_of(measured, settings.pack_tokens, settings.packs_per_step):
-        yield step, [prepared(row) for row in step.rows_of(*ranks(), packed=packed)]
+        yield step, [prepared(each) for each in step.passes_of(*ranks(), settings.pack_tokens, packed=packed)]
 
 
 def _one_ahead(items: Iterable[Item]) -> Iterator[Item]:

@@ -19,7 +19,7 @@ def doctor(
     profile: ProfileOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Check versions, weights, GPU memory, endpoints, datasets and the lake, on every node."""
+    """Check versions, weights, GPU memory, kernels, endpoints, datasets and the lake, on every node."""
     from groundmill.tasks.doctor import examine
     from groundmill.tasks.executors.node_checks import CheckResult
 

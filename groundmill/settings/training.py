@@ -1,18 +1,20 @@
 """The `training` and `evaluation` settings. docs/reference/settings.md explains them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from groundmill.settings.base import StrictModel, Text
 
 MergeMethod = Literal["average", "tsvm", "wudi"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Precision = Literal["bf16", "fp32"]
+PixelRange = tuple[int | None, int | None]  # the least and the most that an image is scaled to. None: the model's own.
+PIXELS_PER_TOKEN = 32 * 32  # in Qwen3.5 and Qwen3-VL
 
 
 class TrainingRecipe(StrictModel):
-    """Everything that decides the trained weights, but for the data and the base. The defaults are the paper's."""
+    """Everything that decides the trained weights, but for the data and the base. Most defaults are the paper's."""
 
     learning_rate: float = Field(default=1e-5, gt=0, le=1)
     final_learning_rate: float = Field(default=1e-7, ge=0, le=1)
@@ -29,6 +31,19 @@ class TrainingRecipe(StrictModel):
     precision: Precision | None = None
     seed: int = Field(default=0, ge=0)
     loss: Literal["token", "square"] = "token"
+    # Qwen's own range makes a small robot frame 64 tokens and a photograph 12,000. A 1080p frame fits in this one.
+    min_pixels: int | None = Field(default=256 * PIXELS_PER_TOKEN, ge=PIXELS_PER_TOKEN)
+    max_pixels: int | None = Field(default=2048 * PIXELS_PER_TOKEN, ge=PIXELS_PER_TOKEN)
+
+    @model_validator(mode="after")
+    def _check_pixels(self) -> Self:
+        if self.min_pixels and self.max_pixels and self.min_pixels > self.max_pixels:
+            raise ValueError(f"min_pixels ({self.min_pixels:,}) is more than max_pixels ({self.max_pixels:,})")
+        return self
+
+    @property
+    def pixels(self) -> PixelRange:
+        return self.min_pixels, self.max_pixels
 
 
 class GrpoSettings(StrictModel):
@@ -70,8 +85,9 @@ class TrainingSettings(TrainingRecipe):
     merge: MergeSettings = MergeSettings()
 
     def recipe(self) -> dict[str, Any]:
-        """A run's folder is named by its hash, so `loss` stays out at its default: earlier runs are still found."""
-        fields = TrainingRecipe.model_fields.keys() - ({"loss"} if self.loss == "token" else set())
+        """A run's folder is named by its hash, so newer keys stay out where they do nothing: earlier runs are found."""
+        idle = {"loss": "token", "min_pixels": None, "max_pixels": None}
+        fields = TrainingRecipe.model_fields.keys() - {name for name in idle if getattr(self, name) == idle[name]}
         return self.model_dump(mode="json", include=set(fields))
 
 

@@ -38,6 +38,7 @@ class Expectations:
     model_bytes: dict[ModelRef, int]
     datasets: dict[str, tuple[DatasetFiles, str]]  # each with one of its files
     workspace: Path
+    packs_with_kernels: bool = False  # training may pack Qwen3.5
 
 
 def versions() -> dict[str, str]:
@@ -82,6 +83,16 @@ def findings_here(expected: Expectations, gpus: list[int]) -> Iterator[CheckResu
         yield found if found.status == "ok" else missing
     if gpus and not expected.workspace.is_dir():
         yield CheckResult("training", "warning", f"{expected.workspace} is not here, so this node cannot train")
+    if gpus and expected.packs_with_kernels:
+        yield _packing_kernels()
+
+
+def _packing_kernels() -> CheckResult:
+    from groundmill.training.kernels import missing_kernels, try_kernels
+
+    if missing := missing_kernels():
+        return CheckResult("packing kernels", "warning", f"Qwen3.5 would train in slower, padded batches: {missing}")
+    return attempt("packing kernels", partial(try_kernels, "cuda"), "keep packed samples apart")
 
 
 def _has_or_has_room(model: ModelRef, size_bytes: int) -> str:

@@ -1,5 +1,6 @@
-"""Running a training job on Ray: one rank for each GPU, across machines."""
+"""Running a training job: on Ray, with one rank for each GPU across machines, or inline if one rank will do."""
 
+import gc
 import itertools
 import os
 import threading
@@ -12,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from groundmill.errors import GroundmillError, one_line
-from groundmill.models.refs import ModelRef
+from groundmill.models.refs import ModelRef, best_device
 from groundmill.settings.training import TrainingSettings
 from groundmill.tasks.cluster import Cluster
+from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.sizing import Node
 from groundmill.training.job import TrainingJob
 from groundmill.training.merging.job import Merge
@@ -51,6 +53,7 @@ def _ranks_once_free(settings: TrainingSettings, base: ModelRef, cluster: Cluste
     """Counted again while it waits, since a node may leave. Ray itself would wait without a word."""
     import ray
 
+    cluster.start()
     for number in itertools.count():
         ranks = ranks_for(settings, cluster.nodes_for([base]))
         if not ranks.on_gpus or ray.available_resources().get("GPU", 0) >= ranks.count:
@@ -61,13 +64,23 @@ def _ranks_once_free(settings: TrainingSettings, base: ModelRef, cluster: Cluste
     return ranks
 
 
-def train_on_ray(job: TrainingJob, cluster: Cluster) -> None:
-    cluster.start()
-    ranks = _ranks_once_free(job.settings, job.base, cluster)
+def _inline_rank(settings: TrainingSettings, executor: str) -> Ranks | None:
+    """None if it takes Ray: several ranks do, and so does a cluster that the user has named."""
+    if executor != "inline" or cluster_address():
+        return None
+    import torch
+
+    ranks = ranks_for(settings, [Node(os.cpu_count() or 1, torch.cuda.device_count(), 0)])
+    return ranks if ranks.count == 1 else None
+
+
+def run_training(job: TrainingJob, cluster: Cluster, executor: str) -> None:
+    inline = _inline_rank(job.settings, executor)
+    ranks, run_one = inline or _ranks_once_free(job.settings, job.base, cluster), _run_here if inline else _run_alone
     log(f"Training {job.base.name} on release {job.release} with {ranks}, in {job.folder}")
     job.folder.mkdir(parents=True, exist_ok=True)
     with _following(job.log_path):
-        error = _run_alone(_train, job, ranks) if ranks.count == 1 else _run_with_ray_train(job, ranks)
+        error = run_one(_train, job, ranks) if ranks.count == 1 else _run_with_ray_train(job, ranks)
     if isinstance(error, GroundmillError):
         raise error
     if error:
@@ -92,12 +105,13 @@ def _check_shared(folder: Path) -> None:
         raise GroundmillError(f"{folder} is not on every machine: training needs the lake on a shared disk.")
 
 
-def merge_on_ray(merge: Merge, cluster: Cluster, settings: TrainingSettings) -> None:
-    cluster.start()
-    ranks = _ranks_once_free(settings.model_copy(update={"packs_per_step": 1}), merge.base, cluster)
+def run_merging(merge: Merge, cluster: Cluster, settings: TrainingSettings, executor: str) -> None:
+    one_rank = settings.model_copy(update={"packs_per_step": 1})
+    inline = _inline_rank(one_rank, executor)
+    ranks, run_one = inline or _ranks_once_free(one_rank, merge.base, cluster), _run_here if inline else _run_alone
     log(f"Merging by {merge.method} with {ranks}, into {merge.folder}")
     merge.folder.parent.mkdir(parents=True, exist_ok=True)
-    if error := _run_alone(_merge, merge, ranks):
+    if error := run_one(_merge, merge, ranks):
         raise error if isinstance(error, GroundmillError) else GroundmillError(f"Merging stopped: {error}")
 
 
@@ -109,11 +123,21 @@ def _merge(merge: Merge, device: str) -> None:
 
 
 def _on_own_device(function: Callable[[Any, str], None], job: object, on_gpu: bool) -> None:
-    from groundmill.models.refs import best_device
-
     if not on_gpu:
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
     function(job, best_device())
+
+
+def _run_here(function: Callable[[Any, str], None], job: object, ranks: Ranks) -> BaseException | None:
+    import torch
+
+    try:
+        function(job, "cpu" if torch.cuda.is_available() and not ranks.on_gpus else best_device())
+    except Exception as error:
+        return error
+    gc.collect()
+    torch.cuda.empty_cache()  # for the evaluation that follows
+    return None
 
 
 def _run_alone(function: Callable[[Any, str], None], job: object, ranks: Ranks) -> BaseException | None:

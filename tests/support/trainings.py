@@ -6,16 +6,20 @@ import pickle
 import signal
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file
+from torch.distributed.fsdp._fully_shard import _fsdp_param_group
+from transformers import AutoConfig
 
 from groundmill.settings.training import TrainingSettings
-from groundmill.training import loop
+from groundmill.training import loop, memory
 from groundmill.training.job import TrainingJob
 from groundmill.training.optimiser import Updater
 
@@ -49,6 +53,7 @@ def small_release(folder, scenes_per_shard=(7, 6)):
 
 def job_for(release, base, folder, **settings):
     quick = {"pack_tokens": 300, "packs_per_step": 2, "learning_rate": 1e-2, "warmup_steps": 1, "epsilon": 1e-4}
+    quick |= {"min_pixels": None, "max_pixels": None}
     return TrainingJob(release, "mine", "v1", base, TrainingSettings(**(quick | settings)), folder)
 
 
@@ -68,6 +73,11 @@ def _killed_in_step(number):
     Updater.apply = or_die
 
 
+def _leave_only_what_is_needed(job):
+    needed = memory.rank_memory(AutoConfig.from_pretrained(job.base.name), job.settings, 2, torch.float32).needed_bytes
+    memory.free_bytes = lambda device: needed
+
+
 if __name__ == "__main__":
     if "RANK" in os.environ:
         rank, store = int(os.environ["RANK"]), f"file://{sys.argv[1]}.ranks"
@@ -75,7 +85,13 @@ if __name__ == "__main__":
     if "KILL_IN_STEP" in os.environ:
         _killed_in_step(int(os.environ["KILL_IN_STEP"]))
     for job in pickle.loads(Path(sys.argv[1]).read_bytes()):
-        loop.train(job, CPU)
+        if os.environ.get("NO_ROOM_ON_RANK") == os.environ.get("RANK", "0"):
+            _leave_only_what_is_needed(job)
+        with mock.patch.object(_fsdp_param_group, "foreach_reduce", wraps=_fsdp_param_group.foreach_reduce) as reduce:
+            loop.train(job, CPU)
+        if os.environ.get("RANK") == "0":  # how often the gradients of any one layer were synced
+            by_layer = Counter(id(call.args[0][0]) for call in reduce.call_args_list)
+            (job.folder / "syncs").write_text(str(max(by_layer.values(), default=0)))
 
 
 def assert_same_run(job, other, tolerance):

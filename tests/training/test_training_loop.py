@@ -19,7 +19,6 @@ from groundmill.training.data.samples import stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, ConversationEncoder
 from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
-from groundmill.training.model import check_fits
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, assert_same_run, job_for, small_release, start, weights_of
 
@@ -59,7 +58,7 @@ def test_the_language_model_is_trained_and_the_result_loads(trained, kind):
     progress = job.finished_progress()
     assert progress.samples == 11
     assert progress.steps[-1].loss < progress.steps[0].loss
-    assert any("unpacked" in note for note in progress.notes) == (kind == "qwen3_5")
+    assert any("padded batches" in note for note in progress.notes) == (kind == "qwen3_5")
     network, loading = AutoModelForImageTextToText.from_pretrained(job.model_folder, output_loading_info=True)
     assert not any(loading.values())
     assert network.config.groundmill == {"convention": "xy_1000", "release": "mine", "version": "v1"}
@@ -99,7 +98,7 @@ def test_a_run_equals_plain_adamw_on_the_mean_over_each_steps_answer_tokens(trai
     torch.testing.assert_close(result.state_dict(), network.state_dict(), atol=1e-4, rtol=0)
 
 
-def test_unpacked_and_without_recomputing_is_the_same_run(trained):
+def test_padded_and_without_recomputing_is_the_same_run(trained):
     assert_same_run(trained("qwen3_vl", packing=False, activation_checkpointing=False), trained("qwen3_vl"), 1e-4)
 
 
@@ -128,14 +127,22 @@ def test_lora_changes_only_the_layers_matrices_and_is_merged(trained, kind):
 
 
 @pytest.mark.slow
-def test_two_fsdp_ranks_equal_one(trained, tmp_path):
+@pytest.mark.parametrize("syncs_once", [True, False])
+def test_two_fsdp_ranks_equal_one(trained, tmp_path, syncs_once):
     """With three packs a step one rank has a pass to fill, and the last step has too few packs for both."""
-    alone = [trained("qwen3_5"), trained("qwen3_vl", packs_per_step=3), trained("idefics3", lora_rank=2)]
+    alone = [
+        trained("qwen3_5", packs_per_step=4),
+        trained("qwen3_vl", packs_per_step=3),
+        trained("idefics3", lora_rank=2, packs_per_step=3),
+    ]
     together = [replace(job, folder=tmp_path / str(number)) for number, job in enumerate(alone)]
-    ranks = [start(together, tmp_path / "jobs", RANK=rank) for rank in "01"]
+    short = {} if syncs_once else {"NO_ROOM_ON_RANK": "1"}
+    ranks = [start(together, tmp_path / "jobs", RANK=rank, **short) for rank in "01"]
     assert [each.wait(600) for each in ranks] == [0, 0]
     for one, two in zip(alone, together, strict=True):
         assert_same_run(one, two, 1e-4)
+        steps, syncs = len(two.finished_progress().steps), int((two.folder / "syncs").read_text())
+        assert syncs == steps if syncs_once else syncs > steps
 
 
 @pytest.mark.slow
@@ -176,10 +183,19 @@ def test_a_run_that_diverges_writes_no_model(release, base, tmp_path, monkeypatc
     assert not job.model_folder.exists()
 
 
-def test_where_full_tuning_will_not_fit_lora_is_offered(release, base, tmp_path):
-    job = job_for(release, base("qwen3_5"), tmp_path)
-    needed = 16 * sum(each.numel() for name, each in weights_of(job.base.name).items() if "visual" not in name)
-    check_fits(job.base, job.settings, needed)
-    with pytest.raises(BadInput, match="use LoRA"):
-        check_fits(job.base, job.settings, needed - 1)
-    check_fits(job.base, job.settings.model_copy(update={"lora_rank": 8}), needed - 1)
+def test_the_recipes_image_sizes_are_trained_on_and_saved_with_the_model(trained):
+    own, sized = trained("qwen3_vl"), trained("qwen3_vl", min_pixels=9 * 1024, max_pixels=16 * 1024)
+    assert sum(each.tokens for each in sized.finished_progress().steps) > sum(
+        each.tokens for each in own.finished_progress().steps
+    )
+
+    def tokens(processor):
+        sides = (32, 128, 640)
+        return [
+            int(encode_prompts(processor, ["a"], [[Image.new("RGB", (n, n))]])["mm_token_type_ids"].sum())
+            for n in sides
+        ]
+
+    assert tokens(load_processor(sized.base.name)) == [1, 4, 4]
+    assert tokens(load_processor(sized.base.name, pixels=sized.settings.pixels)) == [9, 16, 16]
+    assert tokens(AutoProcessor.from_pretrained(sized.model_folder)) == [9, 16, 16]

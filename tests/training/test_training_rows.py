@@ -3,6 +3,7 @@
 import functools
 import itertools
 import math
+import random
 
 import pytest
 import torch
@@ -11,12 +12,12 @@ from groundmill.models.vlm.prompting import encode_prompts, load_processor
 from groundmill.settings.training import TrainingRecipe, TrainingSettings
 from groundmill.training import forward as forward_module
 from groundmill.training.data import packing, samples
-from groundmill.training.data.packing import steps_of
+from groundmill.training.data.packing import Step, steps_of
 from groundmill.training.data.samples import Sample, count_training_samples, stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
 from groundmill.training.forward import Forward, why_not_to_pack
 from groundmill.training.job import StepLog, StreamPosition
-from groundmill.training.model import load_base
+from groundmill.training.model import language_model_of, load_base
 from groundmill.training.optimiser import learning_rate
 from groundmill.util.hashing import digest
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
@@ -132,21 +133,36 @@ def test_packed_equals_separate(loaded, kind):
     assert why_not_to_pack(forward) is None
 
 
+@pytest.mark.parametrize(
+    ("kind", "packed"), [*((kind, False) for kind in KINDS), ("qwen3_vl", True), ("idefics3", True)]
+)
+def test_a_batchs_loss_and_gradients_are_those_of_its_samples_one_at_a_time(loaded, kind, packed):
+    forward, _ = loaded(kind)
+    together, weights = [OTHERS[0], TWO_IMAGES, OTHERS[1]], list(language_model_of(forward.network).parameters())
+    logits, targets = forward.answer_logits(forward.row_of(together, packed=packed))
+    ours = torch.nn.functional.cross_entropy(logits, targets)
+    # The model's own positions, mask and loss, with none of ours.
+    rows = [forward.encoder.encode(each) for each in together]
+    stock = sum(forward.network(**row).loss * (row["labels"] != NO_LABEL).sum() for row in rows) / len(targets)
+    assert ours.item() == pytest.approx(stock.item(), rel=1e-6)
+    torch.testing.assert_close(*(torch.autograd.grad(each, weights) for each in (ours, stock)), atol=1e-5, rtol=0)
+
+
 @pytest.mark.parametrize("kind", ["qwen3_vl", "idefics3"])
 def test_the_check_finds_samples_that_attend_to_each_other(loaded, kind, monkeypatch):
     forward, _ = loaded(kind)
     row_of = forward.row_of
 
-    def with_a_mask_of_ones(each):
-        return (row := row_of(each)) | {"attention_mask": torch.ones_like(row["input_ids"])}
+    def as_one_sample(each):
+        return (row := row_of(each)) | {"sample_lengths": (row["input_ids"].shape[1],)}
 
-    monkeypatch.setattr(forward, "row_of", with_a_mask_of_ones)
+    monkeypatch.setattr(forward, "row_of", as_one_sample)
     assert "changed with the sample before it" in why_not_to_pack(forward)
 
 
 def test_qwen3_5_is_not_packed_without_its_kernels_and_would_leak(loaded, monkeypatch):
     forward, _ = loaded("qwen3_5")
-    assert "flash-linear-attention" in why_not_to_pack(forward)
+    assert "only on a CUDA GPU" in why_not_to_pack(forward)
     row = forward.row_of([OTHERS[0], OTHERS[1]])
     first, total = forward.encoder.measure(OTHERS[0]).tokens, row["input_ids"].shape[1]
     assert row["seq_idx"].tolist() == [[0] * first + [1] * (total - first)]
@@ -184,8 +200,27 @@ def test_steps_fill_packs_in_order_and_pass_over_what_is_too_long():
         [[9], [2]],
     ]
     assert (first.end.passed, second.end.passed) == (5, 8)
-    shares = [[[each.tokens for each in row] for row in first.rows_of(rank, 3, packed=False)] for rank in range(3)]
-    assert shares == [[[6], [3]], [[4], []], [[7], []]]
+    shares = [first.passes_of(rank, 3, 10, packed=True) for rank in range(3)]
+    assert [[[each.tokens for each in row] for row in share] for share in shares] == [[[6, 4]], [[7, 3]], [[]]]
+
+
+@pytest.mark.parametrize(("ranks", "passes"), [(1, 17), (7, 3), (8, 3)])
+def test_padded_batches_take_few_passes_that_fit_in_a_packs_memory(ranks, passes):
+    draw = random.Random(0)
+    lengths = [draw.choice([320, 400, 700, 2100]) + draw.randrange(200) for _ in range(400)]
+    stream = [(MeasuredSample(number, tokens, 1), StreamPosition()) for number, tokens in enumerate(lengths)]
+    step = next(steps_of(stream, pack_tokens=16_384, packs_per_step=16))
+    shares = [step.passes_of(rank, ranks, 16_384, packed=False) for rank in range(ranks)]
+    assert {len(share) for share in shares} == {passes}
+    batches = [batch for share in shares for batch in share if batch]
+    assert sorted(each.sample for batch in batches for each in batch) == [each.sample for each in step.samples]
+    sizes = [len(batch) * max(each.tokens for each in batch) for batch in batches]
+    assert max(sizes) <= 16_384 and sum(sizes) < 1.15 * sum(each.tokens for each in step.samples)
+
+
+def test_a_step_of_one_sample_leaves_the_other_rank_a_pass_to_fill():
+    step = Step([[only := MeasuredSample(None, 10, 1)]], StreamPosition())
+    assert [step.passes_of(rank, 2, 10, packed=False) for rank in (0, 1)] == [[[only]], [[]]]
 
 
 @pytest.mark.parametrize(("max_steps", "total_steps"), [(None, 250), (150, 150), (9999, 250)])
@@ -205,6 +240,6 @@ def test_mixed_releases_are_interleaved_and_whole(tmp_path):
     assert len(set(origins[:8])) == 2
 
 
-def test_the_default_recipe_hashes_as_it_did_before_it_had_a_loss():
-    assert digest(TrainingSettings().recipe()) == "61ef66bb6b75493d5d87535f"
+def test_the_default_recipe_hashes_as_it_did_before_it_had_a_loss_or_image_sizes():
+    assert digest(TrainingSettings(min_pixels=None, max_pixels=None).recipe()) == "61ef66bb6b75493d5d87535f"
     assert TrainingSettings(loss="square").recipe()["loss"] == "square"

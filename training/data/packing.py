@@ -1,17 +1,20 @@
-"""Samples into packs and steps; a pack as one row, in which no sample sees another; and the loss on that row."""
+"""Samples into packs and steps; the tensors of a pack or a padded batch, in which no sample sees another."""
 
-import itertools
+import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
 from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
 from groundmill.training.job import StreamPosition
+from groundmill.training.kernels import boundaries
 
 Row = dict[str, Any]
+_PADDING = {"input_ids": 0, "mm_token_type_ids": 0, "labels": NO_LABEL}  # of each tensor that has a value per token
 
 
 @dataclass(frozen=True)
@@ -25,11 +28,26 @@ class Step:
     def samples(self) -> list[MeasuredSample]:
         return [each for pack in self.packs for each in pack]
 
-    def rows_of(self, rank: int, ranks: int, *, packed: bool) -> list[list[MeasuredSample]]:
+    def passes_of(self, rank: int, ranks: int, pack_tokens: int, *, packed: bool) -> list[list[MeasuredSample]]:
         """A rank's forward passes. Empty ones even out the count, because FSDP's ranks wait for each other in each."""
-        rows = self.packs if packed else [[each] for each in self.samples]
-        own = rows[rank::ranks]
-        return own + [[]] * (-(-len(rows) // ranks) - len(own))
+        passes = self.packs if packed else _even_batches(self.samples, pack_tokens, ranks)
+        own = passes[rank::ranks]
+        return own + [[]] * (-(-len(passes) // ranks) - len(own))
+
+
+def _even_batches(samples: Sequence[MeasuredSample], max_tokens: int, ranks: int) -> list[list[MeasuredSample]]:
+    """As few passes for each rank as `max_tokens` allows, and then as small, so that no rank waits long."""
+    longest_first = sorted(samples, key=lambda each: -each.tokens)
+
+    def batches(tokens: int) -> list[list[MeasuredSample]]:
+        found, start = [], 0
+        while start < len(longest_first):
+            found.append(longest_first[start : start + max(1, tokens // longest_first[start].tokens)])
+            start += len(found[-1])
+        return found
+
+    count = -(-len(batches(max_tokens)) // ranks) * ranks
+    return batches(bisect.bisect_left(range(max_tokens), True, key=lambda tokens: len(batches(tokens)) <= count))
 
 
 def steps_of(
@@ -59,29 +77,39 @@ def has_recurrent_layers(network: Any) -> bool:
 
 
 def pack(network: Any, rows: Sequence[Row]) -> Row:
-    """The arguments of one forward pass, and `labels`."""
-    is_smolvlm = network.config.model_type in SMOLVLM_TYPES
-    packed: Row = {"use_cache": False}  # a cache, too, would hide the boundaries
-    for name in dict.fromkeys(name for row in rows for name in row):
-        is_by_image = name in ("pixel_values", "image_grid_thw") and not is_smolvlm
-        packed[name] = torch.cat([row[name] for row in rows if name in row], dim=0 if is_by_image else 1)
-    lengths = [row["input_ids"].shape[1] for row in rows]
-    # Attention finds the boundaries where these start again.
-    packed["position_ids"] = torch.cat([torch.arange(length) for length in lengths])[None]
-    if not is_smolvlm:
-        spatial = [
-            network.model.get_rope_index(row["input_ids"], row["mm_token_type_ids"], row.get("image_grid_thw"))[0]
-            for row in rows
-        ]
-        packed["position_ids"] = torch.cat([packed["position_ids"][None], torch.cat(spatial, dim=2)])
-    is_recurrent = has_recurrent_layers(network)
-    if len(rows) > 1 and (is_recurrent or "flash" in network.config._attn_implementation):
-        ends = torch.tensor([0, *itertools.accumulate(lengths)], dtype=torch.int32)
-        for side in ("q", "k"):  # queries and keys
-            packed |= {f"cu_seq_lens_{side}": ends, f"max_length_{side}": max(lengths)}
-        if is_recurrent:
-            packed["seq_idx"] = torch.repeat_interleave(torch.tensor(lengths)).int()[None]
-    return packed
+    """The arguments of one forward pass, and `labels`, with the samples end to end."""
+    packed = _images_of(network, rows)
+    packed |= {name: torch.cat([row[name] for row in rows], dim=1) for name in _PADDING if name in rows[0]}
+    lengths = tuple(row["input_ids"].shape[1] for row in rows)
+    if network.config.model_type in SMOLVLM_TYPES:
+        packed["position_ids"] = torch.cat([torch.arange(length) for length in lengths])[None]
+    else:
+        packed["position_ids"] = torch.cat([_positions_in_space(network, row) for row in rows], dim=2)
+    is_recurrent = len(rows) > 1 and has_recurrent_layers(network)
+    return packed | {"use_cache": False, "sample_lengths": lengths} | (boundaries(lengths) if is_recurrent else {})
+
+
+def pad(network: Any, rows: Sequence[Row]) -> Row:
+    """The same, with a sample on each row. No mask is needed: padding comes last, and no token sees a later one."""
+    padded = _images_of(network, rows)
+    for name in _PADDING.keys() & rows[0].keys():
+        padded[name] = pad_sequence([row[name][0] for row in rows], batch_first=True, padding_value=_PADDING[name])
+    if network.config.model_type not in SMOLVLM_TYPES:
+        by_token = [_positions_in_space(network, row)[:, 0].T for row in rows]
+        padded["position_ids"] = pad_sequence(by_token, batch_first=True).permute(2, 0, 1)
+    return padded | {"use_cache": False}
+
+
+def _images_of(network: Any, rows: Sequence[Row]) -> Row:
+    """In one list. The model gives them out to the image tokens in order, whichever row those are on."""
+    axis = 1 if network.config.model_type in SMOLVLM_TYPES else 0
+    names = {name for row in rows for name in row} - _PADDING.keys()
+    return {name: torch.cat([row[name] for row in rows if name in row], dim=axis) for name in names}
+
+
+def _positions_in_space(network: Any, row: Row) -> torch.Tensor:
+    """Qwen's time, height and width for each token: (3, 1, tokens)."""
+    return network.model.get_rope_index(row["input_ids"], row["mm_token_type_ids"], row.get("image_grid_thw"))[0]
 
 
 def answer_logits(network: Any, row: Row) -> tuple[torch.Tensor, torch.Tensor]:

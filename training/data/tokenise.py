@@ -26,7 +26,7 @@ class MeasuredSample:
 
 def continued(prompt: dict[str, torch.Tensor], token_ids: list[int], labels: list[int]) -> dict[str, torch.Tensor]:
     row = dict(prompt)
-    del row["attention_mask"]  # even one of all ones would hide the boundaries between packed samples
+    del row["attention_mask"]
     row["labels"] = torch.tensor([[NO_LABEL] * row["input_ids"].shape[1] + labels])
     row["input_ids"] = torch.cat([row["input_ids"], torch.tensor([token_ids])], dim=1)
     if "mm_token_type_ids" in row:

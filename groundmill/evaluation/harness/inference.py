@@ -75,7 +75,8 @@ class Interviewer:
         if model.precision or not model.local:
             return model
         precision = self.executor.default_precision()
-        return replace(model, precision=precision, key=local_key(model.revision, model.image_splitting, precision))
+        key = local_key(model.revision, model.image_splitting, precision, model.pixels)
+        return replace(model, precision=precision, key=key)
 
     def responses(
         self, model: EvalModel, benchmark: str, questions: Sequence[Question], sampling: Sampling

@@ -13,7 +13,7 @@ from groundmill.lake.commits import Lake
 from groundmill.models.refs import ModelRef, pin
 from groundmill.models.vlm import Vlm
 from groundmill.models.vlm.client import PROVIDERS, ApiClient, ApiModel, check_api
-from groundmill.settings.training import Precision
+from groundmill.settings.training import PixelRange, Precision
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import read_json
@@ -42,6 +42,7 @@ class EvalModel:
     answers: Path | None = None
     image_splitting: bool = False
     precision: Precision | None = None
+    pixels: PixelRange = (None, None)
     concurrency: int = 1
 
     def open(self) -> Vlm:
@@ -50,7 +51,9 @@ class EvalModel:
         from groundmill.models.vlm.local import LocalVlm
 
         assert self.local
-        return LocalVlm(self.local, self.precision, image_splitting=self.image_splitting, disk_cache=True)
+        return LocalVlm(
+            self.local, self.precision, image_splitting=self.image_splitting, pixels=self.pixels, disk_cache=True
+        )
 
 
 def full_name(name: str, workspace: Workspace) -> str:
@@ -58,8 +61,10 @@ def full_name(name: str, workspace: Workspace) -> str:
     return name if name.partition(":")[0] in (*PROVIDERS, "baseline") else workspace.resolve_model(name)
 
 
-def local_key(revision: str, image_splitting: bool, precision: Precision | None) -> str:
-    return digest(revision, image_splitting, precision)
+def local_key(
+    revision: str, image_splitting: bool, precision: Precision | None, pixels: PixelRange = (None, None)
+) -> str:
+    return digest(revision, image_splitting, precision) + f"-{digest(pixels)[:8]}" * any(pixels)
 
 
 def identified(model: EvalModel, lake: Lake) -> EvalModel:
@@ -92,15 +97,24 @@ def model_of(options: ModelOptions, workspace: Workspace) -> EvalModel:
     return local_model(ref, precision, image_splitting=options.image_splitting)
 
 
-def local_model(ref: ModelRef, precision: Precision | None, *, image_splitting: bool = False) -> EvalModel:
+def local_model(
+    ref: ModelRef, precision: Precision | None, *, image_splitting: bool = False, pixels: PixelRange = (None, None)
+) -> EvalModel:
     try:
         config = read_json(Path(ref.folder(), "config.json"))
         convention = config.get("groundmill", {}).get("convention") or _CONVENTIONS.get(config.get("model_type"))
     except (ValueError, AttributeError) as error:
         raise BadInput(f"The config.json of {ref.name} is damaged.") from error
-    key = local_key(ref.revision, image_splitting, precision)
+    key = local_key(ref.revision, image_splitting, precision, pixels)
     return EvalModel(
-        ref.name, ref.revision, key, convention, local=ref, image_splitting=image_splitting, precision=precision
+        ref.name,
+        ref.revision,
+        key,
+        convention,
+        local=ref,
+        image_splitting=image_splitting,
+        precision=precision,
+        pixels=pixels,
     )
 
 
@@ -140,10 +154,12 @@ def _served(stored: Sequence[EvalModel], url: str | None) -> EvalModel:
 
 
 def _loaded(stored: Sequence[EvalModel], precision: Precision | None, image_splitting: bool) -> EvalModel:
+    # A base that was scored at a recipe's image sizes counts only if it has not been at its own.
+    stored = [each for each in stored if "-" not in each.key] or stored
     set_ups = [
         replace(each, image_splitting=splits, precision=computed_in)
         for each, splits, computed_in in itertools.product(stored, (False, True), (None, *get_args(Precision)))
-        if each.key == local_key(each.revision, splits, computed_in)
+        if each.key.partition("-")[0] == local_key(each.revision, splits, computed_in)
     ]
     # Replies from before precisions were recorded count only until newer ones are stored.
     set_ups = [each for each in set_ups if each.precision or not set_ups[0].precision]

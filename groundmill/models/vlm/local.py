@@ -14,7 +14,7 @@ from groundmill.models.refs import ModelRef, best_device, compute_dtype
 from groundmill.models.vlm import Request, Response
 from groundmill.models.vlm.features import VisionFeatures
 from groundmill.models.vlm.prompting import encode_prompts, load_processor, stop_ids_of, text_before_stop
-from groundmill.settings.training import Precision
+from groundmill.settings.training import PixelRange, Precision
 
 
 @dataclass
@@ -32,11 +32,17 @@ class _SeededSampling(LogitsProcessor):
 
 class LocalVlm:
     def __init__(
-        self, model: ModelRef, precision: Precision | None, *, image_splitting: bool = False, disk_cache: bool = False
+        self,
+        model: ModelRef,
+        precision: Precision | None,
+        *,
+        image_splitting: bool = False,
+        pixels: PixelRange = (None, None),
+        disk_cache: bool = False,
     ) -> None:
         dtype = compute_dtype(device := best_device(), precision)
         self._network = AutoModelForImageTextToText.from_pretrained(model.folder(), dtype=dtype).to(device).eval()
-        self._processor = load_processor(model.folder(), image_splitting=image_splitting)
+        self._processor = load_processor(model.folder(), image_splitting=image_splitting, pixels=pixels)
         self._features = VisionFeatures(self._network, on_disk=disk_cache)
         self._stop_ids = stop_ids_of(self._network, self._processor)
 

@@ -6,12 +6,14 @@ from typing import Any
 from PIL import Image
 from transformers import AutoConfig, AutoProcessor
 
+from groundmill.settings.training import PixelRange
+
 SMOLVLM_TYPES = ("idefics3", "smolvlm")
 TILES_ACROSS = 4
 
 
-def load_processor(folder: str, *, image_splitting: bool = False) -> Any:
-    """SmolVLM would cut each image into as many as 17 tiles, at 17 times the cost."""
+def load_processor(folder: str, *, image_splitting: bool = False, pixels: PixelRange = (None, None)) -> Any:
+    """SmolVLM would cut each image into as many as 17 tiles, at 17 times the cost. `pixels` is for Qwen."""
     processor = AutoProcessor.from_pretrained(folder)
     processor.tokenizer.padding_side = "left"
     if AutoConfig.from_pretrained(folder).model_type in SMOLVLM_TYPES:
@@ -21,6 +23,10 @@ def load_processor(folder: str, *, image_splitting: bool = False) -> Any:
         elif not images.do_image_splitting:  # as in a model that was trained here
             images.size = {"longest_edge": TILES_ACROSS * images.max_image_size["longest_edge"]}
         images.do_image_splitting = image_splitting
+    elif any(pixels):  # Qwen's processor keeps areas under these names, and saves them
+        own = processor.image_processor.size
+        least, most = pixels[0] or own["shortest_edge"], pixels[1] or own["longest_edge"]
+        processor.image_processor.size = {"shortest_edge": min(least, most), "longest_edge": most}
     return processor
 
 
