@@ -17,11 +17,9 @@ import psutil
 import pyarrow.parquet as pq
 from backfill import write_links
 
-GPUS, CPUS, WAVES = 8, 20, 3
+GPUS, CPUS, WAVES = 8, 24, 3
 WAITING = Path(__file__).with_name("waiting").absolute()
-# Each stage's model and share of a GPU, as in the `gpu` profile.
 MODELS = {"vocabulary": "vlm", "detect": "dino", "segment": "sam", "recognise": "sam", "verify": "vlm"}
-SHARES = {"vlm": 1, "dino": 0.5, "sam": 0.5}
 # It takes as long to start as the waiting VLM would to load, and then serves the file `health`.
 VLLM = f"""#!/bin/sh
 sleep 8
@@ -30,9 +28,10 @@ exec "{sys.executable}" -m http.server --bind 127.0.0.1 --directory "$BUSY_LOGS"
 """
 
 
-def write_workspace(folder: Path, real: Path, episodes: int) -> None:
+def write_workspace(folder: Path, real: Path, episodes: int, vision_share: float) -> None:
     write_links(real, folder / "many", episodes)
-    for model in SHARES:
+    shares = {"vlm": 1, "dino": vision_share, "sam": vision_share}
+    for model in shares:
         (folder / model).mkdir()
         (folder / model / "config.json").write_text("{}")
         (folder / model / "model.safetensors").write_text(model)
@@ -41,7 +40,7 @@ def write_workspace(folder: Path, real: Path, episodes: int) -> None:
     (folder / "vllm").write_text(VLLM)
     (folder / "vllm").chmod(0o755)
     stages = {
-        stage: {"backend": f"waiting_models:{stage.title()}", "model": model, "gpu_share": SHARES[model]}
+        stage: {"backend": f"waiting_models:{stage.title()}", "model": model, "gpu_share": shares[model]}
         for stage, model in MODELS.items()
     }
     settings = {"datasets": [{"name": "many", "path": "many"}], "stages": stages, "vllm": {"command": "./vllm"}}
@@ -60,8 +59,8 @@ def annotate(folder: Path, environment: dict[str, str]) -> np.ndarray:
     return np.array(samples)
 
 
-def main(folder: Path, real: Path, episodes: int, slowdown: float, checkout: Path) -> None:
-    write_workspace(folder, real, episodes)
+def main(folder: Path, real: Path, episodes: int, slowdown: float, checkout: Path, vision_share: float) -> None:
+    write_workspace(folder, real, episodes, vision_share)
     own = {"BUSY_LOGS": folder / "logs", "BUSY_SLOWDOWN": slowdown, "BUSY_WAVE": -(-episodes // WAVES)}
     own |= {"RAY_OVERRIDE_RESOURCES": json.dumps({"GPU": GPUS, "CPU": CPUS}), "PYTHONPATH": f"{WAITING}:{checkout}"}
     times_s, cpu_s = annotate(folder, os.environ | {name: str(value) for name, value in own.items()}).T
@@ -84,7 +83,8 @@ if __name__ == "__main__":
     parser.add_argument("--episodes", type=int, default=450)
     parser.add_argument("--slowdown", type=float, default=4, help="of every wait, so that few cores can keep up")
     parser.add_argument("--checkout", type=Path, default=Path(__file__).parent.parent, help="of groundmill, to measure")
+    parser.add_argument("--vision-share", type=float, default=0.33, help="of a GPU, as in that checkout's gpu profile")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         real, checkout = arguments.dataset.absolute(), arguments.checkout.absolute()
-        main(Path(scratch), real, arguments.episodes, arguments.slowdown, checkout)
+        main(Path(scratch), real, arguments.episodes, arguments.slowdown, checkout, arguments.vision_share)

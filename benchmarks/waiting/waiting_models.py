@@ -79,6 +79,5 @@ class Recognise(Vision, Recogniser):
 
 class Verify(Vlm, Verifier):
     def verify(self, claims):
-        on_cpu(0.024 * len(claims) / len(BOXES))  # cropping
         on_gpu(0.1 * len(claims) / len(BOXES))
         return [(0.9, "yes")] * len(claims)
