@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from PIL import Image, ImageDraw, ImageStat
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from groundmill.annotators.decide.evidence import Sighting
 from groundmill.annotators.interfaces import Region
 from groundmill.imaging import masks
 from groundmill.imaging.masks import Mask
@@ -147,6 +148,13 @@ class AskingOnce:
         return [self._replies[crop][text] for crop, text in keys]
 
 
+def crops_of(labels: EpisodeLabels, views: Iterable[Sighting]) -> dict[str, Image.Image]:
+    """By object id. As a stage's `prepare` returns them, for its `CropCache`."""
+    cache = CropCache(labels)
+    in_order = sorted((view for view in views if view.segment.mask), key=lambda view: view.frame.frame_id)
+    return {view.segment.object_id: cache.crop(view.frame, view.segment) for view in in_order}
+
+
 class CropCache:
     """Makes each once, and gives an object that lies still the very crop of its first sighting."""
 
@@ -155,14 +163,18 @@ class CropCache:
         self._images: dict[str, Image.Image] = {}
         self._segmented = functools.cache(labels.segmented)
         self._regions: dict[str, Region] = {}
+        self._prepared: dict[str, Image.Image] = labels.prepared or {}
 
     def image(self, frame: Frame) -> Image.Image:
         if frame.frame_id not in self._images:
             self._images = {frame.frame_id: frame.decode_image()}
         return self._images[frame.frame_id]
 
+    def crop(self, frame: Frame, segment: Segment) -> Image.Image:
+        return self._prepared.get(segment.object_id) or crop_of(self.image(frame), segment, self._segmented(frame))
+
     def of(self, frame: Frame, segment: Segment) -> Region:
         if segment.object_id not in self._regions:
-            crop = crop_of(self.image(frame), segment, self._segmented(frame))
+            crop = self.crop(frame, segment)
             self._regions[segment.object_id] = self._first_sightings.of(Region(segment.box, crop), frame.camera)
         return self._regions[segment.object_id]

@@ -1,7 +1,8 @@
 """The `detect` stage: boxes for the vocabulary's names, and nameless proposals beside them."""
 
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import ClassVar, Self
 
@@ -24,6 +25,7 @@ SAME_OBJECT_IOU = 0.7
 # Proposals that touch the image's edge are mostly scraps of wall, table and robot.
 EDGE_RANK_FACTOR = 0.85
 MAX_SAME_VIEW_SHIFT = 0.1  # of the image's side
+_Searched = tuple[EpisodeLabels, Frame]
 
 
 class Detect(ModelStage):
@@ -40,6 +42,7 @@ class Detect(ModelStage):
         stage, segmenter = super().create(context), Segmentation.backend_in(context.workspace.settings)
         if issubclass(backend_class(Segmentation.name, segmenter), Tracker):
             stage.keyframe_stride = getattr(stage.backend_class, "keyframe_stride", 1)
+        stage.episodes_per_batch = getattr(stage.backend_class, "episodes_per_batch", 1)
         return stage
 
     def refinements(self) -> list[object]:
@@ -51,28 +54,52 @@ class Detect(ModelStage):
         self._proposer = SamProposer(self.settings, proposals_model) if proposals_model else None
         self.backend = self.backend_class(self.settings, self.model, **others)
 
+    def run_backend(self, episodes: Sequence[EpisodeLabels]) -> None:
+        detect(episodes, self.backend, self._proposer, self.keyframe_stride)
+
     def annotate(self, labels: EpisodeLabels) -> None:
-        detect(labels, self.backend, self._proposer, self.keyframe_stride, labels.pending_keys[self.name])
+        self.run_backend([labels])
 
 
-def detect(labels: EpisodeLabels, detector: Detector, proposer: SamProposer | None, stride: int, key: str) -> None:
-    """Stores each frame's boxes with the most promising first. `key` makes ids last for this result only."""
-    labels.searches, labels.detections, settings = [], [], detector.settings
-    for camera, frames in labels.frames_by_camera().items():
-        terms, frames = labels.terms(camera), _frames_to_search(frames, stride)
-        deniable = tuple(sorted({*names.CAN_BE_ABSENT, *(term.name for term in terms)} & {*detector.looks_for(terms)}))
-        for start in range(0, len(frames), settings.batch_size):
-            batch = frames[start : start + settings.batch_size]
-            images = [frame.decode_image() for frame in batch]
-            for frame, image, boxes in zip(batch, images, detector.detect(images, terms), strict=True):
-                proposals = proposer.propose(image) if proposer and detector.wants_proposals(terms) else []
-                ranked = _merge([found for found in boxes if area(found.box) > 0], proposals, frame.size)
-                # A name cannot be denied where a box that counts did not fit under the cap.
-                floor = max(SCORE_FLOOR, detector.rival_floor)
-                is_cut = any(found.name and found.score >= floor for found in ranked[settings.max_boxes :])
-                labels.searches.append(Search(frame.frame_id, settings.backend, () if is_cut else deniable))
-                for rank, found in enumerate(ranked[: settings.max_boxes]):
-                    labels.detections.append(_detection(digest(key, frame.frame_id, rank), frame.frame_id, found))
+def detect(episodes: Sequence[EpisodeLabels], detector: Detector, proposer: SamProposer | None, stride: int) -> None:
+    """Stores each frame's boxes with the most promising first."""
+    searched = []
+    for labels in episodes:
+        labels.searches, labels.detections = [], []
+        for frames in labels.frames_by_camera().values():
+            searched += [(labels, frame) for frame in _frames_to_search(frames, stride)]
+    ranked: dict[str, list[Found]] = {}
+    for batch in _batches(searched, detector):
+        images = [frame.decode_image() for _, frame in batch]
+        terms = [labels.terms(frame.camera) for labels, frame in batch]
+        for (_, frame), image, own, boxes in zip(
+            batch, images, terms, detector.detect_each(images, terms), strict=True
+        ):
+            proposals = proposer.propose(image) if proposer and detector.wants_proposals(own) else []
+            ranked[frame.frame_id] = _merge([found for found in boxes if area(found.box) > 0], proposals, frame.size)
+    for labels, frame in searched:
+        _store(labels, frame, ranked[frame.frame_id], detector)
+
+
+def _batches(searched: Sequence[_Searched], detector: Detector) -> Iterator[list[_Searched]]:
+    """Images of different sizes are never mixed: padding them would change their boxes."""
+    alike, size = defaultdict[object, list[_Searched]](list), detector.settings.batch_size
+    for labels, frame in searched:
+        camera = labels.dataset, labels.episode, frame.camera
+        alike[frame.size if detector.episodes_per_batch > 1 else camera].append((labels, frame))
+    return (each[start : start + size] for each in alike.values() for start in range(0, len(each), size))
+
+
+def _store(labels: EpisodeLabels, frame: Frame, ranked: Sequence[Found], detector: Detector) -> None:
+    settings, terms = detector.settings, labels.terms(frame.camera)
+    deniable = tuple(sorted({*names.CAN_BE_ABSENT, *(term.name for term in terms)} & {*detector.looks_for(terms)}))
+    # A name cannot be denied where a box that counts did not fit under the cap.
+    floor = max(SCORE_FLOOR, detector.rival_floor)
+    is_cut = any(found.name and found.score >= floor for found in ranked[settings.max_boxes :])
+    labels.searches.append(Search(frame.frame_id, settings.backend, () if is_cut else deniable))
+    key = labels.pending_keys[Detect.name]  # so that ids last for this result only
+    for rank, found in enumerate(ranked[: settings.max_boxes]):
+        labels.detections.append(_detection(digest(key, frame.frame_id, rank), frame.frame_id, found))
 
 
 def _detection(object_id: str, frame_id: str, found: Found) -> Detection:

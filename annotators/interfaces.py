@@ -101,10 +101,15 @@ class Detector(Backend, ABC):
     keyframe_stride: ClassVar[int] = 1
     calibration: ClassVar[Path | None] = None  # as `groundmill calibrate` writes it
     rival_floor: ClassVar[float] = 0.0  # a rejected box that scores less casts no doubt on other objects
+    episodes_per_batch: ClassVar[int] = 1  # more, if it overrides `detect_each`
 
     @abstractmethod
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
         """For each image, one box for each object, best first."""
+
+    def detect_each(self, images: Sequence[Image.Image], terms: Sequence[Sequence[Term]]) -> list[list[Found]]:
+        """With terms for each image. They are all the same, unless it takes more than one episode for a batch."""
+        return self.detect(images, terms[0])
 
     def looks_for(self, terms: Sequence[Term]) -> Collection[str]:
         """The names that it would have boxed. No other is ever said to be absent."""

@@ -11,7 +11,7 @@ from groundmill.annotators.stage import Stage, StageContext
 from groundmill.errors import BadInput, ServerDown, WorkerBroken, one_line
 from groundmill.executor import Resources
 from groundmill.models.refs import ModelRef, best_device, pin
-from groundmill.models.vlm.vllm_server import Replica
+from groundmill.models.vlm.vllm_server import Replica, find_vllm
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import Profile, Settings, StageSettings, VllmSettings
 from groundmill.settings.yaml_files import validate
@@ -49,13 +49,21 @@ class ModelStage(Stage):
         return getattr(settings.stages, cls.name).backend or cls.default_backends[settings.profile]
 
     @classmethod
+    def vllm_in(cls, settings: Settings) -> VllmSettings | None:
+        """None unless it starts replicas. Even `urls: []` says that it does not."""
+        has_urls = "urls" in getattr(settings.stages, cls.name).model_fields_set
+        if has_urls or not backend_class(cls.name, cls.backend_in(settings)).can_be_served:
+            return None
+        return settings.vllm or (VllmSettings() if settings.profile == "gpu" else None)
+
+    @classmethod
     def settings_in(cls, settings: Settings) -> StageSettings:
         """The backend's defaults, under whatever the user set."""
         chosen, name = getattr(settings.stages, cls.name).model_dump(exclude_unset=True), cls.backend_in(settings)
         backend, where = backend_class(cls.name, name), f"stages.{cls.name}"
         defaults = backend.profile_defaults.get(settings.profile, {})
-        if backend.can_be_served and settings.vllm and "urls" not in chosen:
-            defaults = defaults | {"urls": [], "gpu_share": 1.0}
+        if cls.vllm_in(settings):
+            defaults = defaults | {"gpu_share": 1.0}
         resolved = validate(backend.Settings, defaults | chosen | {"backend": name}, f"{where}, for {name!r}")
         if resolved.urls and not backend.can_be_served:
             raise BadInput(f"{where}.urls needs `backend: vlm`, but the backend is {name!r}.")
@@ -79,8 +87,7 @@ class ModelStage(Stage):
         others = {key: pinned(name, None) for key in _model_settings(settings) if (name := getattr(settings, key))}
         if python := getattr(settings, "python", None):
             settings = settings.model_copy(update={"python": workspace.resolve_program(python)})
-        has_own_urls = "urls" in getattr(workspace.settings.stages, cls.name).model_fields_set
-        if vllm := workspace.settings.vllm if backend.can_be_served and not has_own_urls else None:
+        if vllm := cls.vllm_in(workspace.settings):
             vllm = vllm.model_copy(update={"command": workspace.resolve_program(vllm.command)})
         return cls(settings, model, others, vllm)
 
@@ -129,6 +136,10 @@ class ModelStage(Stage):
             except BadInput as error:
                 raise BadInput(f"stages.{self.name}: {error}") from error
 
+    def check_installed(self) -> None:
+        if self.vllm:
+            find_vllm(self.vllm)
+
     def load(self) -> None:
         if self.vllm and self.model:
             if self.model not in _replicas:
@@ -150,7 +161,7 @@ class ModelStage(Stage):
             try:
                 if self.backend is None:
                     self.load_backend()
-                return super().run(episodes)
+                return self.run_backend(episodes)
             except Exception as error:
                 has_lost_server = isinstance(error, ServerDown) and not all(r.is_running for r in _replicas.values())
                 if has_lost_server or type(error).__name__ == "AcceleratorError":
@@ -160,6 +171,9 @@ class ModelStage(Stage):
             self.backend = None
             gc.collect()
             self.settings = self.settings.model_copy(update={"batch_size": self.settings.batch_size // 2})
+
+    def run_backend(self, episodes: Sequence[EpisodeLabels]) -> None:
+        super().run(episodes)
 
     def precision_here(self) -> str | None:
         """A server does not say."""

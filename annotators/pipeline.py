@@ -1,7 +1,7 @@
 """The stages in order. Keys, actor pools, plans and dry runs all follow from this list."""
 
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.detect import Detect
@@ -65,9 +65,12 @@ def create_stage(stage_class: type[Stage], context: StageContext) -> Stage:
     """A mistake in a stage of the user's own is reported before any work starts."""
     if stage_class in PIPELINE:
         return stage_class.create(context)
+    return _own_stage(stage_class, lambda: stage_class.create(context))
+
+
+def _own_stage(stage_class: type[Stage], create: Callable[[], Stage]) -> Stage:
     try:
-        stage = stage_class.create(context)
-        digest(*stage.identity())
+        digest(*(stage := create()).identity())
     except Exception as error:
         problem = f"{stage_class.name!r} cannot be created, or its `identity()` is not a list of JSON values"
         raise BadInput(f"own_stages: {problem} ({one_line(error)}).") from error
@@ -85,10 +88,14 @@ def groups_of(stages: Sequence[Stage]) -> list[list[Stage]]:
     return groups
 
 
+def is_light(stage: Stage) -> bool:
+    return not (stage.runs_a_model_here or stage.is_served)
+
+
 def pools_of(stages: Sequence[Stage]) -> list[list[Stage]]:
     """For stages that run at the same time. Those with no model share the last pool, which so balances itself."""
     pools: list[list[Stage]] = []
-    light = [stage for stage in stages if not (stage.runs_a_model_here or stage.is_served)]
+    light = [stage for stage in stages if is_light(stage)]
     for stage in (stage for stage in stages if stage not in light):
         if pool := next((pool for pool in pools if stage.shares_actors_with(pool[-1])), None):
             pool.append(stage)
@@ -100,5 +107,6 @@ def pools_of(stages: Sequence[Stage]) -> list[list[Stage]]:
 def annotator_hash(settings: Settings) -> str:
     """Of the settings behind a recording's keys. Unlike the keys, it needs no dataset and no model."""
     stages = [stage.settings_in(settings).model_dump(exclude=_OPERATING_SETTINGS) for stage in MODEL_STAGES]
-    own = [[stage.name, stage.version, stage().identity()] for stage in pipeline_of(settings) if stage not in PIPELINE]
+    created = [_own_stage(stage, stage) for stage in pipeline_of(settings) if stage not in PIPELINE]
+    own = [[stage.name, stage.version, stage.identity()] for stage in created]
     return digest(settings.keyframes.model_dump(exclude_defaults=True), [*stages, *own])

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import ClassVar
 
 from groundmill import names
-from groundmill.annotators.crops import CropCache
-from groundmill.annotators.decide.evidence import Sighting, evidence_in
+from groundmill.annotators.crops import CropCache, crops_of
+from groundmill.annotators.decide.evidence import Evidence, Sighting, evidence_in
 from groundmill.annotators.decide.naming import could_be_a_thing, kind_of
 from groundmill.annotators.decide.overlaps import PART_SHARE
 from groundmill.annotators.interfaces import Recogniser
@@ -25,6 +25,13 @@ class Recognise(ModelStage):
     gpu_seconds = 0.13
     caps_boxes = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.prepares = getattr(self.backend_class, "reads_crops", False)
+
+    def prepare(self, labels: EpisodeLabels) -> object:
+        return crops_of(labels, (view for track in _worth_naming(labels, True) for view in track.best_views()))
+
     def annotate(self, labels: EpisodeLabels) -> None:
         recognise(labels, self.backend)
 
@@ -33,11 +40,9 @@ def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
     """Each track is named on its best views."""
     labels.concepts, crops = [], CropCache(labels)
     views: dict[str, list[tuple[Sighting, tuple[str, ...]]]] = defaultdict(list)
-    for track in evidence_in(labels):
-        # On a detector's own classes a small VLM adds nothing to its score, and costs ten times as much.
-        if could_be_a_thing(track.detection, track.listed) and (track.regime != "mirrored" or recogniser.is_trusted):
-            for view in track.best_views():
-                views[view.frame.frame_id].append((view, track.suggested_names()))
+    for track in _worth_naming(labels, recogniser.is_trusted):
+        for view in track.best_views():
+            views[view.frame.frame_id].append((view, track.suggested_names()))
     ranked_by = recogniser.settings.backend if recogniser.ranks_names else None
     wanted = {*views, *(each.frame_id for each in labels.searches)}
     for frame in (frame for frame in labels.frames if frame.frame_id in wanted):
@@ -51,6 +56,12 @@ def recognise(labels: EpisodeLabels, recogniser: Recogniser) -> None:
             for each in recogniser.recognise(crops.image(frame), labels.terms(frame.camera), regions)
             if each.name
         ]
+
+
+def _worth_naming(labels: EpisodeLabels, is_trusted: bool) -> list[Evidence]:
+    """On a detector's own classes a small VLM adds nothing to its score, and costs ten times as much."""
+    tracks = [track for track in evidence_in(labels) if could_be_a_thing(track.detection, track.listed)]
+    return [track for track in tracks if track.regime != "mirrored" or is_trusted]
 
 
 def _worth_naming_first(views: Sequence[Sighting]) -> list[Sighting]:

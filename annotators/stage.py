@@ -35,7 +35,8 @@ class Stage(ABC):
     writes: ClassVar[tuple[str, ...]] = ()
     after: ClassVar[str]  # for a stage of the user's own: the one that it follows
 
-    episodes_per_batch: ClassVar[int] = 1
+    episodes_per_batch = 1
+    prepares = False  # it overrides `prepare`
     resources = Resources()
     runs_in_driver = False  # whatever the executor, because it takes less time than sending it an episode would
     needs_images = True  # otherwise frames come without their pixels
@@ -75,9 +76,17 @@ class Stage(ABC):
         """Raises `BadInput` if a server that it needs is down."""
         return
 
+    def check_installed(self) -> None:
+        """Raises `BadInput` if a program that it starts is not on this machine."""
+        return
+
     def load(self) -> None:
         """Once in each process, before the first batch."""
         return
+
+    def prepare(self, labels: EpisodeLabels) -> object:
+        """Work that needs no model. Where stages stream, a CPU actor does it ahead, and sets `labels.prepared`."""
+        return {}
 
     def run(self, episodes: Sequence[EpisodeLabels]) -> None:
         """Override it to work across episodes. A batch that fails is run again, an episode at a time."""

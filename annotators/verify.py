@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
-from groundmill.annotators.crops import CropCache
+from groundmill.annotators.crops import CropCache, crops_of
 from groundmill.annotators.decide.confidence import verdict_matters
 from groundmill.annotators.decide.evidence import Evidence, Sighting, evidence_in
 from groundmill.annotators.interfaces import Verifier
@@ -18,6 +18,10 @@ class Verify(ModelStage):
     writes = ("verdicts",)
     default_backends: ClassVar[dict[Profile, str]] = {"cpu": "vlm", "gpu": "vlm"}
     gpu_seconds = 0.1
+    prepares = True
+
+    def prepare(self, labels: EpisodeLabels) -> object:
+        return crops_of(labels, {view for view, _ in _claims(evidence_in(labels), is_trusted=True)})
 
     def annotate(self, labels: EpisodeLabels) -> None:
         verify(labels, self.backend)

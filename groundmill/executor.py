@@ -21,7 +21,7 @@ class Resources:
 
     weights: tuple[ModelRef, ...] = ()  # that it loads itself, and so not those of a server
     gpu_share: float = 0.0  # where there are GPUs
-    gpu_seconds: float = 1.0  # a rough guess for each frame, by which workers that run together share out the GPUs
+    gpu_seconds: float = 1.0  # for an item, in rough proportion: by it, workers that run together share out the GPUs
     memory_bytes: int = 0  # where there are none
     replicas: int | None = None  # None: as many as fit
     threads: int = 1  # items that one copy takes at a time
@@ -32,10 +32,10 @@ class Resources:
 
 @dataclass(frozen=True)
 class Onward(Generic[Item, Result]):
-    """A result, with an item that now goes to another of the map's workers."""
+    """A result, with items that now go to another of the map's workers."""
 
     result: Result
-    item: Item
+    items: Sequence[Item]
     worker: int
 
 
@@ -46,6 +46,7 @@ class Worker(ABC, Generic[Item, Result]):
     task: str  # what it is about to do, for the log
     resources: Resources
     count: int  # how many items it will get
+    max_onward_items = 1  # from one that it gets
     at_once = 1  # how many items all its copies take at a time. The executor sets it.
 
     def takes(self, item: Item) -> bool:
@@ -95,17 +96,23 @@ class InlineExecutor(Executor):
             for worker in workers:
                 worker.load()
             for item in items:
-                step = next(worker for worker in workers if worker.takes(item)).run(item)
-                while isinstance(step, Onward):
-                    yield step.result
-                    step = workers[step.worker].run(step.item)
-                yield step
+                yield from _results(workers, next(worker for worker in workers if worker.takes(item)), item)
         finally:
             for worker in workers:
                 worker.close()
 
     def map_in_order(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         return map(function, items)
+
+
+def _results(workers: Sequence[Worker[Item, Result]], worker: Worker[Item, Result], item: Item) -> Iterator[Result]:
+    step = worker.run(item)
+    if not isinstance(step, Onward):
+        yield step
+        return
+    yield step.result
+    for each in step.items:
+        yield from _results(workers, workers[step.worker], each)
 
 
 INLINE = InlineExecutor()

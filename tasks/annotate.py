@@ -26,6 +26,7 @@ from groundmill.lake.tables import PlannedEpisode
 from groundmill.settings.schema import Settings
 from groundmill.tasks.artifacts import ProgressArtifact, leave_annotation_summary
 from groundmill.tasks.cluster import Cluster, wait_for_lock
+from groundmill.tasks.environment import cluster_address
 from groundmill.tasks.executors.ray_executor import executor_for
 from groundmill.tasks.executors.stage_loop import RunGroup, StageLoop, name_of, run_pipeline
 from groundmill.tasks.planning.failed_share import check_failed_share
@@ -85,6 +86,8 @@ def annotate_episodes(
     stages = [stage for stage in job.stages if to_do[stage.name]]
     for stage in stages:
         stage.check_reachable()
+        if not cluster_address():
+            stage.check_installed()
     if again := what_runs_again(job, job.plan):
         log(again)
     job.lake.adopt_plan(job.plan)

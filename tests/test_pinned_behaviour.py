@@ -26,10 +26,11 @@ MODELS = """
     HuggingFaceTB/SmolVLM-256M-Instruct facebook/sam-vit-base IDEA-Research/grounding-dino-base facebook/sam3
     Qwen/Qwen3.5-9B
 """.split()
+SERVED = {"urls": "http://127.0.0.1:8000/v1"}
 SETTINGS = {
     "cpu": {"profile": "cpu"},
-    "gpu": {"profile": "gpu"},
-    "gpu with replicas": {"profile": "gpu", "vllm": {"command": "/bin/true"}},
+    "gpu": {"profile": "gpu", "stages": {"vocabulary": SERVED, "verify": SERVED}},
+    "gpu with replicas": {"profile": "gpu"},
     "cpu with other backends": {
         "profile": "cpu",
         "datasets": [RECORDING | {"vocabulary": ["mug", "cube"], "block": ["cube"]}, LABELLED],

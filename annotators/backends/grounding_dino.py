@@ -1,5 +1,6 @@
 """Grounding DINO: boxes for the vocabulary's terms."""
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -91,10 +92,11 @@ class PhraseDetector(Detector):
 
 class GroundingDinoDetector(PhraseDetector):
     name = "grounding-dino"
+    episodes_per_batch = 4  # a camera has only two or three keyframes to search
 
     class Settings(DetectorSettings):
         model: Text | None = "IDEA-Research/grounding-dino-base"
-        gpu_share: float = 0.5
+        gpu_share: float = 0.33
 
     def __init__(self, settings: Settings, model: ModelRef) -> None:
         import torch
@@ -112,16 +114,24 @@ class GroundingDinoDetector(PhraseDetector):
         ):
             torch.set_float32_matmul_precision("high")
 
-    @inference
     def detect(self, images: Sequence[Image.Image], terms: Sequence[Term]) -> list[list[Found]]:
-        import torch
+        return self.detect_each(images, [terms] * len(images))
 
-        device = self._network.device
+    @inference
+    def detect_each(self, images: Sequence[Image.Image], terms: Sequence[Sequence[Term]]) -> list[list[Found]]:
+        device, tokenizer, max_tokens = (
+            self._network.device,
+            self._processor.tokenizer,
+            self._network.config.max_text_len,
+        )
         pixels = self._processor.image_processor(list(images), return_tensors="pt").to(device)
         found: list[list[Found]] = [[] for _ in images]
-        max_tokens = self._network.config.max_text_len
-        for caption in captions_for(with_absorbers(terms), self._processor.tokenizer, max_tokens):
-            output = self._network(**pixels, input_ids=torch.tensor([caption.token_ids] * len(images), device=device))
-            for own, image, logits, boxes in zip(found, images, output.logits, output.pred_boxes, strict=True):
-                own += named_boxes(logits, boxes, caption, image.size)
+        for in_one_pass in itertools.zip_longest(
+            *(captions_for(with_absorbers(own), tokenizer, max_tokens) for own in terms)
+        ):
+            captions = {place: caption for place, caption in enumerate(in_one_pass) if caption}
+            text = tokenizer.pad({"input_ids": [each.token_ids for each in captions.values()]}, return_tensors="pt")
+            output = self._network(**{part: pixels[part][list(captions)] for part in pixels}, **text.to(device))
+            for (place, caption), logits, boxes in zip(captions.items(), output.logits, output.pred_boxes, strict=True):
+                found[place] += named_boxes(logits, boxes, caption, images[place].size)
         return [without_duplicates(own, DUPLICATE_IOU) for own in found]

@@ -85,7 +85,7 @@ class OriginalGroundingDinoDetector(PhraseDetector):
 
     class Settings(DetectorSettings):
         python: Text  # the interpreter of an environment with groundingdino-py
-        gpu_share: float = 0.5
+        gpu_share: float = 0.33
 
     def __init__(self, settings: Settings, model: ModelRef) -> None:
         super().__init__(settings, model)

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from groundmill.annotators.backends._networks import check_type, encoded_once, inference, load_network
-from groundmill.annotators.backends.sam2 import CACHED_IMAGES, MemoryTracker
+from groundmill.annotators.backends.sam2 import MemoryTracker
 from groundmill.annotators.interfaces import SCORE_FLOOR, Found, Recogniser, Region, with_absorbers
 from groundmill.models.refs import ModelRef, autocast
 from groundmill.records.geometry import Size, area, as_box, clip
@@ -18,12 +18,13 @@ from groundmill.settings.base import Text
 from groundmill.settings.schema import StageSettings
 
 CACHED_NAMES = 2048
+CACHED_IMAGES = 96  # all of an episode's cameras, for `recognise` to find them: at most 2 GB
 
 
 class Sam3Settings(StageSettings):
     model: Text | None = "facebook/sam3"
     batch_size: int = 32
-    gpu_share: float = 0.5
+    gpu_share: float = 0.33  # beside the detector two then fit, and one has the GPU while the other cleans masks
 
 
 class SharedBackbone:

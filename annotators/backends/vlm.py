@@ -61,7 +61,7 @@ class VlmBackend(Backend):
     needs_model = can_be_served = follows_precision = True
     profile_defaults: ClassVar[dict[Profile, dict[str, Any]]] = {
         "cpu": {"model": SMALL_VLM, "max_boxes": 8, "gpu_share": 0.25},
-        "gpu": {"model": "Qwen/Qwen3.5-9B", "urls": ["http://127.0.0.1:8000/v1"], "batch_size": 32, "trusted": True},
+        "gpu": {"model": "Qwen/Qwen3.5-9B", "batch_size": 32, "trusted": True},
     }
 
     class Settings(StageSettings):

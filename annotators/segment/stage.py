@@ -67,8 +67,10 @@ def _segment_of(object_id: str, box: Box, raw_mask: Mask, score: float, image: I
     if not mask.any() or not math.isfinite(score):
         return Segment(object_id, box, None, 0.0)
     rle = masks.encode(mask)
-    red, green, blue = (int(value) for value in np.median(np.asarray(image)[mask], axis=0))
-    return Segment(object_id, masks.bounding_box(rle), rle, score, (red, green, blue))
+    left, top, right, bottom = map(int, tight := masks.bounding_box(rle))
+    colours = np.asarray(image.crop((left, top, right, bottom)))[mask[top:bottom, left:right]]
+    red, green, blue = (int(value) for value in np.median(colours, axis=0))
+    return Segment(object_id, tight, rle, score, (red, green, blue))
 
 
 @dataclass(eq=False)

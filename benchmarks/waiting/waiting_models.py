@@ -51,6 +51,8 @@ class Vocabulary(Vlm, Lister):
 
 
 class Detect(Vision, Detector):
+    episodes_per_batch = 4
+
     def detect(self, images, terms):
         def boxes():
             on_gpu(0.07)

@@ -51,12 +51,14 @@ def iou(a: Rle, b: Rle) -> float:
 
 def without_specks(mask: Mask, min_share: float = 0.1) -> Mask:
     """Drops pieces under `min_share` of the largest: one stray pixel would stretch the box across the image."""
-    pieces, count = ndimage.label(mask)
+    own = Patch(0, 0, np.ascontiguousarray(mask, bool)).trimmed()
+    pieces, count = ndimage.label(own.pixels)
     if count <= 1:
         return mask
     sizes = np.bincount(pieces.ravel())
     sizes[0] = 0
-    return (sizes >= min_share * sizes.max())[pieces]
+    whole = np.s_[0 : mask.shape[0], 0 : mask.shape[1]]
+    return Patch(own.top, own.left, (sizes >= min_share * sizes.max())[pieces]).seen_in(whole)
 
 
 @functools.lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ All boxes are pixel corners in their frame.
 
 import io
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from PIL import Image
 
@@ -390,6 +390,7 @@ class EpisodeLabels:
     guesses: tuple[Guess, ...] = ()  # from the plan
     pending_keys: dict[str, str] = field(default_factory=dict)  # by the stages that are still to run
     models: tuple[str, ...] = ()  # of the stages that have run, each as name@revision
+    prepared: Any = None  # what the next stage's `prepare` returned, if that ran ahead of it
 
     def terms(self, camera: str) -> list[Term]:
         return [term for term in self.vocabulary if term.camera == camera]

@@ -34,7 +34,7 @@ class ClusterSettings(StrictModel):
 
 
 class VllmSettings(StrictModel):
-    command: Text  # the `vllm` program of its own environment
+    command: Text = "vllm"  # the program, which has an environment of its own
     arguments: Texts = ()  # after groundmill's own, so that they win
     start_timeout_s: float = Field(default=900, gt=0)
     episodes_at_once: int = Field(default=8, ge=1)  # for each replica
@@ -176,7 +176,7 @@ class Settings(StrictModel):
     max_failed_share: Probability | None = None  # of a run's episodes. None: a tenth, or a few of a small set
     backfill: BackfillSettings = BackfillSettings()
     cluster: ClusterSettings = ClusterSettings()
-    vllm: VllmSettings | None = None  # VLM stages with no `urls` of their own then start their own replicas
+    vllm: VllmSettings | None = None  # with it, or in the `gpu` profile, VLM stages with no `urls` start replicas
     training: TrainingSettings = TrainingSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
@@ -30,28 +30,28 @@ class WorkerActor:
         if hide_gpus:
             os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
-    @ray.method(num_returns=2)
-    def call(self, method: str, *arguments: object) -> tuple[Any, Any]:
-        """The driver fetches only the first value. An item that goes onward is the second, and stays in Ray's store.
-
-        groundmill's errors are returned, so that they reach the user as themselves and not in a remote traceback.
-        """
+    def call(self, method: str, *arguments: object) -> Any:
+        """groundmill's errors are returned, so that they reach the user as themselves and not in a remote traceback."""
         try:
-            returned = getattr(self._worker, method)(*arguments)
+            return getattr(self._worker, method)(*arguments)
         except WorkerBroken:
             os._exit(1)
         except GroundmillError as error:
-            return error, None
+            return error
+
+    def run(self, item: object) -> tuple[Any, ...]:
+        """The driver fetches only the first value. The others are the onward items, which stay in Ray's store."""
+        returned, onward = self.call("run", item), list[Any]()
         if isinstance(returned, Onward):
-            return Onward(returned.result, None, returned.worker), returned.item
-        return returned, None
+            returned, onward = replace(returned, items=range(len(returned.items))), [*returned.items]
+        return returned, *onward, *[None] * (self._worker.max_onward_items - len(onward))
 
 
 @dataclass(frozen=True)
 class _Call:
     pool: "Pool"
     replica: int
-    onward_item: Any = None  # a reference. None while the actor loads.
+    onward_items: Sequence[Any] = ()  # references. There are none while the actor loads.
 
 
 class Pool:
@@ -66,6 +66,7 @@ class Pool:
         self.entering: deque[Any] = deque()  # items
         self.arriving: deque[Any] = deque()  # references to items from other pools, which go first
         self.actors: dict[int, Any] = {}  # by replica
+        self._runs: dict[int, Any] = {}  # their `run` methods
         self._held: dict[int, int] = {}  # how many items, by the replicas that have loaded
         self._deaths = 0
         self.placements: list[dict[str, Any]] = []
@@ -78,14 +79,15 @@ class Pool:
         actor_class = ray.remote(WorkerActor).options(max_concurrency=self._threads, **self.placements[replica])
         hide_gpus = bool(self.worker.resources.gpu_share and not self.size.gpu_share)  # it asked, and was given none
         self.actors[replica] = actor_class.remote(self.worker, hide_gpus)
-        return {self.actors[replica].call.remote("load")[0]: _Call(self, replica)}
+        self._runs[replica] = self.actors[replica].run.options(num_returns=1 + self.worker.max_onward_items)
+        return {self.actors[replica].call.remote("load"): _Call(self, replica)}
 
     def hand_out(self) -> dict[Any, _Call]:
         calls = {}
         while self.waiting and min(self._held.values(), default=self.items_each) < self.items_each:
             replica = min(self._held, key=self._held.__getitem__)
-            result, onward_item = self.actors[replica].call.remote("run", (self.arriving or self.entering).popleft())
-            calls[result] = _Call(self, replica, onward_item)
+            result, *onward_items = self._runs[replica].remote((self.arriving or self.entering).popleft())
+            calls[result] = _Call(self, replica, onward_items)
             self._held[replica] += 1
         return calls
 
@@ -114,7 +116,7 @@ class Pool:
             raise NodeLost("A node has left the cluster, and no actor could start on the others.")
 
     def close(self) -> list[Any]:
-        return [self.actors[replica].call.remote("close")[0] for replica in self._held]
+        return [self.actors[replica].call.remote("close") for replica in self._held]
 
     def kill(self) -> None:
         """Also when the run is cancelled: a call in progress would otherwise keep its GPU."""
@@ -133,7 +135,7 @@ def run_pools(pools: Sequence[Pool], items: Iterable[Any]) -> Generator[Any, Non
                 calls |= pool.start(replica)
         remaining, most = iter(items), 1 + sum(pool.size.replicas * pool.items_each for pool in pools)
         while True:
-            under_way = sum(pool.waiting for pool in pools) + sum(bool(each.onward_item) for each in calls.values())
+            under_way = sum(pool.waiting for pool in pools) + sum(bool(each.onward_items) for each in calls.values())
             while under_way < most and (item := next(remaining, None)) is not None:
                 next(pool for pool in pools if pool.worker.takes(item)).entering.append(item)
                 under_way += 1
@@ -145,7 +147,7 @@ def run_pools(pools: Sequence[Pool], items: Iterable[Any]) -> Generator[Any, Non
                 yield _finish(ready[0], calls, pools)
                 continue
             for pool in pools:
-                if pool.waiting and not any(each.pool is pool and each.onward_item for each in calls.values()):
+                if pool.waiting and not any(each.pool is pool and each.onward_items for each in calls.values()):
                     pool.check_nodes()
             yield None
         if closing := [call for pool in pools for call in pool.close()]:
@@ -155,7 +157,7 @@ def run_pools(pools: Sequence[Pool], items: Iterable[Any]) -> Generator[Any, Non
 def _finish(reference: Any, calls: dict[Any, _Call], pools: Sequence[Pool]) -> Any:
     """The call's result, if it has one."""
     call = calls.pop(reference)
-    pool, was_loading = call.pool, call.onward_item is None
+    pool, was_loading = call.pool, not call.onward_items
     try:
         result = ray.get(reference)
     except RayError as error:
@@ -175,7 +177,7 @@ def _finish(reference: Any, calls: dict[Any, _Call], pools: Sequence[Pool]) -> A
         return None
     pool.make_room(call.replica)
     if isinstance(result, Onward):
-        pools[result.worker].arriving.append(call.onward_item)
+        pools[result.worker].arriving.extend(call.onward_items[: len(result.items)])
         return result.result
     return result
 

@@ -30,9 +30,7 @@ class PoolSize:
     replicas: int
     cpus: float  # for each
     gpu_share: float
-    gpu_slots: tuple[
-        int, ...
-    ] = ()  # for each replica, which of the GPUs that are to be reserved; none leaves it to Ray
+    gpu_slots: tuple[int, ...] = ()  # for each replica, which of the reserved GPUs; none leaves it to Ray
     node_ids: tuple[str, ...] = ()  # where it may run; none means anywhere
 
     def __str__(self) -> str:
@@ -97,17 +95,15 @@ def size_together(
     gpu_nodes = [node for node in nodes[on_gpus[0]] if node.gpus] if on_gpus else []
     gpu_nodes = [node for node in gpu_nodes if all(node in nodes[number] for number in on_gpus)]
     gpus = sum(int(node.gpus) for node in gpu_nodes)
-    slots = _share_out(
-        {number: workers[number] for number in on_gpus}, gpus if max_gpus is None else min(gpus, max_gpus)
-    )
-    if slots is None:
+    gpus = gpus if max_gpus is None else min(gpus, max_gpus)
+    cores_per_gpu = min((node.cpus / node.gpus for node in gpu_nodes), default=1)
+    slots = _share_out({number: workers[number] for number in on_gpus}, gpus, int(cores_per_gpu))
+    if slots is None or cores_per_gpu < 1:
         return None
     actors_by_gpu = Counter(itertools.chain(*slots.values()))
     cpus_each = 1
     if actors_by_gpu:
-        cores = min(node.cpus / node.gpus for node in gpu_nodes) / max(actors_by_gpu.values())
-        if cores < 1:
-            return None
+        cores = cores_per_gpu / max(actors_by_gpu.values())
         cpus_each = int(min(CPUS_PER_MODEL, max(1, cores // 2)))  # the other half is for decoding and motion
     light = [number for number in range(len(workers)) if number not in slots]
     free = sum(node.cpus for node in {*itertools.chain(*nodes)}) - cpus_each * actors_by_gpu.total()
@@ -124,33 +120,41 @@ def size_together(
     return [sizes[number] for number in range(len(workers))]
 
 
-def _share_out(workers: Mapping[int, Worker[Any, Any]], gpus: int) -> dict[int, list[int]] | None:
-    """For each worker, its replicas' GPUs. Those that fit on one GPU are a team, with a replica of each on its GPUs."""
+def _share_out(workers: Mapping[int, Worker[Any, Any]], gpus: int, max_actors: int) -> dict[int, list[int]] | None:
+    """For each worker, its replicas' GPUs. Those that fit on one GPU are a team, with replicas of each on its GPUs."""
     teams: list[list[int]] = []
-
-    def share_of(team: Sequence[int]) -> float:
-        return round(sum(workers[number].resources.gpu_share for number in team), 6)
-
     for number in workers:
-        if team := next((team for team in teams if share_of([*team, number]) <= 1), None):
+        if team := next((team for team in teams if _fits([*team, number], workers, max_actors)), None):
             team.append(number)
         else:
             teams.append([number])
-    copies = [int(1 / share_of(team) + 1e-9) for team in teams]  # of the team, on each of its GPUs
-    chosen = [max(workers[number].resources.replicas or 0 for number in team) for team in teams]
-    counts = [max(1, math.ceil(replicas / each)) for replicas, each in zip(chosen, copies, strict=True)]
+    work_s = {number: each.resources.gpu_seconds * each.count for number, each in workers.items()}
+    chosen = {number: each.resources.replicas or 0 for number, each in workers.items()}
+    crews = [Counter(team) for team in teams]  # the replicas on each of a team's GPUs
+    for crew in crews:  # room that is left goes to the busiest: while one replica is on its CPU, another has the GPU
+        while more := [number for number in crew if _fits([*crew.elements(), number], workers, max_actors)]:
+            crew[max(more, key=lambda number: work_s[number] / crew[number])] += 1
+    counts = [max(1, *(math.ceil(chosen[number] / each) for number, each in crew.items())) for crew in crews]
     if sum(counts) > gpus:
         return None
-    work_s = [sum(workers[number].resources.gpu_seconds * workers[number].count for number in team) for team in teams]
     for _ in range(gpus - sum(counts)):
-        items = [max(workers[number].count for number in team) for team in teams]
-        if open_to_more := [at for at in range(len(teams)) if not chosen[at] and counts[at] * copies[at] < items[at]]:
-            counts[max(open_to_more, key=lambda at: work_s[at] / counts[at])] += 1
+        open_to_more = [
+            at
+            for at, team in enumerate(teams)
+            if not any(map(chosen.get, team)) and any(counts[at] < workers[number].count for number in team)
+        ]
+        if open_to_more:
+            counts[max(open_to_more, key=lambda at: sum(work_s[number] for number in teams[at]) / counts[at])] += 1
     slots: dict[int, list[int]] = {}
-    for at, team in enumerate(teams):
-        own = [*range(sum(counts[:at]), sum(counts[: at + 1]))] * copies[at]
-        slots |= {number: own[: workers[number].resources.replicas or workers[number].count] for number in team}
+    for at, crew in enumerate(crews):
+        own = [*range(sum(counts[:at]), sum(counts[: at + 1]))]
+        slots |= {number: (own * each)[: chosen[number] or workers[number].count] for number, each in crew.items()}
     return slots
+
+
+def _fits(replicas: Sequence[int], workers: Mapping[int, Worker[Any, Any]], max_actors: int) -> bool:
+    """On one GPU."""
+    return len(replicas) <= max_actors and round(sum(workers[each].resources.gpu_share for each in replicas), 6) <= 1
 
 
 def _ids(nodes: Sequence[Node]) -> tuple[str, ...]:

@@ -166,13 +166,12 @@ def name_of(stages: Sequence[Stage]) -> str:
 def _workers(
     stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, batch_size: int
 ) -> list[StageWorker]:
-    pools = pools_of(stages)
-    pool_of = {stage.name: number for number, pool in enumerate(pools) for stage in pool}
-    own = [
-        [each for each in pending if number in map(pool_of.get, cache.stages_to_do(each))]
-        for number in range(len(pools))
-    ]
-    return [StageWorker(pool, episodes, batch_size, pool_of) for pool, episodes in zip(pools, own, strict=True)]
+    workers = []
+    for number, pool in enumerate(pools_of(stages)):
+        names = {stage.name for stage in pool}
+        own = [each for each in pending if not names.isdisjoint(cache.stages_to_do(each))]
+        workers.append(StageWorker(stages, number, own, batch_size))
+    return workers
 
 
 def _check_servers(episode: EpisodeResult, served: Collection[str], failures_in_a_row: Counter[str]) -> None:

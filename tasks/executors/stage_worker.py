@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from groundmill.annotators.pipeline import pools_of
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import BadInput, GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
 from groundmill.executor import Onward, Resources, Worker
@@ -16,6 +17,7 @@ from groundmill.lake.arrow import from_table, to_table
 from groundmill.lake.tables import LABEL_RECORDS, PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels
 from groundmill.sources import Source
+from groundmill.tasks.executors.route import Route
 from groundmill.tasks.executors.sizing import combined
 
 
@@ -23,6 +25,8 @@ from groundmill.tasks.executors.sizing import combined
 class EpisodeResult:
     dataset: str
     episode: str
+    pool: int
+    busy_s: float = 0.0
     stages: list[tuple[StageResult, EpisodeLabels | None]] = field(default_factory=list)  # each with the rows it added
     fatal: GroundmillError | None = None  # returned and not raised, so that the stages before it are still stored
     is_refused: bool = False
@@ -35,28 +39,29 @@ class EpisodeResult:
 
 
 class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
-    def __init__(
-        self, stages: Sequence[Stage], episodes: Sequence[PlannedEpisode], batch_size: int, pool_of: Mapping[str, int]
-    ) -> None:
-        """`episodes` are all that it may be given. `pool_of` has, by stage, the workers that run beside it."""
+    def __init__(self, stages: Sequence[Stage], pool: int, episodes: Sequence[PlannedEpisode], batch_size: int) -> None:
+        """It is that one of the pools of `stages`. `episodes` are all that it may be given."""
         by_dataset = defaultdict(list)
         for planned in episodes:
             by_dataset[planned.dataset].append(planned.episode)
+        self._pool, self._route, own = pool, Route(stages), pools_of(stages)[pool]
         # Copies, so that what they load goes when this worker does.
         self._stages = {
             stage.name: stage.limited_to(by_dataset) if isinstance(stage, FileStage) else copy.copy(stage)
-            for stage in stages
+            for stage in own
         }
-        self._pool_of, self.count = pool_of, math.ceil(len(episodes) / batch_size)
-        self.stage_names = list(self._stages)
+        self._to_prepare = {stage.name: stage for stage in stages if self._route.is_prepared_in(pool, stage)}
+        episodes_per_item = min(batch_size, max(stage.episodes_per_batch for stage in own))
+        self.count, self.max_onward_items = math.ceil(len(episodes) / episodes_per_item), batch_size
         self.name = " + ".join(self._stages)
         self.task = f"{self.name}: {len(episodes):,} episode{'s' * (len(episodes) != 1)}"
-        self.resources: Resources = combined([stage.resources for stage in stages])
+        needs = combined([stage.resources for stage in own])
+        self.resources: Resources = replace(needs, gpu_seconds=needs.gpu_seconds * episodes_per_item)
         if reader := next((stage for stage in self._stages.values() if isinstance(stage, FileStage)), None):
             self.resources = replace(self.resources, node_check=functools.partial(_seen, reader.sources, by_dataset))
 
     def takes(self, item: Sequence[EpisodeLabels]) -> bool:
-        return next(iter(item[0].pending_keys)) in self._stages
+        return self._route.next_pool(item[0]) == self._pool
 
     def load(self) -> None:
         for stage in self._stages.values():
@@ -73,20 +78,32 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
 
     def run(self, item: Sequence[EpisodeLabels]) -> list[EpisodeResult] | Onward[Any, list[EpisodeResult]]:
         """The episodes of a batch have the same stages pending."""
-        results = [EpisodeResult(labels.dataset, labels.episode) for labels in item]
+        results = [EpisodeResult(labels.dataset, labels.episode, self._pool) for labels in item]
         batch = list(zip(item, results, strict=True))
-        for name in list(item[0].pending_keys):
-            if name not in self._stages:
+        while batch and batch[0][0].pending_keys:
+            first, started_s = batch[0][0], time.monotonic()
+            if (pool := self._route.next_pool(first)) != self._pool:
                 for _, result in batch:
                     result.goes_onward = True
-                return Onward(results, [labels for labels, _ in batch], self._pool_of[name])
-            self._run_stage(self._stages[name], batch)
-            for labels, result in batch:
-                del labels.pending_keys[name]
-                result.frames = len(labels.frames)
-            if not (batch := [(labels, result) for labels, result in batch if result.can_go_on]):
-                break
+                return Onward(results, self._route.batches_of([labels for labels, _ in batch]), pool)
+            if (name := next(iter(first.pending_keys))) in self._to_prepare:
+                self._prepare(self._to_prepare[name], batch)
+            else:
+                self._run_stage(self._stages[name], batch)
+                for labels, result in batch:
+                    del labels.pending_keys[name]
+                    labels.prepared, result.frames = None, len(labels.frames)
+            for _, result in batch:
+                result.busy_s += (time.monotonic() - started_s) / len(batch)
+            batch = [(labels, result) for labels, result in batch if result.can_go_on]
         return results
+
+    def _prepare(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
+        for labels, outcome in batch:
+            try:
+                labels.prepared = stage.prepare(_as_declared(labels, stage)) or {}
+            except Exception as error:  # as in `_run_stage`
+                outcome.stages.append((self._failure(stage, labels, error), None))
 
     def _run_stage(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
         drafts = [_as_declared(labels, stage) for labels, _ in batch]

@@ -125,10 +125,11 @@ def test_every_appearance_the_bare_name_and_the_robot_reach_the_model(detector, 
     assert captions[0].startswith("[CLS] red cup . cup . blue cup . robot arm . robot g")
 
 
-def test_a_batch_gives_what_its_images_give_alone(detector):
-    images, terms = [IMAGE, IMAGE.rotate(180)], [term("cup"), term("plate")]
-    for image, batched in zip(images, detector.detect(images, terms), strict=True):
-        (alone,) = detector.detect([image], terms)
+def test_a_batch_gives_what_its_images_give_alone_whatever_the_length_of_their_captions(detector):
+    images = [IMAGE, IMAGE.rotate(180), IMAGE.rotate(20)]
+    terms = [[term("cup")], [term("plate"), *(term(f"x{number}") for number in range(150))], [term("cup", "red")]]
+    for image, own, batched in zip(images, terms, detector.detect_each(images, terms), strict=True):
+        (alone,) = detector.detect([image], own)
         assert alone and [each.name for each in alone] == [each.name for each in batched]
         assert [(e.score, *e.box) for e in alone] == [pytest.approx((e.score, *e.box), abs=0.01) for e in batched]
 

@@ -76,7 +76,8 @@ class Agreeing(Verifier):
 
 def annotate(labels):
     tracker, recogniser = ByColour(SETTINGS, None), Counting(SETTINGS, None)
-    detect(labels, Squares(SETTINGS, None), None, 4, "key")
+    labels.pending_keys["detect"] = "key"
+    detect([labels], Squares(SETTINGS, None), None, 4)
     stage.segment(labels, tracker)
     recognise(labels, recogniser)
     verify(labels, Agreeing(SETTINGS, None))

@@ -36,7 +36,7 @@ def worker(share=0, seconds=1, count=1000, **more):
 
 
 def gpu_profile(count=1000, **vlm):
-    return [worker(1, 0.14, count, **vlm), worker(0.5, 0.07, count), worker(0.5, 0.25, count), worker(count=count)]
+    return [worker(1, 0.14, count, **vlm), worker(0.33, 0.07, count), worker(0.33, 0.25, count), worker(count=count)]
 
 
 def slots(workers, node=SERVER, max_gpus=None):
@@ -46,8 +46,9 @@ def slots(workers, node=SERVER, max_gpus=None):
 
 def test_the_gpus_are_shared_out_by_each_pools_work():
     vision = (3, 4, 5, 6, 7)
-    assert slots(gpu_profile()) == [(0, 1, 2), vision, vision, 32]
-    assert slots(gpu_profile(), max_gpus=2) == [(0,), (1,), (1,), 16]
+    assert slots(gpu_profile()) == [(0, 1, 2), vision, vision * 2, 32]
+    assert slots(gpu_profile(), Node(16, 8, 0)) == [(0, 1, 2), vision, vision, 3]  # no core for a second SAM
+    assert slots(gpu_profile(), max_gpus=2) == [(0,), (1,), (1, 1), 16]
     assert slots(gpu_profile(replicas=6))[:2] == [(0, 1, 2, 3, 4, 5), (6, 7)]
     assert slots(gpu_profile(count=2)) == [(0, 1), (2, 3), (2, 3), 2]
     few_to_detect = [worker(1, 0.14), worker(1, 0.3, count=10)]
@@ -84,6 +85,41 @@ def test_episodes_enter_where_they_had_stopped_and_end_with_the_same_rows(tmp_pa
     assert streamed.sql("SELECT status FROM episodes ORDER BY episode") == [("done",), ("done",), ("failed",)]
     assert streamed.sql("SELECT count(*) - count(DISTINCT key) FROM raw.results") == [(0,)]
     assert re.search(r"Annotated at [\d.]+ frames/s; busy: detect \d+%, segment \d+%", capsys.readouterr().err)
+
+
+class Recording(StreamingInline):
+    """Notes each item that a pool gets, and whether its crops were ready."""
+
+    def __init__(self):
+        self.calls = []
+
+    def map(self, workers, items, **options):
+        for each in workers:
+            each.run = functools.partial(self._run, each.run)
+        return super().map(workers, items, **options)
+
+    def _run(self, run, item):
+        self.calls.append((run.__self__.name.split()[0], len(item), bool(item[0].prepared)))
+        return run(item)
+
+
+def test_a_detectors_batch_spans_episodes_which_then_part_and_are_cropped_off_the_gpu(tmp_path, monkeypatch):
+    discs, batches = write_lerobot(tmp_path / "discs", 3), []
+    in_turn, streamed = (WorkspaceDriver(tmp_path / name, discs) for name in "ab")
+    in_turn.annotate_in_process()
+
+    def detect_each(self, images, terms):
+        batches.append(len(images))
+        return [self.detect([image], own)[0] for image, own in zip(images, terms, strict=True)]
+
+    monkeypatch.setattr(stand_ins.Detector, "episodes_per_batch", 3)
+    monkeypatch.setattr(stand_ins.Detector, "detect_each", detect_each)
+    streamed.configure(stages=stand_ins.STAGES | {"detect": stand_ins.STAGES["detect"] | {"batch_size": 100}})
+    streamed.annotate_in_process(executor=(executor := Recording()))
+    assert rows_of(streamed) == rows_of(in_turn)
+    assert streamed.sql("SELECT count(*) FROM frames") == [tuple(batches)]
+    by_pool = {"detect": [(3, False)], "segment": [(1, False)] * 3, "verify": [(1, True)] * 3}
+    assert {name: [call[1:] for call in executor.calls if call[0] == name] for name in by_pool} == by_pool
 
 
 @pytest.mark.slow

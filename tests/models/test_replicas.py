@@ -9,10 +9,10 @@ import pytest
 from groundmill.annotators.stage import StageContext
 from groundmill.annotators.verify import Verify
 from groundmill.annotators.vocabulary import Vocabulary
-from groundmill.errors import GroundmillError
+from groundmill.errors import BadInput, GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import Replica, vllm_command
-from groundmill.settings.schema import VllmSettings
+from groundmill.settings.schema import Settings, VllmSettings
 from groundmill.settings.workspace import Workspace
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
@@ -50,6 +50,18 @@ def test_the_users_arguments_come_last_and_a_stage_with_urls_starts_nothing(tmp_
     )
     assert (own.vllm.command, own.settings.urls, own.settings.gpu_share) == (str(tmp_path / "bin/vllm"), (), 1)
     assert (served.vllm, served.resources.weights) == (None, ())
+
+
+def test_the_gpu_profile_starts_vllm_unasked_and_says_what_to_do_without_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    verify = Verify(Verify.settings_in(settings := Settings(profile="gpu")), vllm=Verify.vllm_in(settings))
+    assert (verify.settings.urls, verify.settings.gpu_share, Verify.vllm_in(Settings(profile="cpu"))) == ((), 1, None)
+    with pytest.raises(BadInput, match=r"vllm was not found.*`vllm\.command`.*`urls`"):
+        verify.check_installed()
+    (tmp_path / "own").mkdir()
+    (tmp_path / "vllm").symlink_to(program(tmp_path / "own/vllm", 'echo "$PATH"'))
+    with pytest.raises(GroundmillError, match=f"{tmp_path}/own:"):
+        Replica(verify.vllm, ModelRef(str(tmp_path), "r"), 1)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import httpx2
 import platformdirs
 
+from groundmill.errors import BadInput
 from groundmill.models.refs import ModelRef
 from groundmill.settings.schema import VllmSettings
 from groundmill.util.child_process import ChildProcess
@@ -29,6 +31,16 @@ _QUIET = {
 # check without a connection, and vLLM then does without those kernels.
 _KERNEL_SERVER = "FLASHINFER_CUBINS_REPOSITORY"
 NO_KERNEL_DOWNLOADS = {_KERNEL_SERVER: "file:///nonexistent/", "FLASHINFER_NO_DOWNLOAD": "1"}
+
+
+def find_vllm(settings: VllmSettings) -> Path:
+    """With links followed, to its own environment."""
+    if not (found := shutil.which(settings.command)):
+        raise BadInput(
+            f"The program {settings.command} was not found. Set `vllm.command` to the path of vLLM, or give "
+            "`stages.vocabulary` and `stages.verify` the `urls` of a server that you run yourself."
+        )
+    return Path(found).resolve()
 
 
 def vllm_command(settings: VllmSettings, model: ModelRef, port: int, gpu_share: float) -> list[str]:
@@ -57,8 +69,8 @@ class Replica(ChildProcess):
         environment = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         if not environment.get(_KERNEL_SERVER):  # naming a server is asking for its kernels
             environment |= NO_KERNEL_DOWNLOADS
-        if "/" in settings.command:  # it compiles kernels with its environment's own tools
-            environment["PATH"] = f"{Path(settings.command).parent}:{os.environ.get('PATH', os.defpath)}"
+        # It compiles kernels with its environment's own tools.
+        environment["PATH"] = f"{find_vllm(settings).parent}:{os.environ.get('PATH', os.defpath)}"
         # Left alone, compiled kernels would go to HOME, which the embedded Ray makes anew for each run.
         cache = platformdirs.user_cache_path("groundmill")
         kernels = {"TRITON_CACHE_DIR": str(cache / "triton"), "FLASHINFER_WORKSPACE_BASE": str(cache / "flashinfer")}
