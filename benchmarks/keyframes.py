@@ -13,7 +13,7 @@ from groundmill.annotators.keyframes.from_actions import keyframes_of
 from groundmill.settings.schema import DatasetSettings, KeyframeSettings
 from groundmill.sources import open_source
 from groundmill.sources.files import video
-from groundmill.sources.recordings.lerobot import dataset
+from groundmill.sources.recordings.lerobot import rows, videos
 
 REPEATS = 3
 # What LeRobotDataset calls for each camera of an item. It refuses datasets of v2, so the call is made directly.
@@ -36,7 +36,8 @@ def best_s(function: Callable[[], object]) -> float:
     times_s = []
     for _ in range(REPEATS):
         video._frame_index.cache_clear()
-        dataset._read_signals_file.cache_clear()
+        for cached in (rows._read_columns, rows._shares_in, rows._read_subtasks, videos.rate_and_duration_s):
+            cached.cache_clear()
         started_s = time.monotonic()
         function()
         times_s.append(time.monotonic() - started_s)

@@ -38,6 +38,8 @@ def with_those_out_of_reach(
         if not labels.frames:
             continue
         if today := now.get(before.episode):
+            if any(source.reader.disowns(before.episode, camera) for camera in {each.camera for each in labels.frames}):
+                continue
             is_read_alike = before.dataset_settings == today.dataset_settings
             reason = today.unreadable or _why_unreadable(source, before.episode, labels.frames, is_read_alike)
         elif before.episode in listed:  # newer episodes have pushed it past `max_episodes`

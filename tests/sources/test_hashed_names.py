@@ -14,12 +14,14 @@ from groundmill.sources.base import Label, LabelledPicture
 from groundmill.sources.presets import DepthColumn, GeometryColumns, PoseColumn
 from groundmill.sources.recordings.layouts.listing import Entry
 from groundmill.sources.recordings.lerobot import metadata as lerobot
+from groundmill.sources.recordings.lerobot.videos import VideoPlace
 from groundmill.sources.recordings.rlds.metadata import Feature
 
 BY_REPR = {
     Entry: "Entry(path names part group rows file_rows problem)",
-    lerobot.EpisodeEntry: "EpisodeEntry(index tasks data_path videos)",
+    lerobot.EpisodeEntry: "EpisodeEntry(index tasks data_path videos length first_row is_ambiguous)",
     lerobot.VideoEntry: "VideoEntry(path from_s to_s)",
+    VideoPlace: "VideoPlace(video problem may_be_anothers note)",
     Feature: "Feature(key dtype shape encoding)",
     StoredQuestion: "StoredQuestion(question_id kind dataset episode frame_ids template query question answer key "
     "origin)",
@@ -42,7 +44,7 @@ BY_FIELD_NAMES = {
     PoseLayout: "position quaternion_xyzw quaternion_wxyz roll_pitch_yaw axis_angle",
     lerobot.LeRobotInfo: "codebase_version fps features data_path video_path chunks_size robot_type "
     "instruction_segments",
-    lerobot.LeRobotFeature: "dtype shape names",
+    lerobot.LeRobotFeature: "dtype shape names is_depth_map",
     lerobot.SubtaskSpan: "instruction start_frame_index end_frame_index",
     PoseColumn: "column rotation",
     DepthColumn: "column units_per_m",

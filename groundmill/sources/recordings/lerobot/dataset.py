@@ -1,47 +1,29 @@
 """A LeRobot dataset's episodes: their rows and their images."""
 
-import functools
-from collections import Counter
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.records.recording import Images
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import decode_each, decode_picture
-from groundmill.sources.files.rows import ParquetFile
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.lerobot import metadata
-from groundmill.sources.recordings.signals import as_signal, check_length
+from groundmill.sources.recordings.lerobot.rows import AnothersRows, DataFiles
+from groundmill.sources.recordings.lerobot.videos import SLACK_FRAMES, CameraFiles, VideoPlace, rate_and_duration_s
+from groundmill.sources.recordings.signals import as_signal, clean_instruction
 from groundmill.util.hashing import digest, sha256_bytes
 
-_INDEX_COLUMNS = ("timestamp", "frame_index", "episode_index", "task_index", "subtask_index")
+_FLOAT32_ERROR_S = 1e-4  # what LeRobot allows between two timestamps of one instant
 _DROID_COLUMN = "observation.state.cartesian_position"  # x, y, z, then roll, pitch, yaw about fixed axes
 _QUATERNION_ENDINGS = ("x", "y", "z", "qx", "qy", "qz", "qw")
-
-
-def _read_columns(files: DatasetFiles, path: str, columns: Sequence[str], episode_index: int | None = None) -> pa.Table:
-    """Whichever of `columns` the file has. Given an episode, only the row groups that hold some of it."""
-    with files.open(path) as file:
-        table = ParquetFile(file)
-        groups = list(range(table.num_row_groups))
-        if episode_index is not None:
-            indices = (table.read_row_group(group, ["episode_index"])["episode_index"].to_numpy() for group in groups)
-            groups = [group for group, held in enumerate(indices) if episode_index in held]
-        return table.read_row_groups(groups, [name for name in columns if name in table.schema_arrow.names])
-
-
-@functools.lru_cache(maxsize=2)
-def _read_signals_file(files: DatasetFiles, path: str, stat: object, columns: tuple[str, ...]) -> pa.Table:
-    """Cached, because a v3.0 file holds hundreds of episodes. With `stat`, a changed file is read again."""
-    return _read_columns(files, path, columns)
 
 
 def _numbers(rows: pa.Table, column: str) -> NDArray[np.float64]:
@@ -60,9 +42,17 @@ class LeRobotDataset(RecordingReader):
         self._info = metadata.read_info(files)
         self._tasks = metadata.read_texts(files, "task")
         self._subtasks = metadata.read_texts(files, "subtask")
-        self._entries = metadata.read_episodes(files, self._info)
-        videos = (video.path for entry in self._entries.values() for video in entry.videos.values())
-        self._shared_videos = {path for path, episodes in Counter(videos).items() if episodes > 1}
+        # Depth that is stored as an image has no stated scale, and is no camera to detect objects in.
+        images = self._info.columns("video", "image")
+        self._cameras = [key for key in images if key in (settings.cameras or ()) or not self._info.is_depth(key)]
+        self.assumptions = [self._as_depth(key) for key in images if key not in self._cameras]
+        self._entries = metadata.read_episodes(files, self._info, self._cameras)
+        self._data = DataFiles(files, self._info)
+        self._shared_videos = {
+            camera: CameraFiles(files, self._info, camera, self._entries.values())
+            for camera in self._info.columns("video")
+            if camera in self._cameras and self._entries and self._shares_files(camera)
+        }
         self._metadata_hash = digest(self._info.model_dump(mode="json"), self._tasks, self._subtasks)
         self.format = f"lerobot-{self._info.codebase_version}"
         self.robot = self._info.robot_type or ""
@@ -81,40 +71,56 @@ class LeRobotDataset(RecordingReader):
         return list(self._entries)
 
     def is_present(self, episode: str) -> bool:
-        return self.files.exists(self._entries[episode].data_path)
+        entry = self._entries[episode]
+        return self.files.exists(entry.data_path) or self._data.paths(entry) != [entry.data_path]
 
     def signature(self, episode: str) -> str:
         entry = self._entries[episode]
-        paths = [entry.data_path, *(video.path for video in entry.videos.values())]
-        return digest(self._metadata_hash, repr(entry), [(p in self._shared_videos, self.files.stat(p)) for p in paths])
+        places = [self._place(episode, camera, thorough=False) for camera in entry.videos]
+        paths = [*self._data.paths(entry), *(place.video.path for place in places)]
+        return digest(self._metadata_hash, repr(entry), repr(places), [self.files.stat(path) for path in paths])
 
     def fingerprint(self, episode: str) -> str:
         raw = self.read(episode)
         arrays = {**raw.signals, "timestamp": raw.timestamps_s}
-        cameras = {camera: self._camera_hash(episode, camera) for camera in self._info.cameras}
+        cameras = {camera: self._camera_hash(episode, camera) for camera in self._cameras}
         hashes = {column: sha256_bytes(values.tobytes()) for column, values in arrays.items()}
         return digest(raw.fps, raw.instructions, raw.subtask_starts, hashes, cameras)
 
     def read(self, episode: str) -> RawEpisode:
-        rows = self._rows(episode)
-        paths = {camera: self.picture_path(episode, camera, 0) for camera in self._info.cameras}
-        missing = {camera: f"{path} is missing" for camera, path in paths.items() if not self.files.exists(path)}
+        entry, rows = self._entries[episode], self._rows(episode)
+        places = {camera: self._place(episode, camera, thorough=self._is_local) for camera in entry.videos}
+        missing = {
+            camera: place.problem or f"{place.video.path} is missing"
+            for camera, place in places.items()
+            if place.problem or not self.files.exists(place.video.path)
+        }
         signals = {column: _numbers(rows, column) for column in self.value_names if column in rows.column_names}
         segments = self._info.instruction_segments.get(episode, [])
         return RawEpisode(
             timestamps_s=self._timestamps_s(rows),
             fps=self._info.fps,
-            cameras=[camera for camera in paths if camera not in missing],
+            cameras=[camera for camera in self._cameras if camera not in missing],
             missing_cameras=missing,
             signals=signals,
             instructions=self._instructions(episode, rows, segments),
             subtask_starts=[segment.start_frame_index for segment in segments],
             poses=end_effector_poses(signals, self.value_names),
+            notes=[*self._notes(episode, len(rows)), *(place.note for place in places.values() if place.note)],
         )
+
+    def disowns(self, episode: str, camera: str) -> bool:
+        if camera not in self._cameras:
+            return camera in self._info.features  # it is depth
+        try:
+            self._rows(episode)
+        except Unreadable as error:
+            return isinstance(error, AnothersRows)
+        return camera in self._entries[episode].videos and self._place(episode, camera).may_be_anothers
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         entry = self._entries[episode]
-        return entry.videos[camera].path if camera in entry.videos else entry.data_path
+        return self._place(episode, camera).video.path if camera in entry.videos else self._data.paths(entry)[0]
 
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         if camera in self._entries[episode].videos:
@@ -122,27 +128,40 @@ class LeRobotDataset(RecordingReader):
         cells = self._image_cells(episode, camera)
         return decode_each(frame_indices, lambda i: decode_picture(self._cell_bytes(cells[i]), f"{camera} frame {i}"))
 
-    def _rows(self, episode: str, image_column: str | None = None) -> pa.Table:
+    @property
+    def _is_local(self) -> bool:
+        return "://" not in self.files.location
+
+    def _as_depth(self, key: str) -> Assumption:
+        basis = "`is_depth_map` says so" if self._info.features[key].is_depth_map else "by its name"
+        return Assumption(key, "is depth, and is left out", basis, f"cameras: {json.dumps([*self._cameras, key])}")
+
+    def _shares_files(self, camera: str) -> bool:
+        paths = {entry.videos[camera].path for entry in self._entries.values()}
+        return self._info.codebase_version == "v3.0" or len(paths) < len(self._entries)
+
+    def _rows(self, episode: str) -> pa.Table:
+        return self._data.rows(self._entries[episode], list(self.value_names))
+
+    def _place(self, episode: str, camera: str, *, thorough: bool = True) -> VideoPlace:
         entry = self._entries[episode]
-        path, shared_file = entry.data_path, self._info.codebase_version == "v3.0"
-        if not self.files.exists(path):
-            raise Unreadable(f"listed but absent: {path} is missing")
-        try:
-            if image_column:
-                episode_index = entry.index if shared_file else None
-                rows = _read_columns(self.files, path, [*_INDEX_COLUMNS, image_column], episode_index)
-            else:
-                rows = _read_signals_file(self.files, path, self.files.stat(path), (*_INDEX_COLUMNS, *self.value_names))
-            if shared_file:
-                rows = rows.filter(pc.field("episode_index") == entry.index)
-            if "frame_index" in rows.column_names:
-                rows = rows.sort_by("frame_index")
-        except (OSError, pa.ArrowException) as error:
-            raise Unreadable(f"{path} is not whole Parquet: {str(error).split(': ')[-1]}") from error
-        if not len(rows):
-            raise Unreadable(f"listed but absent: {path} has no rows for it")
-        check_length(len(rows))
-        return rows
+        video = entry.videos[camera]
+        if entry.is_ambiguous:
+            return VideoPlace(video, "the metadata lists it twice, with different stretches of video", True)
+        shared = self._shared_videos.get(camera)
+        return shared.place(entry.index, video, thorough=thorough) if shared else VideoPlace(video)
+
+    def _notes(self, episode: str, length: int) -> Iterator[str]:
+        entry = self._entries[episode]
+        if (paths := self._data.paths(entry)) != [entry.data_path]:
+            yield f"The metadata names {entry.data_path}, and its rows are in {' and '.join(paths)}."
+        if entry.length not in (None, length):
+            yield f"It is listed with {entry.length:,} frames, and has {length:,} rows."
+        for path in (video.path for camera, video in entry.videos.items() if camera not in self._shared_videos):
+            if self._is_local and (header := rate_and_duration_s(self.files, path, self.files.stat(path))):
+                rate, duration_s = header
+                if all(abs(duration_s * each - length) > SLACK_FRAMES for each in (rate, self._info.fps)):
+                    yield f"{path} has {duration_s * rate:,.0f} frames for {length:,} rows, which are matched by time."
 
     def _timestamps_s(self, rows: pa.Table) -> NDArray[np.float64]:
         if "timestamp" in rows.column_names:
@@ -156,17 +175,20 @@ class LeRobotDataset(RecordingReader):
             if column in rows.column_names:
                 indices = _numbers(rows, column)[:, 0]
                 texts = [table.get(int(index)) or text for index, text in zip(indices, texts, strict=True)]
+        if subtasks := self._data.subtasks(self._entries[episode]):  # each holds until the next starts
+            started = np.searchsorted(list(subtasks), self._timestamps_s(rows) + _FLOAT32_ERROR_S, side="right")
+            wordings = ["", *map(clean_instruction, subtasks.values())]
+            texts = [wordings[count] or text for count, text in zip(started, texts, strict=True)]
         for segment in segments:
             for index in range(len(rows))[segment.start_frame_index : segment.end_frame_index]:
                 texts[index] = segment.instruction or texts[index]
         return texts
 
     def _video(self, episode: str, camera: str) -> VideoStretch:
-        video = self._entries[episode].videos[camera]
-        if video.from_s is None and video.path in self._shared_videos:
-            raise Unreadable(
-                f"{video.path} holds several episodes, and the metadata does not say where this one starts"
-            )
+        place = self._place(episode, camera)
+        if place.problem:
+            raise Unreadable(place.problem)
+        video = place.video
         return VideoStretch(self.files, video.path, self._info.fps, video.from_s or 0.0, video.to_s)
 
     def _camera_hash(self, episode: str, camera: str) -> str | None:
@@ -178,7 +200,7 @@ class LeRobotDataset(RecordingReader):
             return None
 
     def _image_cells(self, episode: str, camera: str) -> pa.ChunkedArray:
-        rows = self._rows(episode, image_column=camera)
+        rows = self._data.rows(self._entries[episode], [camera], are_images=True)
         if camera not in rows.column_names:
             raise Unreadable(f"{self._entries[episode].data_path} has no column {camera}")
         return rows[camera]

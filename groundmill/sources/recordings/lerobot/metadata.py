@@ -1,12 +1,14 @@
 """The files under a LeRobot dataset's `meta/`."""
 
+import glob
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, model_validator
 
 from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.yaml_files import validate
@@ -16,12 +18,24 @@ from groundmill.sources.recordings.signals import MAX_SIGNAL_VALUES, clean_instr
 
 INFO_FILE = "meta/info.json"
 VERSIONS = ("v2.0", "v2.1", "v3.0")
+_WORDS_OF_ANY_CAMERA = {"observation", "observations", "image", "images", "rgb", "color", "colour", "depth"}
 
 
 class LeRobotFeature(BaseModel):
     dtype: Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[ -~]+$")]
     shape: list[int] | None = None
     names: Any = None
+    is_depth_map: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_depth_flag(cls, feature: Any) -> Any:
+        """LeRobot has kept it in three places."""
+        if not isinstance(feature, dict):
+            return feature
+        groups = [feature[key] for key in ("info", "video_info") if isinstance(feature.get(key), dict)]
+        flags = [group[key] for group in groups for key in ("is_depth_map", "video.is_depth_map") if key in group]
+        return feature | {"is_depth_map": any(flag is True for flag in flags) if flags else None}
 
     @property
     def width(self) -> int:
@@ -58,9 +72,18 @@ class LeRobotInfo(BaseModel):  # signatures hash it and its parts with their fie
     instruction_segments: dict[str, list[SubtaskSpan]] = {}
 
     @property
-    def cameras(self) -> list[str]:
-        """Depth that is stored as an image has no stated scale, and is no camera to detect objects in."""
-        return [key for key in self.columns("video", "image") if "depth" not in key.lower()]
+    def video_template(self) -> str:
+        return self.video_path or "videos/{video_key}"
+
+    def is_depth(self, key: str) -> bool:
+        flag, words = self.features[key].is_depth_map, _words(key)
+        if flag is not False:
+            return flag or "depth" in key.lower()
+        # Until it could record depth, LeRobot wrote `false` for every video. So `top_depth` beside `top` is depth.
+        others = [_words(other) for other in self.columns("video", "image") if "depth" not in other.lower()]
+        is_twin = words - _WORDS_OF_ANY_CAMERA in [set(), *(other - _WORDS_OF_ANY_CAMERA for other in others)]
+        is_grey = 1 in (self.features[key].shape or ())
+        return "depth" in words and not words & {"rgb", "color", "colour"} and (is_twin or is_grey)
 
     def columns(self, *dtypes: str) -> list[str]:
         return [key for key, feature in self.features.items() if feature.dtype.startswith(dtypes)]
@@ -83,6 +106,19 @@ class EpisodeEntry:
     tasks: tuple[str, ...]
     data_path: str
     videos: dict[str, VideoEntry]
+    length: int | None = None
+    first_row: int | None = None  # counted over the whole dataset
+    is_ambiguous: bool = False  # it is listed twice, with different videos
+
+
+def _words(key: str) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", key.lower()))
+
+
+def files_like(files: DatasetFiles, template: str, camera: str = "") -> list[str]:
+    """Those that a path template could stand for."""
+    fixed = (glob.escape(part) for part in re.split(r"(?:\{[^}]*\})+", template.replace("{video_key}", camera)))
+    return files.glob("*".join(fixed))
 
 
 @contextmanager
@@ -140,18 +176,28 @@ def read_texts(files: DatasetFiles, kind: str) -> dict[int, str]:
     return {}
 
 
-def read_episodes(files: DatasetFiles, info: LeRobotInfo) -> dict[str, EpisodeEntry]:
+def read_episodes(files: DatasetFiles, info: LeRobotInfo, cameras: Sequence[str]) -> dict[str, EpisodeEntry]:
     entries = []
     is_v3 = info.codebase_version == "v3.0"
     if not (listings := files.glob("meta/episodes/*/*.parquet") if is_v3 else ["meta/episodes.jsonl"]):
         raise BadInput(f"{files.location} lists no episodes: meta/episodes/ holds no Parquet file.")
     for relative in listings:
         with _reading(files, relative):
-            entries += [_entry(row, info) for row in _rows(files, relative)]
-    return {str(entry.index): entry for entry in sorted(entries, key=lambda entry: entry.index)}
+            entries += [_entry(row, info, cameras) for row in _rows(files, relative)]
+    by_episode: dict[str, EpisodeEntry] = {}
+    for entry in sorted(entries, key=lambda entry: entry.index):
+        before = by_episode.get(str(entry.index), entry)
+        is_ambiguous = before.is_ambiguous or before.videos != entry.videos
+        by_episode[str(entry.index)] = replace(entry, is_ambiguous=True) if is_ambiguous else entry
+    return by_episode
 
 
-def _entry(row: dict[str, Any], info: LeRobotInfo) -> EpisodeEntry:
+def _number(value: Any) -> float | None:
+    """pandas writes NaN for a value that is missing."""
+    return value if isinstance(value, int | float) and 0 <= value < math.inf else None
+
+
+def _entry(row: dict[str, Any], info: LeRobotInfo, cameras: Sequence[str]) -> EpisodeEntry:
     index, shared_files = int(row["episode_index"]), info.codebase_version == "v3.0"
 
     def path(template: str, prefix: str, camera: str = "") -> str:
@@ -168,11 +214,13 @@ def _entry(row: dict[str, Any], info: LeRobotInfo) -> EpisodeEntry:
         return filled
 
     videos = {}
-    for camera in (camera for camera in info.columns("video") if camera in info.cameras):
+    for camera in (camera for camera in info.columns("video") if camera in cameras):
         prefix = f"videos/{camera}"
-        from_s = row.get(f"{prefix}/from_timestamp") if shared_files else 0.0
-        to_s = row.get(f"{prefix}/to_timestamp") or math.inf
-        videos[camera] = VideoEntry(path(info.video_path or "videos/{video_key}", prefix, camera), from_s, to_s)
+        from_s = _number(row.get(f"{prefix}/from_timestamp")) if shared_files else 0.0
+        to_s = _number(row.get(f"{prefix}/to_timestamp")) or math.inf
+        videos[camera] = VideoEntry(path(info.video_template, prefix, camera), from_s, to_s)
     tasks = row.get("tasks") or []
     tasks = tuple(clean_instruction(task) for task in ([tasks] if isinstance(tasks, str) else tasks))
-    return EpisodeEntry(index, tasks, path(info.data_path, "data"), videos)
+    length, first_row = _number(row.get("length")), _number(row.get("dataset_from_index"))
+    counts = int(length) if length else None, None if first_row is None else int(first_row)
+    return EpisodeEntry(index, tasks, path(info.data_path, "data"), videos, *counts)

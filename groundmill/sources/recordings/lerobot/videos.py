@@ -1,0 +1,209 @@
+"""Where each episode is in a camera's shared video files.
+
+LeRobot's tools have written stale file numbers, and offsets that run on from one file into the next. But they append
+episodes in order, and the metadata gives each one's length. So where the claims on some files are impossible, and the
+episodes fill those files to the frame, their places are known. Otherwise no episode gets a stretch that is in doubt.
+"""
+
+import functools
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, takewhile
+
+from natsort import natsorted
+
+from groundmill.errors import Unreadable
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.video import VideoStretch
+from groundmill.sources.recordings.lerobot.metadata import EpisodeEntry, LeRobotInfo, VideoEntry, files_like
+
+SLACK_FRAMES = 2.5  # an encoder may drop or add a frame or two
+_MIN_MISPLACED_S = 1.0  # a misplaced episode shifts others by its whole length
+_JOIN_FRAMES = 1.5  # some exports give the last frame's time as an episode's end, or the next one's
+
+
+@dataclass(frozen=True)
+class VideoPlace:
+    video: VideoEntry
+    problem: str | None = None  # why it must not be read
+    may_be_anothers: bool = False
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class _Claim:
+    episode: int
+    video: VideoEntry
+    start_s: float
+    window_s: float  # as the offsets have it
+    rows_s: float  # as the episode's length has it
+
+    @property
+    def end_s(self) -> float:
+        return self.start_s + self.window_s
+
+
+@functools.lru_cache(maxsize=64)
+def rate_and_duration_s(files: DatasetFiles, path: str, stat: object) -> tuple[float, float] | None:
+    """From the header. None for a missing or damaged file, which is reported when it is decoded."""
+    try:
+        rate, duration_s = VideoStretch(files, path, fps=1).rate_and_duration_s()
+    except Unreadable:
+        return None
+    return (rate, duration_s) if duration_s else None
+
+
+class CameraFiles:
+    def __init__(self, files: DatasetFiles, info: LeRobotInfo, camera: str, entries: Iterable[EpisodeEntry]) -> None:
+        self._files, self._frame_s, self._slack_s = files, 1 / info.fps, SLACK_FRAMES / info.fps
+        claims = defaultdict(list)
+        for entry in entries:
+            video = entry.videos[camera]
+            start_s = video.from_s or 0.0
+            rows_s = (entry.length or 0) / info.fps
+            window_s = video.to_s - start_s if start_s < video.to_s < math.inf else rows_s or self._slack_s
+            claims[video.path].append(_Claim(entry.index, video, start_s, window_s, rows_s or window_s))
+        self._claims = {path: sorted(own, key=lambda claim: claim.start_s) for path, own in claims.items()}
+        self._unnamed = set(files_like(files, info.video_template, camera)) - set(self._claims)
+        self._paths = natsorted([*self._claims, *self._unnamed])
+        self._untidy = {path for path, own in self._claims.items() if len(self._from_the_start(own)) < len(own)}
+        self._checked: dict[str, dict[int, VideoPlace]] = {}  # by file: the episodes that are not simply as named
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_checked": {}}
+
+    def place(self, episode: int, named: VideoEntry, *, thorough: bool) -> VideoPlace:
+        """Unless `thorough`, opens no video while the metadata agrees with itself and with the listing."""
+        path = named.path
+        if not (thorough or self._unnamed or path in self._untidy or not self._files.exists(path)):
+            return VideoPlace(named)
+        if path not in self._checked:
+            self._checked |= self._check(path)
+        return self._checked[path].get(episode) or VideoPlace(named)
+
+    def _check(self, path: str) -> dict[str, dict[int, VideoPlace]]:
+        run, places = self._paths, self._all_laid_out
+        if not places:
+            if self._is_filled(path):
+                return {path: {}}
+            at = self._paths.index(path)
+            before = list(takewhile(lambda each: not self._is_filled(each), reversed(self._paths[:at])))
+            run = [*before[::-1], *takewhile(lambda each: not self._is_filled(each), self._paths[at:])]
+            places = self._laid_out(run) or self._refusals(run)
+        return dict.fromkeys(run, places)
+
+    @functools.cached_property
+    def _all_laid_out(self) -> dict[int, VideoPlace]:
+        """Where every file's number is off, one may be filled by chance, with episodes that are not its own."""
+        is_off = self._unnamed and (self._untidy or not all(map(self._files.exists, self._claims)))
+        return self._laid_out(self._paths) if is_off else {}
+
+    def _duration_s(self, path: str) -> float | None:
+        header = rate_and_duration_s(self._files, path, self._files.stat(path))
+        return header[1] if header else None
+
+    def _is_filled(self, path: str) -> bool:
+        if path in self._unnamed or path in self._untidy or (duration_s := self._duration_s(path)) is None:
+            return False
+        return abs(self._claims[path][-1].end_s - duration_s) < self._slack_s
+
+    def _from_the_start(self, claims: Sequence[_Claim]) -> list[_Claim]:
+        """The first of a file's claims, as long as each begins where the one before it ends."""
+        ends_s = [0.0, *(claim.end_s for claim in claims)]
+        gaps = (n for n, each in enumerate(claims) if abs(each.start_s - ends_s[n]) > _JOIN_FRAMES * self._frame_s)
+        return list(claims[: next(gaps, len(claims))])
+
+    def _rivals(self, claims: Sequence[_Claim]) -> dict[int, int]:
+        """For each episode whose frames another claims too, that other."""
+        rivals, furthest, reach_s = {}, 0, 0.0
+        for claim in claims:
+            if claim.start_s < reach_s - _JOIN_FRAMES * self._frame_s:
+                rivals[claim.episode] = furthest
+                rivals.setdefault(furthest, claim.episode)
+            if (end_s := claim.start_s + min(claim.window_s, claim.rows_s)) > reach_s:
+                furthest, reach_s = claim.episode, end_s
+        return rivals
+
+    def _laid_out(self, paths: Sequence[str]) -> dict[int, VideoPlace]:
+        """Empty unless the episodes that name these files, put end to end, fill each of them to the frame."""
+        claims = [claim for path in paths for claim in self._claims.get(path, ())]
+        in_order = sorted(claims, key=lambda claim: claim.episode)
+        found = self._fill(paths, [claim.rows_s for claim in in_order])
+        found = found or self._fill(paths, [claim.window_s for claim in in_order])
+        if not found:
+            return {}
+        contested = {episode for path in paths for episode in self._rivals(self._claims.get(path, ()))}
+        places = {}
+        for claim, video in zip(in_order, found, strict=True):
+            if video.path == claim.video.path and abs((video.from_s or 0) - claim.start_s) < self._frame_s / 2:
+                is_too_short = claim.video.to_s < video.to_s - self._frame_s / 2
+                places[claim.episode] = VideoPlace(video if is_too_short or claim.episode in contested else claim.video)
+            else:
+                why = "overlaps another episode's" if claim.episode in contested else "does not fit the files"
+                note = f"Its place in the metadata, {_where(claim.video)}, {why}. It is read from {_where(video)}."
+                places[claim.episode] = VideoPlace(video, note=note)
+        # Episodes that were renumbered need not lie in order, so then a claim that is possible is not overruled.
+        alone = [claim for claim in claims if claim.episode not in contested]
+        possible = (each for each in alone if each.end_s < (self._duration_s(each.video.path) or 0) + self._slack_s)
+        is_shuffled = any(first.episode > second.episode for first, second in pairwise(alone))
+        return {} if is_shuffled and any(places[claim.episode].note for claim in possible) else places
+
+    def _fill(self, paths: Sequence[str], durations_s: Sequence[float]) -> list[VideoEntry]:
+        videos: list[VideoEntry] = []
+        for path in paths:
+            start_s, room_s = 0.0, self._duration_s(path) or 0.0
+            while start_s < room_s - self._frame_s / 2 and len(videos) < len(durations_s):
+                videos.append(VideoEntry(path, start_s, start_s + durations_s[len(videos)]))
+                start_s = videos[-1].to_s
+            if abs(start_s - room_s) > self._frame_s / 2:
+                return []
+        return videos if len(videos) == len(durations_s) else []
+
+    def _skips_a_number(self, path: str) -> bool:
+        """A partial download leaves out the files that nothing names."""
+        numbers = [int(re.findall(r"\d+", f"0 {each.rpartition('.')[0]}")[-1]) for each in self._paths]
+        at = self._paths.index(path)
+        return numbers[at] not in (0, numbers[at - 1] + 1 if at else 0)
+
+    def _refusals(self, paths: Sequence[str]) -> dict[int, VideoPlace]:
+        named = [path for path in paths if path in self._claims]
+        durations_s = {path: duration_s for path in named if (duration_s := self._duration_s(path))}
+        over_s = {path: max(each.end_s for each in self._claims[path]) - durations_s[path] for path in durations_s}
+        overrun = [path for path in over_s if over_s[path] > _MIN_MISPLACED_S]
+        # If no video is left over, the file is only cut short, and the episodes that lead up to the cut are right.
+        has_spare = any(each < -_MIN_MISPLACED_S for each in over_s.values())
+        has_spare = has_spare or bool(self._unnamed) or any(map(self._skips_a_number, overrun))
+        places = {}
+        for path in named:
+            claims, duration_s = self._claims[path], durations_s.get(path, math.inf)
+            rivals, leading = self._rivals(claims), {claim.episode for claim in self._from_the_start(claims)}
+            for claim in claims:
+                video, where = claim.video, _where(claim.video)
+                if video.from_s is None and len(claims) > 1:
+                    problem = f"{path} holds several episodes, and the metadata does not say where this one starts"
+                    place = VideoPlace(video, problem)
+                elif claim.episode in rivals:
+                    place = VideoPlace(
+                        video, f"its video, at {where}, overlaps episode {rivals[claim.episode]}'s", True
+                    )
+                elif claim.start_s > duration_s - self._frame_s / 2:
+                    place = VideoPlace(video, f"its video, at {where}, is past the end of the file ({duration_s:g} s)")
+                elif overrun and path in durations_s and (has_spare or claim.episode not in leading):
+                    problem = f"offsets run past the end of {overrun[0]}, so {where} may show another episode"
+                    place = VideoPlace(video, problem, True)
+                elif claim.end_s > duration_s + self._slack_s:
+                    note = (
+                        f"Its video runs past the end of {path}, so its last {claim.end_s - duration_s:g} s are lost."
+                    )
+                    place = VideoPlace(video, note=note)
+                else:
+                    continue
+                places[claim.episode] = place
+        return places
+
+
+def _where(video: VideoEntry) -> str:
+    return f"{video.from_s or 0:g} s of {video.path}"
