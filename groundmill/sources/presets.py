@@ -4,6 +4,7 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -46,6 +47,8 @@ class Preset(StrictModel):
     # Where the grippers are, if their names do not say. One whose column the dataset lacks is passed over.
     grippers: tuple[GripperSettings, ...] | None = None  # empty: the robot has none
     high_means_open: bool | dict[str, bool] | None = None  # for every arm, or by arm
+    # Patterns for the columns that count that way, besides those in `grippers`. No other column takes the polarity.
+    polarity_columns: tuple[str, ...] = ()
     min_travel: float = 0.0
     instruction_key: str | None = None
     # Patterns, as in a dataset's own settings.
@@ -59,6 +62,10 @@ class Preset(StrictModel):
     fps: float | None = None
     poses: dict[str, PoseColumn] = Field(default_factory=dict)  # by arm
     geometry: dict[str, GeometryColumns] = Field(default_factory=dict)  # by camera
+
+    def speaks_of(self, column: str) -> bool:
+        listed = [each.column for each in self.grippers or ()]
+        return column in listed or any(fnmatchcase(column, pattern) for pattern in self.polarity_columns)
 
 
 @functools.cache

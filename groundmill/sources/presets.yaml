@@ -9,6 +9,7 @@ lekiwi:
   moving_cameras: [front, wrist]
   grippers: [{column: action, indices: [5]}]
   high_means_open: true
+  polarity_columns: &joints ['action*', observation.state]
   min_travel: 3.0
   met_real_data: false
   source:
@@ -19,6 +20,7 @@ so-100:
   robot: '(?<![a-z])so[-_ ]?(10[01]|follower)'
   grippers: [{column: action, indices: [5]}, {column: action, indices: [11]}]
   high_means_open: true
+  polarity_columns: *joints
   min_travel: 3.0
   met_real_data: true
   source:
@@ -29,11 +31,41 @@ koch:
   robot: koch
   grippers: [{column: action, indices: [5]}]
   high_means_open: true
+  polarity_columns: *joints
   min_travel: 3.0
   met_real_data: false
   source:
     - huggingface/lerobot src/lerobot/robots/koch_follower/koch_follower.py
     - &koch huggingface/lerobot src/lerobot/teleoperators/koch_leader/config_koch_leader.py
+
+# The polarity is inferred: the leader's gripper springs open to 60 of 100, as Koch's does.
+omx:
+  robot: omx_follower
+  high_means_open: true
+  polarity_columns: *joints
+  min_travel: 3.0
+  met_real_data: false
+  source:
+    - huggingface/lerobot src/lerobot/teleoperators/omx_leader/config_omx_leader.py
+
+# These two are zeroed with the gripper closed, and open to negative degrees. Other recorders count otherwise.
+openarm:
+  robot: 'openarms?_follower'
+  high_means_open: false
+  polarity_columns: *joints
+  min_travel: 3.0
+  met_real_data: false
+  source:
+    - huggingface/lerobot src/lerobot/robots/openarm_follower/config_openarm_follower.py
+
+rebot:
+  robot: rebot_b601_follower
+  high_means_open: false
+  polarity_columns: *joints
+  min_travel: 10.0
+  met_real_data: false
+  source:
+    - huggingface/lerobot src/lerobot/robots/rebot_b601_follower/motor_family.py
 
 mobile-aloha:
   family: 'aloha.?mobile|mobile.?aloha'
@@ -42,6 +74,7 @@ mobile-aloha:
   moving_cameras: ['*']
   grippers: [{arm: left, column: action, indices: [6]}, {arm: right, column: action, indices: [13]}]
   high_means_open: true
+  polarity_columns: [observation.state, observations/qpos]
   met_real_data: false
   source:
     - &aloha MarkFzp/mobile-aloha aloha_scripts/real_env.py
@@ -55,6 +88,7 @@ aloha:
   moving_cameras: ['*wrist*']
   grippers: [{arm: left, column: action, indices: [6]}, {arm: right, column: action, indices: [13]}]
   high_means_open: true
+  polarity_columns: [observation.state, observations/qpos]
   met_real_data: false
   source:
     - *aloha
@@ -64,6 +98,7 @@ aloha:
 agibot:
   robot: 'a2d|agibot'
   high_means_open: false
+  polarity_columns: ['action*']
   wrist_to_fingers_m: [0, 0, 0.23]
   met_real_data: true
   source:
@@ -73,6 +108,7 @@ agibot:
 unitree-inspire:
   robot: inspire
   high_means_open: true
+  polarity_columns: *joints
   min_travel: 0.15
   met_real_data: true
   source:
@@ -83,6 +119,7 @@ unitree-inspire:
 unitree-dex3:
   robot: dex.?3
   high_means_open: {left: true, right: false}
+  polarity_columns: *joints
   met_real_data: false
   source:
     - *unitree
@@ -92,6 +129,7 @@ unitree-dex3:
 unitree-brainco:
   robot: brainco
   high_means_open: false
+  polarity_columns: *joints
   met_real_data: false
   source:
     - *unitree
@@ -107,18 +145,20 @@ unitree-z1:
 gr00t-gr1:
   robot: 'gr-?1(?!\d)'
   high_means_open: false
+  polarity_columns: *joints
   met_real_data: true
   source:
     - NVIDIA/GR00T-Dreams demo_data/robot_sim.PickNPlace/meta/info.json
 
 # Exports that keep DROID's own column names keep its polarity too.
 droid:
-  family: '^droid'
+  family: '^(droid|r2d2)'  # version 1.0.0 calls itself r2d2_faceblur
   robot: 'panda|franka|droid'
   column: '(?=.*cartesian_position).*gripper_position'
   fps: 15
   grippers: [{column: action_dict/gripper_position}]
   high_means_open: false
+  polarity_columns: ['*gripper_position', states]
   poses: {arm: {column: observation/cartesian_position, rotation: euler_xyz}}
   met_real_data: true
   source:
@@ -145,7 +185,8 @@ bridge:
     - yanlai00/bridge_data_robot_infra issues/1
 
 libero:
-  family: '^libero'
+  family: '^liber_?o'  # TFDS turns the class name LIBERO10 into liber_o10
+  fps: 20
   moving_cameras: ['*eye_in_hand*', wrist_image]
   grippers: [{column: actions, indices: [6]}, {column: action, indices: [6]}]
   high_means_open: false
@@ -156,15 +197,29 @@ libero:
 
 robomimic:
   family: '^robomimic'
+  fps: 20
+  grippers: [{arm: robot0, column: action, indices: [6]}, {arm: robot1, column: action, indices: [13]}]
   high_means_open: false
+  polarity_columns: [actions]
   met_real_data: false
   source:
     - ARISE-Initiative/robosuite robosuite/models/grippers/panda_gripper.py
+    - tensorflow/datasets tensorflow_datasets/robomimic/dataset_utils.py
+    - robocasa/robocasa robocasa/utils/lerobot_utils.py
+
+isaac-lab:
+  family: '^isaac_?lab'
+  high_means_open: true
+  polarity_columns: [actions]
+  met_real_data: false
+  source:
+    - isaac-sim/IsaacLab source/isaaclab/isaaclab/envs/mdp/actions/binary_joint_actions.py
 
 umi:
   family: '^umi$'
   moving_cameras: ['*camera*_rgb']
   high_means_open: true
+  polarity_columns: ['robot?_gripper_width']
   met_real_data: false
   source:
     - real-stanford/universal_manipulation_interface scripts_slam_pipeline/07_generate_replay_buffer.py
@@ -728,7 +783,7 @@ gnm-sacson:
     - *rates
 
 fmb:
-  family: '^fmb(_dataset)?$'
+  family: '^fmb(_|$)'
   fps: 10
   cameras: [image_side_1, image_side_2, image_wrist_1, image_wrist_2]
   moving_cameras: [image_wrist_1, image_wrist_2]

@@ -6,7 +6,8 @@ import pytest
 from groundmill.errors import BadInput
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.presets import find_preset
-from groundmill.sources.recordings.grippers import Channel, find_grippers
+from groundmill.sources.recordings.channels import Channel
+from groundmill.sources.recordings.grippers import find_grippers
 from groundmill.sources.recordings.lerobot.metadata import LeRobotFeature
 
 LOW_HIGH_LOW = np.r_[np.zeros(10), np.full(10, 50.0), np.zeros(10)]

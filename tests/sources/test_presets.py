@@ -19,6 +19,14 @@ DOCS = Path(__file__).parents[2] / "docs"
         ("kuka", "", [], "kuka"),
         ("stanford_kuka_multimodal_dataset_converted_externally_to_rlds", "", [], None),
         ("libero_10_no_noops", "", [], "libero"),
+        ("liber_o10", "", [], "libero"),
+        ("r2d2_faceblur", "", [], "droid"),
+        ("droid_101", "", [], "droid"),
+        ("fmb_single_object_dataset", "", [], "fmb"),
+        ("fmb_multi_object_dataset", "", [], "fmb"),
+        ("robomimic_mh", "", [], "robomimic"),
+        ("", "bi_openarm_follower", [], "openarm"),
+        ("", "openarm", [], None),  # its ROS driver counts in metres, from closed
         ("aloha_mobile", "", [], "mobile-aloha"),
         ("aloha", "", [], "aloha"),
         ("robomimic", "Panda", ["gripper_position", "cartesian_position"], "robomimic"),
@@ -60,6 +68,7 @@ def test_every_preset_can_be_chosen_and_says_where_its_facts_came_from():
     for preset in presets().values():
         assert preset.family or preset.robot, preset.name
         assert preset.source and all(re.fullmatch(r"[\w.-]+/[\w.-]+ \S+", each) for each in preset.source), preset.name
+        assert preset.high_means_open is None or preset.grippers or preset.polarity_columns, preset.name
         if preset.cameras:
             assert {*preset.bgr_cameras, *(preset.moving_cameras or ())} <= set(preset.cameras), preset.name
 

@@ -1,8 +1,7 @@
-"""Guessing which signals are grippers, and which way they open."""
+"""Finding each arm's gripper among a recording's signals."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,105 +10,115 @@ from groundmill.errors import BadInput
 from groundmill.records.recording import Gripper
 from groundmill.settings.schema import DatasetSettings, GripperSettings
 from groundmill.sources.presets import Preset
-from groundmill.sources.recordings.signals import hold_commands
-
-Signals = Mapping[str, NDArray[np.float64]]  # column -> frames x values, for one episode
-
-
-@dataclass(frozen=True)
-class Channel:
-    """One value of a numeric column."""
-
-    column: str
-    index: int
-    name: str  # blank where the dataset gives none
-
-    @property
-    def words(self) -> str:
-        """The column and name as lower-case words: `kRightHandPinky` reads `k right hand pinky`."""
-        spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", f"{self.column} {self.name}")
-        return " ".join(re.findall(r"[a-z]+|\d+", spaced.lower()))
-
-
-_GRIPPER = re.compile(r"\b(gripper|grip|jaw|claw|knuckle)s?\b|(?<!end )\beffector position\b")
-_FINGER = re.compile(r"\b(hand|fingers?|index|middle|ring|pinky|little)\b")
-_NOT_AN_OPENING = re.compile(
-    r"\b(q?vel|velocity|acc|effort|torque|force|current|temperature|tactile|touch|pressure"
-    r"|pose|wrist|thumb|eef|quat|[qr]?[xyzw]|roll|pitch|yaw)\b"
+from groundmill.sources.recordings.channels import (
+    FINGER_WORD,
+    GRIPPER_WORD,
+    JOINT_COLUMN,
+    MIN_CORRELATION,
+    Channel,
+    Curve,
+    Signals,
+    correlation,
+    following,
+    gripper_signal,
+    is_command,
+    share_at_two_levels,
 )
-# "left finger" is one jaw of a single gripper, not an arm.
+from groundmill.sources.recordings.packing import gripper_indices
+from groundmill.sources.recordings.polarity import MIN_OPENING_M, Polarity, polarity_of
+
+# "left finger" is one jaw of a single gripper, unless it moves by itself.
 _SIDE = re.compile(r"\b(left|right|l|r|(?:arm|robot) \d+)\b(?! finger)")
-JOINT_COLUMN = re.compile(r"(.*?)[_.]?(?:j|joint)_?(\d+)", re.IGNORECASE)  # its arm, and its number
-_BY_NAME = "the signal's name"
-# By the width of a nameless action, where its grippers may be. A stop flag or a base's two speeds can follow them.
-_USUAL_INDICES = {7: [[6]], 8: [[7], [6]], 14: [[6, 13]], 16: [[7, 15], [6, 13]]}
+# What else tells one arm's name from another's. A joint's or a finger's own number does not.
+_ARM_MARK = re.compile(r"(?<!joint )(?<!finger )\b(\d+|[a-d]|left|right|main|first|second|third|front|rear)\b")
+_ARM_COLUMN = re.compile(rf"actions?|.*{_ARM_MARK.pattern}.*")
+MIN_JOINTS = 6  # of an arm with a column for each joint, the last of which is its gripper
 
 
 def find_grippers(
-    channels: Sequence[Channel], samples: Sequence[Signals], preset: Preset | None, settings: DatasetSettings
+    channels: Sequence[Channel], episodes: Sequence[Signals], preset: Preset | None, settings: DatasetSettings
 ) -> tuple[Gripper, ...]:
-    """`samples` are the first few episodes. The user's settings win over every guess."""
-    places = _guess_places(channels, samples, preset) if settings.grippers is None else settings.grippers
-    by_position = {(channel.column, channel.index): channel for channel in channels}
+    """As these episodes show them. The dataset's settings win over every guess."""
+    places = _guess_places(channels, episodes, preset) if settings.grippers is None else settings.grippers
+    positions = {(channel.column, channel.index) for channel in channels}
     grippers = []
     for number, place in enumerate(places, start=1):
-        if missing := [index for index in place.indices if (place.column, index) not in by_position]:
+        if missing := [index for index in place.indices if (place.column, index) not in positions]:
             columns = ", ".join(f"{name} (0-{last})" for name, last in {c.column: c.index for c in channels}.items())
             raise BadInput(f"{settings.path} has no gripper signal {place.column}:{missing[0]}. It has {columns}.")
-        own = place.high_means_open if settings.grippers else None
-        chosen = settings.high_means_open if own is None else own
-        if chosen is None:
-            words = by_position[place.column, place.indices[0]].words
-            stated = _stated_polarity(place, words, preset)
-            high_means_open, basis = stated or _assumed_polarity(place, samples)
-            is_guessed = not stated or (basis != _BY_NAME and not _is_the_presets_signal(place, preset))
-        else:
-            high_means_open, basis, is_guessed = chosen, "set by you", False
-        arm = place.arm or ("arm" if len(places) == 1 else f"arm{number}")
-        # A preset's travel is in the robot's own units, and some exports convert those to radians or 0..1.
-        min_travel = preset.min_travel if preset else 0.0
-        if not any(np.abs(gripper_signal(each, place.column, place.indices)).max() > min_travel for each in samples):
-            min_travel = 0.0
+        chosen = settings.high_means_open if place.high_means_open is None else place.high_means_open
+        found = polarity_of(place, channels, episodes, preset) if chosen is None else Polarity(chosen, "set by you")
         grippers.append(
-            Gripper(arm, place.column, place.indices, high_means_open, basis, min_travel, place.relative, is_guessed)
+            Gripper(
+                place.arm or ("arm" if len(places) == 1 else f"arm{number}"),
+                place.column,
+                place.indices,
+                found.high_means_open,
+                found.basis,
+                _min_travel(place, episodes, preset),
+                place.relative,
+                bool(found.is_guessed),
+            )
         )
     return tuple(grippers)
 
 
-def gripper_signal(signals: Signals, column: str, indices: Sequence[int]) -> NDArray[np.float64]:
-    return signals[column][:, list(indices)].mean(axis=1)
+def _min_travel(place: GripperSettings, episodes: Sequence[Signals], preset: Preset | None) -> float:
+    """A preset's is in the robot's own units, and some exports convert those to radians or to 0..1."""
+    if not preset:
+        return 0.0
+    curve = _curve(place, episodes)
+    is_a_share = curve.min() == 0 and 0.5 < curve.max() <= 1
+    has_own_units = np.abs(_joined(episodes, place.column)).max() > 2 * np.pi and not is_a_share
+    return preset.min_travel if has_own_units or np.abs(curve).max() > preset.min_travel else 0.0
 
 
 def _guess_places(
-    channels: Sequence[Channel], samples: Sequence[Signals], preset: Preset | None
+    channels: Sequence[Channel], episodes: Sequence[Signals], preset: Preset | None
 ) -> list[GripperSettings]:
     positions = {(channel.column, channel.index) for channel in channels}
     listed = preset.grippers if preset else None
     known = [place for place in listed or () if all((place.column, index) in positions for index in place.indices)]
-    is_named = any(channel.name and _GRIPPER.search(channel.words) for channel in channels)
+    is_named = any(channel.name and GRIPPER_WORD.search(channel.words) for channel in channels)
     if listed == () or (known and not is_named):
         return known
-    # Commands come first: measured state lags them, is sometimes never filled in, and stops short on an object.
-    commands = [channel for channel in channels if channel.column.startswith("action")]
-    states = [channel for channel in channels if not channel.column.startswith("action")]
-    guesses = [places for group in (commands, states) if (places := _named_places(group, samples))]
-    guesses = guesses or [_unnamed_places(commands, samples)]
-    return next((places for places in guesses if _moves(places, samples)), guesses[0])
+    # Commands come first: measured state lags them, and stops short on an object.
+    commands = [channel for channel in channels if is_command(channel.column)]
+    commanded = _named_places(commands, episodes)
+    measured = _named_places([channel for channel in channels if not is_command(channel.column)], episodes)
+    if commanded:
+        is_filled_in = any(np.ptp(_curve(place, [each])) for place in commanded for each in episodes)
+        is_worked = any(_is_worked(_curve(place, [each])) for place in measured for each in episodes)
+        return measured if is_worked and not is_filled_in else commanded
+    if measured:
+        return _commands_behind(measured, commands, episodes)
+    return _nameless_places(commands, episodes) or _last_joints(channels, episodes)
 
 
-def _moves(places: Sequence[GripperSettings], samples: Sequence[Signals]) -> bool:
-    return any(np.ptp(gripper_signal(each, place.column, place.indices)) for place in places for each in samples)
+def _curve(place: GripperSettings, episodes: Sequence[Signals]) -> Curve:
+    return np.concatenate([gripper_signal(each, place.column, place.indices) for each in episodes])
 
 
-def _named_places(channels: Sequence[Channel], samples: Sequence[Signals]) -> list[GripperSettings]:
-    openings = [channel for channel in channels if not _NOT_AN_OPENING.search(channel.words)]
-    for pattern in (_GRIPPER, _FINGER):
+def _joined(episodes: Sequence[Signals], column: str) -> NDArray[np.float64]:
+    width = min(each[column].shape[1] for each in episodes)
+    return np.concatenate([each[column][:, :width] for each in episodes])
+
+
+def _is_worked(fingers: Curve) -> bool:
+    """More than a drift about zero, or the fingers settling as the episode starts."""
+    is_sizeable = np.abs(fingers).max() >= 0.1 or abs(fingers[0]) >= MIN_OPENING_M
+    return bool(is_sizeable and np.ptp(fingers[len(fingers) // 10 :]) > 0.5 * np.ptp(fingers))
+
+
+def _named_places(channels: Sequence[Channel], episodes: Sequence[Signals]) -> list[GripperSettings]:
+    for pattern in (GRIPPER_WORD, FINGER_WORD):
         by_arm: dict[str | None, list[Channel]] = {}
-        for channel in openings:
-            if pattern.search(channel.words):
+        for channel in channels:
+            if pattern.search(channel.words) and channel.may_be_an_opening:
                 by_arm.setdefault(_arm(channel), []).append(channel)
         if by_arm:
-            return [_place(arm, found, samples, is_hand=pattern is _FINGER) for arm, found in by_arm.items()]
+            is_hand = pattern is FINGER_WORD
+            return [place for arm, found in by_arm.items() for place in _places(arm, found, episodes, is_hand=is_hand)]
     return []
 
 
@@ -118,24 +127,43 @@ def _arm(channel: Channel) -> str | None:
     return {"l": "left", "r": "right"}.get(side[1], side[1].replace(" ", "")) if side else None
 
 
-def _place(arm: str | None, found: list[Channel], samples: Sequence[Signals], *, is_hand: bool) -> GripperSettings:
-    column = found[0].column
-    indices = [channel.index for channel in found if channel.column == column]
+def _places(
+    arm: str | None, found: list[Channel], episodes: Sequence[Signals], *, is_hand: bool
+) -> list[GripperSettings]:
+    arms = [found[0]] if arm else _separate_arms(found, episodes, most=2 if is_hand else 4)
+    indices = [channel.index for channel in found if channel.column == found[0].column]
     # A parallel gripper's two jaws can have opposite signs, so only a hand's fingers are averaged.
-    if is_hand and (arm is not None or len(indices) > 2):
-        return GripperSettings(arm=arm, column=column, indices=_bending_together(column, indices, samples))
-    relative = column.startswith("action") and _is_relative(_joined(samples, column)[:, indices[0]])
-    return GripperSettings(arm=arm, column=column, indices=(indices[0],), relative=relative)
+    if is_hand and len(arms) == 1 and (arm is not None or len(indices) > 2):
+        column = found[0].column
+        return [GripperSettings(arm=arm, column=column, indices=_bending_together(column, indices, episodes))]
+    return [_place(arm, channel, episodes) for channel in arms]
 
 
-def _joined(samples: Sequence[Signals], column: str) -> NDArray[np.float64]:
-    width = min(each[column].shape[1] for each in samples)
-    return np.concatenate([each[column][:, :width] for each in samples])
+def _place(arm: str | None, channel: Channel, episodes: Sequence[Signals]) -> GripperSettings:
+    relative = is_command(channel.column) and _is_relative(channel.curve(episodes))
+    return GripperSettings(arm=arm, column=channel.column, indices=(channel.index,), relative=relative)
 
 
-def _bending_together(column: str, indices: list[int], samples: Sequence[Signals]) -> tuple[int, ...]:
+def _separate_arms(found: Sequence[Channel], episodes: Sequence[Signals], most: int) -> list[Channel]:
+    """Values that are named alike are the jaws of one gripper if they move as one, and otherwise one for each arm."""
+    first = found[0]
+    alike = [each for each in found if _ARM_MARK.sub("", each.words) == _ARM_MARK.sub("", first.words)]
+    if len(alike) > 2:  # a value for each joint of a linkage
+        alike = [each for at, each in enumerate(alike) if all(each.words != other.words for other in alike[:at])]
+    as_one = 0.999 if is_command(first.column) else 0.9
+    arms = [first]
+    for each in alike[1:] if len(alike) <= most else ():
+        curve, others = each.curve(episodes), [arm.curve(episodes) for arm in arms]
+        is_idle = np.ptp(curve) < 0.1 * np.ptp(others[0])
+        is_like_a_gripper = np.ptp(curve) > 0 and share_at_two_levels(curve, margin=0.3) > 0.7
+        if (is_idle or is_like_a_gripper) and all(abs(correlation(curve, other)) < as_one for other in others):
+            arms.append(each)
+    return arms
+
+
+def _bending_together(column: str, indices: list[int], episodes: Sequence[Signals]) -> tuple[int, ...]:
     """A thumb's joints often count the other way, and would cancel the fingers in an average."""
-    values = _joined(samples, column)[:, indices]
+    values = _joined(episodes, column)[:, indices]
     centred = values - values.mean(axis=0)
     widest = centred[:, centred.std(axis=0).argmax()]
     directions = np.sign(widest @ centred) * (np.ptp(values, axis=0) > 0.1 * np.ptp(widest))
@@ -143,51 +171,50 @@ def _bending_together(column: str, indices: list[int], samples: Sequence[Signals
     return tuple(index for index, direction in zip(indices, directions, strict=True) if direction != -majority)
 
 
-def _is_relative(commands: NDArray[np.float64]) -> bool:
+def _is_relative(commands: Curve) -> bool:
     """Mostly zero, with pushes towards -1 and towards 1."""
     return bool(np.mean(commands == 0) > 0.5 and -1 <= commands.min() < -0.5 and 0.5 < commands.max() <= 1)
 
 
-def _unnamed_places(commands: Sequence[Channel], samples: Sequence[Signals]) -> list[GripperSettings]:
-    for column in ("action", "actions"):
-        for indices in _USUAL_INDICES.get(sum(channel.column == column for channel in commands), []):
-            if switched := [index for index in indices if _is_switched([each[column][:, index] for each in samples])]:
-                return [GripperSettings(column=column, indices=(index,)) for index in switched]
-    return []
+def _commands_behind(
+    measured: Sequence[GripperSettings], commands: Sequence[Channel], episodes: Sequence[Signals]
+) -> list[GripperSettings]:
+    """For each measured gripper, the nameless command that it obeys, wherever that is packed. Or else itself."""
+    curves = {each: each.curve(episodes) for each in commands if each.may_be_an_opening}
+    curves = {each: curve for each, curve in curves.items() if share_at_two_levels(curve) > 0.9}
+    places = []
+    for place in measured:
+        fingers = _curve(place, episodes)
+        fits = {each: abs(following(curve, fingers)) for each, curve in curves.items()}
+        if fits and fits[best := max(fits, key=fits.__getitem__)] >= MIN_CORRELATION:
+            del curves[best]
+            place = GripperSettings(arm=place.arm, column=best.column, indices=(best.index,))
+        places.append(place)
+    return places
 
 
-def _is_switched(signals: Sequence[NDArray[np.float64]]) -> bool:
-    """Between two levels, and not only in an episode's last steps, as a stop flag is."""
-    values = np.concatenate(signals)
-    if not any(len(signal) > 2 and np.ptp(signal[:-2]) for signal in signals):
-        return False
-    return bool(np.mean(np.abs((values - values.min()) / np.ptp(values) - 0.5) > 0.45) > 0.9)
+def _nameless_places(commands: Sequence[Channel], episodes: Sequence[Signals]) -> list[GripperSettings]:
+    """In the one action, or in an action for each arm."""
+    places = []
+    for first in (each for each in commands if each.index == 0):
+        whole = Channel(first.column, 0, "")
+        if whole.may_be_an_opening and _ARM_COLUMN.fullmatch(whole.words):
+            indices = gripper_indices([each[whole.column] for each in episodes])
+            # Named by its column, an arm keeps its name in an episode where the other is idle.
+            arm = _arm(whole) or whole.column if _ARM_MARK.search(whole.words) and len(indices) == 1 else None
+            places += [GripperSettings(arm=arm, column=whole.column, indices=(index,)) for index in indices]
+    return places
 
 
-def _is_the_presets_signal(place: GripperSettings, preset: Preset | None) -> bool:
-    """A preset speaks of commands, and of the columns that it lists. A measured state often counts the other way."""
-    listed = [each.column for each in (preset and preset.grippers) or ()]
-    return place.column.startswith("action") or place.column in listed
-
-
-def _stated_polarity(place: GripperSettings, words: str, preset: Preset | None) -> tuple[bool, str] | None:
-    if preset and place.high_means_open is not None:
-        return place.high_means_open, f"the {preset.name} preset"
-    says_open = re.search(r"\b(open|opening|openness|width|aperture)\b", words)
-    says_closed = re.search(r"\bclos(e|ed|edness|ure|ing)\b", words)
-    if bool(says_open) != bool(says_closed):
-        return bool(says_open), _BY_NAME
-    stated = preset.high_means_open if preset else None
-    stated = stated.get(place.arm or "") if isinstance(stated, dict) else stated
-    return (stated, f"the {preset.name} preset") if preset and stated is not None else None
-
-
-def _assumed_polarity(place: GripperSettings, samples: Sequence[Signals]) -> tuple[bool, str]:
-    if JOINT_COLUMN.fullmatch(place.column):  # such arms often rest closed, so where the signal starts is no guide
-        return True, "assuming that a joint's angle grows as it opens"
-    signals = [gripper_signal(each, place.column, place.indices) for each in samples]
-    signals = [hold_commands(signal) for signal in signals] if place.relative else signals
-    starts = [(signal[0] - signal.min()) / np.ptp(signal) for signal in signals if np.ptp(signal)]
-    if not starts:
-        return True, "a default, as the signal never moves in the first episodes"
-    return bool(np.median(starts) >= 0.5), "assuming that episodes start with the gripper open"
+def _last_joints(channels: Sequence[Channel], episodes: Sequence[Signals]) -> list[GripperSettings]:
+    """Of each arm that has a column for every joint, and moves."""
+    arms: dict[str, dict[int, Channel]] = {}
+    for channel in channels:
+        if joint := JOINT_COLUMN.fullmatch(channel.column):
+            arms.setdefault(joint[1], {})[int(joint[2])] = channel
+    lasts = {arm: joints[max(joints)] for arm, joints in arms.items() if len(joints) >= MIN_JOINTS}
+    return [
+        GripperSettings(arm=arm or "arm", column=last.column)
+        for arm, last in lasts.items()
+        if last.index == 0 and np.ptp(last.curve(episodes))
+    ]

@@ -42,6 +42,12 @@ def hold_commands(commands: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(latest >= 0, np.sign(commands[given[latest]]), -np.sign(commands[given[0]]))
 
 
+def without_padding(signal: NDArray[np.float64], action: NDArray[np.float64]) -> NDArray[np.float64]:
+    """RLDS fills the last step's action with zeros, which would read as a command to open or close."""
+    is_padded = len(action) > 2 and not action[-1].any() and np.count_nonzero(action[-2]) > 2
+    return np.append(signal[:-1], signal[-2]) if is_padded else signal
+
+
 def clean_instruction(text: object) -> str:
     """DROID joins up to three wordings with ` | `, and leaves the bars when all are blank."""
     wordings = [" ".join(part.split()) for part in (text if isinstance(text, str) else "").split(" | ")]

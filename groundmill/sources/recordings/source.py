@@ -17,8 +17,9 @@ from groundmill.records.recording import CameraGeometry, Gripper, Images, Record
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
 from groundmill.sources.presets import find_preset, presets
-from groundmill.sources.recordings.grippers import Channel, Signals, find_grippers, gripper_signal
-from groundmill.sources.recordings.signals import as_signal, check_length, hold_commands, per_frame
+from groundmill.sources.recordings.channels import Signals, channels_of, gripper_signal, is_command
+from groundmill.sources.recordings.grippers import find_grippers
+from groundmill.sources.recordings.signals import as_signal, check_length, hold_commands, per_frame, without_padding
 from groundmill.sources.selection import chosen_episodes, is_camera
 
 EPISODES_FOR_GUESSING = 5
@@ -37,12 +38,10 @@ class RecordingSource:
         self.preset = find_preset(DatasetSettings.model_validate(own).preset, reader.family, reader.robot, columns)
         self._settings = DatasetSettings.model_validate(self._preset_settings(samples) | own)
         self._to_fingers_m = self._settings.wrist_to_fingers_m or (self.preset and self.preset.wrist_to_fingers_m)
-        self.grippers: tuple[Gripper, ...] = ()
+        self.grippers: tuple[Gripper, ...] = ()  # as the first episodes show them. `read` goes by each episode alone.
         if samples:
             self._check_names([raw for raw, _ in samples])
-            self.grippers = find_grippers(_channels(reader, signals), signals, self.preset, self._settings)
-        if reader.settings.grippers is None and reader.settings.high_means_open is None:
-            self.grippers = tuple(replace(g, basis=g.basis.replace("set by you", "its layout")) for g in self.grippers)
+            self.grippers = self._grippers_in(signals)
         self.guesses = tuple(dict.fromkeys(guess for raw, _ in samples for guess in self._guesses(raw)))
 
     @property
@@ -71,9 +70,11 @@ class RecordingSource:
         return self.reader.fingerprint(episode)
 
     @as_unreadable()
-    def read(self, episode: str) -> Recording:
+    def read(self, episode: str, grippers: Sequence[Gripper] | None = None) -> Recording:
+        """With the grippers that this episode shows, unless others are given."""
         raw, settings = self.reader.read(episode), self._settings
         signals, length = _mended_signals(raw), len(raw.timestamps_s)
+        grippers = self._own_grippers(signals) if grippers is None else grippers
         # Where images trail the signals, what was commanded at one frame is seen a few frames later.
         earlier = np.clip(np.arange(length) - (settings.picture_lag_frames or 0), 0, length - 1)
         signals = {column: values[earlier] for column, values in signals.items()}
@@ -86,8 +87,8 @@ class RecordingSource:
             fps=settings.fps or raw.fps,
             timestamps_s=np.arange(length) / settings.fps if settings.fps else raw.timestamps_s,
             instructions=instructions,
-            actions=self._actions(signals, length),
-            gripper_signals={gripper: _opening(gripper, signals) for gripper in self.grippers},
+            actions=_actions(signals, grippers, length),
+            gripper_signals={gripper: _opening(gripper, signals) for gripper in grippers},
             cameras=tuple(camera for camera in cameras if camera not in raw.missing_cameras),
             missing_cameras={camera: why for camera, why in raw.missing_cameras.items() if camera in cameras},
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
@@ -122,6 +123,20 @@ class RecordingSource:
             with suppress(Unreadable), as_unreadable():
                 raw = self.reader.read(episode)
                 yield raw, _mended_signals(raw)
+
+    def _grippers_in(self, episodes: Sequence[Signals]) -> tuple[Gripper, ...]:
+        found = find_grippers(channels_of(episodes, self.reader.value_names), episodes, self.preset, self._settings)
+        if self.reader.settings.grippers is None and self.reader.settings.high_means_open is None:
+            return tuple(replace(each, basis=each.basis.replace("set by you", "its layout")) for each in found)
+        return found
+
+    def _own_grippers(self, signals: Signals) -> tuple[Gripper, ...]:
+        for gripper in self.grippers if self._settings.grippers else ():
+            _opening(gripper, signals)  # a signal that the settings name costs only the episode that lacks it
+        found = self._grippers_in([signals])
+        # One push in one direction looks like a level, so a command that is known to be relative stays so.
+        relative = {(each.column, each.indices): each for each in self.grippers if each.relative}
+        return tuple(each if each.relative else relative.get((each.column, each.indices), each) for each in found)
 
     def _guesses(self, raw: RawEpisode) -> Iterator[Guess]:
         if raw.poses and not self._to_fingers_m:
@@ -172,15 +187,16 @@ class RecordingSource:
     def _is_wanted(self, camera: str) -> bool:
         return self._settings.cameras is None or is_camera(camera, self._settings.cameras)
 
-    def _actions(self, signals: Signals, length: int) -> NDArray[np.float64]:
-        """The commands, or for a recording with none but its gripper's, the robot's state."""
-        without_grippers = {}
-        for column, values in signals.items():
-            gripper_indices = {index for each in self.grippers if each.column == column for index in each.indices}
-            without_grippers[column] = values[:, [i for i in range(values.shape[1]) if i not in gripper_indices]]
-        commands = [values for name, values in without_grippers.items() if name.startswith("action") and values.size]
-        states = [values for column, values in without_grippers.items() if re.search("state|joint|pos", column)]
-        return np.hstack([np.empty((length, 0)), *(commands or states)])
+
+def _actions(signals: Signals, grippers: Sequence[Gripper], length: int) -> NDArray[np.float64]:
+    """The commands, or for a recording with none but its gripper's, the robot's state."""
+    without_grippers = {}
+    for column, values in signals.items():
+        gripper_indices = {index for each in grippers if each.column == column for index in each.indices}
+        without_grippers[column] = values[:, [i for i in range(values.shape[1]) if i not in gripper_indices]]
+    commands = [values for name, values in without_grippers.items() if is_command(name) and values.size]
+    states = [values for column, values in without_grippers.items() if re.search("state|joint|pos", column)]
+    return np.hstack([np.empty((length, 0)), *(commands or states)])
 
 
 def _mended_signals(raw: RawEpisode) -> Signals:
@@ -191,19 +207,11 @@ def _mended_signals(raw: RawEpisode) -> Signals:
     return {column: as_signal(values, length, column) for column, values in raw.signals.items()}
 
 
-def _channels(reader: RecordingReader, samples: Sequence[Signals]) -> list[Channel]:
-    """The values that every sampled episode has."""
-    channels = []
-    for column in (column for column in samples[0] if all(column in each for each in samples)):
-        width = min(each[column].shape[1] for each in samples)
-        names = reader.value_names.get(column, ())
-        channels += [Channel(column, index, names[index] if len(names) == width else "") for index in range(width)]
-    return channels
-
-
 def _opening(gripper: Gripper, signals: Signals) -> NDArray[np.float64]:
     try:
         signal = gripper_signal(signals, gripper.column, gripper.indices)
     except (KeyError, IndexError) as error:
         raise Unreadable(f"it lacks the gripper signal {gripper.column}:{gripper.indices[0]}") from error
+    if is_command(gripper.column) and not gripper.relative:
+        signal = without_padding(signal, signals[gripper.column])
     return hold_commands(signal) if gripper.relative else signal

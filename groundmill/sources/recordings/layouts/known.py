@@ -17,7 +17,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.recordings.layouts.draft import FILES_SAMPLED, LayoutGuess, gaps
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import episodes_in, matching_files, spread
-from groundmill.sources.recordings.layouts.survey import Survey, keys_in, last_of_each_arm, survey
+from groundmill.sources.recordings.layouts.survey import Survey, grippers_in, keys_in, survey
 
 
 class KnownLayout(StrictModel):
@@ -27,8 +27,11 @@ class KnownLayout(StrictModel):
     layout: Layout  # places that a dataset lacks are dropped
     # Cameras and signals differ between datasets, so they are looked for among the keys that match these.
     keys: tuple[str, ...] = ("*",)
-    gripper_columns: str = ""
+    gripper_columns: str = ""  # which way they count is for the family's preset to say
+    gripper_indices: dict[int, list[int]] = Field(default_factory=dict)  # by width, where not each arm's last value
     settings: dict[str, Any] = Field(default_factory=dict)
+    # Other families that write the same layout, each with keys that tell it, and patterns for their text.
+    other_families: dict[str, dict[str, str]] = Field(default_factory=dict)
     bgr_if_it_has: str | None = None
     upside_down_unless: tuple[str, str] | None = None  # a key, and its text
 
@@ -76,17 +79,27 @@ def _fitted(known: KnownLayout, samples: Sequence[EpisodeFiles]) -> LayoutGuess:
         settings["bgr_cameras"] = ["*"]
         notes += ["Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."]
     layout = Layout.model_validate(content)
-    return LayoutGuess(layout, settings, [*notes, *gaps(layout)], known.format, known.family)
+    return LayoutGuess(layout, settings, [*notes, *gaps(layout)], known.format, _family(known, samples[0]))
+
+
+def _family(known: KnownLayout, episode: EpisodeFiles) -> str:
+    for family, signs in known.other_families.items():
+        for key, pattern in signs.items():
+            if _has(episode, key) and (pattern == "*" or fnmatchcase("".join(episode.rows(key).texts()), pattern)):
+                return family
+    return known.family
 
 
 def _settings(known: KnownLayout, found: Survey) -> dict[str, Any]:
-    widths = {name: table.shape[1] for name, table in found.values.items() if fnmatchcase(name, known.gripper_columns)}
-    grippers = [gripper for name, width in widths.items() for gripper in last_of_each_arm(name, width)]
+    tables = {name: table for name, table in found.values.items() if fnmatchcase(name, known.gripper_columns)}
+    grippers = [
+        gripper
+        for name, table in tables.items()
+        for gripper in grippers_in(name, table, known.gripper_indices.get(table.shape[1], ()))
+    ]
     if "?" in known.gripper_columns:  # a column for each arm, named as its pose is
         grippers = [gripper | {"arm": gripper["column"].partition("_")[0]} for gripper in grippers]
-    if not grippers:
-        return {name: value for name, value in known.settings.items() if name != "high_means_open"}
-    return known.settings | {"grippers": grippers}
+    return known.settings | ({"grippers": grippers} if grippers else {})
 
 
 def _has(episode: EpisodeFiles, text: str) -> bool:

@@ -6,7 +6,6 @@
   has: [action, observations/qpos]
   layout: {episodes: ["**/*.hdf5", "**/*.h5"], fps: 50}
   gripper_columns: action
-  settings: {high_means_open: true}
   # Its recorder hands RGB to OpenCV's JPEG encoder, which expects BGR, and writes these lengths when it does.
   bgr_if_it_has: compress_len
 
@@ -22,14 +21,13 @@
     fps: 20
     poses: {arm: {position: obs/ee_pos, axis_angle: obs/ee_ori}}
   gripper_columns: actions
-  settings: {high_means_open: false}
   upside_down_unless: [/data/macros_image_convention, opencv]
 
 # ARISE-Initiative/robomimic: docs/datasets/overview.md. robosuite's grippers take -1 as open. RoboCasa adds ep_meta.
 - format: hdf5-robomimic
   family: robomimic
   has: [actions, /data/env_args]
-  keys: [actions, obs/*_image, obs/*_rgb, obs/robot?_joint_pos, obs/robot?_gripper_qpos]
+  keys: [actions, obs/*_image, obs/*_rgb, obs/robot?_joint_pos, obs/robot?_gripper_qpos, obs/gripper_pos]
   layout:
     episodes: ["**/*.hdf5", "**/*.h5"]
     groups: data/demo_*
@@ -39,7 +37,9 @@
       robot0: {position: obs/robot0_eef_pos, quaternion_xyzw: obs/robot0_eef_quat}
       robot1: {position: obs/robot1_eef_pos, quaternion_xyzw: obs/robot1_eef_quat}
   gripper_columns: actions
-  settings: {high_means_open: false}
+  gripper_indices: {12: [6]}  # RoboCasa: the base and a mode come after it
+  other_families:
+    isaac_lab: {/data/env_args/env_name: "Isaac*", initial_state/articulation: "*"}
 
 # real-stanford/universal_manipulation_interface: 07_generate_replay_buffer.py. Its cameras are GoPros on the grippers.
 - format: zarr-umi
@@ -54,7 +54,7 @@
       robot0: {position: data/robot0_eef_pos, axis_angle: data/robot0_eef_rot_axis_angle}
       robot1: {position: data/robot1_eef_pos, axis_angle: data/robot1_eef_rot_axis_angle}
   gripper_columns: robot?_gripper_width
-  settings: {high_means_open: true, moving_cameras: ["camera*"]}
+  settings: {moving_cameras: ["camera*"]}
 
 # real-stanford/diffusion_policy: real_data_conversion.py. A real robot's videos lie beside its replay buffer.
 - format: zarr-diffusion-policy
@@ -82,7 +82,6 @@
     instruction: texts
     poses: {arm: {position: "state[0:3]", roll_pitch_yaw: "state[3:6]"}}
   gripper_columns: action
-  settings: {high_means_open: true}
 
 # DROID as Robert-gyj/Ctrl-World ships it. Only `states` is at the videos' rate.
 - format: video-json
@@ -98,4 +97,4 @@
     instruction: texts
     poses: {arm: {position: "states[0:3]", roll_pitch_yaw: "states[3:6]"}}
   gripper_columns: states
-  settings: {high_means_open: false, moving_cameras: ["2"]}
+  settings: {moving_cameras: ["2"]}

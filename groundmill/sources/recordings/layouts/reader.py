@@ -187,12 +187,13 @@ class FoundLayout(LayoutReader):
             raise BadInput(f"No recording was found in {settings.path}: {_why_none(files, paths)}.")
         super().__init__(files, settings, found.layout)
         self.format, self.family, self.notes = found.format or self.format, found.family, found.notes
-        # The polarity is that of the found gripper, and says nothing of one that the user names.
-        facts = {k: v for k, v in found.settings.items() if k != "high_means_open" or settings.grippers is None}
         if found.family:
-            self.implied_settings = facts
+            self.implied_settings = found.settings
         else:
-            self.drafted_settings = {"layout": found.layout.model_dump(mode="json", exclude_defaults=True), **facts}
+            self.drafted_settings = {
+                "layout": found.layout.model_dump(mode="json", exclude_defaults=True),
+                **found.settings,
+            }
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:

@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import PLACEHOLDER
-from groundmill.sources.recordings.grippers import JOINT_COLUMN
+from groundmill.sources.recordings.channels import share_at_two_levels
 from groundmill.sources.recordings.layouts.containers import suffix_of
 from groundmill.sources.recordings.layouts.containers.tree import leaves
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles, Rows, cell_bytes
 from groundmill.sources.recordings.layouts.geometry import EXTRINSICS_SHAPES, INTRINSICS_SHAPES
 from groundmill.sources.recordings.layouts.places import Place
+from groundmill.sources.recordings.packing import gripper_indices
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF
 
 MAX_KEYS = 400  # of one file
@@ -41,6 +42,7 @@ _NOT_A_VIEW = re.compile(
 # An arm's last value is its gripper.
 _GRIPPERS_BY_WIDTH = {1: [0], 7: [6], 8: [7], 14: [6, 13], 16: [7, 15]}
 _SIDES = ("left", "right")
+_ONE_ARM = re.compile(r"\b(?:left|right)\b|\d+")
 
 
 @dataclass
@@ -71,17 +73,14 @@ class Survey:
         if any(re.search(r"grip|jaw|claw|finger", name.lower()) for name in self.values):
             return {}, None
         for word in ("action", "state", "qpos", "joint"):
-            for name, table in self.values.items():
-                if word in name.lower() and table.shape[1] > 1 and (grippers := last_of_each_arm(name, table.shape[1])):
-                    return {"grippers": grippers}, f"Guessed that the last value of each arm in {name} is its gripper."
-        arms: dict[str, dict[int, str]] = {}
-        for name, table in self.values.items():
-            if table.shape[1] == 1 and (joint := JOINT_COLUMN.fullmatch(name)):
-                arms.setdefault(joint[1], {})[int(joint[2])] = name
-        lasts = {arm: joints[max(joints)] for arm, joints in arms.items() if len(joints) >= 6}
-        moving = {arm: name for arm, name in lasts.items() if np.ptp(self.values[name])}
-        if grippers := [{"column": name, "arm": arm or "arm"} for arm, name in moving.items()]:
-            return {"grippers": grippers}, "Guessed that each moving arm's last joint is its gripper."
+            tables = {name: table for name, table in self.values.items() if word in name.lower() and table.shape[1] > 1}
+            if found := {name: arms for name, table in tables.items() if (arms := grippers_in(name, table))}:
+                first = next(iter(found))
+                names = [name for name in found if _ONE_ARM.sub("", words(name)) == _ONE_ARM.sub("", words(first))]
+                if len(names) > 1 and len(found[first]) == 1:  # a column for each arm
+                    marks = {name: "".join(_ONE_ARM.findall(words(name))) for name in names}
+                    found[first] = [found[n][0] | {"arm": m if m in _SIDES else f"arm{m}"} for n, m in marks.items()]
+                return {"grippers": found[first]}, f"Guessed which value of each arm in {first} is its gripper."
         return {}, None
 
     def guess_poses(self) -> dict[str, dict[str, str]]:
@@ -216,8 +215,12 @@ def _singles(
         yield from ((name, place) for place in itertools.islice(places, 1))
 
 
-def last_of_each_arm(column: str, width: int) -> list[dict[str, Any]]:
-    """Gripper settings."""
-    indices = _GRIPPERS_BY_WIDTH.get(width, [])
+def grippers_in(column: str, table: NDArray[np.float64], indices: Sequence[int] = ()) -> list[dict[str, Any]]:
+    """Gripper settings: each arm's last value, unless that does not move as a gripper does and another value does."""
+    if not indices:
+        indices = _GRIPPERS_BY_WIDTH.get(table.shape[1], [])
+        found = gripper_indices([table]) if indices or "action" in column.lower() else []
+        unlike = [np.ptp(table[:-2, i]) == 0 or share_at_two_levels(table[:, i], 0.2) < 0.7 for i in indices if found]
+        indices = found if len(found) >= len(indices) and (any(unlike) or not indices) else indices
     sides = [{"arm": side} for side in _SIDES] if len(indices) == 2 else [{}] * len(indices)
     return [{"column": column, "indices": [index], **side} for index, side in zip(indices, sides, strict=True)]
