@@ -1,8 +1,9 @@
-"""Writes small ROS 2 bags, with rosbags, whose every image says which episode, camera and frame it is."""
+"""Writes small ROS bags, with rosbags, whose every image says which episode, camera and frame it is."""
 
 import io
 
 import numpy as np
+from rosbags import rosbag1
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
@@ -10,6 +11,7 @@ from tests.support.lerobot_writer import GRASP, LENGTH, RELEASE, SIZE, picture
 
 STORE = get_typestore(Stores.ROS2_HUMBLE)
 STORE.register(get_types_from_msg("float64 position\nfloat64 max_effort", "control_msgs/msg/GripperCommand"))
+ROS1_STORE = get_typestore(Stores.ROS1_NOETIC)
 START_NS = 1_700_000_000 * 10**9
 INTRINSICS = np.array([[200.0, 0, 96], [0, 210, 64], [0, 0, 1]])
 WRIST_GAP = range(20, 24)
@@ -91,4 +93,31 @@ def write_bag(path, messages, storage="mcap", compression=None):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=STORE)
             writer.write(connections[topic], ns(time_s), STORE.serialize_cdr(message, message.__msgtype__))
+    return path
+
+
+def as_ros1(message):
+    """ROS 1's headers have a counter, and CameraInfo's matrices are in capitals."""
+    if not hasattr(message, "__msgtype__"):
+        return message
+    names = [name for name, _ in ROS1_STORE.fielddefs[message.__msgtype__][1]]
+    return ROS1_STORE.types[message.__msgtype__](*(as_ros1(getattr(message, name.lower(), 0)) for name in names))
+
+
+def write_ros1_bag(path, messages, compression=None, closed=True, chunk_bytes=2**20):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    writer, connections = rosbag1.Writer(path), {}
+    writer.chunk_threshold = chunk_bytes
+    if compression:
+        writer.set_compression(writer.CompressionFormat[compression.upper()])
+    writer.open()
+    for topic, time_s, message in sorted(messages, key=lambda each: each[1]):
+        kind = message.__msgtype__
+        if topic not in connections:
+            connections[topic] = writer.add_connection(topic, kind, typestore=ROS1_STORE)
+        writer.write(connections[topic], ns(time_s), ROS1_STORE.serialize_ros1(as_ros1(message), kind))
+    if closed:
+        writer.close()
+    else:
+        writer.bio.close()
     return path

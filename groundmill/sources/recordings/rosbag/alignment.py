@@ -23,15 +23,36 @@ _NOT_AN_INSTRUCTION = re.compile("status|state|log|mode|event|debug|info|result|
 
 
 def cameras_of(scan: Scan) -> dict[str, Topic]:
-    """By name: /wrist/image_raw/compressed is `wrist`. Of an image and its compressed twin, the fuller one is kept."""
+    """By name: /wrist/image_raw/compressed is `wrist`. Of twins, the one in colour is kept, and then the fuller."""
+    cameras = {
+        name: max(topics, key=lambda each: (not each.problem, not each.is_grey, len(each.values)))
+        for name, topics in _twins(scan).items()
+    }
+    # image_proc also publishes one camera as image_mono, image_rect, image_color and so on.
+    in_colour = {_sensor(topic) for topic in cameras.values() if not topic.problem and not topic.is_grey}
+    return {name: t for name, t in cameras.items() if t.problem or not t.is_grey or _sensor(t) not in in_colour}
+
+
+def lost_to_colour(scan: Scan) -> dict[str, Topic]:
+    """By camera, the grey topics that would be read if the fuller twin were always kept."""
+    kept = cameras_of(scan)
+    fullest = {
+        name: max(topics, key=lambda each: (not each.problem, len(each.values)))
+        for name, topics in _twins(scan).items()
+    }
+    return {name: topic for name, topic in fullest.items() if kept.get(name) is not topic}
+
+
+def _twins(scan: Scan) -> dict[str, list[Topic]]:
     twins: dict[str, list[Topic]] = {}
     for topic in scan.having("camera"):
         twins.setdefault(_TRANSPORT.sub("", topic.name).strip("/"), []).append(topic)
     short = [re.sub(r"/image(_raw|_rect|_color|_compressed)*$", "", name) for name in twins]
-    return {
-        name if short.count(name) == 1 else full: max(topics, key=lambda each: (not each.problem, len(each.values)))
-        for name, (full, topics) in zip(short, twins.items(), strict=True)
-    }
+    return {name if short.count(name) == 1 else full: twins[full] for name, full in zip(short, twins, strict=True)}
+
+
+def _sensor(topic: Topic) -> str:
+    return re.sub(r"(^|/)image(_raw|_rect|_color|_mono|_compressed)*$", "", _TRANSPORT.sub("", topic.name)).strip("/")
 
 
 def depth_of(scan: Scan, camera: Topic) -> Topic | None:

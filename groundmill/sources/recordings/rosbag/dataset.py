@@ -14,13 +14,20 @@ from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader, require
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.rosbag import alignment, images
-from groundmill.sources.recordings.rosbag.alignment import cameras_of, depth_of, intrinsics_of
+from groundmill.sources.recordings.rosbag.alignment import cameras_of, depth_of, intrinsics_of, lost_to_colour
+from groundmill.sources.recordings.rosbag.listing import METADATA_FILE, Bag, bag_files, find_bags, is_ros1
 from groundmill.sources.recordings.rosbag.scan import Scan, Topic, scan_bag
-from groundmill.sources.recordings.rosbag.storage import bag_files, find_bags, open_part
+from groundmill.sources.recordings.rosbag.storage import JOURNAL_SUFFIX, open_part
 from groundmill.util.hashing import digest
 
 _USUAL_FPS = 30.0
+_READING_VERSION = 2  # raising it hashes each bag again, and annotates again only those whose fingerprint changes
+_CONVERTED_SUFFIXES = (*VIDEO_SUFFIXES, ".hdf5", ".h5", ".npz", ".parquet", ".zarray", ".zarr.zip")
+_MIN_IMAGES_IN_EPISODE = 8
+_MAX_LISTING_NOTES = 5
 
 
 class BagDataset(RecordingReader):
@@ -30,27 +37,41 @@ class BagDataset(RecordingReader):
         super().__init__(files, settings)
         for module in ("rosbags", "mcap", "mcap_protobuf"):
             require(module, "ros")
-        self._bags = find_bags(files)
+        self._bags, notes = find_bags(files)
+        self.notes = notes[:_MAX_LISTING_NOTES]
         if not self._bags:
-            raise BadInput(f"{settings.path} holds no .mcap or .db3 file.")
+            raise BadInput(f"{settings.path} holds no .mcap, .db3 or .bag file.")
         # The first bag fixes each joint's place, so that a gripper's index means the same in all of them.
         for scan in itertools.islice(self._scans_with_cameras(), 1):
             self.value_names = {name: list(topic.value_names) for name, topic in alignment.signal_topics(scan).items()}
-            self.notes = list(_notes(scan))
+            self.notes = [*self.notes, *_notes(scan)]
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        return bool(bag_files(files))
+        if not (paths := bag_files(files)) or not all(map(is_ros1, paths)):
+            return bool(paths)
+        # People keep ROS 1 bags beside what they have extracted from them, and then that is the dataset.
+        extracted = len(files.find(*_CONVERTED_SUFFIXES)) + len(files.find(*IMAGE_SUFFIXES)) // _MIN_IMAGES_IN_EPISODE
+        return len(paths) > extracted
 
     def episodes(self) -> list[str]:
         return list(self._bags)
 
     def signature(self, episode: str) -> str:
         bag = self._bags[episode]
-        return digest([(path, self.files.stat(path)) for path in (*bag.parts, bag.metadata) if path])
+        paths = (*bag.parts, *(path + JOURNAL_SUFFIX for path in bag.parts), bag.metadata)
+        return digest(_READING_VERSION, [(path, self.files.stat(path)) for path in paths if path])
 
     def fingerprint(self, episode: str) -> str:
-        return self._scan(episode).content_hash
+        scan = self._scan(episode)
+        grey = sorted(topic.name for topic in lost_to_colour(scan).values())
+        return digest(scan.content_hash, grey) if grey else scan.content_hash
+
+    def disowns(self, episode: str, camera: str) -> bool:
+        try:
+            return camera in lost_to_colour(self._scan(episode))
+        except Unreadable:
+            return False
 
     def read(self, episode: str) -> RawEpisode:
         scan = self._scan(episode)
@@ -70,6 +91,7 @@ class BagDataset(RecordingReader):
             instructions=texts.get(alignment.instruction_key(texts) or "", ""),
             texts=texts,
             poses=alignment.poses_at(scan, instants_ns),
+            notes=list(_episode_notes(self._bags[episode], scan)),
         )
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
@@ -122,9 +144,9 @@ class BagDataset(RecordingReader):
             if number is not None:
                 by_part[topic.values[number].part].append((index, topic.values[number]))
         for part, places in by_part.items():
-            with open_part(self.files, part) as query:
+            with open_part(self.files, part) as opened:
                 for index, place in places:
-                    for message in query(topic.name, place.log_ns):
+                    for message in opened.messages(topic.name, place.log_ns):
                         if message.decode and zlib.crc32(message.content) == place.checksum:
                             yield index, f"{part}: {topic.name} at frame {index}", message.decode(message.content)
                             break
@@ -138,6 +160,16 @@ def _reference(scan: Scan) -> Topic:
     return max(cameras.values(), key=lambda topic: (not topic.problem, len(topic.values)))
 
 
+def _episode_notes(bag: Bag, scan: Scan) -> Iterator[str]:
+    if len(bag.parts) > 1 and not bag.metadata:
+        though = "" if is_ros1(bag.parts[0]) else f", though there is no {METADATA_FILE}"
+        yield f"{bag.parts[0]} to {bag.parts[-1]} follow on in time, and are read as one bag{though}."
+    for path in scan.unclosed:
+        yield f"{path} was never closed, or is cut short. Its whole messages are read, and its end may be missing."
+    if grey := [topic.name for topic in lost_to_colour(scan).values()]:
+        yield f"Grey twins of a camera in colour are left out: {', '.join(grey)}."
+
+
 def _notes(scan: Scan) -> Iterator[str]:
     reference = _reference(scan)
     yield f"Topics are aligned by time to the camera with the most images: {reference.name} in the first bag."
@@ -146,5 +178,5 @@ def _notes(scan: Scan) -> Iterator[str]:
     paired = [depth_of(scan, camera) for camera in scan.having("camera")]
     if unpaired := [topic.name for topic in scan.having("depth") if topic not in paired]:
         yield f"Depth that is not registered to a camera, or cannot be decoded, is left out: {', '.join(unpaired)}."
-    if scan.unread:
-        yield f"Topics that are not read: {', '.join(sorted(scan.unread))}."
+    if unread := [f"{name} ({kind})" for name, kind in sorted(scan.unread.items())]:
+        yield f"Topics that are not read: {', '.join(unread)}."

@@ -36,6 +36,17 @@ def is_depth(topic: str, encoding: str) -> bool:
     return "depth" in topic.lower() and ("16uc1" in encoding or "mono16" in encoding)
 
 
+def is_grey(image: Any) -> bool:
+    """ROS's compressed transport turns YUV into `yuv422; jpeg compressed mono8`."""
+    encoding = encoding_of(image)
+    if hasattr(image, "encoding"):
+        return encoding in _ENCODINGS and _ENCODINGS[encoding][1] == "m"
+    try:
+        return "mono" in encoding or Image.getmodebase(open_image(bytes(image.data), "").mode) == "L"
+    except Unreadable:
+        return False
+
+
 def why_unsupported(image: Any) -> str | None:
     encoding = encoding_of(image)
     if hasattr(image, "encoding"):

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import re
 import zlib
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +15,9 @@ from groundmill.errors import Unreadable
 from groundmill.records.recording import MAX_EPISODE_FRAMES
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.recordings.rosbag import images
-from groundmill.sources.recordings.rosbag.storage import Bag, Message, check_whole, open_part
+from groundmill.sources.recordings.rosbag.listing import Bag, listed_messages
+from groundmill.sources.recordings.rosbag.messages import Message
+from groundmill.sources.recordings.rosbag.storage import open_part
 
 Role = Literal["camera", "depth", "calibration", "joints", "numbers", "pose", "text"]
 POSE_VALUES = ("x", "y", "z", "qx", "qy", "qz", "qw")
@@ -55,6 +58,7 @@ class Topic:
     frame_id: str
     problem: str | None = None  # why its images cannot be decoded
     lacks_colour_order: bool = False
+    is_grey: bool = False
     value_names: dict[str, int] = field(default_factory=dict)  # with their places in a row of `values`
     # One for each message, in time order: a MessageLocation, a row of numbers, a text, or only the first calibration.
     values: list[Any] = field(default_factory=list)
@@ -66,6 +70,7 @@ class Scan:
     topics: tuple[Topic, ...]
     unread: dict[str, str]  # topic -> type
     content_hash: str
+    unclosed: tuple[str, ...]  # the parts whose recorder died
 
     def having(self, *roles: Role) -> list[Topic]:
         return [topic for topic in self.topics if topic.role in roles]
@@ -74,31 +79,53 @@ class Scan:
 @functools.lru_cache(maxsize=2)
 def scan_bag(files: DatasetFiles, bag: Bag, signature: str) -> Scan:
     """Cached, because every question about an episode needs it. With `signature`, a changed bag is read again."""
-    check_whole(files, bag)
+    listed = listed_messages(files, bag)
     topics: dict[str, Topic] = {}
-    clocks: dict[str, list[tuple[int, int]]] = {}
-    unread, hasher = {}, hashlib.sha256()
-    for part in bag.parts:
-        with open_part(files, part) as query:
-            for message in query(None, None):
-                if message.decode is None or not _is_wanted(message):
-                    unread[message.topic] = message.kind
-                    continue
-                hasher.update(f"{message.topic} {message.log_ns} ".encode())
-                hasher.update(message.content)
-                body = message.decode(message.content)
-                if message.topic not in topics:
-                    topics[message.topic], clocks[message.topic] = _new_topic(message, body), []
-                topic = topics[message.topic]
-                if topic.role == "calibration" and topic.values:
-                    continue
-                if topic.role == "camera" and len(topic.values) == MAX_EPISODE_FRAMES:
-                    raise Unreadable(f"{part} is over the limit of {MAX_EPISODE_FRAMES:,} frames an episode")
-                topic.values.append(_value(topic, body, part, message))
-                clocks[topic.name].append((message.log_ns, _stamp_ns(body)))
+    clocks: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    unread, unclosed, count, hasher = {}, [], 0, hashlib.sha256()
+    for path in bag.parts:
+        with open_part(files, path) as part:
+            unclosed += [] if part.is_closed else [path]
+            for message in part.messages(None, None):
+                count += 1
+                if _is_wanted(message) and (stamp_ns := _add(topics, message, path)) is not None:
+                    hasher.update(f"{message.topic} {message.log_ns} ".encode())
+                    hasher.update(message.content)
+                    clocks[message.topic].append((message.log_ns, stamp_ns))
+                else:
+                    is_known = message.encoding in ("cdr", "ros1")
+                    unread[message.topic] = message.kind if is_known else f"{message.kind} in {message.encoding}"
+    if unclosed and count < listed:  # the recorder did close it, so this is part of a copy
+        raise Unreadable(
+            f"{unclosed[0]} is truncated or damaged ({count:,} of the bag's {listed:,} messages are left). Copy it "
+            f"again, or remove {bag.metadata} to read those"
+        )
+    if unclosed and not count:
+        raise Unreadable(f"{unclosed[0]} was never closed, and holds no whole message")
     for topic in topics.values():
-        _put_in_order(topic, *np.array(clocks[topic.name], np.int64).T)
-    return Scan(tuple(topics[name] for name in sorted(topics)), unread, hasher.hexdigest())
+        _put_in_order(topic, *np.array(clocks[topic.name][: len(topic.values)], np.int64).T)
+    unread = {name: kind for name, kind in unread.items() if name not in topics}
+    return Scan(tuple(topics[name] for name in sorted(topics)), unread, hasher.hexdigest(), tuple(unclosed))
+
+
+def _add(topics: dict[str, Topic], message: Message, part: str) -> int | None:
+    """Returns its stamp, or None if it cannot be decoded."""
+    if message.decode is None:
+        return None
+    try:
+        body = message.decode(message.content)
+        topic = topics.get(message.topic) or _new_topic(message, body)
+        value = _value(topic, body, part, message)
+    except (ValueError, TypeError, AttributeError, IndexError):
+        if message.encoding == "json":  # nothing holds it to its schema
+            return None
+        raise
+    if topic.role == "camera" and len(topic.values) == MAX_EPISODE_FRAMES:
+        raise Unreadable(f"{part} is over the limit of {MAX_EPISODE_FRAMES:,} frames an episode")
+    if topic.role != "calibration" or not topic.values:
+        topic.values.append(value)
+    topics[topic.name] = topic
+    return _stamp_ns(body)
 
 
 def _is_wanted(message: Message) -> bool:
@@ -114,6 +141,7 @@ def _new_topic(message: Message, body: Any) -> Topic:
     if topic.role == "camera":
         topic.problem = images.why_unsupported(body)
         topic.lacks_colour_order = images.encoding_of(body) in ("8uc3", "8uc4")
+        topic.is_grey = images.is_grey(body)
         topic.role = "depth" if images.is_depth(topic.name, images.encoding_of(body)) else "camera"
     return topic
 
@@ -143,9 +171,11 @@ def _named_numbers(role: Role, body: Any) -> dict[str, float]:
 
 
 def _stamp_ns(body: Any) -> int:
-    if hasattr(body, "header"):
-        return int(body.header.stamp.sec) * 10**9 + int(body.header.stamp.nanosec)
-    return body.timestamp.seconds * 10**9 + body.timestamp.nanos if hasattr(body, "timestamp") else 0
+    """0 where there is none."""
+    stamp: Any = getattr(getattr(body, "header", None), "stamp", None) or getattr(body, "timestamp", None)
+    if hasattr(stamp, "nanosec"):
+        return int(stamp.sec) * 10**9 + int(stamp.nanosec)
+    return getattr(stamp, "seconds", 0) * 10**9 + getattr(stamp, "nanos", 0)
 
 
 def _put_in_order(topic: Topic, log_ns: NDArray[np.int64], stamps_ns: NDArray[np.int64]) -> None:

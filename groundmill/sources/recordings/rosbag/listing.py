@@ -1,0 +1,140 @@
+"""Which files make up each bag. A long recording is split into numbered parts."""
+
+import functools
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import PurePosixPath
+
+from groundmill.errors import Unreadable
+from groundmill.settings.yaml_files import parse_yaml
+from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.recordings.rosbag.storage import ROS1_SUFFIXES, ROS2_SUFFIXES, open_part
+
+METADATA_FILE = "metadata.yaml"
+_METADATA_KEY = "rosbag2_bagfile_information"
+# From the last message of one part to the first of the next. Closing a file can stall a recorder.
+_MIN_GAP_NS, _MAX_GAP_NS = -(10**8), 2 * 10**9
+# Recorders count from 0 with no padding. ROS 1's also puts the time at which each part began in its name.
+_PART = re.compile(r"(?P<stem>.*?)(?P<time>_?\d{4}(-\d\d){5})?_(?P<number>0|[1-9]\d*)")
+_COUNTS_EPISODES = re.compile(r"(?i)(?<![a-z])(ep|episode|demo|trial|take|traj|trajectory|rollout)s?$")
+
+
+@dataclass(frozen=True)
+class Bag:
+    parts: tuple[str, ...]
+    metadata: str | None = None
+
+
+def bag_files(files: DatasetFiles) -> list[str]:
+    found = files.find(*ROS2_SUFFIXES, *ROS1_SUFFIXES, beside_chosen=files.chosen == METADATA_FILE)
+    ros2 = [path for path in found if not is_ros1(path)]
+    converted = {*map(_name, ros2), *(path.rpartition("/")[0] for path in ros2)}
+    # Playing a bag leaves an unpacked copy, and converting one leaves the original.
+    packed = {path.removesuffix(".zstd") for path in ros2 if path.endswith(".zstd")}
+    return [path for path in found if path not in packed and not (is_ros1(path) and _name(path) in converted)]
+
+
+def is_ros1(path: str) -> bool:
+    return path.lower().endswith(ROS1_SUFFIXES)
+
+
+def find_bags(files: DatasetFiles) -> tuple[dict[str, Bag], list[str]]:
+    """By episode, and notes. A folder with rosbag2's metadata is one bag, and so are parts that follow on in time."""
+    by_folder, notes = defaultdict(list), list[str]()
+    for path in bag_files(files):
+        by_folder[path.rpartition("/")[0]].append(path)
+    bags = {}
+    for folder, paths in by_folder.items():
+        metadata, ros2 = str(PurePosixPath(folder, METADATA_FILE)), [path for path in paths if not is_ros1(path)]
+        has_metadata = ros2 and files.chosen not in paths and files.exists(metadata)
+        if has_metadata and _METADATA_KEY.encode() in files.read(metadata):
+            bags[folder or _name(ros2[0]).removesuffix("_0")] = Bag(tuple(ros2), metadata)
+            paths = [path for path in paths if is_ros1(path)]
+        for name, parts in _without_metadata(files, folder, paths, notes):
+            is_taken = name in bags or (name in by_folder and name != folder)
+            bags[parts[0] if is_taken else name] = Bag(tuple(parts))
+    return bags, notes
+
+
+def _name(path: str) -> str:
+    return re.sub(r"(?i)\.((mcap|db3)(\.zstd)?|bag(\.active)?)$", "", path)
+
+
+def _without_metadata(
+    files: DatasetFiles, folder: str, paths: Sequence[str], notes: list[str]
+) -> Iterator[tuple[str, list[str]]]:
+    """Each bag's name and parts, in the order of `paths`."""
+    series = defaultdict(list)
+    for path in paths:
+        if match := _PART.fullmatch(_name(path)):
+            series[match["stem"], is_ros1(path)].append((path, match))
+    own_name = PurePosixPath(folder or files.location).name
+    following, names = {}, {}
+    for (stem, _), numbered in series.items():
+        first, match = numbered[0]
+        is_own = PurePosixPath(stem).name == own_name and not is_ros1(first)
+        is_recorders = is_own or bool(match["time"]) or PurePosixPath(stem).name.startswith("rosbag2_")
+        names[first] = folder if is_own and folder else _name(first).rpartition("_")[0]
+        # Other numbered files are usually episodes. One pair shows whether they may be parts.
+        if len(numbered) < 2 or not (is_recorders or _may_be_parts(files, first, numbered[1][0])):
+            continue
+        if not is_recorders and (not is_ros1(first) or _COUNTS_EPISODES.search(stem)):
+            name = PurePosixPath(stem).name
+            remedy = f" Restore their {METADATA_FILE}, or put them in a folder named {name}, to join them."
+            said = f"{first} and {numbered[1][0]} follow on in time, like parts of one bag, but are read as episodes."
+            notes.append(said if is_ros1(first) else said + remedy)
+            continue
+        for (before, was), (after, now) in pairwise(numbered):
+            if int(now["number"]) == int(was["number"]) + 1 and _follows(files, before, after):
+                following[before] = after
+            elif not is_ros1(first):
+                notes.append(
+                    f"{after} is named like a part of a bag whose {METADATA_FILE} is missing. It does not follow on "
+                    f"from {before}, so it starts another episode."
+                )
+    later = set(following.values())
+    for path in (path for path in paths if path not in later):
+        parts = [path]
+        while parts[-1] in following:
+            parts.append(following[parts[-1]])
+        yield (names.get(path, _name(path)) if len(parts) > 1 else _name(path)), parts
+
+
+def _may_be_parts(files: DatasetFiles, first: str, second: str) -> bool:
+    """For ROS 2 the answer only leads to a note, which is not worth a download."""
+    return (is_ros1(first) or "://" not in files.location) and _follows(files, first, second)
+
+
+def _follows(files: DatasetFiles, before: str, after: str) -> bool:
+    earlier, later = (_span_ns(files, path, files.stat(path)) for path in (before, after))
+    if earlier is None or later is None:
+        return False
+    return later[0] > earlier[0] and _MIN_GAP_NS <= later[0] - earlier[1] <= _MAX_GAP_NS
+
+
+@functools.lru_cache(maxsize=2)
+def _span_ns(files: DatasetFiles, path: str, stat: object) -> tuple[int, int] | None:
+    try:
+        with open_part(files, path) as part:
+            return (min(bounds_ns), max(bounds_ns)) if (bounds_ns := part.bounds_ns()) else None
+    except Unreadable:  # it is an episode by itself, which says why
+        return None
+
+
+def listed_messages(files: DatasetFiles, bag: Bag) -> int:
+    """As the metadata counts them. Raises where a part is missing, which would pass for a shorter episode."""
+    if bag.metadata is None:
+        return 0
+    try:
+        stated = parse_yaml(files.read(bag.metadata), bag.metadata)[_METADATA_KEY]
+        listed, count = stated["relative_file_paths"], int(stated.get("message_count", 0))
+    except (ValueError, KeyError, TypeError) as error:
+        raise Unreadable(f"{bag.metadata} is damaged: it does not list the bag's files") from error
+    if len(listed) > len(bag.parts):
+        present = {PurePosixPath(path).name for path in bag.parts}
+        absent = next(name for name in listed if PurePosixPath(name).name not in present)
+        raise Unreadable(f"{bag.metadata} lists {absent}, which is missing")
+    return count
