@@ -98,6 +98,7 @@ class RecordingReader(Reader):
     # Dataset settings that the format itself implies, such as `grippers`. The user's own win over them.
     implied_settings: Mapping[str, object] = {}
     states_colour_order: bool = False  # whether `implied_settings` has `bgr_cameras` from the dataset's own makers
+    swapped_cameras: Sequence[str] = ()  # for `inspect`: those whose red and blue the reader itself swaps back
     # How a benchmark in this format is searched for images to keep out of releases.
     reads_image_files: bool = False  # each frame is an image file, so the files are hashed in place of the episodes
     ignores_other_files: bool = False  # it picks its own files out of a folder that may hold anything

@@ -49,6 +49,10 @@ def decode_each(frame_indices: Iterable[int], decode: Callable[[int], Image.Imag
     return images
 
 
+def swap_red_and_blue(images: Images) -> Images:
+    return {i: p if isinstance(p, Unreadable) else Image.merge("RGB", p.split()[::-1]) for i, p in images.items()}
+
+
 def is_plain_rgb(content: bytes) -> bool:
     """Whether every library would decode these bytes to the same upright image, so that they can be stored as is."""
     image = Image.open(io.BytesIO(content), formats=_FORMATS)

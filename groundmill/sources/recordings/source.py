@@ -1,6 +1,7 @@
 """Any format's recordings, under the dataset's settings and its family's preset."""
 
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from groundmill.errors import BadInput, Unreadable, as_unreadable
@@ -16,6 +16,7 @@ from groundmill.records.labels import Guess
 from groundmill.records.recording import CameraGeometry, Gripper, Images, Recording
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
+from groundmill.sources.files.images import swap_red_and_blue
 from groundmill.sources.presets import find_preset, presets
 from groundmill.sources.recordings.channels import Signals, channels_of, gripper_signal, is_command
 from groundmill.sources.recordings.grippers import find_grippers
@@ -42,6 +43,7 @@ class RecordingSource:
         if samples:
             self._check_names([raw for raw, _ in samples])
             self.grippers = self._grippers_in(signals)
+        self._cameras = list(dict.fromkeys(camera for raw, _ in samples for camera in raw.cameras))
         self.guesses = tuple(dict.fromkeys(guess for raw, _ in samples for guess in self._guesses(raw)))
 
     @property
@@ -100,16 +102,14 @@ class RecordingSource:
 
     def assumptions(self) -> list[Assumption]:
         """Only `inspect` asks for these, so they may take time to work out."""
-        return [*self.reader.assumptions]
+        return [*self.reader.assumptions, *self._camera_assumptions()]
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self.reader.picture_path(episode, camera, frame_index)
 
     def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
         images = self.reader.pictures(episode, camera, frame_indices)
-        if not is_camera(camera, self._settings.bgr_cameras):
-            return images
-        return {i: p if isinstance(p, Unreadable) else Image.merge("RGB", p.split()[::-1]) for i, p in images.items()}
+        return swap_red_and_blue(images) if is_camera(camera, self._settings.bgr_cameras) else images
 
     def geometry(self, episode: str, camera: str, frame_index: int) -> CameraGeometry:
         return self.reader.geometry(episode, camera, frame_index)
@@ -137,6 +137,21 @@ class RecordingSource:
         # One push in one direction looks like a level, so a command that is known to be relative stays so.
         relative = {(each.column, each.indices): each for each in self.grippers if each.relative}
         return tuple(each if each.relative else relative.get((each.column, each.indices), each) for each in found)
+
+    def _camera_assumptions(self) -> Iterator[Assumption]:
+        own, unsure = self.reader.settings, {guess.camera for guess in self.guesses if guess.about == "colour_order"}
+        swapped = {camera for camera in self._cameras if is_camera(camera, self._settings.bgr_cameras)}
+        swapped |= set(self.reader.swapped_cameras)
+        for camera in self._cameras:
+            if not self._is_wanted(camera):
+                if own.cameras is None:
+                    yield Assumption(f"Camera {camera}", "is left out", "its preset", "cameras: ['*']")
+            elif own.bgr_cameras is None and camera in swapped | unsure:
+                reading, basis = "is read as RGB", "its files do not say in which order the colours are"
+                if camera in swapped:
+                    reading, basis = "has red and blue swapped back", "its recorder is known to store them as BGR"
+                other_way = f"bgr_cameras: {json.dumps(sorted(swapped ^ {camera}), ensure_ascii=False)}"
+                yield Assumption(f"Camera {camera}", reading, basis, other_way)
 
     def _guesses(self, raw: RawEpisode) -> Iterator[Guess]:
         if raw.poses and not self._to_fingers_m:

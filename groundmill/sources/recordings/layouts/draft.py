@@ -15,13 +15,15 @@ from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
+from groundmill.sources.recordings.image_roles import words
+from groundmill.sources.recordings.layouts.colour_order import opencv_cameras
 from groundmill.sources.recordings.layouts.containers import KINDS, ROOT, kind_of, suffix_of
 from groundmill.sources.recordings.layouts.containers.tree import Tree
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import Entry, episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.neighbours import Arrangement, arrangements, shared_rows, tidied
 from groundmill.sources.recordings.layouts.places import Place, match
-from groundmill.sources.recordings.layouts.survey import ROBOT_WORDS, Survey, keys_in, survey, words
+from groundmill.sources.recordings.layouts.survey import ROBOT_WORDS, Survey, keys_in, survey
 from groundmill.sources.recordings.layouts.timeline import DEFAULT_FPS
 
 FILES_SAMPLED = 5  # of each kind
@@ -37,6 +39,8 @@ class LayoutGuess:
     notes: Sequence[str]
     format: str = ""
     family: str = ""  # blank for a draft
+    swaps_jpeg_colours: bool = False  # its recorder hands RGB to OpenCV's encoder
+    instruction_in_name: str = ""  # a pattern, as in `KnownLayout`
 
 
 def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> LayoutGuess | None:
@@ -131,6 +135,9 @@ def _draft(
         content = json.loads(json.dumps(content).replace(numbered.pop(), "{folder}"))
     layout = Layout.model_validate(content)
     settings, gripper_note = found.guess_grippers()
+    if "joint_action/left_arm" in layout.signals:  # RoboTwin, which hands RGB to OpenCV's encoder
+        with EpisodeFiles(files, Entry(path, {})) as episode:
+            settings |= {"bgr_cameras": swapped} if (swapped := opencv_cameras(episode, layout)) else {}
     others = [] if files.chosen else [other for other in paths if suffix_of(other) == suffix_of(path)]
     unmatched = [other for other in others if match(layout.episodes[0], other) is None and other[-4:] != ".npy"]
     return LayoutGuess(layout, settings, [*_guesses(layout, gripper_note, unmatched), *gaps(layout)])

@@ -1,10 +1,11 @@
 """Recognising the layouts in `known.yaml`."""
 
 import functools
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import Field
@@ -14,10 +15,13 @@ from groundmill.errors import Unreadable
 from groundmill.settings.base import StrictModel
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.recordings.layouts.colour_order import ALOHA_LENGTHS
 from groundmill.sources.recordings.layouts.draft import FILES_SAMPLED, LayoutGuess, gaps
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.listing import episodes_in, matching_files, spread
-from groundmill.sources.recordings.layouts.survey import Survey, grippers_in, keys_in, survey
+from groundmill.sources.recordings.layouts.survey import Survey, grippers_in, image_arrays, keys_in, survey
+
+MIN_BASE_SPEED = 0.05  # in metres or radians a second; a parked base reports a little noise
 
 
 class KnownLayout(StrictModel):
@@ -25,14 +29,17 @@ class KnownLayout(StrictModel):
     family: str
     has: tuple[str, ...]  # the keys by which it is recognised
     layout: Layout  # places that a dataset lacks are dropped
-    # Cameras and signals differ between datasets, so they are looked for among the keys that match these.
+    # Signals differ between datasets, so they are looked for among the keys that match these. Cameras may have any.
     keys: tuple[str, ...] = ("*",)
     gripper_columns: str = ""  # which way they count is for the family's preset to say
     gripper_indices: dict[int, list[int]] = Field(default_factory=dict)  # by width, where not each arm's last value
     settings: dict[str, Any] = Field(default_factory=dict)
     # Other families that write the same layout, each with keys that tell it, and patterns for their text.
     other_families: dict[str, dict[str, str]] = Field(default_factory=dict)
-    bgr_if_it_has: str | None = None
+    swaps_jpeg_colours: bool = False  # whether its recorder hands RGB to OpenCV's JPEG encoder
+    family_if_it_drives: tuple[str, str] | None = None  # the key of a base's speeds, and the family if it has any
+    # For a file that states no instruction: a pattern of its name, whose group has the words with underscores.
+    instruction_in_name: str = ""
     upside_down_unless: tuple[str, str] | None = None  # a key, and its text
 
 
@@ -62,7 +69,8 @@ def _fitted(known: KnownLayout, samples: Sequence[EpisodeFiles]) -> LayoutGuess:
     found, stated = Survey(), known.layout
     for episode in samples:
         with suppress(Unreadable):
-            keys = [key for key in keys_in(episode) if any(fnmatchcase(key, pattern) for pattern in known.keys)]
+            cameras = [key for key, is_camera in image_arrays(episode).items() if is_camera]
+            keys = [k for k in keys_in(episode) if k in cameras or any(fnmatchcase(k, each) for each in known.keys)]
             found.add(survey(episode, keys))
     beside = {name: {"pictures": camera.pictures} for name, camera in stated.cameras.items()}
     present = {name: camera for name, camera in beside.items() if is_there(camera["pictures"])}
@@ -75,11 +83,28 @@ def _fitted(known: KnownLayout, samples: Sequence[EpisodeFiles]) -> LayoutGuess:
     content["poses"] = {arm: pose for arm, pose in stated.poses.items() if is_there(pose.position)}
     content |= {"instruction": stated.instruction} if is_there(stated.instruction) else {}
     settings = _settings(known, found)
-    if is_there(known.bgr_if_it_has):
+    if known.swaps_jpeg_colours and is_there(ALOHA_LENGTHS):
         settings["bgr_cameras"] = ["*"]
-        notes += ["Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."]
     layout = Layout.model_validate(content)
-    return LayoutGuess(layout, settings, [*notes, *gaps(layout)], known.format, _family(known, samples[0]))
+    family = _family(known, samples[0])
+    if known.family_if_it_drives and any(_drives(episode, known.family_if_it_drives[0]) for episode in samples):
+        family = known.family_if_it_drives[1]
+    is_named = any(instruction_in_name(known.instruction_in_name, episode.entry.path) for episode in samples)
+    notes += [gap for gap in gaps(layout) if not (is_named and gap.startswith("No instruction"))]
+    return LayoutGuess(
+        layout, settings, notes, known.format, family, known.swaps_jpeg_colours, known.instruction_in_name
+    )
+
+
+def instruction_in_name(pattern: str, path: str) -> str:
+    found = pattern and re.fullmatch(pattern, PurePosixPath(path).stem)
+    return found[1].replace("_", " ") if found else ""
+
+
+def _drives(episode: EpisodeFiles, key: str) -> bool:
+    with suppress(Unreadable):
+        return bool((abs(episode.rows(key).numbers()) > MIN_BASE_SPEED).any())
+    return False
 
 
 def _family(known: KnownLayout, episode: EpisodeFiles) -> str:

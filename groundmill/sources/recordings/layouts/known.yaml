@@ -6,8 +6,9 @@
   has: [action, observations/qpos]
   layout: {episodes: ["**/*.hdf5", "**/*.h5"], fps: 50}
   gripper_columns: action
-  # Its recorder hands RGB to OpenCV's JPEG encoder, which expects BGR, and writes these lengths when it does.
-  bgr_if_it_has: compress_len
+  # Its recorder hands RGB to OpenCV's encoder, as RDT's does (data/hdf5_vla_dataset.py).
+  swaps_jpeg_colours: true
+  family_if_it_drives: [base_action, mobile_aloha]
 
 # Lifelong-Robot-Learning/LIBERO: scripts/create_dataset.py. Its depth is a raw depth buffer, and is left out.
 - format: hdf5-libero
@@ -21,6 +22,8 @@
     fps: 20
     poses: {arm: {position: obs/ee_pos, axis_angle: obs/ee_ori}}
   gripper_columns: actions
+  # As libero/libero/benchmark/__init__.py reads it. OpenVLA's regenerated files state it nowhere else.
+  instruction_in_name: '(?:[A-Z_]+_SCENE\d+_|(?=.*_demo$))([^\W_]+(?:_[^\W_]+){2,}?)(?:_demo)?'
   upside_down_unless: [/data/macros_image_convention, opencv]
 
 # ARISE-Initiative/robomimic: docs/datasets/overview.md. robosuite's grippers take -1 as open. RoboCasa adds ep_meta.

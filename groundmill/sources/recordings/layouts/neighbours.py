@@ -11,11 +11,12 @@ from groundmill.errors import Unreadable
 from groundmill.settings.layout import PLACEHOLDER
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.files.video import VIDEO_SUFFIXES
+from groundmill.sources.recordings.image_roles import words
 from groundmill.sources.recordings.layouts.cameras import image_number
 from groundmill.sources.recordings.layouts.containers import suffix_of
 from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles
 from groundmill.sources.recordings.layouts.places import ANY_FOLDERS
-from groundmill.sources.recordings.layouts.survey import keys_in, words
+from groundmill.sources.recordings.layouts.survey import keys_in
 
 MAX_NEIGHBOURS = 40
 MAX_SHARED_TABLES = 8

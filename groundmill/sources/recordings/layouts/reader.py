@@ -1,6 +1,7 @@
 """The reader that follows a layout, whether the user wrote it or it was found."""
 
 import hashlib
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -11,18 +12,20 @@ from groundmill.records.recording import CameraGeometry, Images
 from groundmill.settings.layout import Layout
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import read_yaml, validate
-from groundmill.sources.base import RawEpisode, RecordingReader
+from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles, leads_outside
-from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.files.images import IMAGE_SUFFIXES, swap_red_and_blue
 from groundmill.sources.files.video import VIDEO_SUFFIXES
 from groundmill.sources.recordings.layouts import containers
 from groundmill.sources.recordings.layouts.cameras import ArrayCamera, Camera, numbered_images, open_camera
+from groundmill.sources.recordings.layouts.colour_order import has_jpeg_strings, opencv_cameras
 from groundmill.sources.recordings.layouts.draft import draft_layout
 from groundmill.sources.recordings.layouts.episode_files import Absent, EpisodeFiles
 from groundmill.sources.recordings.layouts.geometry import read_extrinsics, read_geometry, read_intrinsics, read_pose
-from groundmill.sources.recordings.layouts.known import known_layout
+from groundmill.sources.recordings.layouts.known import instruction_in_name, known_layout
 from groundmill.sources.recordings.layouts.listing import Entry, dataset_paths, episodes_in, matching_files, spread
 from groundmill.sources.recordings.layouts.places import Place
+from groundmill.sources.recordings.layouts.survey import image_arrays
 from groundmill.sources.recordings.layouts.timeline import read_timeline
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF, MAX_SIGNAL_VALUES, as_signal
 from groundmill.util.hashing import digest, sha256_bytes
@@ -47,6 +50,13 @@ class LayoutReader(RecordingReader):
         self.format = "layout" if path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES) else containers.kind_of(path)
         if any(Place.parse(camera.pictures, {}).is_video for camera in layout.cameras.values()):
             self.format = f"video-{self.format}"
+        self._opencv_cameras: list[str] = []  # of the first episode that can be read
+        self._has_jpeg_strings = False
+        for episode in itertools.islice(self._entries, EPISODES_CHECKED):
+            with suppress(Unreadable), self._open(episode) as opened:
+                self._opencv_cameras = opencv_cameras(opened, layout)
+                self._has_jpeg_strings = has_jpeg_strings(opened, layout)
+                break
 
     def episodes(self) -> list[str]:
         return list(self._entries)
@@ -116,9 +126,18 @@ class LayoutReader(RecordingReader):
         return EpisodeFiles(self.files, self._entries[episode])
 
     def _may_be_bgr(self, name: str, camera: Camera) -> bool:
-        """A file of images says what its colours are. Bare pixels are as OpenCV or the driver left them."""
+        """An image file says what its colours are. Bare pixels, and OpenCV's JPEGs, are as the driver left them."""
         is_said = self.family or "rgb" in self._layout.cameras[name].pictures.lower()
-        return isinstance(camera, ArrayCamera) and camera.is_raw_colour and not is_said
+        return name in self._opencv_cameras or (
+            isinstance(camera, ArrayCamera) and camera.is_raw_colour and not is_said
+        )
+
+    def _jpeg_notes(self, *, are_swapped_back: bool) -> list[str]:
+        if not self._has_jpeg_strings or self.settings.bgr_cameras is not None:
+            return []
+        if are_swapped_back:
+            return ["Its recorder swaps red and blue in JPEGs, so they are swapped back. `bgr_cameras: []` stops that."]
+        return ["JPEG strings often have red and blue swapped by OpenCV. If these do, set `bgr_cameras: ['*']`."]
 
     def _instructions(self, opened: EpisodeFiles, length: int) -> list[str] | str:
         rows = opened.rows_if_there(self._layout.instruction)
@@ -167,7 +186,8 @@ class DescribedLayout(LayoutReader):
         if settings.layout is None:
             raise BadInput(f"Dataset {settings.name} has no `layout`, in its settings or in {LAYOUT_FILE}.")
         super().__init__(files, settings, settings.layout)
-        self.notes = never_read(files, list(self._entries.values()), settings.layout)
+        unread = never_read(files, list(self._entries.values()), settings.layout)
+        self.notes = [*unread, *self._jpeg_notes(are_swapped_back=False)] if self._opencv_cameras else unread
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
@@ -176,6 +196,9 @@ class DescribedLayout(LayoutReader):
 
 class FoundLayout(LayoutReader):
     """By a well-known layout, or else by one drafted from the files."""
+
+    _swaps_jpeg_colours = False
+    _instruction_in_name = ""
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         if settings.layout:
@@ -186,7 +209,13 @@ class FoundLayout(LayoutReader):
         if found is None:
             raise BadInput(f"No recording was found in {settings.path}: {_why_none(files, paths)}.")
         super().__init__(files, settings, found.layout)
-        self.format, self.family, self.notes = found.format or self.format, found.family, found.notes
+        self.format, self.family = found.format or self.format, found.family
+        self._swaps_jpeg_colours = found.swaps_jpeg_colours and settings.bgr_cameras is None
+        self._instruction_in_name = found.instruction_in_name
+        self.swapped_cameras = self._opencv_cameras if self._swaps_jpeg_colours else []
+        are_swapped_back = bool(self.swapped_cameras or found.settings.get("bgr_cameras"))
+        self.notes = [*found.notes, *self._jpeg_notes(are_swapped_back=are_swapped_back)]
+        self.assumptions = self._arrays_left_out()
         if found.family:
             self.implied_settings = found.settings
         else:
@@ -208,6 +237,46 @@ class FoundLayout(LayoutReader):
         if suffixes & {".h5", ".hdf5"} and not has_footage:
             return True  # even if damaged, since no later reader could say so
         return bool(known_layout(files, paths) or draft_layout(files, paths))
+
+    def signature(self, episode: str) -> str:
+        named = instruction_in_name(self._instruction_in_name, self._entries[episode].path)
+        return _digest_if_any(super().signature(episode), named, self._swaps_jpeg_colours and self._has_jpeg_strings)
+
+    def fingerprint(self, episode: str) -> str:
+        return _digest_if_any(super().fingerprint(episode), self._cameras_to_swap(episode))
+
+    def pictures(self, episode: str, camera: str, frame_indices: Sequence[int]) -> Images:
+        images = super().pictures(episode, camera, frame_indices)
+        return swap_red_and_blue(images) if camera in self._cameras_to_swap(episode) else images
+
+    def _cameras_to_swap(self, episode: str) -> list[str]:
+        """One folder may hold raw and compressed episodes, so each is judged by itself.
+
+        Where the layout implies `bgr_cameras`, every image is swapped later: here, only those that should not be.
+        """
+        if not self._swaps_jpeg_colours:
+            return []
+        with self._open(episode) as opened:
+            swapped = opencv_cameras(opened, self._layout)
+        is_done_later = "bgr_cameras" in self.implied_settings
+        return [camera for camera in self._layout.cameras if (camera in swapped) != is_done_later]
+
+    def _instructions(self, opened: EpisodeFiles, length: int) -> list[str] | str:
+        stated = super()._instructions(opened, length)
+        return stated or instruction_in_name(self._instruction_in_name, opened.entry.path)
+
+    def _arrays_left_out(self) -> list[Assumption]:
+        used = set(self._layout.places())
+        with suppress(Unreadable), self._open(next(iter(self._entries))) as opened:
+            keys = [key for key in image_arrays(opened) if key not in used]
+            basis = "by its values or name, it holds depth, masks or the like. A `layout` can list it as a camera"
+            return [Assumption(f"Array {key}", "is left out", basis) for key in keys]
+        return []
+
+
+def _digest_if_any(hashed: str, *more: object) -> str:
+    """Unchanged if there is nothing more, so that a lake keeps the episodes that are read as they always were."""
+    return digest(hashed, *more) if any(more) else hashed
 
 
 def _why_none(files: DatasetFiles, paths: Sequence[str]) -> str:

@@ -16,10 +16,12 @@ from numpy.typing import NDArray
 from groundmill.errors import Unreadable, as_unreadable
 from groundmill.settings.layout import PLACEHOLDER
 from groundmill.sources.recordings.channels import share_at_two_levels
+from groundmill.sources.recordings.image_roles import names_another_role, words
 from groundmill.sources.recordings.layouts.containers import suffix_of
 from groundmill.sources.recordings.layouts.containers.tree import leaves
-from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles, Rows, cell_bytes
+from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles, Rows
 from groundmill.sources.recordings.layouts.geometry import EXTRINSICS_SHAPES, INTRINSICS_SHAPES
+from groundmill.sources.recordings.layouts.image_arrays import image_kind, is_camera_array
 from groundmill.sources.recordings.layouts.places import Place
 from groundmill.sources.recordings.packing import gripper_indices
 from groundmill.sources.recordings.signals import MAX_ROWS_OFF
@@ -28,8 +30,6 @@ MAX_KEYS = 400  # of one file
 MAX_GUESSED_VALUES = 128  # in a row of a signal
 ROBOT_WORDS = re.compile(r"\b(joint|grip|proprio|(actions?|states?|qpos|eef?|tcp|arm\d*|j\d|poses?|cmd|commands?)\b)")
 
-_IMAGE_STARTS = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF")
-_NOT_COLOUR = re.compile(r"mask|\bseg|normal|flow|\bnext obs|\bgoal")
 _BOOKKEEPING = re.compile(r"\b(episode|index|idx|id|frame|step|rewards?|dones?|success|is|next obs|time\w*|fps)\b|^t$")
 _INSTRUCTIONS = ("instruction", "language", "lang", "prompt", "description", "text", "caption", "task")  # best first
 _TIME = re.compile(r"t|ts|(time|timestamps?|stamp|times)( (s|sec|ms|us|ns))?")
@@ -97,10 +97,6 @@ class Survey:
         return {}
 
 
-def words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))
-
-
 def keys_in(episode: EpisodeFiles, file: str = "") -> list[str]:
     """The place of every array in the episode's own file, or in another."""
     place = episode.place(file)
@@ -109,6 +105,16 @@ def keys_in(episode: EpisodeFiles, file: str = "") -> list[str]:
     if file:
         return [f"{file}:{key}" if key else file for key in keys]
     return [f":{key}" if Place.parse(key, {}).file else key for key in keys]
+
+
+def image_arrays(episode: EpisodeFiles) -> dict[str, bool]:
+    """Each key that holds an image for each frame, and whether those are a camera's."""
+    found = {}
+    for key in keys_in(episode):
+        with suppress(Unreadable):
+            if image_kind(rows := episode.rows(key)):
+                found[key] = is_camera_array(rows, _label(key))
+    return found
 
 
 def survey(episode: EpisodeFiles, places: Sequence[str]) -> Survey:
@@ -121,13 +127,13 @@ def survey(episode: EpisodeFiles, places: Sequence[str]) -> Survey:
                 arrays[place] = episode.rows(place)
     labels = {place: _label(place) for place in (*arrays, *footage)}
     named = {place: words(label) for place, label in labels.items()}
-    footage += [place for place, rows in arrays.items() if _holds_images(rows, named[place])]
-    colour = [place for place in footage if "depth" not in named[place] and not _NOT_COLOUR.search(named[place])]
+    footage += [p for p, rows in arrays.items() if image_kind(rows) or (len(rows.shape) > 2 and "depth" in named[p])]
+    colour = [place for place in footage if _shows_a_camera(place, arrays, labels[place])]
     short = [posixpath.basename(labels[place]) or "camera" for place in colour]
     names = short if len(set(short)) == len(short) else [labels[place].replace("/", ".") for place in colour]
     found.cameras = {name: {"pictures": place} for name, place in zip(names, colour, strict=True)}
     others = {place: rows for place, rows in arrays.items() if place not in footage}
-    for role, place in _geometry(footage, others, named):
+    for role, place in _geometry([place for place in footage if place not in colour], others, named):
         views = {name: _view(named[camera["pictures"]]) for name, camera in found.cameras.items()}
         for name in (name for name, view in views.items() if view == _view(named[place]) or len(views) == 1):
             found.cameras[name].setdefault(role, place)
@@ -160,20 +166,10 @@ def _view(named: str) -> set[str]:
     return {word for word in re.findall(r"[^\W\d]+|\d+", named) if not _NOT_A_VIEW.fullmatch(word)}
 
 
-def _holds_images(rows: Rows, named: str) -> bool:
-    shape, dtype = rows.shape, rows.array.dtype
-    if not shape or len(rows) < 2:
-        return False
-    if len(shape) > 2 and "depth" in named:
-        return True
-    if len(shape) == 4:
-        sides = shape[1:3] if shape[3] in (1, 3, 4) else shape[2:] if shape[1] in (1, 3) else (0,)
-        is_named = bool(re.search(r"im(a?g|age)|rgb|cam|colou?r|video|frame|pixel", named))
-        return min(sides) >= 16 and (dtype == np.uint8 or is_named)
-    if (len(shape) == 2 and dtype == np.uint8) or (len(shape) == 1 and dtype.kind in "OSV"):
-        with suppress(Unreadable):  # a camera may have dropped its first few frames
-            return any(cell_bytes(cell).startswith(_IMAGE_STARTS) for cell in rows.read(0, 8))
-    return False
+def _shows_a_camera(place: str, arrays: Mapping[str, Rows], label: str) -> bool:
+    if place in arrays:
+        return is_camera_array(arrays[place], label)
+    return not names_another_role(label, is_colour=bool(re.search("rgb|colou?r", label.lower())))
 
 
 def _geometry(footage: Sequence[str], arrays: Mapping[str, Rows], named: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -4,6 +4,7 @@ import bisect
 import functools
 import itertools
 import posixpath
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -26,6 +27,7 @@ from groundmill.util.hashing import digest
 
 ASSUMED_FPS = 10.0  # RLDS stores no rate, and this is the commonest in Open X-Embodiment
 _INSTRUCTION_WORDS = ("language_instruction", "instruction", "task_description", "language")
+_OTHER_ROLE_WORDS = re.compile(r"depth|mask|segmentation|(?<![a-z])(seg|flow|goal)(?![a-z])")
 
 
 @functools.lru_cache(maxsize=1)
@@ -40,11 +42,16 @@ class RldsDataset(RecordingReader):
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         super().__init__(files, settings)
         folders = metadata.version_folders(files) or [""]
-        self._folder = folders[-1]
-        self._info = metadata.read_info(files, self._folder)
-        if any(metadata.read_info(files, other).name != self._info.name for other in folders[:-1]):
+        versions = {folder: metadata.read_info(files, folder) for folder in folders}
+        if len({info.name for info in versions.values()}) > 1:
             first = f"{files.location}/{folders[0]}"
             raise BadInput(f"{files.location} is a folder of datasets: add each by itself, as in {first}.")
+        readable = [folder for folder, info in versions.items() if info.file_format == "tfrecord"]
+        self._folder = (readable or folders)[-1]
+        self._info = versions[self._folder]
+        if not readable:
+            path = posixpath.join(files.location, self._folder, metadata.INFO_FILE)
+            raise BadInput(f"{path}: its shards are {self._info.file_format}, and only tfrecord is read.")
         self._features = metadata.read_features(files, self._folder)
         self._cameras = {each.name.removeprefix("observation/"): each for each in self._having("camera")}
         self._splits = {split.name: split for split in self._info.splits}
@@ -54,6 +61,8 @@ class RldsDataset(RecordingReader):
         self._fps = (preset and preset.fps) or ASSUMED_FPS
         facts = preset and preset.model_dump(mode="json", include={"poses", "geometry"})
         self._meaning = digest([repr(feature) for feature in self._features.values()], self._fps, facts)
+        if changed := sorted(set(self._cameras) ^ set(self._cameras_by_name())):
+            self._meaning = digest(self._meaning, changed)
         self.notes = list(self._notes(folders))
 
     @classmethod
@@ -124,6 +133,12 @@ class RldsDataset(RecordingReader):
     def _having(self, role: str) -> list[Feature]:
         return [feature for feature in self._features.values() if feature.role == role]
 
+    def _cameras_by_name(self) -> Iterator[str]:
+        """As stored fingerprints take them to be. Where the arrays say otherwise, an episode is annotated again."""
+        for each in self._features.values():
+            if each.holds_images and each.dtype == "uint8" and not _OTHER_ROLE_WORDS.search(each.name.lower()):
+                yield each.name.removeprefix("observation/")
+
     def _locate(self, episode: str) -> tuple[str, int]:
         """The shard's path, and the record's position in it."""
         split, _, number = episode.rpartition("/")
@@ -148,7 +163,8 @@ class RldsDataset(RecordingReader):
     def _notes(self, folders: Sequence[str]) -> Iterator[str]:
         preset = self._preset
         if len(folders) > 1:
-            yield f"Of {len(folders)} versions, {self._folder} is read."
+            newer = "" if self._folder == folders[-1] else " The newer ones are not stored as tfrecord."
+            yield f"Of {len(folders)} versions, {self._folder} is read.{newer}"
         if not self.settings.fps and not (preset and preset.fps):
             yield f"RLDS stores no frame rate, so {ASSUMED_FPS:g} a second is assumed. Set `fps` if that is wrong."
         if preset and preset.bgr_cameras and self.settings.bgr_cameras is None:
@@ -158,7 +174,7 @@ class RldsDataset(RecordingReader):
             )
         scaled = {each.depth.column for each in preset.geometry.values() if each.depth} if preset else set()
         depths = [name for name, each in self._features.items() if "depth" in name and len(each.shape) > 1]
-        if unscaled := [name for name in depths if name not in scaled]:
+        if unscaled := [name for name in depths if name not in scaled and self._features[name].role != "camera"]:
             yield f"Depth in unknown units is left out: {', '.join(unscaled)}."
 
 

@@ -13,13 +13,13 @@ from pydantic.alias_generators import to_camel
 from groundmill.errors import BadInput, Unreadable
 from groundmill.settings.yaml_files import validate
 from groundmill.sources.files.base import DatasetFiles
+from groundmill.sources.recordings.image_roles import names_another_role
 from groundmill.sources.recordings.signals import MAX_SIGNAL_VALUES
 
 INFO_FILE = "dataset_info.json"
 FEATURES_FILE = "features.json"
 MAX_EPISODES = 50_000_000  # far above any real set, and few enough to list
 _DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_NOT_A_CAMERA = re.compile(r"depth|mask|segmentation|(?<![a-z])(seg|flow|goal)(?![a-z])")
 _NOT_A_SIGNAL = re.compile(r"embedding|terminate|depth")
 
 
@@ -69,6 +69,11 @@ class Feature:
         return math.prod(max(length, 0) for length in self.shape)
 
     @property
+    def holds_images(self) -> bool:
+        is_image = len(self.shape) == 3 and self.shape[2] in (1, 3, 4) and min(self.shape[:2]) >= 16
+        return self.per_step and (self.encoding == "image" or is_image)
+
+    @property
     def role(self) -> Literal["text", "camera", "signal", "other"]:
         name = self.name.lower()
         if self.dtype in ("string", "object"):
@@ -77,9 +82,8 @@ class Feature:
             return "other"
         if name.endswith("instruction") and "int" in self.dtype and self.size > 1:
             return "text"  # Language Table stores a number for each character
-        is_image = len(self.shape) == 3 and self.shape[2] in (1, 3, 4) and min(self.shape[:2]) >= 16
-        if self.encoding == "image" or is_image:
-            is_camera = self.dtype == "uint8" and not _NOT_A_CAMERA.search(name)
+        if self.holds_images:
+            is_camera = self.dtype == "uint8" and not names_another_role(self.name, is_colour=self.shape[2:] != (1,))
             return "camera" if is_camera else "other"
         is_signal = name.startswith(("action", "observation/")) and not _NOT_A_SIGNAL.search(name)
         return "signal" if is_signal and 0 < self.size <= MAX_SIGNAL_VALUES else "other"
@@ -101,8 +105,6 @@ def version_folders(files: DatasetFiles) -> list[str]:
 def read_info(files: DatasetFiles, folder: str) -> RldsInfo:
     path = posixpath.join(folder, INFO_FILE)
     info = validate(RldsInfo, _read_json(files, path), f"{files.location}/{path}")
-    if info.file_format != "tfrecord":
-        raise BadInput(f"{files.location}/{path}: its shards are {info.file_format}, and only tfrecord is read.")
     if sum(sum(split.shard_lengths) for split in info.splits) > MAX_EPISODES:
         raise BadInput(f"{files.location}/{path} lists more than the limit of {MAX_EPISODES:,} episodes.")
     return info

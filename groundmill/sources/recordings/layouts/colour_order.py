@@ -1,0 +1,36 @@
+"""JPEG strings whose red and blue were swapped on their way through OpenCV."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from groundmill.errors import Unreadable
+from groundmill.settings.layout import Layout
+from groundmill.sources.recordings.layouts import containers
+from groundmill.sources.recordings.layouts.episode_files import EpisodeFiles, Rows
+from groundmill.sources.recordings.layouts.image_arrays import first_encoded_image, may_be_from_opencv
+
+# ALOHA's recorder writes this array when it compresses, and always through OpenCV.
+ALOHA_LENGTHS = "compress_len"
+
+
+def opencv_cameras(episode: EpisodeFiles, layout: Layout) -> list[str]:
+    """The cameras whose JPEGs OpenCV wrote, or may have."""
+    with suppress(Unreadable):
+        is_sure = episode.rows_if_there(ALOHA_LENGTHS) is not None
+        arrays = _camera_arrays(episode, layout)
+        return [name for name, rows in arrays if (len(rows.shape) < 3 if is_sure else may_be_from_opencv(rows))]
+    return []
+
+
+def has_jpeg_strings(episode: EpisodeFiles, layout: Layout) -> bool:
+    images = (first_encoded_image(rows) for _, rows in _camera_arrays(episode, layout))
+    return any(image and image.format == "JPEG" for image in images)
+
+
+def _camera_arrays(episode: EpisodeFiles, layout: Layout) -> Iterator[tuple[str, Rows]]:
+    """Not Parquet's, whose images are files that other libraries show as they are."""
+    for name, camera in layout.cameras.items():
+        place = episode.place(camera.pictures)
+        if not (place.is_video or place.is_image_files or containers.kind_of(episode.path(place)) == "parquet"):
+            with suppress(Unreadable):
+                yield name, episode.rows(camera.pictures)
