@@ -69,6 +69,8 @@ def as_unreadable(path: str | None = None) -> Iterator[None]:
         raise Unreadable(str(error).removesuffix(".")) from error
     except GroundmillError:
         raise
+    except UnicodeDecodeError as error:
+        raise Unreadable(f"{path or 'it'} has text that is not UTF-8") from error
     except Exception as error:
         raise Unreadable(
             f"{path} is damaged or cannot be read ({one_line(error)})" if path else one_line(error)

@@ -53,7 +53,7 @@ def add(
     max_episodes: options.MaxEpisodesOption = None,
     ignore_labels: options.IgnoreLabelsFlag = False,
     complete: Annotated[
-        bool, flag("--complete", "Its COCO file labels every instance of each category that it uses.")
+        bool, flag("--complete", "Its labels cover every instance of each category that they use.")
     ] = False,
     exclude: Annotated[
         bool, flag("--exclude", "List it as a benchmark: no release may hold any of its images.")

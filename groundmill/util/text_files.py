@@ -13,6 +13,7 @@ MAX_TEXT_BYTES = 256_000_000  # of what is held in memory whole: a file, or one 
 MAX_NESTING = 64
 READ_CHARACTERS = 2**16
 _UNDECODED = re.compile("[\udc80-\udcff]")  # what `surrogateescape` makes of bytes that are not UTF-8
+_UTF16_START = re.compile("\0?[^\0]\0[^\0]\0")  # without a byte order mark, its bytes pass for UTF-8
 _NOT_A_SEPARATOR = re.compile(r"[^\s,:\ufeff]")  # joined files keep their byte order marks
 _LIST_OF_OBJECTS, _SURROGATE_ESCAPE = re.compile(r"\[\s*\{"), re.compile(r"\\u[dD][89a-fA-F]")
 _LONGEST_TOKEN = len("-Infinity")
@@ -20,6 +21,10 @@ _decode_json = json.JSONDecoder().raw_decode
 
 
 class TooDeep(BadText):
+    pass
+
+
+class NotUtf8(BadText):
     pass
 
 
@@ -32,14 +37,17 @@ def too_deep(source: object) -> BadText:
 
 
 def _not_utf8(source: object, line: int) -> BadText:
-    return BadText(f"{source} is not UTF-8 text (line {line}): save it as UTF-8.")
+    return NotUtf8(f"{source} is not UTF-8 text (line {line}): save it as UTF-8.")
 
 
 def decode_text(content: bytes, source: object) -> str:
     try:
-        return content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise _not_utf8(source, error.object.count(b"\n", 0, error.start) + 1) from error
+    if _UTF16_START.match(text):
+        raise _not_utf8(source, 1)
+    return text
 
 
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
@@ -148,12 +156,16 @@ class JsonStream:
         return bool(more)
 
     def _damaged(self, problem: str, position: int) -> BadText:
+        if _UTF16_START.match(self._held):
+            return _not_utf8(self._source, 1)
         _check_decoded(before := self._held[self._at : position + 1], self._source, self._line)
         line = self._line + before.count("\n")
         return BadText(f"{self._source} is damaged or cut short: {problem} (line {line}).")
 
 
 def _check_decoded(text: str, source: object, first_line: int) -> None:
+    if first_line == 1 and _UTF16_START.match(text):
+        raise _not_utf8(source, 1)
     if not text.isascii() and (found := _UNDECODED.search(text)):
         raise _not_utf8(source, first_line + text.count("\n", 0, found.start()))
 

@@ -1,50 +1,91 @@
 """COCO instances, and LVIS and PACO, which extend the same file."""
 
-import codecs
 import io
 import posixpath
 import re
 from collections.abc import Sequence
 
 from groundmill.settings.schema import DatasetSettings
-from groundmill.sources.base import LabelledExample
+from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.coco_index import CocoSummary, index_coco
 from groundmill.sources.labelled.coco_labels import coco_file_names, coco_image
 from groundmill.sources.labelled.indexed import IndexedReader, Tally
-from groundmill.sources.labelled.label_files import HEAD_BYTES, Row, candidates, few_candidates, the_only
+from groundmill.sources.labelled.label_files import (
+    Row,
+    candidates,
+    few_candidates,
+    head,
+    members,
+    split_notes,
+    the_only,
+)
 from groundmill.sources.labelled.row_index import OpenIndex
+from groundmill.sources.labelled.shapes import MAY_BE_PARTIAL
 from groundmill.util.progress import some_of
 from groundmill.util.text_files import JsonStream, TooDeep
 
 # COCO's other files start just as its instances do, with the list of images.
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _RECORD_SHAPES = {"images": [{"id", "file_name"}, {"id", "coco_url"}], "annotations": [{"image_id", "category_id"}]}
-_MAY_BE_PARTIAL = (
-    "It does not say that every instance is labelled, so it gives no count, ranking or negative. "
-    "If every one is, add it with --complete."
-)
+_ROBOFLOW_FILE = "_annotations.coco.json"
 
 
-class CocoDataset(IndexedReader):
+class CocoDataset(LabelledReader):
+    """One file, or one for each split of an annotation tool's export. A split's name then starts its episodes'."""
+
     format = "coco"
 
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
+        super().__init__(files, settings)
         found = [path for path in candidates(files, ".json") if path == files.chosen or _is_coco(files, path)]
-        path = the_only(files, _likeliest(files, found), "COCO instances")
+        likeliest = _likeliest(files, found)
+        paths = _exported_splits(files, likeliest) or {"": the_only(files, likeliest, "COCO instances")}
+        self._splits = {prefix: _CocoFile(files, settings, path) for prefix, path in paths.items()}
+        first, *others = self._splits.values()
+        self.format, self.labels_every_occurrence = first.format, first.labels_every_occurrence
+        self.notes = [
+            *dict.fromkeys(note for each in (first, *others) for note in each.notes),
+            *split_notes(self._splits),
+        ]
+        if unread := [other for other in found if other not in paths.values()]:
+            self.notes = [*self.notes, f"Not read, unless added by its own path: {some_of(unread)}."]
+
+    @classmethod
+    def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
+        return any(_is_coco(files, path) for path in few_candidates(files, ".json"))
+
+    def episodes(self) -> list[str]:
+        return [prefix + episode for prefix, split in self._splits.items() for episode in split.episodes()]
+
+    def is_present(self, episode: str) -> bool:
+        return _CocoFile.is_present(*self._locate(episode))
+
+    def signature(self, episode: str) -> str:
+        return _CocoFile.signature(*self._locate(episode))
+
+    def read(self, episode: str) -> LabelledExample:
+        return _CocoFile.read(*self._locate(episode))
+
+    def _locate(self, episode: str) -> tuple["_CocoFile", str]:
+        """Its split, and its name there."""
+        prefix = next((prefix for prefix in self._splits if episode.startswith(prefix)), next(iter(self._splits)))
+        return self._splits[prefix], episode.removeprefix(prefix)
+
+
+class _CocoFile(IndexedReader):
+    def __init__(self, files: DatasetFiles, settings: DatasetSettings, path: str) -> None:
         super().__init__(files, settings, [path])
         with self._rows() as rows:
             summary = CocoSummary.of(rows)
         self.format = "paco" if summary.has_parts else "lvis" if summary.federated else "coco"
         self.labels_every_occurrence = not (summary.has_parts or summary.federated)
         if summary.labelled_ids and not summary.federated and summary.is_complete(settings.complete) is None:
-            self.notes = [*self.notes, _MAY_BE_PARTIAL]
-        if unread := [other for other in found if other != path]:
-            self.notes = [*self.notes, f"Not read, unless added by its own path: {some_of(unread)}."]
+            self.notes = [*self.notes, MAY_BE_PARTIAL]
 
     @classmethod
     def recognises(cls, files: DatasetFiles, settings: DatasetSettings) -> bool:
-        return any(_is_coco(files, path) for path in few_candidates(files, ".json"))
+        return False
 
     def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         index_coco(self.files, self.label_files[0], rows, tally)
@@ -57,9 +98,8 @@ class CocoDataset(IndexedReader):
 
 
 def _is_coco(files: DatasetFiles, path: str) -> bool:
-    with files.open(path) as file:
-        start = file.read(HEAD_BYTES).removeprefix(codecs.BOM_UTF8)
-    has_usual_name = posixpath.basename(path).startswith("instances")
+    start = head(files, path)
+    has_usual_name = posixpath.basename(path).startswith(("instances", _ROBOFLOW_FILE))
     if has_usual_name and not start.lstrip().startswith((b"{", b"[")):
         return True  # empty, or a Git LFS pointer: reading it says what is wrong
     is_expected = has_usual_name or path == files.chosen
@@ -84,3 +124,16 @@ def _likeliest(files: DatasetFiles, paths: list[str]) -> list[str]:
         return paths
     folders = {folder for path in files.find() for folder in path.split("/")[:-1]}
     return [path for path in paths if posixpath.splitext(path)[0].rpartition("instances_")[2] in folders] or paths
+
+
+def _exported_splits(files: DatasetFiles, paths: list[str]) -> dict[str, str]:
+    """By the split's name and a slash, as Roboflow or CVAT lays them out. COCO's own, with a year, are added singly."""
+    splits = {}
+    for path in paths:
+        folder, name = posixpath.split(path)
+        subset = re.fullmatch(r"annotations/instances_(.+)(?<!20\d\d)\.json", path)
+        if not (split := folder if name == _ROBOFLOW_FILE else subset and subset[1]):
+            return {}
+        splits[f"{split}/"] = path
+    # An empty split is exported too.
+    return {prefix: path for prefix, path in splits.items() if paths[1:] and next(members(files, path, "images"), None)}

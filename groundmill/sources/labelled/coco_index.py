@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field
 from groundmill.errors import BadInput
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.labelled.indexed import Tally, put_record
-from groundmill.sources.labelled.label_files import Row, as_flag, as_id, as_text, members
+from groundmill.sources.labelled.label_files import Row, as_flag, as_id, as_numbers, as_text, members
+from groundmill.sources.labelled.rotation import around_turned_box
 from groundmill.sources.labelled.row_index import OpenIndex
 from groundmill.sources.licences import licence_at
 
@@ -145,6 +146,7 @@ def _index_annotations(files: DatasetFiles, path: str, rows: OpenIndex, tally: T
             astray.add(category_id)
             tally["Annotations with no image_id, whose names are then complete on no image"] += 1
             continue
+        annotation = _as_drawn_in_cvat(annotation, tally)
         if not rows.has("image", image_id):
             tally["Annotations of images that the file does not list, left out"] += 1
             continue
@@ -157,3 +159,22 @@ def _index_annotations(files: DatasetFiles, path: str, rows: OpenIndex, tally: T
         elif not annotation.get("segmentation"):
             summary.has_ignore_boxes = True
     summary.labelled_ids, summary.astray_ids = sorted(labelled), sorted(astray)
+
+
+def _as_drawn_in_cvat(annotation: Row, tally: Tally) -> Row:
+    """CVAT exports a turned box unturned, and calls every painted mask a crowd, since it writes one as run lengths."""
+    attributes, bbox = annotation.get("attributes"), as_numbers(annotation.get("bbox"), 4)
+    if not (isinstance(attributes, dict) and bbox):
+        return annotation
+    outline, (degrees,) = annotation.get("segmentation"), as_numbers([attributes.get("rotation")]) or [0.0]
+    if degrees and not outline:
+        tally["Turned boxes, each read as the upright box around it"] += 1
+        annotation = annotation | {"bbox": around_turned_box(bbox, degrees)}
+    if as_flag(attributes.get("is_crowd")):
+        return annotation | {"iscrowd": 1}
+    # Polygons that were marked as a crowd become run lengths too, but their box does not keep to whole pixels.
+    is_painted = "occluded" in attributes and isinstance(outline, dict) and all(side.is_integer() for side in bbox)
+    if is_painted and as_flag(annotation.get("iscrowd")):
+        tally["Masks painted in CVAT, each read as one object though CVAT writes it as a crowd"] += 1
+        return annotation | {"iscrowd": 0}
+    return annotation

@@ -22,7 +22,7 @@ from groundmill.sources.labelled.label_files import Row, as_id, as_ids, as_numbe
 from groundmill.sources.labelled.row_index import OpenIndex
 
 # A region under one of these names could be an instance of any other.
-_VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())
+VAGUE_NAMES = frozenset("unidentified unknown unlabeled unlabelled ignore ignored dontcare".split())
 _ROLES: dict[str, Literal["moved", "destination"]] = {"target": "moved", "moved": "moved", "destination": "destination"}
 _MIN_AGREEMENT_IOU = 0.5
 _COMPRESSED_RUNS = re.compile(r"(?:[P-o]{0,6}[0-O])+")  # each in up to seven characters
@@ -58,7 +58,7 @@ def coco_image(
     drawn_size = size or upright_size(files, path)
     labels = [_label(annotation, annotation_ids, drawn_size, summary, rows) for annotation in annotations]
     # Listed under two ids, an image may have each of its objects twice.
-    doubtful = len(image_ids) > 1 or any((label.name or "").lower() in _VAGUE_NAMES for label in labels)
+    doubtful = len(image_ids) > 1 or any((label.name or "").lower() in VAGUE_NAMES for label in labels)
     is_complete = said_complete is not False if summary.federated else summary.is_complete(said_complete)
     complete = [] if doubtful or is_complete is False else _complete_names(images[0], annotations, summary)
     presumed: list[str] = []

@@ -4,6 +4,7 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Sequence
+from urllib.parse import parse_qs, unquote
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,19 @@ _PLAIN_FOLDERS = frozenset("images image imgs img jpegimages images photos data"
 
 def tidy_path(written: str) -> str:
     return posixpath.normpath(unicodedata.normalize("NFC", written).replace("\\", "/")) if written else ""
+
+
+def path_in_url(written: str) -> str:
+    """Label Studio names an image by its URL, in which a file on its own machine is the parameter `d`."""
+    if not re.match(r"\w+://|/(.*/)?data/(upload|local-files)/", written):
+        return written
+    address, _, query = written.partition("?")
+    return parse_qs(query).get("d", [unquote(re.sub(r"^\w+://[^/]*", "", address))])[0].lstrip("/")
+
+
+def name_before_upload(written: str) -> str:
+    """Label Studio puts eight random digits before an uploaded file's name."""
+    return re.sub(r"^[0-9a-f]{8}(-|__)", "", name_key(path_in_url(written)))
 
 
 def name_key(path: str) -> str:
@@ -48,7 +62,9 @@ class ImageSearch:
     def find(self, written: str, namesakes: Sequence[str] = (), *, unique_name: bool = False) -> str | None:
         """`namesakes` are other listed images with this file name. A `unique_name` is right in any folder."""
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(self._label_file), written))
-        if exact := next(filter(self._files.exists, (beside, written)), None):
+        subset = re.fullmatch(r"annotations/instances_(.+)\.json", self._label_file)  # as CVAT exports it
+        places = (beside, written, *([f"images/{subset[1]}/{written}"] if subset else ()))
+        if exact := next(filter(self._files.exists, places), None):
             return exact
         with self._index().open(self._list_files) as listing:
             paths = listing.get("file", name_key(written))
@@ -63,6 +79,12 @@ class ImageSearch:
             raise Unreadable(f"{written}, named in {self._label_file}, could be {best[0]} or {best[1]}")
         return best[0] if best else None
 
+    def find_uploaded(self, name: str) -> str | None:
+        """The only file that had this name once it was uploaded, which drops odd characters from it."""
+        with self._index().open(self._list_files) as listing:
+            paths = listing.get("file", name) + listing.get("uploaded as", name)
+        return paths[0] if len(paths) == 1 else None
+
     def finds_no_image(self) -> bool:
         with self._index().open(self._list_files) as listing:
             return not listing.get(_HAS_IMAGES)[0]
@@ -72,7 +94,7 @@ class ImageSearch:
         shared, folders = _shared_folders(path, written), _parts(path)[:-1]
         if any(_shared_folders(path, other) >= shared for other in namesakes):
             return False
-        wanted, found = _splits(written) or _splits(self._label_file), _splits(posixpath.dirname(path))
+        wanted, found = splits_named(written) or splits_named(self._label_file), splits_named(posixpath.dirname(path))
         if wanted and found and not wanted & found:
             return False
         unmatched = set(folders[: len(folders) - shared]) - _PLAIN_FOLDERS - set(_parts(self._label_file))
@@ -82,7 +104,9 @@ class ImageSearch:
         """instances_val2017.json means val2017/, and any label file means images/ rather than masks/."""
         folders = _parts(path)[:-1]
         words = {*_parts(self._label_file), *re.split(r"[\W_]+", self._label_file.casefold())} - {"annotations"}
-        named = sum((folder in words) + bool(_splits(folder) & _splits(self._label_file)) for folder in folders)
+        named = sum(
+            (folder in words) + bool(splits_named(folder) & splits_named(self._label_file)) for folder in folders
+        )
         return named, bool(_PLAIN_FOLDERS.intersection(folders))
 
     def _index(self) -> RowIndex:
@@ -96,6 +120,8 @@ class ImageSearch:
             stem, suffix = posixpath.splitext(name_key(path))
             listing.put("file", stem + suffix, path)
             if suffix in IMAGE_SUFFIXES:
+                if (uploaded := re.sub(r"[^-\w.]", "", stem.replace(" ", "_"))) != stem:
+                    listing.put("uploaded as", uploaded + suffix, path)
                 listing.put("file", stem, path)  # for a name that is written without its extension
             any_image |= suffix in (*IMAGE_SUFFIXES, "")
         listing.put(_HAS_IMAGES, "", any_image)
@@ -111,7 +137,7 @@ def _shared_folders(a: str, b: str) -> int:
     return next((count for count, (one, other) in enumerate(pairs) if one != other), len(pairs))
 
 
-def _splits(path: str) -> set[str]:
+def splits_named(path: str) -> set[str]:
     return set(re.findall(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])", path.lower()))
 
 

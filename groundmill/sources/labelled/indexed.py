@@ -11,7 +11,7 @@ from groundmill.errors import Unreadable
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
-from groundmill.sources.labelled.image_search import ImageSearch, name_key, tidy_path
+from groundmill.sources.labelled.image_search import ImageSearch, name_before_upload, name_key, path_in_url, tidy_path
 from groundmill.sources.labelled.row_index import OpenIndex, RowIndex
 from groundmill.util.hashing import digest
 from groundmill.util.progress import some_of
@@ -77,6 +77,11 @@ class IndexedReader(LabelledReader):
         path = self._search.find(written, namesakes)
         for name in self._unique_names(records):
             path = path or self._search.find(name, unique_name=True)
+        if not path and (in_url := path_in_url(written)) != written:
+            path = self._search.find(in_url, namesakes)
+        original = name_before_upload(written)
+        if not path and rows.get("upload", original) == [written]:  # or two uploads had that name
+            path = self._search.find_uploaded(original)
         if path:
             return path
         reason = f"listed but absent: {written} is missing"
@@ -107,6 +112,8 @@ class IndexedReader(LabelledReader):
                 if not rows.has("written", written):
                     rows.put("written", written, None)
                     rows.put("name", name_key(written), written)
+                    if (original := name_before_upload(written)) != name_key(path_in_url(written)):
+                        rows.put("upload", original, written)
         for stem in rows.keys("stem"):
             keys = rows.get("stem", stem)
             for key in keys:  # cup.jpg and cup.png keep their extensions

@@ -1,17 +1,21 @@
 """Finding a dataset's label files, streaming their records, and reading values however an exporter spelled them."""
 
+import io
 import itertools
+import json
 import math
+import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 from groundmill.errors import BadInput
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.rows import CSV_SUFFIXES, naming_damage, read_rows
+from groundmill.sources.labelled.image_search import splits_named
 from groundmill.util.progress import some_of
-from groundmill.util.text_files import MAX_TEXT_BYTES, JsonStream
+from groundmill.util.text_files import MAX_TEXT_BYTES, JsonStream, NotUtf8
 
 Row = dict[str, Any]  # one record of a label file, as it was written
 HEAD_BYTES = 2**20  # LVIS's table of categories, which can come first, takes a third of it
@@ -31,7 +35,16 @@ def as_ids(value: object) -> list[str]:
 
 
 def as_text(value: object) -> str:
-    return str(value).strip() if isinstance(value, str | int | float) else ""
+    return str(value).strip() if isinstance(value, str | int | float) and not _is_nan(value) else ""
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _as_record(row: object) -> Row:
+    """pandas writes NaN for a field that a record lacks."""
+    return {key: value for key, value in row.items() if not _is_nan(value)} if isinstance(row, dict) else {}
 
 
 def as_flag(value: object) -> bool:
@@ -82,27 +95,48 @@ def the_only(files: DatasetFiles, paths: Sequence[str], what: str) -> str:
     return paths[0]
 
 
+def split_notes(episodes: Iterable[str]) -> list[str]:
+    """Annotation tools export their own splits as folders, and a release draws its own."""
+    folders = dict.fromkeys(posixpath.dirname(episode) for episode in episodes)
+    if not (held_out := [f"{folder}/*" for folder in folders if splits_named(folder) & {"val", "test"}]):
+        return []
+    return [f"Every split is read alike. To keep its own held-out ones out, set `skip_episodes: {held_out[:4]}`."]
+
+
+def head(files: DatasetFiles, path: str) -> bytes:
+    """Its start as UTF-8, whatever it was saved as: a file that is recognised can be refused for the right cause."""
+    with files.open(path) as file:
+        start = file.read(HEAD_BYTES)
+    return start.decode(json.detect_encoding(start), errors="replace").encode()
+
+
 def first_rows(files: DatasetFiles, path: str, count: int = 1) -> list[Row]:
     """Never raises on what the file holds, since it may be anybody's."""
     found: list[Row] = []
     with suppress(BadInput):
-        for row in itertools.islice(rows(files, path, HEAD_BYTES), count):
-            found += [row] if row else []
+        try:
+            found += filter(None, itertools.islice(rows(files, path, HEAD_BYTES), count))
+        except NotUtf8:
+            found += filter(None, itertools.islice(_rows(io.BytesIO(head(files, path)), path), len(found), count))
     return found
 
 
 def rows(files: DatasetFiles, path: str, max_row_bytes: int = MAX_TEXT_BYTES) -> Iterator[Row]:
     """What is not a record comes as an empty one."""
-    is_csv = path.lower().endswith(CSV_SUFFIXES)
     with files.open(path) as file:
-        for row in read_rows(file, path, max_row_bytes=max_row_bytes):
-            if not is_csv:
-                yield row if isinstance(row, dict) else {}
-            elif any(str(cell).strip() for cell in row.values()):  # a spreadsheet adds capitals, and blank rows
-                yield {column.lower(): cell for column, cell in row.items()}
+        yield from _rows(file, path, max_row_bytes)
+
+
+def _rows(file: IO[bytes], path: str, max_row_bytes: int = MAX_TEXT_BYTES) -> Iterator[Row]:
+    is_csv = path.lower().endswith(CSV_SUFFIXES)
+    for row in read_rows(file, path, max_row_bytes=max_row_bytes):
+        if not is_csv:
+            yield _as_record(row)
+        elif any(str(cell).strip() for cell in row.values()):  # a spreadsheet adds capitals, and blank rows
+            yield {column.lower(): cell for column, cell in row.items()}
 
 
 def members(files: DatasetFiles, path: str, key: str) -> Iterator[Row]:
     """The records under one key of a JSON object. What is not a record comes as an empty one."""
     with naming_damage(path), files.open(path) as file:
-        yield from (row if isinstance(row, dict) else {} for row in JsonStream(file, path).member(key))
+        yield from map(_as_record, JsonStream(file, path).member(key))

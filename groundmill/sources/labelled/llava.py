@@ -1,4 +1,4 @@
-"""General questions and answers, in LLaVA's JSON or JSON lines."""
+"""General questions and answers, in JSON or JSON lines: LLaVA's `conversations`, or chat `messages`."""
 
 import re
 from collections.abc import Sequence
@@ -20,6 +20,7 @@ from groundmill.sources.labelled.row_index import OpenIndex
 Conversation = list[tuple[str, str]]
 
 _ASKERS, _ANSWERERS = ("human", "user"), ("gpt", "assistant")
+_FILE_KEYS = ("image", "video", "image_url", "video_url", "url", "path")
 FRAMES_PER_VIDEO = 8
 MAX_VIDEO_SIDE_PX = 640  # at full size, eight frames would not fit in a training pack
 _ANY_FPS = 30.0  # frames are found by their own times
@@ -32,7 +33,7 @@ class LlavaDataset(IndexedReader):
     def __init__(self, files: DatasetFiles, settings: DatasetSettings) -> None:
         paths = candidates(files, *JSON_SUFFIXES)
         if not (found := [path for path in paths if any(map(_turns, first_rows(files, path, _PROBED_RECORDS)))]):
-            raise BadInput(f"{settings.path} has no JSON records with `conversations` of `from` and `value`.")
+            raise BadInput(f"{settings.path} has no JSON records with `conversations` or `messages`.")
         super().__init__(files, settings, found)
 
     @classmethod
@@ -46,6 +47,8 @@ class LlavaDataset(IndexedReader):
             spoken = [turn for turn in turns if turn[0] != "system"]
             if (videos := _listed(record, "video")) and (videos != images or not all(map(_is_video, videos))):
                 tally["Records about both images and a video, or about a video that is no file, left out"] += 1
+            elif any(image.startswith("data:") for image in images):
+                tally["Records whose images are inside the file, left out"] += 1
             elif not images:
                 tally["Records of text alone, left out"] += 1
             elif not (conversation := _conversation(spoken)) or not all(images):
@@ -90,15 +93,42 @@ def _images(record: Row) -> list[str]:
 
 
 def _listed(record: Row, kind: str) -> list[str]:
-    written = record.get(kind) or record.get(f"{kind}s") or []
-    return [as_text(each) for each in (written if isinstance(written, list) else [written])]
+    """The record's own list, or else what the parts of its messages name."""
+    parts = [part for turn in _written_turns(record) for part in _parts(turn)]
+    written = record.get(kind) or record.get(f"{kind}s") or [part for part in parts if _kind(part) == kind]
+    return [_file_name(each) for each in (written if isinstance(written, list) else [written])]
+
+
+def _file_name(written: object) -> str:
+    if isinstance(written, dict):
+        return next(filter(None, (_file_name(written.get(key)) for key in _FILE_KEYS)), "")
+    return as_text(written).removeprefix("file://")
+
+
+def _written_turns(record: Row) -> list[Row]:
+    written = record.get("conversations") or record.get("messages") or record.get("conversation")
+    return [turn if isinstance(turn, dict) else {} for turn in written] if isinstance(written, list) else []
+
+
+def _parts(turn: Row) -> list[Row]:
+    """A turn's content is a text, or a list of texts, images and videos."""
+    content = turn.get("value", turn.get("content"))
+    listed = content if isinstance(content, list) else [content]
+    return [part if isinstance(part, dict) else {"text": part} for part in listed]
+
+
+def _kind(part: Row) -> str:
+    stated = as_text(part.get("type")) or next((key for key in ("image", "video") if part.get(key)), "text")
+    return stated.removeprefix("input_").removesuffix("_url")
+
+
+def _text(turn: Row) -> str:
+    return "\n".join(filter(None, (as_text(part.get("text")) for part in _parts(turn))))
 
 
 def _turns(record: Row) -> list[tuple[str, str]]:
     """Each speaker and text. What is not a turn has neither."""
-    written = record.get("conversations")
-    turns = [turn if isinstance(turn, dict) else {} for turn in written] if isinstance(written, list) else []
-    spoken = [(as_text(turn.get("from")).lower(), as_text(turn.get("value"))) for turn in turns]
+    spoken = [(as_text(turn.get("from") or turn.get("role")).lower(), _text(turn)) for turn in _written_turns(record)]
     return spoken if any(speaker for speaker, _ in spoken) else []
 
 
@@ -108,6 +138,8 @@ def _conversation(turns: list[tuple[str, str]]) -> Conversation:
     for (asker, question), (answerer, answer) in zip(turns[::2], turns[1::2], strict=False):
         exchange = _without_placeholders(question), _without_placeholders(answer)
         if asker not in _ASKERS or answerer not in _ANSWERERS or not all(exchange):
+            break
+        if re.search("<bbox>(?!\\W*\\d)|<ref-object>", question + answer):  # ms-swift fills these in from another field
             break
         conversation.append(exchange)
     return conversation

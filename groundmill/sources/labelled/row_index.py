@@ -14,7 +14,7 @@ from groundmill.errors import GroundmillError
 from groundmill.util.atomic import atomic_file
 from groundmill.util.hashing import digest
 
-_VERSION = 4  # raise it when any reader changes what it stores
+_VERSION = 5  # raise it when any reader changes what it stores
 
 
 class OpenIndex:
