@@ -201,7 +201,7 @@ def test_label_studios_short_json_and_its_coco_find_uploaded_images(tmp_path):
     for path in ("short/a.jpg", "coco/images/a.jpg", "coco/images/b.jpg"):
         write_image(tmp_path / path)
     coco = opened(tmp_path / "coco")
-    assert objects(opened(tmp_path / "short")) == objects(coco) == [("cup", BOX, True)]
+    assert objects(opened(tmp_path / "short")) == [("cup", BOX, True)] == objects(coco)
     with pytest.raises(Unreadable, match="is missing"):  # either upload could be that file
         imported(coco, coco.episodes()[1])
 
@@ -222,7 +222,7 @@ def test_label_studios_short_json_and_its_coco_find_uploaded_images(tmp_path):
     ids=["roboflow", "ultralytics", "cvat", "label-studio"],
 )
 def test_yolo(tmp_path, names, listing, path, labels):
-    lines = ["0 0.5 0.3333 0.5 0.3333", "1 0 0 0.5 0 0.5 0.5", "1 0.5 0 1 0.5 0.5 1 0 0.5", "", "1 20 10 20 10"]
+    lines = ["0 0.5 0.3333 0.5 0.3333", "1 0 0 0.5 0 0.5 0.5 0 0.2", "1 0.5 0 1 0.5 0.5 1 0 0.5", "", "1 20 10 20 10"]
     write_text(tmp_path / names, listing)
     write_text(tmp_path / labels, "\n".join(lines))
     write_image(tmp_path / path)
@@ -230,7 +230,7 @@ def test_yolo(tmp_path, names, listing, path, labels):
     assert (source.format, source.episodes()) == ("yolo", [path[:-4]])
     assert objects(source) == [
         ("cup", BOX, True),
-        ("fork", (0, 0, 20, 14.5), True),
+        ("fork", (0, 0, 20, 15), True),
         ("fork", (0, 0, 40, 30), True),
         ("fork", (0, 0, 0, 0), False),
     ]

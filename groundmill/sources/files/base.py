@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from natsort import natsorted
 
 from groundmill.errors import Unreadable
+from groundmill.util.progress import log, some_of
 from groundmill.util.text_files import MAX_TEXT_BYTES, decode_text, parse_json, too_large
 
 
@@ -45,7 +46,10 @@ class DatasetFiles(ABC):
 
     @functools.cached_property
     def _listing(self) -> list[str]:
-        return natsorted(path for path in self._walk() if not any(map(_is_litter, path.split("/"))))
+        paths = [path for path in self._walk() if not any(map(_is_litter, path.split("/")))]
+        if misnamed := [path for path in paths if not _is_utf8(path)]:
+            log(f"Left out of {self.location}, until renamed in UTF-8: {some_of([ascii(each) for each in misnamed])}.")
+        return natsorted(filter(_is_utf8, paths))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_listing"}
@@ -119,6 +123,11 @@ def leads_outside(relative: str) -> bool:
     return relative.startswith("/") or ".." in relative.replace("\\", "/").split("/") or "\0" in relative
 
 
+def _is_utf8(path: str) -> bool:
+    """No table or JSON file can hold any other name."""
+    return path.isascii() or not any("\ud800" <= character <= "\udfff" for character in path)
+
+
 def _is_litter(name: str) -> bool:
     # Zarr's own metadata is in dot files.
     return name == "__MACOSX" or (name.startswith(".") and name not in (".zarray", ".zattrs", ".zgroup"))
@@ -139,7 +148,7 @@ class FolderFiles(DatasetFiles):
     def glob(self, pattern: str) -> list[str]:
         """Asks the file system, which spares listing a million images to find one marker file."""
         found = (path.relative_to(self.location) for path in Path(self.location).glob(pattern) if path.is_file())
-        return natsorted(path.as_posix() for path in found if not any(map(_is_litter, path.parts)))
+        return natsorted(filter(_is_utf8, (path.as_posix() for path in found if not any(map(_is_litter, path.parts)))))
 
     def _is_file(self, relative: str) -> bool:
         return os.path.isfile(self._fetch(relative))  # noqa: PTH113  (pathlib raises on a name that is too long)
