@@ -79,7 +79,7 @@ def _annotate_all(
 
 
 def _annotate(job: AnnotationJob, sample: int | None, backfill: bool, budget: Budget, gpus: int | None) -> Path | None:
-    scan_task(job)
+    scan_task(job, sample)
     if backfill:
         hold_an_upgrade(job)
         hold_back_growing(job)
@@ -91,8 +91,9 @@ def _annotate(job: AnnotationJob, sample: int | None, backfill: bool, budget: Bu
         accept_an_upgrade(job)
         annotate_episodes(job, episodes, budget, gpus)
         return None
-    pilot = across_datasets([planned for planned in episodes if not planned.unreadable])[:sample]
-    annotate_episodes(job, pilot or episodes, budget, gpus)
+    pilot = across_datasets([planned for planned in episodes if planned.id in job.pilot])
+    # With none to annotate, the others say why.
+    annotate_episodes(job, pilot or [each for each in episodes if each.unreadable or each.out_of_reach], budget, gpus)
     pilot = list(job.follow_reviews(pilot))
     with connect(job.lake, pilot) as database:
         funnel = annotation_funnel(database)

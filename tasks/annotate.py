@@ -46,9 +46,9 @@ def _is_transient(_task: Any, _run: Any, state: Any) -> bool:
 
 
 @task(name="scan", **UNCACHED)
-def scan_task(job: AnnotationJob) -> None:
+def scan_task(job: AnnotationJob, sample: int | None = None) -> None:
     set_damage_aside(job.lake)
-    job.scan()
+    job.scan(sample=sample)
     invalidate_downstream(job.lake, job.plan)
 
 

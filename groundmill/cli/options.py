@@ -28,7 +28,7 @@ JsonFlag = Annotated[bool, flag("--json", "Print one JSON value and nothing else
 ProfileOption = Annotated[Profile | None, typer.Option(help="The model profile, in place of the workspace's own.")]
 GpusOption = Annotated[int | None, option("N", "Train on at most N GPUs.", min=0)]
 
-PathArgument = Annotated[str, argument("PATH", "A folder, a file, an s3:// or gs:// URL, or OWNER/NAME on the hub.")]
+PathArgument = Annotated[str, argument("PATH", "A folder, a file, an s3://, gs:// or hf:// URL, or OWNER/NAME.")]
 MaxEpisodesOption = Annotated[int | None, option("N", "Only the first N episodes that are present.", min=1)]
 GripperOption = Annotated[
     list[str] | None, option("COLUMN[:INDEX,...]", "A gripper's signal, in place of the guess. Repeat it for each arm.")
@@ -46,10 +46,10 @@ IgnoreLabelsFlag = Annotated[bool, flag("--ignore-labels", "Have the annotators 
 def dataset_from(
     path: str, grippers: list[str] | None = None, high_means: str | None = None, **options: object
 ) -> DatasetSettings:
-    from groundmill.sources.files.locations import locate
+    from groundmill.sources.files.locations import locate, without_revision
 
     location = locate(path)
-    last_part = Path(location)
+    last_part = Path(without_revision(location))
     # `instances.json` and `1.0.0` say less than the folder that holds them.
     is_generic = re.fullmatch(r"\d+(\.\d+)+", last_part.name) or last_part.stem in ("instances", "refs", "data")
     given = {

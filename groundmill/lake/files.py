@@ -5,15 +5,16 @@ Releases, benchmarks and models are read as local folders, so a lake on S3 keeps
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pyarrow import fs
 
 from groundmill.errors import BadInput, one_line
 from groundmill.settings.workspace import Workspace
 from groundmill.util.atomic import atomic_file
-from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, connect_store
+from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, bucket_region, connect_store
 
 COMMIT_ID = re.compile(r"[0-9]{20}-[0-9a-f]{8}")
 _ID = f"({COMMIT_ID.pattern})"
@@ -44,14 +45,19 @@ class Storage:
     def __init__(self, folder: Path, url: str | None = None) -> None:
         self.folder, self.url = folder, url  # with a URL, the folder holds the copies
         self._root = url.removeprefix("s3://").rstrip("/") if url else str(folder)
-        self.filesystem = connect_store("s3", READING_PATIENCE_S) if url else fs.LocalFileSystem()
-        if url:
-            try:
-                bucket = connect_store("s3", LISTING_PATIENCE_S).get_file_info(self._root.partition("/")[0])
-                if bucket.type == fs.FileType.NotFound:
-                    raise OSError("there is no such bucket")
-            except (OSError, ValueError) as error:
-                raise BadInput(f"The lake {url} cannot be reached ({one_line(error)}). {ADVICE['s3']}") from error
+        self.filesystem = self._connect() if url else fs.LocalFileSystem()
+
+    def _connect(self) -> Any:
+        bucket = self._root.partition("/")[0]
+        try:
+            store = connect_store("s3", LISTING_PATIENCE_S, region := bucket_region(bucket))
+            if not store.get_file_info(fs.FileSelector(self._root, allow_not_found=True)):
+                with suppress(OSError):  # a key that is limited to the lake's prefix may not ask about the bucket
+                    if store.get_file_info(bucket).type == fs.FileType.NotFound:
+                        raise ValueError("there is no such bucket")
+        except (OSError, ValueError) as error:
+            raise BadInput(f"The lake {self.url} cannot be reached ({one_line(error)}). {ADVICE['s3']}") from error
+        return connect_store("s3", READING_PATIENCE_S, region)
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:

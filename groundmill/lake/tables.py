@@ -81,7 +81,7 @@ class PlannedEpisode:
     dataset: str
     episode: str
     location: str
-    signature: str
+    signature: str  # blank while it has never been hashed, as after a pilot that did not draw it
     fingerprint: str | None
     instruction: str | None
     length: int | None

@@ -1,6 +1,8 @@
 """The licences that datasets state, as SPDX ids where they can be recognised."""
 
 import re
+from collections.abc import Mapping
+from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
@@ -27,13 +29,17 @@ def licence_at(url: str) -> str | None:
 
 
 def stated_licence(files: DatasetFiles) -> str | None:
-    """From the README's front matter, else from a licence file at the top. Several are joined by AND."""
+    """From the README's front matter, else from a licence file at the top, else from the hub repository's card.
+
+    Several are joined by AND.
+    """
     at_top = files.glob("*")
     for readme in (path for path in at_top if path.lower() == "readme.md"):
         if stated := _front_matter_licence(_start(files, readme)):
             return stated
     paths = [path for path in at_top if re.fullmatch(r"(licen[cs]e|copying)([-_.].*)?", path.lower())]
-    return " AND ".join(dict.fromkeys(_recognised(_start(files, path)) or f"see {path}" for path in paths)) or None
+    in_files = " AND ".join(dict.fromkeys(_recognised(_start(files, path)) or f"see {path}" for path in paths))
+    return in_files or _card_licence(files.repository_card)
 
 
 def _start(files: DatasetFiles, path: str) -> str:
@@ -50,7 +56,11 @@ def _front_matter_licence(readme: str) -> str | None:
         card = {} if front[0] else YAML(typ="base", pure=True).load("\n".join(entries)) or {}
     except (YAMLError, RecursionError):
         return None
-    stated = card.get("license") if isinstance(card, dict) else None
+    return _card_licence(card) if isinstance(card, dict) else None
+
+
+def _card_licence(card: Mapping[str, Any]) -> str | None:
+    stated = card.get("license")
     listed = stated if isinstance(stated, list) else [stated]
     names = [card.get("license_name", each) if each == "other" else each for each in listed]
     known = [_spelled(name) for name in names if isinstance(name, str) and name not in ("", "null", "unknown")]

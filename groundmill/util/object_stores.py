@@ -1,6 +1,8 @@
 """Clients for S3 and Google Cloud Storage that ask no metadata address unless they are told to."""
 
+import configparser
 import os
+import re
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,7 @@ ADVICE = {
 }
 
 
-def s3_options(patience_s: int) -> dict[str, Any]:
+def s3_options(patience_s: int, region: str | None = None) -> dict[str, Any]:
     """Also stops the SDK from asking a metadata address for a role or a region, which only a variable can do."""
     opted_in = os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "false"
     if not opted_in:
@@ -32,13 +34,41 @@ def s3_options(patience_s: int) -> dict[str, Any]:
     # A container's role comes from a metadata address too, and that variable does not cover it.
     container_role = any(name.startswith("AWS_CONTAINER_CREDENTIALS_") for name in os.environ)
     has_keys = bool(os.environ.get("AWS_ACCESS_KEY_ID") and os.environ.get("AWS_SECRET_ACCESS_KEY"))
+    profile = _aws_profile()
+    region = region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or profile.get("region")
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
     return {
         "anonymous": container_role and not (opted_in or has_keys),
-        "region": os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1",
+        "region": region or "us-east-1",
         "connect_timeout": patience_s,
         "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=2 if patience_s <= LISTING_PATIENCE_S else 5),
-        **_endpoint(os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL"), "https"),
+        **_endpoint(endpoint or profile.get("endpoint_url"), "https"),
     }
+
+
+def _aws_profile() -> dict[str, str]:
+    """The settings of the profile in use, as the AWS command line reads them: the credentials file's win."""
+    name = os.environ.get("AWS_PROFILE") or os.environ.get("AWS_DEFAULT_PROFILE") or "default"
+    settings: dict[str, str] = {}
+    for variable, prefix in (("AWS_CONFIG_FILE", "profile "), ("AWS_SHARED_CREDENTIALS_FILE", "")):
+        sections, path = configparser.RawConfigParser(strict=False), Path(os.environ.get(variable, "")).expanduser()
+        try:
+            sections.read(path, encoding="utf-8-sig")
+        except (configparser.Error, UnicodeError) as error:  # its own message may quote a line with a secret key
+            raise BadInput(f"{path} cannot be read as AWS settings ({type(error).__name__}).") from None
+        for title in filter(sections.has_section, (name if name == "default" else "", prefix + name)):
+            settings |= sections[title]
+    return settings
+
+
+def bucket_region(bucket: str) -> str | None:
+    """Where S3 says that a bucket is, if that is not the user's own region. It tells even a key that it refuses."""
+    try:
+        connect_store("s3", LISTING_PATIENCE_S).get_file_info(bucket)
+    except OSError as error:  # Arrow passes the reply's header on only in its message
+        if found := re.search(r"bucket is located in '([a-z0-9-]+)'", str(error)):
+            return found[1]
+    return None
 
 
 def gcs_options(patience_s: int) -> dict[str, Any]:
@@ -65,5 +95,7 @@ def _endpoint(url: str | None, default_scheme: str) -> dict[str, str]:
     return {"scheme": scheme or default_scheme, "endpoint_override": address} if address else {}
 
 
-def connect_store(scheme: str, patience_s: int) -> Any:
-    return fs.S3FileSystem(**s3_options(patience_s)) if scheme == "s3" else fs.GcsFileSystem(**gcs_options(patience_s))
+def connect_store(scheme: str, patience_s: int, region: str | None = None) -> Any:
+    if scheme == "s3":
+        return fs.S3FileSystem(**s3_options(patience_s, region))
+    return fs.GcsFileSystem(**gcs_options(patience_s))

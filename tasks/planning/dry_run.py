@@ -55,7 +55,7 @@ def forecast(job: AnnotationJob) -> Forecast:
 
 
 def _why(planned: PlannedEpisode, stored: PlannedEpisode | None, stage: str) -> str:
-    if stored is None or stored.unreadable:
+    if stored is None or stored.fingerprint is None:
         return "new"
     if stored.dataset_settings in (None, planned.dataset_settings) and stored.fingerprint != planned.fingerprint:
         return "files changed"

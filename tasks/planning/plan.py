@@ -10,28 +10,25 @@ from typing import get_args, get_type_hints
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.import_labels import ImportLabels
 from groundmill.annotators.pipeline import annotator_hash, create_stage, pipeline_of
-from groundmill.annotators.stage import KeyFunction, Stage, StageContext
-from groundmill.errors import BadInput, DamagedLake, GroundmillError, Unreadable
+from groundmill.annotators.stage import Stage, StageContext
+from groundmill.errors import BadInput, DamagedLake, GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import follow_images, reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
-from groundmill.settings.schema import DatasetSettings, Settings
+from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import Source, open_source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.sources.recordings.source import RecordingSource
 from groundmill.sources.selection import filter_episodes
-from groundmill.tasks.planning.camera_check import with_cameras_checked
 from groundmill.tasks.planning.out_of_reach import with_those_out_of_reach
+from groundmill.tasks.planning.scan import DatasetScan, dataset_hash
+from groundmill.tasks.planning.waves import across_datasets
 from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
-
-# These choose episodes, or apply after annotation, and so do not change what is read from an episode's files.
-_SELECTING_SETTINGS = {"name", "path", "max_episodes", "episodes", "skip_episodes"}
-_LATER_SETTINGS = {"licence", "domain", "rename", "block"}
 
 
 class AnnotationJob:
@@ -62,6 +59,7 @@ class AnnotationJob:
         if download:  # or the models are not pinned
             self.settings.decide.check_models([str(model) for stage in self.stages for model in stage.models])
         self.plan: list[PlannedEpisode] = []
+        self.pilot: set[tuple[str, str]] = set()
         self._replanned: dict[tuple[str, str], PlannedEpisode] = {}
 
     def pending(self, episodes: Sequence[PlannedEpisode], cache: StageCache) -> list[PlannedEpisode]:
@@ -83,65 +81,54 @@ class AnnotationJob:
             self.absent[name] = str(error)
             self.sources.pop(name, None)
 
-    def scan(self, *, hash_new: bool = True) -> None:
-        """Makes `plan`. Without `hash_new`, episodes that the lake has never seen are only checked for their rows."""
+    def scan(self, *, hash_new: bool = True, sample: int | None = None) -> None:
+        """Makes `plan`. Without `hash_new`, episodes that were never hashed are at most checked for their rows.
+
+        With `sample`, only that many readable episodes are read, which make `pilot`. New ones besides are planned
+        unread, and changed ones stay as the lake has them.
+        """
         known: dict[str, dict[str, PlannedEpisode]] = defaultdict(dict)
         for planned in self.lake.plan():
             known[planned.dataset][planned.episode] = planned
-        listed, plan, self._replanned = {}, [], {}
+        scans, plan, self._replanned = {}, [], {}
         for name, source in list(self.sources.items()):
             with self._marking_absent_on_error(name):
                 _check_format(source, known[name])
-                listed[name] = source.episodes()
-        with progress_bar("scan", sum(map(len, listed.values())), "episode") as bar:
-            for name, episodes in listed.items():
+                stages = [self._import] if isinstance(source, LabelledSource) else self._before_decide
+                scans[name] = DatasetScan(source, known[name], stages, annotator_hash(self.settings))
+        with progress_bar("scan", sum(len(scan.episodes) for scan in scans.values()), "episode") as bar:
+            for name, scan in scans.items():
                 with self._marking_absent_on_error(name):
-                    scanned = []
-                    for planned in self._scan_dataset(name, episodes, known[name], hash_new):
-                        scanned.append(planned)
+                    for episode in scan.episodes:
+                        scan.add(episode, "listing" if sample else "content" if hash_new else "rows")
                         bar.update()
-                    scanned = self._with_cameras_checked(name, scanned)
-                    plan += with_those_out_of_reach(self.lake, self.sources[name], known[name], scanned)
+        self.pilot = self._draw_pilot(scans, sample) if sample else set()
+        for name, scan in scans.items():
+            with self._marking_absent_on_error(name):
+                if name not in self.absent:
+                    plan += with_those_out_of_reach(self.lake, scan.source, known[name], scan.checked(self.lake))
         plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
         self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.decide)
 
-    def _scan_dataset(
-        self, name: str, episodes: Sequence[str], known: Mapping[str, PlannedEpisode], hash_new: bool
-    ) -> Iterator[PlannedEpisode]:
-        source, annotators = self.sources[name], annotator_hash(self.settings)
-        dataset_hash = _dataset_hash(source.reader.settings)
-        stages = [self._import] if isinstance(source, LabelledSource) else self._before_decide
-        key_functions = {stage.name: stage.key_function(name) for stage in stages}
-        for episode in episodes:
-            planned = _describe(name, dataset_hash, source, episode, known.get(episode), hash_new)
-            yield replace(
-                planned,
-                stage_keys={} if planned.unreadable else dict(_chained_keys(planned, key_functions)),
-                dataset_settings=dataset_hash,
-                annotator_settings=annotators,
-                format=source.format,
-                guesses=source.guesses,
-            )
-
-    def _with_cameras_checked(self, name: str, episodes: list[PlannedEpisode]) -> list[PlannedEpisode]:
-        source = self.sources[name]
-        if isinstance(source, LabelledSource) or source.is_movement_stated:
-            return episodes
-        functions = {stage.name: stage.key_function(name) for stage in self._before_decide}
-        return [
-            replace(new, stage_keys=dict(_chained_keys(new, functions)))
-            if new.camera_check == "misjudged" and new.stage_keys
-            else new
-            for new in with_cameras_checked(self.lake, episodes)
-        ]
+    def _draw_pilot(self, scans: Mapping[str, DatasetScan], size: int) -> set[tuple[str, str]]:
+        """The same episodes each time. One that turns out to be unreadable gives its place to the next."""
+        present = [each for scan in scans.values() for each in scan.planned.values() if scan.is_present(each.episode)]
+        pilot: set[tuple[str, str]] = set()
+        with progress_bar("read the pilot", min(size, len(present)), "episode") as bar:
+            for name, episode in (each.id for each in across_datasets(present)):
+                with self._marking_absent_on_error(name):
+                    if len(pilot) < size and name not in self.absent and not scans[name].add(episode).unreadable:
+                        pilot.add((name, episode))
+                        bar.update()
+        return pilot
 
     def changed_since_scan(self, dataset: str, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         settings = self.sources[dataset].reader.settings
         try:  # again, since a reader may keep what it has listed
-            source, dataset_hash = open_source(settings), _dataset_hash(settings)
+            source, settings_hash = open_source(settings), dataset_hash(settings)
             listed = set(source.episodes()) & {each.episode for each in episodes}
-            now = {episode: digest(source.signature(episode), dataset_hash) for episode in listed}
+            now = {episode: digest(source.signature(episode), settings_hash) for episode in listed}
             return [each for each in episodes if now.get(each.episode) != each.signature]
         except (GroundmillError, OSError):
             return episodes
@@ -161,7 +148,7 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
         stored = {planned.episode: planned for planned in everything if planned.dataset == dataset.name}
         if not stored:
             log(f"Dataset {dataset.name} has not been annotated, and is left out.")
-        if {planned.dataset_settings for planned in stored.values()} - {None, _dataset_hash(dataset)}:
+        if {planned.dataset_settings for planned in stored.values()} - {None, dataset_hash(dataset)}:
             raise BadInput(f"The settings of dataset {dataset.name} have changed: run `groundmill annotate` first.")
         readable = {episode for episode, planned in stored.items() if not planned.unreadable}
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
@@ -182,14 +169,6 @@ def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpis
     return [replace(each, guesses=guesses) if each.dataset in old else each for each in plan]
 
 
-def _chained_keys(planned: PlannedEpisode, functions: Mapping[str, KeyFunction]) -> Iterator[tuple[str, str]]:
-    """Each key covers the one before it, so a change reruns its own stage and those after it."""
-    before: object = [planned.dataset, planned.episode, planned.fingerprint]
-    before = [before, planned.camera_check] if planned.camera_check == "misjudged" else before
-    for stage, function in functions.items():
-        yield stage, (before := function(before))
-
-
 def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, decide: Decide) -> list[PlannedEpisode]:
     """This key is made apart from the others: it follows reviews, and needs no dataset or model to be opened."""
     decide.reviews, key_function, keyed = reviews_by_episode(lake), functools.cache(decide.key_function), []
@@ -207,33 +186,9 @@ def _check_format(source: Source, known: Mapping[str, PlannedEpisode]) -> None:
     dataset, before = source.reader.settings, next((each for each in known.values() if each.format), None)
     if dataset.format or not (before and before.format):
         return
-    is_read_alike = (before.location, before.dataset_settings) == (source.location, _dataset_hash(dataset))
+    is_read_alike = (before.location, before.dataset_settings) == (source.location, dataset_hash(dataset))
     if is_read_alike and before.format.partition("-")[0] != source.format.partition("-")[0]:  # whatever the version
         raise BadInput(
             f"Dataset {dataset.name} was read as {before.format}, and now looks like {source.format}. Restore its "
             "missing files, or name its new `format` in its settings."
         )
-
-
-def _dataset_hash(dataset: DatasetSettings) -> str:
-    return digest(dataset.model_dump(mode="json", exclude_defaults=True, exclude=_SELECTING_SETTINGS | _LATER_SETTINGS))
-
-
-def _describe(
-    dataset: str, dataset_hash: str, source: Source, episode: str, known: PlannedEpisode | None, hash_new: bool
-) -> PlannedEpisode:
-    hashed = hash_new or known is not None
-    signature = digest(source.signature(episode), dataset_hash) if hashed else ""
-    if known and known.signature == signature and not known.unreadable:
-        return replace(known, location=source.location, out_of_reach=None)
-    planned = PlannedEpisode(dataset, episode, source.location, signature, None, None, None, None, {})
-    try:
-        if isinstance(source, LabelledSource):
-            instruction, length = source.instruction(episode), source.length(episode)
-        else:
-            recording = source.read(episode)
-            instruction, length = recording.instruction, recording.length
-        fingerprint = source.fingerprint(episode) if hashed else None
-    except Unreadable as error:
-        return replace(planned, unreadable=str(error))
-    return replace(planned, fingerprint=fingerprint, instruction=instruction, length=length)

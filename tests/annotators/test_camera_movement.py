@@ -116,7 +116,7 @@ def test_only_episodes_whose_cameras_were_misjudged_are_annotated_again(tmp_path
     mill = WorkspaceDriver(tmp_path / "workspace", tmp_path / "set")
     with (  # as before movement was measured
         mock.patch("groundmill.annotators.keyframes.stage.with_measured_movement", lambda labels: labels.frames),
-        mock.patch("groundmill.tasks.planning.plan.with_cameras_checked", lambda _, episodes: episodes),
+        mock.patch("groundmill.tasks.planning.scan.with_cameras_checked", lambda _, episodes: episodes),
     ):
         mill.annotate_in_process(until="keyframes")
 

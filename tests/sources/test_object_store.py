@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 
 from groundmill.errors import BadInput, GroundmillError, Unreadable
+from groundmill.lake.files import Storage
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
 from groundmill.sources.files import object_store
 from groundmill.sources.files.locations import locate, open_files
+from groundmill.sources.files.remote import MIN_REQUEST_BYTES
 from groundmill.util import object_stores
 from tests.support.lerobot_writer import CAMERAS, identify, write_lerobot
-from tests.support.object_stores import BUCKET, KEY, REGION, SECRET, google_serving, seaweed_serving
+from tests.support.object_stores import BUCKET, KEY, REGION, SECRET, gateway_before, google_serving, seaweed_serving
 
 BIG = np.random.default_rng(0).bytes(5 * 2**20)
 
@@ -44,6 +46,7 @@ def dead_end(monkeypatch, tmp_path):
         variables |= {"AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL": url, "STORAGE_EMULATOR_HOST": url}
         for name, value in (variables | {"HOME": str(tmp_path), "GOOGLE_APPLICATION_CREDENTIALS": ""}).items():
             monkeypatch.setenv(name, value)
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
         monkeypatch.setattr(object_store, "READING_PATIENCE_S", 1)
         yield url
 
@@ -112,7 +115,7 @@ def test_reading_costs_only_the_ranges_asked_for(gs):
         assert file.read() == BIG[-10:]
         file.seek(1000)
         assert (file.read(10), file.tell()) == (BIG[1000:1010], 1010)
-    ranges = [f"bytes={len(BIG) - 10}-{len(BIG) - 1}", f"bytes=1000-{999 + object_store.READ_AHEAD_BYTES}"]
+    ranges = [f"bytes={len(BIG) - 10}-{len(BIG) - 1}", f"bytes=1000-{999 + MIN_REQUEST_BYTES}"]
     assert [each for each in gs.take_requests() if each != "-"] == ranges
 
 
@@ -144,6 +147,55 @@ def test_refused_credentials_say_what_to_set(s3, gs, monkeypatch):
             open_files(f"{scheme}://{BUCKET}/loose")
 
 
+@pytest.fixture
+def gateway(s3_url, monkeypatch, tmp_path):
+    with gateway_before(s3_url, tmp_path) as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        yield server
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rules", [{"region": "eu-west-3"}, {"prefix": "loose/", "region": "ap-south-1"}])
+def test_a_bucket_in_another_region_or_a_key_for_one_prefix_serves_datasets_and_lakes(gateway, tmp_path, rules):
+    gateway.set_rules(**rules)
+    assert pickle.loads(pickle.dumps(open_files(f"s3://{BUCKET}/loose"))).read("a.txt") == b"a" * 600
+    assert Storage(tmp_path, f"s3://{BUCKET}/loose").read("a.txt") == b"a" * 600
+    assert not Storage(tmp_path, f"s3://{BUCKET}/loose/new-lake").files("commits")
+
+
+@pytest.mark.slow
+def test_a_bucket_that_may_only_be_listed_or_is_not_there_is_bad_input(gateway, tmp_path):
+    arm_in(f"s3://{BUCKET}")  # the cache must not hide the refusal
+    with pytest.raises(BadInput, match=r"(?i)no_?such_?bucket|no such bucket"):
+        Storage(tmp_path, "s3://typo/lake")
+    gateway.set_rules(only_lists=True)
+    with pytest.raises(BadInput, match=r"its files cannot be read.*your keys"):
+        arm_in(f"s3://{BUCKET}")
+
+
+@pytest.mark.parametrize(
+    ("variables", "region"),
+    [
+        ({}, "eu-west-1"),
+        ({"AWS_PROFILE": "lab"}, "ap-south-1"),
+        ({"AWS_PROFILE": "keys"}, "sa-east-1"),
+        ({"AWS_PROFILE": "bare"}, "us-east-1"),
+        ({"AWS_PROFILE": "lab", "AWS_DEFAULT_REGION": "us-west-2"}, "us-west-2"),
+    ],
+)
+def test_the_region_comes_from_the_users_aws_settings(monkeypatch, tmp_path, variables, region):
+    """Only the options are made: no client is."""
+    (tmp_path / ".aws").mkdir()
+    lab = "[profile lab]\nregion=ap-south-1\nendpoint_url = http://127.0.0.1:9000\ns3 =\n  max_bandwidth = 5%\n"
+    (tmp_path / ".aws/config").write_text(f"# mine\n[default]\nregion = eu-west-1\n{lab}[profile bare]\n")
+    (tmp_path / ".aws/credentials").write_text("[keys]\nregion = sa-east-1\n")
+    kept = {name: value for name, value in os.environ.items() if name not in ("AWS_REGION", "AWS_ENDPOINT_URL")}
+    monkeypatch.setattr(os, "environ", kept | variables)
+    options = object_stores.s3_options(1)
+    assert options["region"] == region
+    assert options.get("endpoint_override") == ("127.0.0.1:9000" if "lab" in variables.values() else None)
+
+
 @pytest.mark.parametrize("scheme", ["s3", "gs"])
 def test_an_unreachable_endpoint_is_refused_quickly(scheme):
     started = time.monotonic()
@@ -156,8 +208,8 @@ def test_an_outage_fails_the_run_and_not_the_episode(bucket, dead_end, monkeypat
     source = pickle.loads(pickle.dumps(arm_in(bucket)))
     monkeypatch.setenv("AWS_ENDPOINT_URL", dead_end)
     monkeypatch.setenv("STORAGE_EMULATOR_HOST", dead_end)
-    with pytest.raises(GroundmillError, match="parquet could not be read") as raised:
-        source.read("1")
+    with pytest.raises(GroundmillError, match="mp4 could not be read") as raised:
+        source.fingerprint("1")
     assert type(raised.value) is GroundmillError
 
 

@@ -76,3 +76,30 @@ def google_serving(folder, scratch):
             yield GoogleMock(int(server.stdout.readline()), scratch)
         finally:
             server.kill()
+
+
+class Gateway:
+    def __init__(self, port, scratch):
+        self.url, self._scratch = f"http://127.0.0.1:{port}", scratch
+        (scratch / "sent").touch()
+        self.set_rules()
+
+    def set_rules(self, region=REGION, prefix="", only_lists=False):
+        """The bucket's region, and what the key may do."""
+        (self._scratch / "rules").write_text(json.dumps({"region": region, "prefix": prefix, "only_lists": only_lists}))
+
+    def take_sent(self):
+        """Each reply's path and its size in bytes, since the last call."""
+        lines = (self._scratch / "sent").read_text().splitlines()
+        (self._scratch / "sent").write_text("")
+        return [tuple(json.loads(line)) for line in lines]
+
+
+@contextmanager
+def gateway_before(s3_url, scratch):
+    command = [sys.executable, Path(__file__).with_name("s3_gateway.py"), s3_url.rpartition(":")[2], scratch]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
+        try:
+            yield Gateway(int(server.stdout.readline()), scratch)
+        finally:
+            server.kill()

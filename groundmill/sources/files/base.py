@@ -3,9 +3,10 @@
 import functools
 import hashlib
 import os
+import posixpath
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO
 
@@ -22,6 +23,8 @@ class DatasetFiles(ABC):
     location: str
     # The file that the user named, if not a folder. `location` is then the folder around it.
     chosen: str | None = None
+    is_remote = False  # whether reading a file takes requests
+    repository_card: Mapping[str, Any] = {}  # the README's front matter, where these files are part of a hub repository
 
     @abstractmethod
     def _walk(self) -> Iterable[str]: ...
@@ -74,6 +77,9 @@ class DatasetFiles(ABC):
         """Seekable. Prefer it to `local`, which downloads a remote file whole."""
         return self._open(self._existing(relative))
 
+    def prefetch(self, relative: str) -> None:  # noqa: B027
+        """Says that all of a file is about to be read in small pieces, which would each take a request."""
+
     def read(self, relative: str) -> bytes:
         with self.open(relative) as file:
             return file.read()
@@ -91,7 +97,7 @@ class DatasetFiles(ABC):
         return self._fetch(self._existing(relative))
 
     def stat(self, relative: str) -> tuple[int, int] | None:
-        """Size and modification time, or None for a missing file."""
+        """Size and version, which is the modification time or stands for the content. None for a missing file."""
         spelling = self._spelling(relative)
         return None if spelling is None else self._stat(spelling)
 
@@ -126,6 +132,15 @@ def leads_outside(relative: str) -> bool:
 def _is_utf8(path: str) -> bool:
     """No table or JSON file can hold any other name."""
     return path.isascii() or not any("\ud800" <= character <= "\udfff" for character in path)
+
+
+def folder_and_file(path: str) -> tuple[str, str]:
+    """For a file that the user named: the dataset's folder, and the file's path in it."""
+    folder, name = posixpath.split(path)
+    # COCO and its kin keep annotations/ beside the folders of images.
+    if posixpath.basename(folder).lower() == "annotations":
+        return posixpath.dirname(folder), f"{posixpath.basename(folder)}/{name}"
+    return folder, name
 
 
 def _is_litter(name: str) -> bool:

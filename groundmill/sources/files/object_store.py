@@ -1,40 +1,41 @@
 """A dataset on S3 or Google Cloud Storage."""
 
 import functools
-import io
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import pyarrow as pa
 from pyarrow import fs
 
 from groundmill.errors import BadInput, GroundmillError, one_line
-from groundmill.sources.files.base import DatasetFiles
-from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, connect_store
+from groundmill.sources.files.base import folder_and_file
+from groundmill.sources.files.remote import MAX_REQUEST_BYTES, RemoteFiles
+from groundmill.util.object_stores import ADVICE, LISTING_PATIENCE_S, READING_PATIENCE_S, bucket_region, connect_store
 
 STORE_PREFIXES = ("s3://", "gs://")
-READ_AHEAD_BYTES = 2**20
 CACHE_BYTES = 8 * 2**30  # of whole files on disk, for each dataset in each process
+_STORE_ERRORS = (OSError, ValueError, pa.ArrowException)  # a GCS file that cannot connect says that it is closed
 
 
-class ObjectStoreFiles(DatasetFiles):
-    """Listed once. `open` reads ranges; `local` downloads to a temporary folder that is kept under `CACHE_BYTES`.
-
-    No credential is pickled: each process finds its own.
-    """
+class ObjectStoreFiles(RemoteFiles):
+    """`local` downloads to a temporary folder that is kept under `CACHE_BYTES`."""
 
     def __init__(self, url: str) -> None:
         self._scheme, _, self._root = url.rstrip("/").partition("://")
         if not self._root:
             raise BadInput(f"{url} names no bucket.")
+        bucket, _, key = self._root.partition("/")
         try:
-            store = connect_store(self._scheme, LISTING_PATIENCE_S)
-            if "/" in self._root and store.get_file_info(self._root).is_file:
-                self._choose(PurePosixPath(self._root))
+            self._region = bucket_region(bucket) if self._scheme == "s3" else None
+            store = connect_store(self._scheme, LISTING_PATIENCE_S, self._region)
+            with suppress(OSError):  # a key that is limited to `PREFIX/` may not ask about `PREFIX`
+                if key and store.get_file_info(self._root).is_file:
+                    folder, self.chosen = folder_and_file(key)
+                    self._root = f"{bucket}/{folder}".rstrip("/")
             listed = store.get_file_info(fs.FileSelector(self._root, recursive=True, allow_not_found=True))
         except (OSError, pa.ArrowException) as error:
             raise BadInput(f"{url} cannot be listed ({one_line(error)}). {ADVICE[self._scheme]}") from error
@@ -44,97 +45,39 @@ class ObjectStoreFiles(DatasetFiles):
             raise BadInput(f"{url} does not exist, or holds no file. Check the bucket's name and the path.")
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in super().__getstate__().items() if name not in ("_store", "_downloads")}
-
-    def _choose(self, file: PurePosixPath) -> None:
-        # COCO and its kin keep annotations/ beside the folders of images.
-        beside = file.parent.name.lower() == "annotations" and len(file.parts) > 2
-        folder = file.parent.parent if beside else file.parent
-        self._root, self.chosen = str(folder), str(file.relative_to(folder))
+        of_this_process = ("_store", "_object", "_downloads")
+        return {name: value for name, value in super().__getstate__().items() if name not in of_this_process}
 
     @functools.cached_property
     def _store(self) -> Any:
-        return connect_store(self._scheme, READING_PATIENCE_S)
+        return connect_store(self._scheme, READING_PATIENCE_S, self._region)
+
+    @functools.cached_property
+    def _object(self) -> Any:
+        """Opens an object by its path. The last few stay open, since opening one takes a request."""
+        return functools.lru_cache(maxsize=8)(self._store.open_input_file)
 
     @functools.cached_property
     def _downloads(self) -> "_LocalCopies":
         return _LocalCopies()
 
-    def _walk(self) -> Iterable[str]:
-        return self._stats
+    def _check_access(self, relative: str) -> None:
+        try:
+            self._object(f"{self._root}/{relative}")
+        except _STORE_ERRORS as error:
+            problem = f"{self.location} is listed, but its files cannot be read ({one_line(error)})."
+            raise BadInput(f"{problem} {ADVICE[self._scheme]}") from error
 
-    def _is_file(self, relative: str) -> bool:
-        return relative in self._stats
-
-    def _stat(self, relative: str) -> tuple[int, int]:
-        return self._stats[relative]
-
-    def _open(self, relative: str) -> BinaryIO:
-        ranges = _Ranges(self._store, f"{self._scheme}://{self._root}/{relative}", self._stats[relative][0])
-        return _RemoteFile(ranges, READ_AHEAD_BYTES)
+    def _download(self, relative: str, start: int, stop: int) -> bytes:
+        try:
+            return self._object(f"{self._root}/{relative}").read_at(stop - start, start)
+        except _STORE_ERRORS as error:
+            self._object.cache_clear()
+            raise GroundmillError(one_line(error)) from error
 
     def _fetch(self, relative: str) -> Path:
         with self._open(relative) as file:
             return self._downloads.copy_of(relative, file, self._stats[relative][0])
-
-
-class _Ranges(io.RawIOBase):
-    """One object, read by a request for each range. An outage must fail the run, and not count against an episode."""
-
-    def __init__(self, store: Any, url: str, size: int) -> None:
-        self._store, self._url, self._size = store, url, size
-        self._remote: Any = None
-        self._position = 0
-        self.outage: GroundmillError | None = None
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:  # as a local file does, when a reader looks for the footer of a truncated one
-            raise OSError(f"{self._url} is too short")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        content = self._next(len(buffer))
-        buffer[: len(content)] = content
-        return len(content)
-
-    def readall(self) -> bytes:
-        return self._next(self._size)
-
-    def _next(self, count: int) -> bytes:
-        count = min(count, self._size - self._position)
-        if count <= 0:
-            return b""
-        if self.outage:
-            raise self.outage
-        try:
-            if self._remote is None:
-                self._remote = self._store.open_input_file(self._url.partition("://")[2])
-            content = self._remote.read_at(count, self._position)
-            if len(content) != count:
-                raise OSError("the reply was cut short, or the file has changed since it was listed")
-        except (OSError, ValueError, pa.ArrowException) as error:  # a GCS file that cannot connect says it is closed
-            self.outage = GroundmillError(f"{self._url} could not be read: {one_line(error)}")
-            raise self.outage from error
-        self._position += count
-        return content
-
-
-class _RemoteFile(io.BufferedReader):
-    raw: _Ranges
-
-    def __exit__(self, *details: object) -> None:
-        self.close()
-        # FFmpeg and HDF5 can swallow an error from the file, or turn it into "damaged".
-        if self.raw.outage:
-            raise self.raw.outage
 
 
 class _LocalCopies:
@@ -155,7 +98,7 @@ class _LocalCopies:
                     (self._folder / oldest).unlink()
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("wb") as copy:
-                    shutil.copyfileobj(remote, copy, 16 * READ_AHEAD_BYTES)
+                    shutil.copyfileobj(remote, copy, MAX_REQUEST_BYTES)
             except OSError as error:  # a full disk is no fault of the episode's
                 raise GroundmillError(f"{relative} could not be downloaded to {self._folder}: {error}") from error
         self._sizes[relative] = size
