@@ -125,7 +125,7 @@ class Pool:
 
 
 def run_pools(pools: Sequence[Pool], items: Iterable[Any]) -> Generator[Any, None, None]:
-    """As `Executor.map`. No more items are under way than the actors can hold, which bounds the memory."""
+    """As `Executor.map`. Items enter only while the actors can hold all under way, which bounds the memory."""
     with ExitStack() as cleanup:
         _place(pools, cleanup)
         calls: dict[Any, _Call] = {}

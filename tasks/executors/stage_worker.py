@@ -101,7 +101,8 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
     def _prepare(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
         for labels, outcome in batch:
             try:
-                labels.prepared = stage.prepare(_as_declared(labels, stage)) or {}
+                prepared = stage.prepare(_as_declared(labels, stage))
+                labels.prepared = {} if prepared is None else prepared  # or it would be prepared for ever
             except Exception as error:  # as in `_run_stage`
                 outcome.stages.append((self._failure(stage, labels, error), None))
 
