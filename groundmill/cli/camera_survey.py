@@ -27,7 +27,7 @@ class CameraSurvey:
         moves = {camera: camera in recording.moving_cameras for camera in recording.cameras}
         is_filmed = bool(moves) and recording.length > 1 and not recording.is_movement_stated
         self._presumed |= moves if is_filmed else {}
-        limit = REMOTE_EPISODES_MEASURED if "://" in source.location else EPISODES_MEASURED
+        limit = REMOTE_EPISODES_MEASURED if source.reader.files.is_remote else EPISODES_MEASURED
         if is_measured := is_filmed and self._measured_episodes < limit:
             self._measured_episodes += 1
             extract_frames(source, labels := EpisodeLabels("", episode), self._settings)

@@ -39,12 +39,14 @@ def inspect(
     from groundmill.cli.camera_survey import CameraSurvey
     from groundmill.sources import open_source
     from groundmill.sources.labelled.source import LabelledSource
+    from groundmill.sources.selection import first_few_if_remote
 
     given = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
     # Inside a workspace, show what `annotate` would really do.
     source = open_source(options.as_listed(options.dataset_from(path, gripper, high_means, **given)))
     keyframes = Workspace.open_or_default().settings.keyframes
     episodes, unreadable, listed = [], [], source.episodes()
+    listed = listed if as_json else first_few_if_remote(source.reader, listed)
     cameras = CameraSurvey(keyframes)
     with progress_bar("inspect", len(listed), "episode") as bar:
         for episode in listed:

@@ -111,6 +111,10 @@ class RecordingReader(Reader):
     def read(self, episode: str) -> RawEpisode:
         """Decodes no image."""
 
+    def glance(self, episode: str) -> RawEpisode:
+        """For guesses about a remote dataset: the signals, texts and cameras, without fetching the images."""
+        return self.read(episode)
+
     @abstractmethod
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         """The file that holds the image, relative to the dataset."""

@@ -1,5 +1,6 @@
 """Which of a dataset's episodes and cameras its settings ask for."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
@@ -7,6 +8,9 @@ from fnmatch import fnmatchcase
 from groundmill.errors import BadInput
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Reader
+from groundmill.util.progress import log
+
+REMOTE_EPISODES_SHOWN = 5
 
 
 def chosen_episodes(reader: Reader) -> list[str]:
@@ -20,6 +24,15 @@ def chosen_episodes(reader: Reader) -> list[str]:
                 problem = f"`{setting}` has {pattern!r}, which matches no episode"
                 raise BadInput(f"Dataset {settings.name}: {problem}. {hint}")
     return filter_episodes(listed, settings, reader.is_present)
+
+
+def first_few_if_remote(reader: Reader, episodes: list[str]) -> list[str]:
+    """For a look at a dataset, where reading every episode could be a download of them all."""
+    if not reader.files.is_remote or reader.settings.max_episodes or len(episodes) <= REMOTE_EPISODES_SHOWN:
+        return episodes
+    few = list(itertools.islice(filter(reader.is_present, episodes), REMOTE_EPISODES_SHOWN)) or episodes[:1]
+    log(f"Of {len(episodes):,} remote episodes, {len(few)} are read. For more, give --max-episodes or --json.")
+    return few
 
 
 def filter_episodes(listed: Iterable[str], settings: DatasetSettings, is_present: Callable[[str], bool]) -> list[str]:

@@ -162,6 +162,23 @@ def test_padding_and_depth_are_not_cameras(tmp_path):
     assert "Depth in unknown units is left out: observation/depth." in source.reader.notes
 
 
+@pytest.mark.parametrize("is_flagged", [False, True])
+def test_a_glance_finds_what_reading_does(tmp_path, is_flagged):
+    noise = np.random.default_rng(0).integers(0, 256, (LENGTH, 64, 64, 3), np.uint8)
+    changes = {
+        "steps/observation/image": Stored(noise, "png"),
+        "steps/observation/frozen": Stored(noise[[0] * LENGTH], "png"),
+        "steps/observation/wrist": Stored(noise, "png"),
+        "steps/language_instruction": ["stack " * 2000] * LENGTH,
+        "episode_metadata/has_frozen": not is_flagged,
+    }
+    episodes = [episode(0, changes), episode(1, changes | {"steps/observation/wrist": [""] * LENGTH})]
+    reader = source_of(write_rlds(tmp_path, episodes)).reader
+    for name in reader.episodes():
+        np.testing.assert_equal(vars(reader.glance(name)), vars(reader.read(name)))
+    assert list(reader.glance("train/1").missing_cameras) == ["frozen"] * is_flagged + ["wrist"]
+
+
 def test_a_bad_image_costs_only_its_frame(tmp_path):
     short = episode(1, {"steps/observation/image": Stored(camera(1).values[:-1], "png")})
     source = source_of(write_rlds(tmp_path, [episode(0), short, episode(2, {"steps/observation/image": ["x"]})]))

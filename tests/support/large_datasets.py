@@ -74,8 +74,8 @@ def rlds(root):
 
 
 def _small_frames():
-    """Raw pixels are large, so these are a ninth of the size."""
-    return _grainy()[:, ::3, ::3]
+    """Raw pixels are large, so this is only a strip of each image."""
+    return _grainy()[:, :20]
 
 
 def hdf5_files(root):

@@ -36,6 +36,7 @@ class VideoStretch:
     def content_hash(self) -> str:
         """Hashes the compressed frames, so that appending other episodes to the file changes nothing."""
         hasher = hashlib.sha256()
+        self._prefetch()
         with self._open() as container:
             for packet in self._packets(container):
                 hasher.update(bytes(packet))
@@ -83,6 +84,10 @@ class VideoStretch:
         errors_s = np.abs(frames.times_s - (self.from_s + timestamps_s[row]))
         return int(frames.pts[errors_s.argmin()]) if errors_s.min() <= 0.5 / self.fps + 1e-6 else None
 
+    def _prefetch(self) -> None:
+        if not self.from_s and self.to_s == float("inf"):
+            self.files.prefetch(self.name)
+
     @contextmanager
     def _open(self) -> Iterator[Any]:
         if (stat := self.files.stat(self.name)) and not stat[0]:
@@ -104,6 +109,8 @@ class VideoStretch:
         origin, half_frame_s = stream.start_time or 0, 0.5 / self.fps
         counted = _lacks_display_times(container)
         seconds, ticks = stream.time_base.numerator, stream.time_base.denominator  # a Fraction for each packet is slow
+        # MP4 stores when each packet is decoded, and shows none before then. That spares fetching the whole window.
+        is_mp4 = container.format.name.startswith("mov")
         if self.from_s:
             container.seek(origin + int((self.from_s - half_frame_s) / stream.time_base), stream=stream)
         for packet in container.demux(stream):
@@ -112,7 +119,8 @@ class VideoStretch:
             if packet.pts is None or packet.is_corrupt:
                 continue
             time_s = (packet.pts - origin) * seconds / ticks
-            if time_s > self.to_s + _REORDER_WINDOW_S:
+            decoded_s = (packet.dts - origin) * seconds / ticks if is_mp4 and packet.dts is not None else 0
+            if time_s > self.to_s + _REORDER_WINDOW_S or decoded_s > self.to_s:
                 return
             if self.from_s - half_frame_s <= time_s < self.to_s - half_frame_s:
                 yield packet
@@ -128,6 +136,7 @@ class _FrameIndex:
 @functools.lru_cache(maxsize=8)
 def _frame_index(stretch: VideoStretch, stat: object) -> _FrameIndex:
     """Cached, because it reads the whole stretch, which may be remote. With `stat`, a changed file is read again."""
+    stretch._prefetch()
     with stretch._open() as container:
         packets = sorted((packet.pts, packet.is_keyframe) for packet in stretch._packets(container))
         if not packets:

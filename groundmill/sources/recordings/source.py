@@ -121,7 +121,7 @@ class RecordingSource:
         """From the whole dataset, so that filtering its episodes never changes a guess."""
         for episode in self.reader.episodes():
             with suppress(Unreadable), as_unreadable():
-                raw = self.reader.read(episode)
+                raw = self.reader.glance(episode) if self.reader.files.is_remote else self.reader.read(episode)
                 yield raw, _mended_signals(raw)
 
     def _grippers_in(self, episodes: Sequence[Signals]) -> tuple[Gripper, ...]:

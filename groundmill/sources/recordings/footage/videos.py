@@ -69,6 +69,10 @@ class VideoFolder(RecordingReader):
         raw = RawEpisode(times_s, fps, [camera for camera in self._videos[episode] if camera not in missing], missing)
         return with_instructions(raw, self.files, self._instruction_paths(episode))
 
+    def glance(self, episode: str) -> RawEpisode:
+        raw = RawEpisode(np.zeros(1), _USUAL_FPS, list(self._videos[episode]))
+        return with_instructions(raw, self.files, self._instruction_paths(episode))
+
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self._videos[episode][camera]
 

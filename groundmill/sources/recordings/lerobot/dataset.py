@@ -89,7 +89,7 @@ class LeRobotDataset(RecordingReader):
 
     def read(self, episode: str) -> RawEpisode:
         entry, rows = self._entries[episode], self._rows(episode)
-        places = {camera: self._place(episode, camera, thorough=self._is_local) for camera in entry.videos}
+        places = {camera: self._place(episode, camera, thorough=not self.files.is_remote) for camera in entry.videos}
         missing = {
             camera: place.problem or f"{place.video.path} is missing"
             for camera, place in places.items()
@@ -128,10 +128,6 @@ class LeRobotDataset(RecordingReader):
         cells = self._image_cells(episode, camera)
         return decode_each(frame_indices, lambda i: decode_picture(self._cell_bytes(cells[i]), f"{camera} frame {i}"))
 
-    @property
-    def _is_local(self) -> bool:
-        return "://" not in self.files.location
-
     def _as_depth(self, key: str) -> Assumption:
         basis = "`is_depth_map` says so" if self._info.features[key].is_depth_map else "by its name"
         return Assumption(key, "is depth, and is left out", basis, f"cameras: {json.dumps([*self._cameras, key])}")
@@ -158,7 +154,7 @@ class LeRobotDataset(RecordingReader):
         if entry.length not in (None, length):
             yield f"It is listed with {entry.length:,} frames, and has {length:,} rows."
         for path in (video.path for camera, video in entry.videos.items() if camera not in self._shared_videos):
-            if self._is_local and (header := rate_and_duration_s(self.files, path, self.files.stat(path))):
+            if not self.files.is_remote and (header := rate_and_duration_s(self.files, path, self.files.stat(path))):
                 rate, duration_s = header
                 if all(abs(duration_s * each - length) > SLACK_FRAMES for each in (rate, self._info.fps)):
                     yield f"{path} has {duration_s * rate:,.0f} frames for {length:,} rows, which are matched by time."

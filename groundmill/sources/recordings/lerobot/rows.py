@@ -50,7 +50,7 @@ class DataFiles:
         tables = []
         for share in self._shares(entry):
             # A file holds hundreds of episodes. All their numbers are read at once, unless that is a download.
-            groups = share.groups if are_images or "://" in self._files.location else None
+            groups = share.groups if are_images or self._files.is_remote else None
             read = _read_columns.__wrapped__ if are_images else _read_columns
             wanted = tuple(dict.fromkeys((*_INDEX_COLUMNS, *columns)))
             tables.append(read(self._files, share.path, self._files.stat(share.path), wanted, groups))

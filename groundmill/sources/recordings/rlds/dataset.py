@@ -21,7 +21,7 @@ from groundmill.sources.presets import GeometryColumns, PoseColumn, find_preset
 from groundmill.sources.recordings.rlds import metadata
 from groundmill.sources.recordings.rlds.episode import EpisodeRecord
 from groundmill.sources.recordings.rlds.metadata import Feature
-from groundmill.sources.recordings.rlds.tfrecord import read_record
+from groundmill.sources.recordings.rlds.tfrecord import read_record, skim_record
 from groundmill.sources.recordings.signals import as_signal, clean_instruction
 from groundmill.util.hashing import digest
 
@@ -91,11 +91,24 @@ class RldsDataset(RecordingReader):
         return digest(self._meaning, self._record(episode).sha256)
 
     def read(self, episode: str) -> RawEpisode:
-        record = self._record(episode)
+        return self._episode_in(self._record(episode))
+
+    def glance(self, episode: str) -> RawEpisode:
+        path, position = self._locate(episode)
+        kept = {each.key for each in self._features.values() if each.role in ("signal", "text")}
+        payload, skipped = skim_record(self.files, path, position, kept)
+        record = EpisodeRecord(payload, f"record {position} of {path}")
+        unseen = [camera for camera, each in self._cameras.items() if each.key in skipped]
+        if not record.length(list(self._features.values())) or any(self._is_flagged(record, each) for each in unseen):
+            return self.read(episode)
+        return self._episode_in(record, unseen)
+
+    def _episode_in(self, record: EpisodeRecord, known_cameras: Sequence[str] = ()) -> RawEpisode:
         length = record.length(list(self._features.values()))
         signals = {each.name: record.numbers(each) for each in self._having("signal") if not record.is_empty(each)}
         texts = {each.name: record.texts(each) for each in self._having("text")}
-        absent = {camera: why for camera in self._cameras if (why := self._why_absent(record, camera))}
+        doubted = [camera for camera in self._cameras if camera not in known_cameras]
+        absent = {camera: why for camera in doubted if (why := self._why_absent(record, camera))}
         known = self._preset.poses if self._preset else {}
         poses = {arm: _poses(signals, place) for arm, place in known.items()}
         return RawEpisode(
@@ -152,13 +165,18 @@ class RldsDataset(RecordingReader):
         return _load(self.files, path, position, self.files.stat(path))
 
     def _why_absent(self, record: EpisodeRecord, camera: str) -> str | None:
-        feature, flag = self._cameras[camera], self._features.get(f"episode_metadata/has_{camera}")
+        feature = self._cameras[camera]
         if record.is_empty(feature):
             return f"{record.name} has no images for {camera}"
         # The flag alone is not enough: copies of Bridge have it false for cameras that are there.
-        if flag and not record.numbers(flag).any() and record.is_frozen(feature):
+        if self._is_flagged(record, camera) and record.is_frozen(feature):
             return f"{camera} is only padding: has_{camera} is false"
         return None
+
+    def _is_flagged(self, record: EpisodeRecord, camera: str) -> bool:
+        """As absent, by the record itself."""
+        flag = self._features.get(f"episode_metadata/has_{camera}")
+        return flag is not None and not record.numbers(flag).any()
 
     def _notes(self, folders: Sequence[str]) -> Iterator[str]:
         preset = self._preset

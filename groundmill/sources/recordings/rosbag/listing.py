@@ -105,7 +105,7 @@ def _without_metadata(
 
 def _may_be_parts(files: DatasetFiles, first: str, second: str) -> bool:
     """For ROS 2 the answer only leads to a note, which is not worth a download."""
-    return (is_ros1(first) or "://" not in files.location) and _follows(files, first, second)
+    return (is_ros1(first) or not files.is_remote) and _follows(files, first, second)
 
 
 def _follows(files: DatasetFiles, before: str, after: str) -> bool:
