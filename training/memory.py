@@ -11,12 +11,14 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 from groundmill.errors import BadInput
 from groundmill.models.refs import ModelRef, compute_dtype
 from groundmill.settings.training import TrainingSettings
+from groundmill.training.data.packing import has_recurrent_layers
 from groundmill.training.model import choose_trained, from_every_rank, language_model_of, ranks
 
 FP32_BYTES = 4
 BYTES_PER_TRAINED_WEIGHT = 4 * FP32_BYTES  # itself, its gradient and Adam's two moments
-# What a layer holds for each token while its gradient is taken, in multiples of the hidden size.
-LAYER_WIDTHS = 40
+# What a layer holds for each token while its gradient is taken, in multiples of the hidden size. Linear attention
+# without its kernels works in fp32, and holds the most.
+LAYER_WIDTHS, LINEAR_ATTENTION_WIDTHS = 24, 72
 ANSWER_SHARE = 0.1  # of a pack's tokens. Only they have logits, in three fp32 copies.
 # Of what is free. Saving one sync is not worth running out: the allocator wastes some, and answers may be long.
 SHARE_TO_FILL = 0.8
@@ -41,14 +43,20 @@ def rank_memory(config: Any, settings: TrainingSettings, rank_count: int, dtype:
     trained = sum(each.numel() for each in sharded if each.requires_grad)
     frozen = sum(each.numel() for each in sharded) - trained
     weights = size * tower + (BYTES_PER_TRAINED_WEIGHT * trained + size * frozen) // rank_count
-    if rank_count > 1:
-        # The embeddings, the head and two layers are whole at a time, with their gradients and a copy to reduce.
-        whole = sharded - set(language_model.layers[2:].parameters())
-        weights += sum(each.numel() * (size + (size + FP32_BYTES) * each.requires_grad) for each in whole)
-    layers = text.num_hidden_layers
-    widths = layers + LAYER_WIDTHS if settings.activation_checkpointing else layers * LAYER_WIDTHS
-    per_token = widths * text.hidden_size * size + ANSWER_SHARE * text.vocab_size * 3 * FP32_BYTES
-    return RankMemory(weights + int(settings.pack_tokens * per_token), FP32_BYTES * trained * (rank_count > 1))
+
+    in_layer = LINEAR_ATTENTION_WIDTHS if has_recurrent_layers(network) else LAYER_WIDTHS
+    kept = text.num_hidden_layers * (1 if settings.activation_checkpointing else in_layer)
+    width_bytes, logit_bytes = text.hidden_size * size, int(ANSWER_SHARE * text.vocab_size * 3 * FP32_BYTES)
+    activations = settings.pack_tokens * (kept * width_bytes + max(in_layer * width_bytes, logit_bytes))
+    if rank_count == 1:
+        return RankMemory(weights + activations, unsynced_bytes=0)
+
+    # FSDP keeps the embeddings, the head and two layers whole, with their gradients. It reduces those from a copy in
+    # fp32, by when the activations are gone.
+    whole = sharded - set(language_model.layers[2:].parameters())
+    gradients = sum(each.numel() for each in whole if each.requires_grad)
+    gathered = size * (sum(each.numel() for each in whole) + gradients)
+    return RankMemory(weights + gathered + max(activations, FP32_BYTES * gradients), FP32_BYTES * trained)
 
 
 def free_bytes(device: torch.device) -> int:

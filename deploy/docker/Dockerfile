@@ -1,5 +1,8 @@
 # One image for the Prefect server, the Ray head and the GPU workers. Build it from the repository's root:
 #   docker build -f deploy/docker/Dockerfile -t groundmill:0.1.0 .
+# The compiler, for the CUDA version that the pinned PyTorch was built with.
+FROM nvidia/cuda:13.0.3-devel-ubuntu24.04 AS cuda
+
 # PyTorch's wheels bring their own CUDA libraries, so the base needs none.
 FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
@@ -15,13 +18,23 @@ ARG VLLM_VERSION=0.35.0
 RUN python -m venv /opt/vllm && /opt/vllm/bin/pip install "vllm==${VLLM_VERSION}"
 
 # No venv: KubeRay waits for the head in a login shell, which resets PATH.
-FROM base AS groundmill
+FROM base AS dependencies
 WORKDIR /source
 # The dependencies come first, so that a change of code keeps their layer.
 COPY pyproject.toml constraints.txt ./
 RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
         > requirements.txt \
     && pip install -c constraints.txt -r requirements.txt
+
+# Packing Qwen3.5 needs these. causal-conv1d is compiled against this very PyTorch, which takes no GPU.
+FROM dependencies AS kernels
+COPY --from=cuda /usr/local/cuda-13.0 /usr/local/cuda
+COPY deploy/docker/kernels.txt ./
+RUN pip install -c kernels.txt ninja \
+    && CAUSAL_CONV1D_FORCE_BUILD=TRUE pip wheel --no-build-isolation --no-deps --wheel-dir /wheels -r kernels.txt
+
+# For machines without GPUs.
+FROM dependencies AS groundmill
 COPY . .
 ARG EXTRAS=ros,zarr
 RUN pip install -c constraints.txt ".[${EXTRAS}]" \
@@ -49,8 +62,15 @@ WORKDIR /workspace
 ENTRYPOINT ["tini", "--"]
 CMD ["groundmill", "--help"]
 
-FROM groundmill AS with-vllm
-COPY --from=vllm-environment /opt/vllm /opt/vllm
-
 # The last stage is what a build without --target gives.
-FROM groundmill
+FROM groundmill AS with-vllm
+ARG USER_ID=1000
+USER root
+# vLLM's FlashInfer compiles kernels when it first starts.
+COPY --from=cuda /usr/local/cuda-13.0 /usr/local/cuda
+COPY --from=vllm-environment /opt/vllm /opt/vllm
+RUN --mount=from=kernels,source=/wheels,target=/wheels \
+    pip install --no-index /wheels/*.whl \
+    && python -B -c "import causal_conv1d" \
+    && ln -s /opt/vllm/bin/vllm /usr/local/bin/
+USER ${USER_ID}

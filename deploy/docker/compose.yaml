@@ -1,4 +1,4 @@
-# groundmill on one machine with two or more GPUs. See docs/guides/deploying.md.
+# groundmill on one machine with GPUs. See docs/guides/deploying.md.
 name: groundmill
 
 x-groundmill: &groundmill
@@ -8,10 +8,9 @@ x-groundmill: &groundmill
 
 x-ray-node: &ray-node
   <<: *groundmill
-  shm_size: ${SHARED_MEMORY:-16gb}  # Ray's object store
+  shm_size: ${SHARED_MEMORY:-16gb}  # Ray's object store, NCCL and vLLM
   ulimits: {nofile: 65536}
   stop_grace_period: 1m
-  networks: [default, models]
   volumes:
     - type: bind
       source: ${WORKSPACE_FOLDER:?name the folder that holds groundmill.yaml}
@@ -28,7 +27,6 @@ x-ray-environment: &ray-environment
   RAY_ADDRESS: ray-head:6379
   RAY_AUTH_MODE: token
   RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?make one with openssl rand -hex 32}
-  VLLM_API_KEY: &vllm-key ${VLLM_API_KEY:?make one with openssl rand -hex 32}
   AWS_EC2_METADATA_DISABLED: ${AWS_EC2_METADATA_DISABLED:-true}
   # Passed on only if they are set.
   AWS_ACCESS_KEY_ID:
@@ -85,6 +83,7 @@ services:
       <<: *ray-environment
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: *prefect-login
+      WAIT_FOR_GPUS: ${GPUS:-8}
     depends_on:
       prefect: {condition: service_healthy}
     healthcheck:
@@ -92,6 +91,7 @@ services:
       interval: 30s
       start_period: 2m
 
+  # Holds every GPU. A run starts vLLM here when it needs it, and so training has them all afterwards.
   ray-worker:
     <<: *ray-node
     command: [ray, start, --block, --address=ray-head:6379]
@@ -102,51 +102,12 @@ services:
       resources:
         reservations:
           devices:
-            # List more ids here. Replicas of this service would each count the same GPUs.
-            - {driver: nvidia, capabilities: [gpu], device_ids: ["${RAY_GPU:-1}"]}
-
-  vllm:
-    image: vllm/vllm-openai:v0.35.0
-    restart: unless-stopped
-    entrypoint: [vllm, serve]
-    command:
-      - ${VLM_MODEL:-Qwen/Qwen3.5-9B}
-      - --host=0.0.0.0
-      - --port=8000
-      - --middleware=require_key.RequireKey
-      - --gpu-memory-utilization=0.9
-      - --max-model-len=16384
-      - --limit-mm-per-prompt
-      - '{"image": 1, "video": 0}'
-    environment:
-      VLLM_API_KEY: *vllm-key
-      PYTHONPATH: /opt/groundmill
-      DO_NOT_TRACK: "1"
-      HF_HUB_DISABLE_TELEMETRY: "1"
-      VLLM_NO_USAGE_STATS: "1"
-      FLASHINFER_CUBINS_REPOSITORY: file:///nonexistent/  # or vLLM asks NVIDIA's server for kernels
-      FLASHINFER_NO_DOWNLOAD: "1"
-      VLLM_HOST_IP: 127.0.0.1
-      GLOO_SOCKET_IFNAME: lo  # PyTorch listens for peers even with one GPU
-      HF_TOKEN:
-    shm_size: ${SHARED_MEMORY:-16gb}
-    volumes: [vllm-cache:/root/.cache, "./require_key.py:/opt/groundmill/require_key.py:ro"]
-    networks: [models]
-    deploy:
-      resources:
-        reservations:
-          devices:
-            - {driver: nvidia, capabilities: [gpu], device_ids: ["${VLM_GPU:-0}"]}
-    healthcheck:
-      test: [CMD, python3, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/health')"]
-      interval: 30s
-      start_period: 1h  # the first start downloads the model
+            # Replicas of this service would each count the same GPUs.
+            - {driver: nvidia, capabilities: [gpu], count: "${GPUS:-8}"}
 
 networks:
   database: {internal: true}
-  models: {}  # vLLM and the Ray nodes alone
 
 volumes:
   cache:
   postgres:
-  vllm-cache:

@@ -8,5 +8,5 @@ resources:
   - workspace.yaml
 images:
   - name: groundmill
-    newName: YOUR_REGISTRY/groundmill  # built with --target with-vllm
+    newName: YOUR_REGISTRY/groundmill
     newTag: 0.1.0

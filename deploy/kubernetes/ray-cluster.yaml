@@ -33,6 +33,7 @@ spec:
               - name: PREFECT_API_AUTH_STRING
                 valueFrom:
                   secretKeyRef: {name: groundmill, key: prefect-auth-string}
+              - {name: WAIT_FOR_GPUS, value: "8"}
               - {name: RAY_AUTH_MODE, value: token}
               - &ray-token
                 name: RAY_AUTH_TOKEN
@@ -65,10 +66,11 @@ spec:
           - name: cache
             emptyDir: {}
   workerGroupSpecs:
+    # One pod with 8 GPUs of 80 GB. Between pods, training's traffic would take the pod network instead of NVLink.
     - groupName: gpu
-      replicas: 2
-      minReplicas: 2
-      maxReplicas: 2
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 1
       rayStartParams:
         node-manager-port: "6380"
       template:
@@ -95,8 +97,8 @@ spec:
                 initialDelaySeconds: 120
                 failureThreshold: 12
               resources:
-                requests: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1"}
-                limits: {cpu: "8", memory: 64Gi, nvidia.com/gpu: "1"}
+                requests: {cpu: "64", memory: 512Gi, nvidia.com/gpu: "8"}
+                limits: {cpu: "64", memory: 512Gi, nvidia.com/gpu: "8"}
               securityContext: *container-security
               volumeMounts: *mounts
           volumes: *volumes

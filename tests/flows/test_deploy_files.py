@@ -1,25 +1,29 @@
 import json
 import os
 import re
-import runpy
 import shutil
 import subprocess
 from contextlib import contextmanager
 
+import kubernetes_validate
 import pytest
-from fastapi import FastAPI
-from fastapi.testclient import TestClient
+import torch
 from ruamel.yaml import YAML
+from transformers import Qwen3_5Config
 
-from groundmill.settings.schema import Settings
+from groundmill.settings.training import TrainingSettings
 from groundmill.tasks.environment import _QUIET
+from groundmill.tasks.executors.ray_train import MAX_CPUS_PER_GPU_RANK, Ranks, ranks_for
+from groundmill.tasks.executors.sizing import Node
+from groundmill.training.kernels import PACKAGES
+from groundmill.training.memory import SHARE_TO_FILL, rank_memory
 from tests.support.processes import REPOSITORY, wait_until
 
 DOCKER = REPOSITORY / "deploy" / "docker"
 KUBERNETES = REPOSITORY / "deploy" / "kubernetes"
 SECRETS = {"POSTGRES_PASSWORD": "p@ss/word", "PREFECT_API_AUTH_STRING": "team:login", "RAY_AUTH_TOKEN": "token-1"}
-SECRETS |= {"VLLM_API_KEY": "key-1"}
 REQUIRED = SECRETS | {"WORKSPACE_FOLDER": "/srv/workspace", "DATASETS_FOLDER": "/srv/datasets"}
+GPU_FREE_BYTES = 80 * 10**9
 
 
 def read_yaml(source):
@@ -77,7 +81,6 @@ def test_compose_gives_each_secret_to_both_ends(compose_config):
             ("ray-head", "PREFECT_API_AUTH_STRING"),
         },
         "RAY_AUTH_TOKEN": {("ray-head", "RAY_AUTH_TOKEN"), ("ray-worker", "RAY_AUTH_TOKEN")},
-        "VLLM_API_KEY": {(name, "VLLM_API_KEY") for name in ("ray-head", "ray-worker", "vllm")},
     }
     assert {services[name]["environment"]["RAY_AUTH_MODE"] for name in ("ray-head", "ray-worker")} == {"token"}
 
@@ -89,29 +92,23 @@ def test_no_secret_has_a_default():
         assert f"{name}=" in example
 
 
-def test_vllm_has_a_key_which_the_documented_settings_send():
-    services = read_yaml(DOCKER / "compose.yaml")["services"]
-    keys = {services[name]["environment"]["VLLM_API_KEY"] for name in ("vllm", "ray-head", "ray-worker")}
-    assert len(keys) == 1 and keys.pop().startswith("${VLLM_API_KEY:?")
-    documented = read_yaml((REPOSITORY / "docs/guides/deploying.md").read_text().split("```yaml")[1].split("```")[0])
-    overrides = Settings.model_validate(documented).stages
-    stages = [getattr(overrides, name) for name in documented["stages"]]
-    assert {stage.api_key_env for stage in stages} == {"VLLM_API_KEY"}
-    (port,) = [word.removeprefix("--port=") for word in services["vllm"]["command"] if word.startswith("--port=")]
-    assert {url for stage in stages for url in stage.urls} == {f"http://vllm:{port}/v1"}
+@pytest.mark.slow
+@pytest.mark.parametrize(("chosen", "count"), [({}, 8), ({"GPUS": "4"}, 4)])
+def test_compose_gives_ray_every_gpu_that_it_takes_and_waits_for_them(compose_config, chosen, count):
+    services = services_of(compose_config(REQUIRED | chosen))
+    assert [name for name, each in services.items() if "deploy" in each] == ["ray-worker"]
+    (device,) = services["ray-worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert (device["count"], services["ray-head"]["environment"]["WAIT_FOR_GPUS"]) == (count, str(count))
 
 
-def test_every_route_of_vllm_but_its_health_check_needs_the_key(monkeypatch):
-    monkeypatch.setenv("VLLM_API_KEY", "key-1")
-    app = FastAPI()
-    app.add_middleware(runpy.run_path(str(DOCKER / "require_key.py"))["RequireKey"])
-    app.add_api_route("/{path:path}", lambda path: path)
-    with TestClient(app) as client:
-        for key, status in (("", 401), ("Bearer key-2", 401), ("Bearer key-1", 200)):
-            for path in ("/v1/models", "/invocations"):
-                assert client.get(path, headers={"Authorization": key} if key else {}).status_code == status
-        assert client.get("/health").status_code == 200
-    assert "--middleware=require_key.RequireKey" in read_yaml(DOCKER / "compose.yaml")["services"]["vllm"]["command"]
+def test_the_image_has_the_kernels_that_training_looks_for_and_a_compiler_for_the_pinned_torch():
+    pinned = {line.partition("==")[0] for line in (DOCKER / "kernels.txt").read_text().splitlines()}
+    assert pinned >= PACKAGES.keys()
+    dockerfile = (DOCKER / "Dockerfile").read_text()
+    (cuda,) = re.findall(r"^cuda-toolkit==(\d+\.\d+)", (REPOSITORY / "constraints.txt").read_text(), re.M)
+    assert set(re.findall(r"cuda[:-](\d+\.\d+)", dockerfile)) == {cuda}
+    admitted = (DOCKER / "Dockerfile.dockerignore").read_text().splitlines()
+    assert {f"!{path}" for path in re.findall(r"^(?!#).* (deploy/docker/\S+)", dockerfile, re.M)} <= set(admitted)
 
 
 def test_the_image_turns_off_what_the_command_does():
@@ -130,6 +127,46 @@ def test_the_build_context_holds_every_folder_that_the_package_links_to():
 @pytest.fixture
 def cluster():
     return read_yaml(KUBERNETES / "ray-cluster.yaml")
+
+
+def test_both_deployments_ask_for_what_the_default_recipe_needs(cluster):
+    recipe, config = TrainingSettings(), Qwen3_5Config()  # whose defaults are the 9B model's
+    assert recipe.model == "Qwen/Qwen3.5-9B"
+    (group,), head = cluster["spec"]["workerGroupSpecs"], cluster["spec"]["headGroupSpec"]
+    limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+    gpus = int(limits["nvidia.com/gpu"])
+    assert group["replicas"] == 1, "FSDP would use the pod network"
+    assert {"name": "WAIT_FOR_GPUS", "value": str(gpus)} in head["template"]["spec"]["containers"][0]["env"]
+    assert set(re.findall(r"GPUS:-(\d+)", (DOCKER / "compose.yaml").read_text())) == {str(gpus)}
+
+    assert ranks_for(recipe, [Node(int(limits["cpu"]), gpus, 0)]) == Ranks(gpus, MAX_CPUS_PER_GPU_RANK, on_gpus=True)
+    assert recipe.packs_per_step % gpus == 0, "some ranks would idle"
+    memory = rank_memory(config, recipe, gpus, torch.bfloat16)
+    assert memory.needed_bytes <= SHARE_TO_FILL * GPU_FREE_BYTES
+    # The weights and two moments. A checkpoint passes through the pod's memory, and two are on disk while it saves.
+    checkpoint_bytes = 3 * memory.unsynced_bytes
+    assert int(limits["memory"].removesuffix("Gi")) * 2**30 > 2 * checkpoint_bytes
+    storage = read_yaml(KUBERNETES / "workspace.yaml")["spec"]["resources"]["requests"]["storage"]
+    assert int(storage.removesuffix("Ti")) * 2**40 > 2 * checkpoint_bytes
+
+
+@pytest.mark.parametrize(("gpus", "lora_rank"), [(8, None), (4, None), (2, None), (1, 64)])
+def test_the_guides_figures_are_the_codes(gpus, lora_rank):
+    needed = rank_memory(Qwen3_5Config(), TrainingSettings(lora_rank=lora_rank), gpus, torch.bfloat16).needed_bytes
+    row = f"| {gpus}{', with `lora_rank: 64`' * bool(lora_rank)} | {needed / 1e9:.0f} GB |"
+    assert row in (REPOSITORY / "docs/guides/deploying.md").read_text()
+
+
+def test_the_manifests_and_the_clusters_pods_follow_kubernetes_schemas(cluster):
+    """KubeRay's CRD holds these same schemas for its pods, but is in no Python package."""
+    listed = [read_yaml(KUBERNETES / name) for name in read_yaml(KUBERNETES / "kustomization.yaml")["resources"]]
+    groups = (cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"])
+    pods = [{"apiVersion": "v1", "kind": "Pod", "metadata": cluster["metadata"], **each["template"]} for each in groups]
+    for resource in (*(each for each in listed if each != cluster), *pods):
+        kubernetes_validate.validate(resource, "1.37", strict=True)
+    pods[0]["spec"]["containers"][0]["readinessProbe"]["tcpsocket"] = {}
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(pods[0], "1.37", strict=True)
 
 
 def test_the_manifest_names_the_pinned_ray(cluster):

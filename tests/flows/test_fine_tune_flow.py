@@ -1,4 +1,4 @@
-"""Training as users start it, on real Ray and a real Prefect server. The base is a real architecture, but tiny."""
+"""Training as users start it, on a real Prefect server and real Ray. The base is a real architecture, but tiny."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import torch
 
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
+from groundmill.models.vlm import local
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
@@ -77,7 +78,8 @@ def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
     assert [each.evaluate("image => image.naturalWidth > 0") for each in page.locator("img").all()] == [True, True]
 
 
-def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill):
+def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill, monkeypatch):
+    monkeypatch.setattr(Cluster, "start", lambda cluster: pytest.fail("the inline executor started Ray"))
     study = mill.json("study", "learning-rate", "small", "--rate", 0.01, "--rate", 0.001, "--max-steps", 1)
     assert [(run["recipe"]["learning_rate"], run["steps"]) for run in study["runs"]] == [(0.001, 1), (0.01, 1)]
     # Adam's first step moves a weight by the learning rate, whatever its gradient.
@@ -92,16 +94,52 @@ def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill):
     assert Path(study["report"]).is_file()
 
 
+def test_qwen_and_its_base_are_scored_at_the_recipes_image_sizes(mill, tmp_path):
+    before, base = mill.settings["training"], save_tiny_vlm("qwen3_vl", tmp_path / "base").name
+    mill.configure(training=before | {"model": base, "min_pixels": 9 * 1024, "max_pixels": 16 * 1024})
+    try:
+        with mock.patch.object(local, "encode_prompts", wraps=local.encode_prompts) as encode:
+            mill.run("train", "small", "--max-steps", 1, "--evaluate")
+    finally:
+        mill.configure(training=before)
+    processors = {id(call.args[0]): call.args[0] for call in encode.call_args_list}.values()
+    assert base in {each.tokenizer.name_or_path for each in processors} and len(processors) > 1
+    sizes = {
+        (each.image_processor.size["shortest_edge"], each.image_processor.size["longest_edge"]) for each in processors
+    }
+    assert sizes == {(9 * 1024, 16 * 1024)}
+    # Those replies of the base can be scored again, but do not stand in for any at its own sizes.
+    command = ["eval", "--model", base, "--benchmark", "held-out", "--data", "small"]
+    mill.run(*command, "--rescore")
+    assert "in the lake already" not in mill.run(*command).stderr
+
+
+def test_a_qwen_run_from_before_the_recipe_had_image_sizes_goes_on_without_them(mill, tmp_path):
+    workspace, base = Workspace.open(mill.folder), save_tiny_vlm("qwen3_5", tmp_path).name
+    release = find_release(Storage.of(workspace), "small")
+
+    def job(**sizes):
+        return training_job(workspace, release, TrainingSettings(model=base, **sizes))
+
+    earlier, new = job(min_pixels=None, max_pixels=None), job()
+    assert new.folder != earlier.folder and new.recipe["min_pixels"] == 262_144
+    (checkpoint := earlier.folder / "checkpoints/step-00000002").mkdir(parents=True)
+    (checkpoint / "progress.json").write_text("{}")
+    assert (job().folder, job().settings.pixels) == (earlier.folder, (None, None))
+    assert job(min_pixels=262_144).folder == new.folder
+
+
 @pytest.mark.slow
-def test_ray_train_on_two_ranks_gives_the_model_of_one(mill, tmp_path):
+@pytest.mark.parametrize(("executor", "workers"), [("ray", 1), ("inline", 2)])
+def test_ranks_on_ray_give_the_model_of_one_in_this_process(mill, tmp_path, executor, workers):
     alone = dict(mill.settings["training"])
-    mill.configure(training=alone | {"cpu_workers": 2})
+    mill.configure(executor=executor, training=alone | {"cpu_workers": workers, "seed": workers})
     try:
         finished = mill.run("train", "small", "--max-steps", 2, "--out", tmp_path / "out")
+        workspace = Workspace.open(mill.folder)
     finally:
-        mill.configure(training=alone)
-    assert "with 2 CPU workers" in finished.stderr and finished.stdout.strip() == str(tmp_path / "out")
-    workspace = Workspace.open(mill.folder)
+        mill.configure(executor="inline", training=alone)
+    assert f"with {workers} CPU worker" in finished.stderr and finished.stdout.strip() == str(tmp_path / "out")
     job = training_job(
         workspace, find_release(Storage.of(workspace), "small"), training_settings(workspace.settings, max_steps=2)
     )

@@ -7,8 +7,6 @@ from groundmill.errors import GroundmillError
 from groundmill.models.refs import ModelRef
 from groundmill.models.vlm.vllm_server import NO_KERNEL_DOWNLOADS, Replica
 from groundmill.settings.schema import VllmSettings
-from groundmill.settings.yaml_files import read_yaml
-from tests.support.processes import REPOSITORY
 
 
 @pytest.mark.parametrize(
@@ -25,8 +23,6 @@ def test_a_replica_downloads_kernels_only_from_a_server_that_the_user_names(tmp_
         Replica(VllmSettings(command=str(command)), ModelRef(str(tmp_path), "r"), 1)
 
 
-def test_composes_vllm_has_the_same_address_which_its_client_cannot_connect_to():
-    environment = read_yaml(REPOSITORY / "deploy/docker/compose.yaml")["services"]["vllm"]["environment"]
-    assert environment.items() >= NO_KERNEL_DOWNLOADS.items()
+def test_flashinfers_client_cannot_connect_to_the_address_that_it_is_given():
     with requests.Session() as session, pytest.raises(requests.exceptions.InvalidSchema):
-        session.get_adapter(environment["FLASHINFER_CUBINS_REPOSITORY"])
+        session.get_adapter(NO_KERNEL_DOWNLOADS["FLASHINFER_CUBINS_REPOSITORY"])
