@@ -154,7 +154,7 @@ class LabelledSet:
         max_episodes = dataset.max_episodes or MAX_CASES
         if max_episodes > MAX_CASES:
             raise BadInput(f"At most {MAX_CASES:,} images can be measured at once.")
-        as_input = {"ignore_labels": True, "vocabulary": vocabulary, "max_episodes": max_episodes}
+        as_input: dict[str, object] = {"ignore_labels": True, "vocabulary": vocabulary, "max_episodes": max_episodes}
         if source.format in ("cvat", "label-studio", "yolo"):  # or they would pass for plain folders of images
             as_input["format"] = source.format
         self.blind = dataset.model_copy(update=as_input)

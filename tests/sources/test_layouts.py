@@ -215,6 +215,22 @@ def test_a_damaged_file_costs_one_episode(tmp_path):
         opened(tmp_path)
 
 
+def test_text_that_is_not_utf8_is_named_as_the_cause(tmp_path):
+    for folder in ("logs", "table"):
+        write.write_clip(tmp_path / folder / "0.mp4", 0)
+    log = json.dumps({"prompt": "café", "action": write.actions().tolist()}, ensure_ascii=False)
+    (tmp_path / "logs/0.json").write_text(log, "cp1252")
+    with pytest.raises(BadInput, match=r"0\.json is not UTF-8"):
+        opened(tmp_path / "logs")
+    np.savez(tmp_path / "table/0.npz", action=write.actions())
+    (tmp_path / "table/tasks.csv").write_text("episode,instruction\n0,café\n", "cp1252")
+    assert "tasks.csv is not UTF-8" in opened(tmp_path / "table").reader.notes[-1]
+    with h5py.File(path := write.write_aloha(tmp_path / "0.hdf5", 0), "a") as file:
+        file.attrs.create("instruction", "café".encode("cp1252"), dtype=h5py.string_dtype())
+    with pytest.raises(Unreadable, match="not UTF-8"):
+        opened(path).read("0")
+
+
 def test_a_video_at_another_rate_is_not_matched_by_guesswork(tmp_path):
     write.write_clip(tmp_path / "0.mp4", 0, length=3 * LENGTH)
     np.savez(tmp_path / "0.npz", action=write.actions())

@@ -19,6 +19,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled.image_search import image_named, stored_values
 from groundmill.util.hashing import digest
+from groundmill.util.text_files import NotUtf8
 
 _TABLES = _CAMERAS, _OBJECTS, _VISIBILITY = "scene_camera.json", "scene_gt.json", "scene_gt_info.json"
 _SCENE_DEPTHS = range(4)  # a scene, a split, a dataset, or a folder of datasets
@@ -155,5 +156,7 @@ def _parsed_table(files: DatasetFiles, path: str, stat: tuple[int, int] | None) 
     """Entries by image number, or why there are none: a damaged file is not parsed again for each image."""
     try:
         return {int(number): entry for number, entry in (files.json(path) if stat else {}).items()}
+    except NotUtf8 as error:
+        return str(error).removesuffix(".")
     except (ValueError, AttributeError) as error:
         return f"{path} is damaged ({one_line(error)})"

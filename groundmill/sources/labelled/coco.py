@@ -135,5 +135,6 @@ def _exported_splits(files: DatasetFiles, paths: list[str]) -> dict[str, str]:
         if not (split := folder if name == _ROBOFLOW_FILE else subset and subset[1]):
             return {}
         splits[f"{split}/"] = path
-    # An empty split is exported too.
-    return {prefix: path for prefix, path in splits.items() if paths[1:] and next(members(files, path, "images"), None)}
+    if len(splits) < 2:
+        return {}
+    return {prefix: path for prefix, path in splits.items() if any(members(files, path, "images"))}  # some are empty

@@ -51,7 +51,8 @@ class CvatExport(ToolExport):
 
 def _elements(files: DatasetFiles, path: str) -> Iterator[Element]:
     """The root's children, one at a time."""
-    parser, depth = XMLPullParser(["start", "end"]), 0
+    parser: XMLPullParser = XMLPullParser(["start", "end"])
+    depth = 0
     try:
         with files.open(path) as file:
             for line in stream_lines(file, path):

@@ -103,10 +103,10 @@ def split_notes(episodes: Iterable[str]) -> list[str]:
     return [f"Every split is read alike. To keep its own held-out ones out, set `skip_episodes: {held_out[:4]}`."]
 
 
-def head(files: DatasetFiles, path: str) -> bytes:
+def head(files: DatasetFiles, path: str, size_bytes: int = HEAD_BYTES) -> bytes:
     """Its start as UTF-8, whatever it was saved as: a file that is recognised can be refused for the right cause."""
     with files.open(path) as file:
-        start = file.read(HEAD_BYTES)
+        start = file.read(size_bytes)
     return start.decode(json.detect_encoding(start), errors="replace").encode()
 
 

@@ -20,7 +20,7 @@ from groundmill.sources.base import Label, LabelledExample, LabelledPicture, Lab
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES, open_image
 from groundmill.sources.labelled.image_search import image_named
-from groundmill.sources.labelled.label_files import members
+from groundmill.sources.labelled.label_files import head, members
 from groundmill.util.hashing import digest
 
 # What the polygons were drawn on, whatever size the frames were extracted at. The files do not say.
@@ -118,8 +118,7 @@ def _is_dense(path: str) -> bool:
 def _is_visor(files: DatasetFiles, path: str) -> bool:
     if not files.exists(path):  # a broken link
         return False
-    with files.open(path) as file:
-        return b'"video_annotations"' in file.read(_HEAD_BYTES)
+    return b'"video_annotations"' in head(files, path, _HEAD_BYTES)
 
 
 def _video_of(frame: str) -> str:

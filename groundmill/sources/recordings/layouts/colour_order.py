@@ -15,11 +15,11 @@ ALOHA_LENGTHS = "compress_len"
 
 def opencv_cameras(episode: EpisodeFiles, layout: Layout) -> list[str]:
     """The cameras whose JPEGs OpenCV wrote, or may have."""
+    encoded = {name: rows for name, rows in _camera_arrays(episode, layout) if len(rows.shape) < 3}
     with suppress(Unreadable):
-        is_sure = episode.rows_if_there(ALOHA_LENGTHS) is not None
-        arrays = _camera_arrays(episode, layout)
-        return [name for name, rows in arrays if (len(rows.shape) < 3 if is_sure else may_be_from_opencv(rows))]
-    return []
+        if encoded and episode.rows_if_there(ALOHA_LENGTHS) is not None:
+            return list(encoded)
+    return [name for name, rows in encoded.items() if may_be_from_opencv(rows)]
 
 
 def has_jpeg_strings(episode: EpisodeFiles, layout: Layout) -> bool:

@@ -1,16 +1,17 @@
 """Drafting a layout for files that nobody has described."""
 
+import itertools
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from groundmill.errors import Unreadable, as_unreadable
+from groundmill.errors import BadText, Unreadable, as_unreadable
 from groundmill.settings.layout import Layout
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
@@ -25,9 +26,11 @@ from groundmill.sources.recordings.layouts.neighbours import Arrangement, arrang
 from groundmill.sources.recordings.layouts.places import Place, match
 from groundmill.sources.recordings.layouts.survey import ROBOT_WORDS, Survey, keys_in, survey
 from groundmill.sources.recordings.layouts.timeline import DEFAULT_FPS
+from groundmill.util.text_files import NotUtf8, stream_lines
 
 FILES_SAMPLED = 5  # of each kind
 MAX_SAMPLED_TEXT_BYTES = 50_000_000  # larger ones are annotations of a whole dataset
+_HEAD_BYTES, _HEAD_LINES = 2**16, 10_000
 _GROUP = re.compile(r"((?:demo|traj|trajectory|episode|ep|run|trial|rollout)[_-]?)\d+", re.IGNORECASE)
 _EPISODE_COLUMNS = ("episode_index", "episode_id", "episode")
 
@@ -56,8 +59,28 @@ def draft_layout(files: DatasetFiles, paths: Sequence[str]) -> LayoutGuess | Non
                     return _draft(files, paths, path, arrangement, parting, found)
                 if found.signals and kind_of(path) in ("hdf5", "zarr") and not without_images:
                     without_images = _draft(files, paths, path, arrangement, parting, found)
+    _refuse_logs_not_in_utf8(files, paths)
     has_footage = any(path.lower().endswith(VIDEO_SUFFIXES + IMAGE_SUFFIXES) for path in paths)
     return None if has_footage and not files.chosen else without_images
+
+
+def _refuse_logs_not_in_utf8(files: DatasetFiles, paths: Sequence[str]) -> None:
+    """Or their videos would pass for plain footage, without a word."""
+    for path, error in _not_in_utf8(files, _candidates(files, paths)):
+        text = files.read(path)[:_HEAD_BYTES].replace(b"\0", b"").decode("latin-1")
+        if ROBOT_WORDS.search(words(text)) and any(each.neighbours for each in arrangements(path, paths)):
+            raise error
+
+
+def _not_in_utf8(files: DatasetFiles, paths: Iterable[str]) -> Iterator[tuple[str, NotUtf8]]:
+    for path in (path for path in paths if kind_of(path) in ("json", "csv", "text")):
+        try:
+            with suppress(Unreadable), files.open(path) as file:
+                list(itertools.islice(stream_lines(file, path), _HEAD_LINES))
+        except NotUtf8 as error:
+            yield path, error
+        except BadText:
+            continue
 
 
 def _candidates(files: DatasetFiles, paths: Sequence[str]) -> Iterator[str]:
@@ -140,7 +163,11 @@ def _draft(
             settings |= {"bgr_cameras": swapped} if (swapped := opencv_cameras(episode, layout)) else {}
     others = [] if files.chosen else [other for other in paths if suffix_of(other) == suffix_of(path)]
     unmatched = [other for other in others if match(layout.episodes[0], other) is None and other[-4:] != ".npy"]
-    return LayoutGuess(layout, settings, [*_guesses(layout, gripper_note, unmatched), *gaps(layout)])
+    notes = [*_guesses(layout, gripper_note, unmatched), *gaps(layout)]
+    if not layout.instruction:
+        texts = spread([other for other in paths if suffix_of(other) in (".txt", ".csv", ".jsonl")], FILES_SAMPLED)
+        notes += [f"{error} It may hold instructions." for _, error in _not_in_utf8(files, texts)][:1]
+    return LayoutGuess(layout, settings, notes)
 
 
 def _renamed(content: Any, renamed: Mapping[str, str]) -> Any:

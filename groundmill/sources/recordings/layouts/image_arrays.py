@@ -30,10 +30,9 @@ def image_kind(rows: Rows) -> ImageKind | None:
         if (image := first_encoded_image(rows)) is None:
             return None
         return "measurements" if image.mode[0] in "IF" else "colour" if len(image.getbands()) >= 3 else "grey"
+    channels, sides = 1, shape[1:]
     if len(shape) == 4 and (shape[3] in (1, 3, 4) or shape[1] in (1, 3)):
         channels, sides = (shape[3], shape[1:3]) if shape[3] in (1, 3, 4) else (shape[1], shape[2:])
-    else:
-        channels, sides = 1, shape[1:]
     if len(sides) != 2 or min(sides) < MIN_SIDE_PX or dtype.kind not in "iuf":
         return None
     if dtype == np.uint8:

@@ -71,7 +71,9 @@ def column(cells: list[Any]) -> NDArray:
 
 
 def as_text(cell: object) -> str:
-    return cell.decode("utf-8-sig") if isinstance(cell, bytes) else str(cell) if isinstance(cell, str) else ""
+    if isinstance(cell, str):  # h5py lets bytes that are not UTF-8 through, escaped
+        cell = cell.encode(errors="surrogateescape")
+    return cell.decode("utf-8-sig") if isinstance(cell, bytes) else ""
 
 
 def find(node: Node | None, key: str) -> Node | None:
