@@ -1,18 +1,23 @@
 """Whether a camera moves, on generated scenes whose cameras have misleading names, and on the real recordings."""
 
 import json
+from collections import Counter
+from contextlib import suppress
 from unittest import mock
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
+from groundmill.annotators.keyframes.camera_movement import measure_movement
 from groundmill.annotators.keyframes.stage import extract_frames
 from groundmill.cli import camera_survey
 from groundmill.cli.inspect import inspect
+from groundmill.errors import Unreadable
 from groundmill.lake.labels import StageCache
 from groundmill.records.labels import EpisodeLabels
 from groundmill.settings.schema import KeyframeSettings
+from groundmill.sources.selection import is_camera
 from tests.support import layout_writers as write
 from tests.support.layout_checks import opened
 from tests.support.workspaces import WorkspaceDriver
@@ -147,3 +152,29 @@ def test_only_episodes_whose_cameras_were_misjudged_are_annotated_again(tmp_path
 )
 def test_real_cameras(shared_data, name, episode, expected):
     assert moving_in(opened(shared_data / "robot" / name), episode) == expected
+
+
+# Model-labelled, from sheets of each camera's frames. All other cameras in the real recordings are fixed.
+ON_THE_ARM = {
+    "droid-3view-mp4-json": ["2"],
+    "dualarm-3view-table-cleanup": ["*wrist"],
+    "lerobot-v21-cr5-banana": ["top"],
+    "lerobot-v21-so101-bimanual-cloth": ["*"],
+    "parquet-jpeg-so101-cloth": ["*"],
+}
+
+
+@pytest.mark.slow
+def test_no_real_camera_is_misjudged(shared_data):
+    outcomes = Counter()
+    for folder in (each for each in (shared_data / "robot").glob("*/") if each.name != "lerobot-info-only"):
+        source = opened(folder)
+        for episode in filter(source.reader.is_present, source.episodes()):
+            with suppress(Unreadable):
+                extract_frames(source, labels := EpisodeLabels("set", episode), KeyframeSettings())
+                measured = measure_movement(labels)
+                for camera in {frame.camera for frame in labels.frames if frame.frame_index}:
+                    outcomes[is_camera(camera, ON_THE_ARM.get(folder.name)), measured.get(camera)] += 1
+    print("(moves, measured): cameras of episodes", dict(outcomes))
+    assert set(outcomes) <= {(True, True), (False, False), (False, None)}
+    assert outcomes[True, True] >= 20 and outcomes[False, None] <= outcomes[False, False] / 20
