@@ -28,7 +28,7 @@ from groundmill.tasks.executors.sizing import Node
 from groundmill.tasks.planning.waves import Budget
 from groundmill.util.progress import log
 
-STORE_BYTES_PER_CORE = 320 * 2**20  # for a release's batches and shards; what does not fit spills to disk
+STORE_BYTES_PER_CORE = 64 * 2**20  # for a release's batches; what does not fit spills to disk
 MAX_STORE_BYTES = 2 * 2**30  # the most that Ray takes on macOS
 _QUIET = {"log_to_driver": False, "logging_level": logging.ERROR}
 # One for the process, because Ray remembers the first that it reads.
@@ -125,7 +125,7 @@ class Cluster(ExitStack):
 
     def _store_bytes(self) -> int | None:
         """Ray's allocator wanders over all the store that it has, and pages that it has touched stay in memory."""
-        return None if self._runs_models else min(STORE_BYTES_PER_CORE * (os.cpu_count() or 1), MAX_STORE_BYTES)
+        return None if self._runs_models else min(STORE_BYTES_PER_CORE * max(os.cpu_count() or 1, 2), MAX_STORE_BYTES)
 
     def nodes_for(self, models: Iterable[ModelRef]) -> list[Node]:
         """Those that have the models' weights, once they have been sent."""

@@ -1,6 +1,6 @@
 """A release's data files. Shard N of samples, scenes and images cover the same scenes, so each trio stands alone."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,9 @@ from groundmill.records.labels import Scene, Turn
 
 SCENES_PER_SHARD = 2000
 IMAGE_BYTES_PER_SHARD = 256 * 2**20
+# What is sent to a worker is held there, in Ray's store and in the driver. Whole shards would take gigabytes.
+SCENES_PER_PIECE = 256
+IMAGE_BYTES_PER_PIECE = 16 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +45,8 @@ class ShardTables:
     def images_by_scene(self) -> pa.Table:
         """For each image, `scene` is its scene's row, and `bytes` its size."""
         frames = self.scenes["frames"].combine_chunks()
-        rows = pc.index_in(self.images["frame_id"], frames.flatten().field("frame_id"))
-        scenes = frames.value_parent_indices().take(rows)
+        rows = pc.index_in(self.images["frame_id"], pc.struct_field(pc.list_flatten(frames), "frame_id"))
+        scenes = pc.list_parent_indices(frames).take(rows)
         return pa.table({"scene": scenes, "bytes": pc.binary_length(self.images["image"])})
 
     def of_scenes(self, start: int, stop: int) -> "ShardTables":
@@ -52,6 +55,24 @@ class ShardTables:
             slice(*np.searchsorted(scene, [start, stop])) for scene in (scene_of_turn, self.images_by_scene()["scene"])
         )
         return ShardTables(self.samples[turns], self.scenes[start:stop], self.images[images])
+
+    def pieces(self) -> Iterator["ShardTables"]:
+        """Copies, which share out all the rows. It trusts no order, and puts rows that have no scene in the first."""
+        fitting = len(self.scenes) * IMAGE_BYTES_PER_PIECE // max(self.images.nbytes, 1)
+        scenes_each = max(1, min(fitting, SCENES_PER_PIECE))
+        scene_ids = self.scenes["scene_id"].combine_chunks()
+        sample_ids = self.samples["sample_id"].combine_chunks()
+        # A scene stays with any other of its id, and a turn with the first of its sample.
+        scenes = pc.index_in(scene_ids, scene_ids)
+        turns = pc.index_in(self.samples["scene_id"], scene_ids).take(pc.index_in(sample_ids, sample_ids))
+        images = scenes.take(self.images_by_scene()["scene"])
+        numbers = [rows.fill_null(0).to_numpy() // scenes_each for rows in (turns, scenes, images)]
+        for number in np.unique(np.concatenate(numbers)):
+            tables = zip((self.samples, self.scenes, self.images), numbers, strict=True)
+            yield ShardTables(*(table.filter(own == number) for table, own in tables))
+
+    def records(self) -> Shard:
+        return Shard(*(from_table(getattr(self, kind), record_type) for kind, record_type in RECORDS.items()))
 
     def write(self, folder: Path, number: int) -> None:
         for kind in RECORDS:
@@ -89,18 +110,10 @@ def shard_path(folder: Path, kind: str, number: int) -> Path:
     return folder / f"{kind}-{number:05d}.parquet"
 
 
-def shard_files(folder: Path, number: int) -> dict[str, bytes]:
-    return {kind: shard_path(folder, kind, number).read_bytes() for kind in RECORDS}
-
-
-def shard_from(files: Mapping[str, bytes]) -> Shard:
-    shard = Shard()
-    for kind, record_type in RECORDS.items():
-        # With the file's own schema, so that a field added since takes its default, however deeply nested.
-        for batch in pq.ParquetFile(pa.BufferReader(files[kind])).iter_batches(256, use_threads=False):
-            getattr(shard, kind).extend(from_table(batch, record_type))
-    return shard
+def shard_tables(folder: Path, number: int) -> ShardTables:
+    """With the files' own schemas, so that a field added since takes its default, however deeply nested."""
+    return ShardTables(*(pq.ParquetFile(shard_path(folder, kind, number)).read(use_threads=False) for kind in RECORDS))
 
 
 def read_shard(folder: Path, number: int) -> Shard:
-    return shard_from(shard_files(folder, number))
+    return shard_tables(folder, number).records()

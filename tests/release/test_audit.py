@@ -12,6 +12,7 @@ from groundmill.imaging import masks
 from groundmill.qa_templates.wording import Wording
 from groundmill.records.geometry import to_answer_scale
 from groundmill.records.labels import SceneObject
+from groundmill.release import shards
 from groundmill.release.audit import audit_release
 from groundmill.release.audit.mix import MAX_ADVANTAGE, Guesser
 from groundmill.release.manifest import read_manifest
@@ -140,6 +141,25 @@ def test_the_audit_holds_a_release_to_its_recipe(published, tmp_path, recipe, ch
 
     folder = tampered(published, tmp_path, twin_a_scene, recipe=read_manifest(published).recipe | recipe)
     assert set(audit_release(folder).faults_by_check) == {check}
+
+
+def strays_and_disorder(shard):
+    shard.samples[0] = replace(shard.samples[0], scene_id="none of them")
+    shard.samples[-1] = replace(shard.samples[-1], sample_id=shard.samples[len(shard.samples) // 2].sample_id, turn=0)
+    shard.images.append(replace(shard.images[0], frame_id="of no scene"))
+    shard.images.reverse()
+
+
+@pytest.mark.parametrize(
+    ("tamper", "checks"), [(lambda shard: None, set()), (strays_and_disorder, {"evidence", "samples", "images"})]
+)
+def test_a_shard_in_pieces_gets_the_same_audit(published, tmp_path, monkeypatch, tamper, checks):
+    whole = audit_release(folder := tampered(published, tmp_path, tamper))
+    monkeypatch.setattr(shards, "IMAGE_BYTES_PER_PIECE", 1)
+    assert len(list(shards.shard_tables(folder, 0).pieces())) == read_manifest(folder).funnel.scenes.kept
+    in_pieces = audit_release(folder)
+    assert checks <= set(in_pieces.faults_by_check) and in_pieces.passed == (not checks)
+    assert (in_pieces.answers_checked, in_pieces.text_only) == (whole.answers_checked, whole.text_only)
 
 
 def guessability(answer_of):

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from groundmill.executor import INLINE, Executor
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
 from groundmill.qa_templates.registry import FAMILIES, families_of
@@ -16,13 +14,11 @@ from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.manifest import Counts, Manifest, data_files, read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
-from groundmill.release.shards import shard_files, shard_numbers, shard_path
+from groundmill.release.shards import ShardTables, shard_numbers, shard_tables
 from groundmill.scoring.asks import Asks
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import sha256_file
 from groundmill.util.progress import progress_bar
-
-_COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 
 
 def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspace | None = None) -> Audit:
@@ -38,14 +34,15 @@ def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspac
     counts, mix, repeats = Counts(), MixCheck(manifest, recipe, audit), RepeatCheck(recipe, audit)
     benchmarks, held_out = _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit)
     check = ShardCheck(manifest, recipe, benchmarks, held_out, _asks(folder, manifest, workspace, audit))
+    executor = executor if len(shard_numbers(folder)) > 1 else INLINE  # one is checked by the time Ray has started
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
-        for checked in executor.map_in_order(check, _shards(folder, audit)):
+        for checked in executor.map_in_order(check, _pieces(folder, audit)):
             audit.include(checked.audit)
             for scene in checked.scenes:
                 repeats.add(scene)
             if checked.mix:
                 mix.add(checked.mix)
-                counts.add(pq.ParquetFile(shard_path(folder, "samples", checked.number)).read(_COUNTED))
+                counts.add(checked.turns)
                 bar.update(counts.answers - bar.n)
     mix.conclude()
     if counts != manifest.counts or counts.samples > recipe.target_samples:
@@ -68,11 +65,11 @@ def _asks(folder: Path, manifest: Manifest, workspace: Workspace | None, audit: 
     return asks
 
 
-def _shards(folder: Path, audit: Audit) -> Iterator[tuple[int, dict[str, bytes]]]:
+def _pieces(folder: Path, audit: Audit) -> Iterator[tuple[int, ShardTables]]:
     for number in shard_numbers(folder):
         try:
-            yield number, shard_files(folder, number)
-        except OSError as error:
+            yield from ((number, piece) for piece in shard_tables(folder, number).pieces())
+        except UNREADABLE as error:
             record_unreadable(audit, number, error)
 
 

@@ -1,4 +1,4 @@
-"""All that can be checked within one shard. Shards are independent, and any core can take one."""
+"""All that can be checked within a piece of a shard. Pieces are independent, and any core can take one."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -13,20 +13,21 @@ from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe, split_of
-from groundmill.release.shards import Shard, shard_from
+from groundmill.release.shards import Shard, ShardTables
 from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query, query_from
 
 UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)
+_COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
 
 
 @dataclass
 class Checked:
-    number: int
     audit: Audit
-    mix: ShardMix | None = None  # None where the shard cannot be read
+    mix: ShardMix | None = None  # None where the piece cannot be read
     scenes: list[SceneFingerprint] = field(default_factory=list)
+    turns: pa.Table | None = None  # the columns that the manifest counts
 
 
 def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
@@ -37,18 +38,20 @@ def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
 class ShardCheck(ImageCheck):
     asks: Asks
 
-    def __call__(self, numbered_files: tuple[int, dict[str, bytes]]) -> Checked:
-        (number, files), manifest = numbered_files, self.manifest
+    def __call__(self, numbered_piece: tuple[int, ShardTables]) -> Checked:
+        (number, piece), manifest = numbered_piece, self.manifest
         audit = Audit(release=manifest.name, version=manifest.version)
         try:
-            shard = shard_from(files)
+            shard = piece.records()
             with manifest.using_its_names():
                 scenes = list(self.check_images(shard, audit))
                 check_turns(shard, manifest, self.recipe, self.asks, audit)
-                return Checked(number, audit, ShardMix.of(shard, self.recipe, self.asks), scenes)
-        except UNREADABLE as error:  # the file, or a mask in it
+                return Checked(
+                    audit, ShardMix.of(shard, self.recipe, self.asks), scenes, piece.samples.select(_COUNTED)
+                )
+        except UNREADABLE as error:  # a row, or a mask in it
             record_unreadable(audit, number, error)
-            return Checked(number, audit)
+            return Checked(audit)
 
 
 def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, audit: Audit) -> None:
