@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 Record = TypeVar("Record")
 
+_ROWS_AT_ONCE = 256
 _SCALARS = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), bytes: pa.large_binary()}
 
 
@@ -57,4 +58,6 @@ def from_rows(rows: Sequence[dict[str, Any]], record_type: type[Record]) -> list
 
 
 def from_table(table: pa.Table, record_type: type[Record]) -> list[Record]:
-    return from_rows(table.to_pylist(maps_as_pydicts="strict"), record_type)
+    """A few rows at a time, since on their way they take several times a record's memory."""
+    slices = (table.slice(start, _ROWS_AT_ONCE) for start in range(0, len(table), _ROWS_AT_ONCE))
+    return [each for rows in slices for each in from_rows(rows.to_pylist(maps_as_pydicts="strict"), record_type)]

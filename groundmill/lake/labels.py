@@ -1,5 +1,6 @@
 """Reading and writing episodes' labels by their stage keys."""
 
+import functools
 import itertools
 import time
 from collections import defaultdict
@@ -26,19 +27,26 @@ class StageCache:
 
     def __init__(self, lake: Lake, plan: Sequence[PlannedEpisode]) -> None:
         self._lookup = Lookup(lake)
+        self._failed: set[tuple[str, str]] = set()
+        self._commit_of_key: dict[str, str] = {}
+        self._models_of_key: dict[str, tuple[str, ...]] = {}
+        shared = functools.cache(lambda value: value)  # one copy of each, for a million results
         with connect(lake, plan) as database:
-            ran = database.execute(
+            database.execute(
                 "SELECT status, dataset, episode, key, commit_id, models FROM raw.current "
                 "WHERE status IN ('done', 'failed')"
-            ).fetchall()
+            )
+            for status, dataset, episode, key, commit_id, models in iter(database.fetchone, None):
+                if status == "failed":
+                    self._failed.add((dataset, episode))
+                    continue
+                self._commit_of_key[key] = shared(commit_id)
+                if models:
+                    self._models_of_key[key] = shared(tuple(models))
             to_do = database.execute(
                 "SELECT dataset, episode, list(stage) FROM stages WHERE status IN ('pending', 'failed') GROUP BY ALL"
             ).fetchall()
-        done = [(key, commit_id, models) for status, _, _, key, commit_id, models in ran if status == "done"]
-        self._failed = {(dataset, episode) for status, dataset, episode, *_ in ran if status == "failed"}
-        self._commit_of_key: dict[str, str] = {key: commit_id for key, commit_id, _ in done}
-        self._models_of_key: dict[str, list[str]] = {key: models for key, _, models in done if models}
-        self._to_do = {(dataset, episode): frozenset(stages) for dataset, episode, stages in to_do}
+        self._to_do = {(dataset, episode): shared(frozenset(stages)) for dataset, episode, stages in to_do}
 
     @property
     def models(self) -> list[str]:
