@@ -120,10 +120,15 @@ class Sam2Tracker(MemoryTracker):
     def __init__(self, settings: Settings, model: ModelRef) -> None:
         from transformers import Sam2VideoConfig, Sam2VideoInferenceSession, Sam2VideoModel
 
+        from groundmill.annotators.backends._sam2_attention import fold_memory_attention
+
         check_type(model, ["sam2_video"], "a SAM 2 video checkpoint")
         config = Sam2VideoConfig.from_pretrained(model.folder())
         if side_px := settings.image_size_px:  # half the side is a quarter of the work
             config.image_size = config.prompt_encoder_config.image_size = side_px
             config.vision_config.backbone_feature_sizes = [[side_px // stride] * 2 for stride in (4, 8, 16)]
             config.memory_attention_rope_feat_sizes = [side_px // 16] * 2
-        super().__init__(settings, model, load_network(Sam2VideoModel, model, config=config), Sam2VideoInferenceSession)
+        network = load_network(Sam2VideoModel, model, config=config)
+        if network.device.type == "cpu" and config.memory_attention_num_attention_heads == 1:
+            fold_memory_attention(network)
+        super().__init__(settings, model, network, Sam2VideoInferenceSession)
