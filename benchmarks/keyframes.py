@@ -36,7 +36,7 @@ def best_s(function: Callable[[], object]) -> float:
     times_s = []
     for _ in range(REPEATS):
         video._frame_index.cache_clear()
-        for cached in (rows._read_columns, rows._shares_in, rows._read_subtasks, videos.rate_and_duration_s):
+        for cached in (rows._read_columns, rows._shares_in, rows._has_language, videos.rate_and_duration_s):
             cached.cache_clear()
         started_s = time.monotonic()
         function()

@@ -161,6 +161,24 @@ def test_what_the_files_do_not_settle_is_named_and_not_read(root, wrong, readabl
     assert reason in source_of(root).read(episode).missing_cameras[CAMERA]
 
 
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"video": (1, 2, 3, 4, 5), "starts_s": (0,) * 5},
+        {"video": (0, 0, 1, 2, 3), "starts_s": (0,) * 5},
+    ],
+)
+def test_a_file_that_the_wrong_episode_happens_to_fill(root, monkeypatch, wrong):
+    monkeypatch.setitem(globals(), "LENGTHS", (15,) * 5)
+    write_rows(data_file(root, 0), list(map(rows_of, EPISODES)))
+    for episode in EPISODES:
+        write_video(video_file(root, episode), [picture(episode, 0, frame) for frame in range(15)])
+    write_listing(root, data=(0,) * 5, **wrong)
+    assert shown(root) == list(EPISODES)
+    join(root, 4, [4])  # longer, so that the lengths prove nothing
+    assert shown(root) == []
+
+
 def test_a_partial_download_does_not_hide_a_wrong_file_number(root):
     write_listing(root, video=(1, 1, 1, 1, 1), starts_s=RUNNING_S)
     video_file(root, 0).unlink()

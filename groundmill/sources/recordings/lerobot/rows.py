@@ -66,9 +66,9 @@ class DataFiles:
         """By the time at which each starts. Blank where two start at once, which LeRobot too calls ambiguous."""
         starts = defaultdict(set)
         for share in self._shares(entry):
-            by_episode = _read_subtasks(self._files, share.path, self._files.stat(share.path), share.groups)
-            for start_s, text in by_episode.get(entry.index, ()):
-                starts[start_s].add(text)
+            if _has_language(self._files, share.path, stat := self._files.stat(share.path)):
+                for start_s, text in _read_subtasks(self._files, share.path, stat, share.groups).get(entry.index, ()):
+                    starts[start_s].add(text)
         return {start_s: texts.pop() if len(texts) == 1 else "" for start_s, texts in sorted(starts.items())}
 
     def _shares(self, entry: EpisodeEntry) -> list[_Share]:
@@ -175,12 +175,7 @@ def _read_subtasks(
     """Each episode's start times and texts. Streamed, because every frame repeats its episode's whole list."""
     found = defaultdict(set)
     with _naming(path), files.open(path) as file:
-        table = ParquetFile(file)
-        if not {_LANGUAGE_COLUMN, "episode_index"} <= set(table.schema_arrow.names):
-            return {}
-        for batch in table.iter_batches(2048, groups, ["episode_index", _LANGUAGE_COLUMN]):
-            if not _holds_language(batch[_LANGUAGE_COLUMN].type):  # where nothing is annotated, it has no type
-                return {}
+        for batch in ParquetFile(file).iter_batches(2048, groups, ["episode_index", _LANGUAGE_COLUMN]):
             said = batch[_LANGUAGE_COLUMN].flatten()
             columns = {name: said.field(name) for name in ("style", "timestamp", "content")}
             columns["episode"] = batch["episode_index"].take(pc.list_parent_indices(batch[_LANGUAGE_COLUMN]))
@@ -190,6 +185,11 @@ def _read_subtasks(
     return dict(found)
 
 
-def _holds_language(kind: pa.DataType) -> bool:
-    item = getattr(kind, "value_type", pa.null())
-    return pa.types.is_struct(item) and {"style", "timestamp", "content"} <= {field.name for field in item}
+@functools.lru_cache(maxsize=4)
+def _has_language(files: DatasetFiles, path: str, stat: object) -> bool:
+    """In a file where nothing is annotated, the column has no type."""
+    with _naming(path), files.open(path) as file:
+        types = {field.name: field.type for field in ParquetFile(file).schema_arrow}
+    item = getattr(types.get(_LANGUAGE_COLUMN), "value_type", pa.null())
+    names = {field.name for field in item} if pa.types.is_struct(item) else set()
+    return "episode_index" in types and {"style", "timestamp", "content"} <= names

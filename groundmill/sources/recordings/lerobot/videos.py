@@ -78,28 +78,41 @@ class CameraFiles:
     def place(self, episode: int, named: VideoEntry, *, thorough: bool) -> VideoPlace:
         """Unless `thorough`, opens no video while the metadata agrees with itself and with the listing."""
         path = named.path
-        if not (thorough or self._unnamed or path in self._untidy or not self._files.exists(path)):
+        is_suspect = self._unnamed or path in self._untidy or path in self._maybe_shifted
+        if not (thorough or is_suspect or not self._files.exists(path)):
             return VideoPlace(named)
         if path not in self._checked:
             self._checked |= self._check(path)
         return self._checked[path].get(episode) or VideoPlace(named)
 
     def _check(self, path: str) -> dict[str, dict[int, VideoPlace]]:
-        run, places = self._paths, self._all_laid_out
-        if not places:
-            if self._is_filled(path):
-                return {path: {}}
-            at = self._paths.index(path)
-            before = list(takewhile(lambda each: not self._is_filled(each), reversed(self._paths[:at])))
-            run = [*before[::-1], *takewhile(lambda each: not self._is_filled(each), self._paths[at:])]
-            places = self._laid_out(run) or self._refusals(run)
-        return dict.fromkeys(run, places)
+        if self._all_laid_out:
+            return dict.fromkeys(self._paths, self._all_laid_out)
+        if path not in self._maybe_shifted and self._is_filled(path):
+            return {path: {}}
+        at = self._paths.index(path)
+        before, after = (
+            list(takewhile(lambda each: each in self._maybe_shifted or not self._is_filled(each), side))
+            for side in (self._paths[:at][::-1], self._paths[at:])
+        )
+        run = [*before[::-1], *after]
+        return dict.fromkeys(run, self._laid_out(run) or self._refusals(run))
 
     @functools.cached_property
     def _all_laid_out(self) -> dict[int, VideoPlace]:
-        """Where every file's number is off, one may be filled by chance, with episodes that are not its own."""
-        is_off = self._unnamed and (self._untidy or not all(map(self._files.exists, self._claims)))
-        return self._laid_out(self._paths) if is_off else {}
+        return self._laid_out(self._paths) if self._maybe_shifted else {}
+
+    @functools.cached_property
+    def _maybe_shifted(self) -> set[str]:
+        """The files between one with too many claims and one with too few, whose episodes may all be one file off."""
+        places = {path: at for at, path in enumerate(self._paths)}
+        unnamed = [places[path] for path in self._unnamed]
+        missing = [places[path] for path in self._claims if not self._files.exists(path)]
+        crowded = [places[path] for path in self._untidy if self._rivals(self._claims[path])]
+        headless = [places[path] for path in self._untidy if not self._from_the_start(self._claims[path])]
+        spans = [(min(unnamed), max(missing))] if unnamed and missing else []
+        spans += [(min(crowded), max(unnamed + headless))] if crowded and unnamed + headless else []
+        return {path for first, last in spans for path in self._paths[first + 1 : last]}
 
     def _duration_s(self, path: str) -> float | None:
         header = rate_and_duration_s(self._files, path, self._files.stat(path))
@@ -145,11 +158,20 @@ class CameraFiles:
                 why = "overlaps another episode's" if claim.episode in contested else "does not fit the files"
                 note = f"Its place in the metadata, {_where(claim.video)}, {why}. It is read from {_where(video)}."
                 places[claim.episode] = VideoPlace(video, note=note)
-        # Episodes that were renumbered need not lie in order, so then a claim that is possible is not overruled.
         alone = [claim for claim in claims if claim.episode not in contested]
-        possible = (each for each in alone if each.end_s < (self._duration_s(each.video.path) or 0) + self._slack_s)
-        is_shuffled = any(first.episode > second.episode for first, second in pairwise(alone))
-        return {} if is_shuffled and any(places[claim.episode].note for claim in possible) else places
+        return {} if self._overrules_an_order(alone, places) else places
+
+    def _overrules_an_order(self, claims: Sequence[_Claim], places: dict[int, VideoPlace]) -> bool:
+        """Episodes that were renumbered need not lie in order. Then a claim that is possible stands."""
+        swapped = [(a, b) for a, b in pairwise(claims) if a.episode > b.episode]
+        across_files = any(a.video.path != b.video.path for a, b in swapped)
+        for claim in claims if swapped else ():
+            video = places[claim.episode].video
+            is_possible = claim.end_s < (self._duration_s(claim.video.path) or 0) + self._slack_s
+            keeps_offset = abs((video.from_s or 0) - claim.start_s) < self._frame_s / 2
+            if is_possible and (not keeps_offset or (across_files and video.path != claim.video.path)):
+                return True
+        return False
 
     def _fill(self, paths: Sequence[str], durations_s: Sequence[float]) -> list[VideoEntry]:
         videos: list[VideoEntry] = []
@@ -172,7 +194,7 @@ class CameraFiles:
         named = [path for path in paths if path in self._claims]
         durations_s = {path: duration_s for path in named if (duration_s := self._duration_s(path))}
         over_s = {path: max(each.end_s for each in self._claims[path]) - durations_s[path] for path in durations_s}
-        overrun = [path for path in over_s if over_s[path] > _MIN_MISPLACED_S]
+        overrun = [path for path in over_s if over_s[path] > (self._slack_s if self._unnamed else _MIN_MISPLACED_S)]
         # If no video is left over, the file is only cut short, and the episodes that lead up to the cut are right.
         has_spare = any(each < -_MIN_MISPLACED_S for each in over_s.values())
         has_spare = has_spare or bool(self._unnamed) or any(map(self._skips_a_number, overrun))
@@ -191,6 +213,9 @@ class CameraFiles:
                     )
                 elif claim.start_s > duration_s - self._frame_s / 2:
                     place = VideoPlace(video, f"its video, at {where}, is past the end of the file ({duration_s:g} s)")
+                elif path in self._maybe_shifted and path in durations_s:
+                    problem = f"the files' numbers are wrong on both sides of it, so {where} may show another episode"
+                    place = VideoPlace(video, problem, True)
                 elif overrun and path in durations_s and (has_spare or claim.episode not in leading):
                     problem = f"offsets run past the end of {overrun[0]}, so {where} may show another episode"
                     place = VideoPlace(video, problem, True)
