@@ -218,7 +218,7 @@ def test_an_episode_that_is_listed_twice(root):
 
 def test_consistent_remote_metadata_opens_no_video_until_it_is_needed(root, monkeypatch):
     write_listing(root, video=(0, 0, 0, 1, 1), starts_s=(0, 2, 5, 0, 2.5))  # only the videos' headers give it away
-    monkeypatch.setattr(LeRobotDataset, "_is_local", False)
+    monkeypatch.setattr("groundmill.sources.files.base.FolderFiles.is_remote", True)
     with monkeypatch.context() as patch:
         patch.setattr(VideoStretch, "_open", lambda self: pytest.fail("opened"))
         source = source_of(root)
