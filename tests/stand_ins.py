@@ -72,6 +72,13 @@ class Detector(_Backend, interfaces.Detector):
         ]
 
 
+class BatchingDetector(Detector):
+    episodes_per_batch = 2
+
+    def detect_each(self, images, terms):
+        return self.detect(images, None)
+
+
 class Segmenter(_Backend, interfaces.Segmenter):
     def segment(self, image, boxes):
         coloured = np.any([_mask_of(image, name) for name in COLOURS], axis=0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from tests.stand_ins import STAGES
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.processes import REPOSITORY, wait_until
 from tests.support.ray_cluster import is_alive, ray_head
@@ -24,10 +25,11 @@ class Mode:
     episodes: int
     last_commit: int  # before which the kill falls
     prelude: str = ""
+    detector: str = "Detector"
 
 
 # In turn, the plan and each stage up to `recognise` make one commit. A short stream makes one, unless it is hurried.
-MODES = {"in turn": Mode(1, 4, 6), "streaming": Mode(5, 12, 36, _COMMIT_AT_ONCE)}
+MODES = {"in turn": Mode(1, 4, 6), "streaming": Mode(5, 12, 52, _COMMIT_AT_ONCE, "BatchingDetector")}
 
 
 @dataclass
@@ -65,6 +67,7 @@ class Arena:
         mill = WorkspaceDriver(
             self._folder / name, self._dataset, prefect_url=self._prefect_url, cluster=modules, executor="ray"
         )
+        mill.configure(stages=STAGES | {"detect": {"backend": f"tests.stand_ins:{self._mode.detector}"}})
         mill.environment |= self._cluster.variables
         return mill
 
