@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import pyarrow as pa
@@ -47,6 +47,16 @@ def to_rows(records: Sequence[Any], record_type: Any) -> list[dict[str, Any]]:
 def to_table(records: Sequence[Any], record_type: Any) -> pa.Table:
     rows = pa.array(to_rows(records, record_type), pa.struct(schema_of(record_type)))
     return pa.Table.from_struct_array(rows) if records else schema_of(record_type).empty_table()
+
+
+def packed(table: pa.Table) -> bytes:
+    """For another process, which knows the schema. It has rows."""
+    (batch,) = table.combine_chunks().to_batches()
+    return batch.serialize().to_pybytes()
+
+
+def unpacked(parts: Iterable[bytes], record_type: Any) -> list[pa.RecordBatch]:
+    return [pa.ipc.read_record_batch(pa.py_buffer(part), schema_of(record_type)) for part in parts]
 
 
 def from_rows(rows: Sequence[dict[str, Any]], record_type: type[Record]) -> list[Record]:

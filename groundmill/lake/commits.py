@@ -122,12 +122,14 @@ class Lake:
         self.commits = dict(reversed(commits.items()))
         self.covered = {key: commit for key, commit in everything.items() if key not in commits}
 
-    def commit(self, rows_by_table: Mapping[str, Sequence[dict[str, Any]]]) -> None:
-        commit_id = self._next_id()
-        tables = {
-            table: pa.Table.from_pylist([row | {"commit_id": commit_id} for row in rows], schema=SCHEMAS[table])
-            for table, rows in rows_by_table.items()
-        }
+    def commit(self, rows_by_table: Mapping[str, Sequence[dict[str, Any]] | pa.Table]) -> None:
+        commit_id, tables = self._next_id(), {}
+        for table, rows in rows_by_table.items():
+            if isinstance(rows, pa.Table):
+                stamped = rows.append_column("commit_id", pa.repeat(commit_id, len(rows)))
+                tables[table] = stamped.select(SCHEMAS[table].names)
+            else:
+                tables[table] = pa.Table.from_pylist([row | {"commit_id": commit_id} for row in rows], SCHEMAS[table])
         voids = any(row["status"] == "void" for row in rows_by_table.get("results", ()))
         self.commits[commit_id] = self._write(commit_id, tables, [], format_version=2 if voids else 1)
         self._holder[commit_id] = commit_id

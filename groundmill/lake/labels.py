@@ -5,11 +5,12 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
-from groundmill.lake.arrow import from_table, to_rows
+from groundmill.lake.arrow import from_table, packed, to_rows, to_table, unpacked
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.row_lookup import Lookup
@@ -18,7 +19,7 @@ from groundmill.records.labels import EpisodeLabels
 from groundmill.util.hashing import sha256_bytes
 
 COMMIT_EVERY_S = 20.0
-MAX_BUFFERED_IMAGE_BYTES = 256 * 2**20
+MAX_BUFFERED_BYTES = 256 * 2**20
 EPISODES_PER_READ = 32
 
 
@@ -115,8 +116,8 @@ class LabelWriter:
 
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
-        self._rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
-        self._image_bytes = 0
+        self._results: list[tuple[StageResult, Mapping[str, bytes]]] = []
+        self._buffered_bytes = 0
         self._committed_at = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -128,23 +129,34 @@ class LabelWriter:
 
     def add(self, result: StageResult, labels: EpisodeLabels | None) -> None:
         """`labels` holds what the stage wrote; None if it wrote nothing."""
-        owner = {"dataset": result.dataset, "episode": result.episode, "key": result.key}
-        for table in (table for table in LABEL_RECORDS if labels and getattr(labels, table)):
-            rows: list[dict[str, Any]] = [owner | row for row in to_rows(getattr(labels, table), LABEL_RECORDS[table])]
-            for row in rows if table == "frames" else ():
-                row["picture_sha256"] = sha256_bytes(row["image"])
-            self._rows[table] += rows
-            self._image_bytes += sum(len(row.get("image", b"")) + len(row.get("depth_png_mm") or b"") for row in rows)
-        # Last, so that a commit on the way out of an interrupt never calls half a result done.
-        self._rows["results"] += to_rows([result], StageResult)
+        filled = [table for table in LABEL_RECORDS if labels and getattr(labels, table)]
+        self.add_packed(result, {each: packed(to_table(getattr(labels, each), LABEL_RECORDS[each])) for each in filled})
+
+    def add_packed(self, result: StageResult, tables: Mapping[str, bytes]) -> None:
+        """As actors send them, so that the one driver does no work for each row."""
+        self._results.append((result, tables))
+        self._buffered_bytes += sum(map(len, tables.values()))
 
     def commit_if_due(self) -> None:
-        if time.monotonic() - self._committed_at >= COMMIT_EVERY_S or self._image_bytes > MAX_BUFFERED_IMAGE_BYTES:
+        if time.monotonic() - self._committed_at >= COMMIT_EVERY_S or self._buffered_bytes > MAX_BUFFERED_BYTES:
             self.commit()
 
     def commit(self) -> None:
-        rows, self._rows = self._rows, defaultdict(list)
-        if rows["results"]:
-            self._lake.commit({table: table_rows for table, table_rows in rows.items() if table_rows})
-        self._image_bytes = 0
+        results, self._results, self._buffered_bytes = self._results, [], 0
+        if results:
+            parts = {
+                table: [(result, own[table]) for result, own in results if table in own] for table in LABEL_RECORDS
+            }
+            shards = {table: _shard(table, own) for table, own in parts.items() if own}
+            self._lake.commit({**shards, "results": to_rows([result for result, _ in results], StageResult)})
         self._committed_at = time.monotonic()
+
+
+def _shard(table: str, parts: Sequence[tuple[StageResult, bytes]]) -> pa.Table:
+    batches = unpacked((rows for _, rows in parts), LABEL_RECORDS[table])
+    shard, owners = pa.Table.from_batches(batches), np.repeat(np.arange(len(batches)), list(map(len, batches)))
+    for column in ("dataset", "episode", "key"):
+        shard = shard.append_column(column, pa.array([getattr(result, column) for result, _ in parts]).take(owners))
+    if table == "frames":
+        shard = shard.append_column("picture_sha256", [[sha256_bytes(image.as_py()) for image in shard["image"]]])
+    return shard.combine_chunks()

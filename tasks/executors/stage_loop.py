@@ -120,7 +120,7 @@ class StageLoop:
                 for episode in batch or ():
                     pace.add(episode)
                     for result, rows in episode.stages:
-                        writer.add(replace(result, at_once=pace.at_once) if len(workers) > 1 else result, rows)
+                        writer.add_packed(replace(result, at_once=pace.at_once) if len(workers) > 1 else result, rows)
                     if episode.fatal:
                         raise episode.fatal
                     # An episode that has failed before, or that the server refuses, says nothing about the server.

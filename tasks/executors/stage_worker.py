@@ -13,7 +13,7 @@ from groundmill.annotators.pipeline import pools_of
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import BadInput, GroundmillError, Refused, Unreadable, WorkerBroken, is_transient, one_line
 from groundmill.executor import Onward, Resources, Worker
-from groundmill.lake.arrow import from_table, to_table
+from groundmill.lake.arrow import from_table, packed, to_table
 from groundmill.lake.tables import LABEL_RECORDS, PlannedEpisode, StageResult
 from groundmill.records.labels import EpisodeLabels
 from groundmill.sources import Source
@@ -27,7 +27,7 @@ class EpisodeResult:
     episode: str
     pool: int
     busy_s: float = 0.0
-    stages: list[tuple[StageResult, EpisodeLabels | None]] = field(default_factory=list)  # each with the rows it added
+    stages: list[tuple[StageResult, dict[str, bytes]]] = field(default_factory=list)  # with their new rows, packed
     fatal: GroundmillError | None = None  # returned and not raised, so that the stages before it are still stored
     is_refused: bool = False
     frames: int = 0
@@ -104,7 +104,7 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
                 prepared = stage.prepare(_as_declared(labels, stage))
                 labels.prepared = {} if prepared is None else prepared  # or it would be prepared for ever
             except Exception as error:  # as in `_run_stage`
-                outcome.stages.append((self._failure(stage, labels, error), None))
+                outcome.stages.append((self._failure(stage, labels, error), {}))
 
     def _run_stage(self, stage: Stage, batch: Sequence[tuple[EpisodeLabels, EpisodeResult]]) -> None:
         drafts = [_as_declared(labels, stage) for labels, _ in batch]
@@ -121,13 +121,13 @@ class StageWorker(Worker[Sequence[EpisodeLabels], list[EpisodeResult]]):
                 elif len(batch) > 1:
                     self._run_stage(stage, [(labels, outcome)])
                 else:
-                    outcome.stages.append((self._failure(stage, labels, error), None))
+                    outcome.stages.append((self._failure(stage, labels, error), {}))
                     outcome.is_refused = isinstance(error, Refused)
             return
         seconds = (time.monotonic() - started_s) / len(batch)
-        for rows, (labels, outcome) in zip(added, batch, strict=True):
+        for (rows, tables), (labels, outcome) in zip(added, batch, strict=True):
             result = replace(self._result(stage, labels), seconds=seconds, precision=stage.precision_here())
-            outcome.stages.append((result if stage.reads else _with_camera_problems(result, rows), rows))
+            outcome.stages.append((result if stage.reads else _with_camera_problems(result, rows), tables))
             labels.models = tuple(dict.fromkeys([*labels.models, *result.models]))
             for table in stage.writes:
                 getattr(labels, table).extend(getattr(rows, table))
@@ -151,19 +151,23 @@ def _as_declared(labels: EpisodeLabels, stage: Stage) -> EpisodeLabels:
     return draft
 
 
-def _added(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> EpisodeLabels:
+def _added(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> tuple[EpisodeLabels, dict[str, bytes]]:
     """As they would come back from the lake, so that the next stage sees the same whether it streams or not."""
-    added = EpisodeLabels(before.dataset, before.episode)
+    added, tables = EpisodeLabels(before.dataset, before.episode), {}
     for table in stage.writes:
         old, new = getattr(before, table) if table in stage.reads else [], getattr(after, table)
         record = LABEL_RECORDS[table]
         if new[: len(old)] != old:
             raise GroundmillError(f"it changed or removed earlier rows of {table}, and may only append")
+        if len(new) == len(old):
+            continue
         try:  # here, where it fails one episode and not a whole commit
-            setattr(added, table, from_table(to_table(new[len(old) :], record), record))
+            rows = to_table(new[len(old) :], record)
+            setattr(added, table, from_table(rows, record))
+            tables[table] = packed(rows)
         except Exception as error:  # pydantic's or Arrow's
             raise GroundmillError(f"it added a row that is no valid {record.__name__}: {one_line(error)}") from error
-    return added
+    return added, tables
 
 
 def _with_camera_problems(result: StageResult, labels: EpisodeLabels) -> StageResult:
