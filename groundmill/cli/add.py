@@ -25,6 +25,7 @@ _SETTING_OF_GUESS = {
 
 def describe(source: "Source") -> list[str]:
     """How the dataset was understood, in a few lines."""
+    from groundmill.inspection.gripper_survey import reading_of
     from groundmill.sources.recordings.source import RecordingSource
 
     lines = list(source.reader.notes)
@@ -33,11 +34,7 @@ def describe(source: "Source") -> list[str]:
     if preset := source.preset:
         caveat = "" if preset.met_real_data else ", which has not been tested on real data"
         lines.append(f"Preset {preset.name}{caveat}.")
-    lines += [
-        f"Gripper {each.arm!r}: {each.column}:{','.join(map(str, each.indices))}, {'relative, ' * each.relative}"
-        f"high means {'open' if each.high_means_open else 'closed'} ({each.basis})"
-        for each in source.grippers
-    ]
+    lines += [f"Gripper {each.arm!r}: {reading_of(each)} ({each.basis})" for each in source.grippers]
     lines += [] if source.grippers else ["No gripper signal was found, so there are no grasp keyframes."]
     if settings := dict.fromkeys(_SETTING_OF_GUESS[guess.about] for guess in source.guesses):
         lines.append(
@@ -65,7 +62,9 @@ def add(
     high_means: options.HighMeansOption = None,
 ) -> None:
     """List a dataset or a benchmark in groundmill.yaml, creating the file if need be."""
+    from groundmill.inspection.polarity_check import check_polarity
     from groundmill.sources import as_found, open_source, why_no_images
+    from groundmill.sources.recordings.source import RecordingSource
 
     given = {"max_episodes": max_episodes, "ignore_labels": ignore_labels, "format": format_name, "preset": preset}
     dataset = options.dataset_from(path, gripper, high_means, name=name, licence=licence, complete=complete, **given)
@@ -79,6 +78,11 @@ def add(
     if problem := why_no_images(source):
         log(f"Warning: nothing in it can be annotated as it stands: {problem}")
     dataset = as_found(dataset, source)
+    if isinstance(source, RecordingSource) and (check := check_polarity(source)).high_means_open is not None:
+        dataset, source = (
+            dataset.model_copy(update={"high_means_open": check.high_means_open}),
+            check.applied_to(source),
+        )
     add_dataset(workspace_folder(), dataset)
     profile = Workspace.open().settings.profile
     print(f"Added {dataset.name} ({source.format}, {len(episodes):,} episodes listed). Profile: {profile}.")

@@ -1,6 +1,7 @@
 """One dataset's part of a plan, made with as little reading as its purpose allows."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -12,6 +13,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import Source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.planning.camera_check import with_cameras_checked
+from groundmill.tasks.planning.gripper_check import departure
 from groundmill.util.hashing import digest
 
 # These choose episodes, or apply after annotation, and so do not change what is read from an episode's files.
@@ -36,6 +38,7 @@ class DatasetScan:
         self._known, self._name = known, source.reader.settings.name
         self._dataset_hash, self._annotator_hash = dataset_hash(source.reader.settings), annotator_hash
         self._key_functions = {stage.name: stage.key_function(self._name) for stage in stages}
+        self._reading = "" if isinstance(source, LabelledSource) else f"{digest(source.identity)}:"
 
     def add(self, episode: str, depth: Depth = "content") -> PlannedEpisode:
         """An episode whose files look as they did when it was last hashed is not read at all."""
@@ -43,7 +46,9 @@ class DatasetScan:
         known = known if known and known.signature else None  # a pilot leaves the others without one
         signature = digest(self.source.signature(episode), self._dataset_hash) if known or depth == "content" else ""
         if known and known.signature == signature and not (known.unreadable and depth != "listing"):
-            planned = self._keyed(replace(known, location=self.source.location, out_of_reach=None))
+            planned = self._keyed(
+                self._rechecked(replace(known, location=self.source.location, out_of_reach=None), depth)
+            )
         elif known and depth == "listing":
             planned = known
         else:
@@ -77,12 +82,23 @@ class DatasetScan:
             if isinstance(source, LabelledSource):
                 instruction, length = source.instruction(episode), source.length(episode)
             else:
-                recording = source.read(episode)
+                recording, usual = source.read_both_ways(episode)
                 instruction, length = recording.instruction, recording.length
+                planned = replace(planned, gripper_check=self._reading + departure(recording, usual))
             fingerprint = source.fingerprint(episode) if depth == "content" else None
         except Unreadable as error:
             return replace(planned, unreadable=str(error))
         return replace(planned, fingerprint=fingerprint, instruction=instruction, length=length)
+
+    def _rechecked(self, known: PlannedEpisode, depth: Depth) -> PlannedEpisode:
+        """Its signals are read again, though nothing is hashed, if the dataset is no longer read as it was."""
+        source = self.source
+        is_current = known.unreadable or (known.gripper_check or "").startswith(self._reading)
+        may_read = depth == "content" or (depth == "rows" and not source.reader.files.is_remote)
+        if may_read and not is_current and not isinstance(source, LabelledSource):
+            with suppress(Unreadable):
+                return replace(known, gripper_check=self._reading + departure(*source.read_both_ways(known.episode)))
+        return known
 
     def _keyed(self, planned: PlannedEpisode) -> PlannedEpisode:
         return replace(
@@ -98,5 +114,7 @@ class DatasetScan:
         """Each key covers the one before it, so a change reruns its own stage and those after it."""
         before: object = [planned.dataset, planned.episode, planned.fingerprint]
         before = [before, planned.camera_check] if planned.camera_check == "misjudged" else before
+        if own_events := (planned.gripper_check or "").partition(":")[2]:
+            before = [before, own_events]
         for stage, function in self._key_functions.items():
             yield stage, (before := function(before))

@@ -115,7 +115,9 @@ def test_whatever_cannot_be_reached_is_named_before_any_work(mill, unreachable):
     assert not (mill.folder / "lake").exists()
 
 
-@pytest.mark.parametrize("arguments", [["--help"], ["inspect", "../discs"], ["sql", "SELECT 1"], ["status"]])
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["inspect", "../discs", "--report"], ["sql", "SELECT 1"], ["status"]]
+)
 def test_light_commands_import_no_heavy_library(mill, arguments):
     script = (
         "import atexit, json, sys; atexit.register(lambda: print(json.dumps(list(sys.modules))));"

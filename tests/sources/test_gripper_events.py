@@ -139,6 +139,11 @@ def test_the_fingers_settle_the_sense_of_a_command_wherever_it_is_packed(tmp_pat
     assert basis in source.grippers[0].basis
 
 
+def test_nameless_fingers_in_the_commands_own_place_settle_it(tmp_path):
+    episode = {"action": joints(6, at5=40 * (1 - FROM_REST)), STATE: joints(6, at5=1000 * jaw_m(FROM_REST))}
+    assert events(opened(write_signals(tmp_path, [episode])), "0") == HOLD
+
+
 def test_a_command_settles_the_sense_of_the_fingers(tmp_path):
     episode = {"action.gripper_close": FROM_REST, "observation.gripper": 900 - 500 * FROM_REST}
     source = opened(write_signals(tmp_path, [episode]), grippers=[{"column": "observation.gripper"}])

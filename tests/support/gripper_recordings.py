@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundmill.annotators.keyframes.gripper_events import gripper_events
+from tests.support.layout_writers import write_hdf5
 
 LENGTH, FPS = 100, 10
 
@@ -60,3 +61,16 @@ def events_by_arm(source, episode):
     for event in gripper_events(source.read(episode)):
         by_arm.setdefault(event.arm, []).append((event.kind, event.frame_index))
     return by_arm
+
+
+def write_pick(path, signal, *, carried=(30, 60), **arrays):
+    """An arm from above fetches a red block, and carries it to the right in these frames. None: it takes nothing."""
+    start, stop = carried or (30, 60)
+    frames, images = np.arange(LENGTH), np.full((LENGTH, 72, 96, 3), 150, np.uint8)
+    arm_x = np.interp(frames, [0, start, stop, LENGTH], [50, 16, 70, 45]).astype(int)
+    arm_y = np.interp(frames, [0, start, (start + stop) / 2, stop, stop + 15], [10, 50, 30, 50, 10]).astype(int)
+    for frame, image in enumerate(images):
+        at = np.clip(frame, start, stop) if carried else start
+        image[arm_y[at] : arm_y[at] + 10, arm_x[at] : arm_x[at] + 10] = (220, 30, 30)
+        image[: arm_y[frame], arm_x[frame] : arm_x[frame] + 10] = 20
+    return write_hdf5(path, {"action": joints(7, at6=signal), "front_rgb": images} | arrays)

@@ -57,7 +57,7 @@ def polarity_of(
     own = next(each for each in channels if (each.column, each.index) == (place.column, place.indices[0]))
     curves = [gripper_signal(each, place.column, place.indices) for each in episodes]
     curves = [hold_commands(curve) for curve in curves] if place.relative else curves
-    partners = partners_of(place.column, np.concatenate(curves), channels, episodes, preset)
+    partners = partners_of(place.column, place.indices[0], np.concatenate(curves), channels, episodes, preset)
 
     def passed_on(polarity: Polarity, partner: Partner) -> Polarity:
         basis = f"it moves {'with' if partner.counts_alike else 'against'} {_label(partner.channel)}, {polarity.basis}"
@@ -87,7 +87,12 @@ def polarity_of(
 
 
 def partners_of(
-    column: str, curve: Curve, channels: Sequence[Channel], episodes: Sequence[Signals], preset: Preset | None
+    column: str,
+    index: int,
+    curve: Curve,
+    channels: Sequence[Channel],
+    episodes: Sequence[Signals],
+    preset: Preset | None,
 ) -> list[Partner]:
     """The closest first. An arm's joint may move with its gripper by chance, so only likely channels are tried."""
     if not np.ptp(curve):
@@ -98,7 +103,8 @@ def partners_of(
     for each in (each for each in channels if is_command(each.column) != is_command(column)):
         is_named = each.may_be_an_opening and (GRIPPER_WORD.search(each.words) or FINGER_WORD.search(each.words))
         is_stated = preset and preset.speaks_of(each.column) and (is_command(each.column) or widths[each.column] == 1)
-        if is_named or is_stated or each in jaws:
+        is_in_its_place = each.may_be_an_opening and (each.index, widths[each.column]) == (index, widths[column])
+        if is_named or is_stated or (is_in_its_place and index) or each in jaws:
             pair = (curve, each.curve(episodes))
             fit = following(*pair) if is_command(column) else following(*pair[::-1])
             found += [(abs(fit), Partner(each, fit > 0))] if abs(fit) >= MIN_CORRELATION else []

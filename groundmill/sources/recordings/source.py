@@ -1,11 +1,13 @@
 """Any format's recordings, under the dataset's settings and its family's preset."""
 
+import copy
 import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +20,9 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import Assumption, RawEpisode, RecordingReader
 from groundmill.sources.files.images import swap_red_and_blue
 from groundmill.sources.presets import find_preset, presets
-from groundmill.sources.recordings.channels import Signals, channels_of, gripper_signal, is_command
+from groundmill.sources.recordings.channels import Curve, Signals, channels_of, gripper_signal, is_command
 from groundmill.sources.recordings.grippers import find_grippers
+from groundmill.sources.recordings.polarity import partners_of
 from groundmill.sources.recordings.signals import as_signal, check_length, hold_commands, per_frame, without_padding
 from groundmill.sources.selection import chosen_episodes, is_camera
 
@@ -39,6 +42,9 @@ class RecordingSource:
         self.preset = find_preset(DatasetSettings.model_validate(own).preset, reader.family, reader.robot, columns)
         self._settings = DatasetSettings.model_validate(self._preset_settings(samples) | own)
         self._to_fingers_m = self._settings.wrist_to_fingers_m or (self.preset and self.preset.wrist_to_fingers_m)
+        is_own = reader.settings.grippers is not None or reader.settings.high_means_open is not None
+        self._polarity_set_by = "set by you" if is_own else "its layout"
+        self.is_fps_guessed = any(raw.is_fps_guessed for raw, _ in samples)
         self.grippers: tuple[Gripper, ...] = ()  # as the first episodes show them. `read` goes by each episode alone.
         if samples:
             self._check_names([raw for raw, _ in samples])
@@ -72,11 +78,21 @@ class RecordingSource:
         return self.reader.fingerprint(episode)
 
     @as_unreadable()
-    def read(self, episode: str, grippers: Sequence[Gripper] | None = None) -> Recording:
-        """With the grippers that this episode shows, unless others are given."""
-        raw, settings = self.reader.read(episode), self._settings
-        signals, length = _mended_signals(raw), len(raw.timestamps_s)
-        grippers = self._own_grippers(signals) if grippers is None else grippers
+    def read(self, episode: str) -> Recording:
+        return self._recording(self.reader.read(episode), by_itself=True)
+
+    @as_unreadable()
+    def read_both_ways(self, episode: str) -> tuple[Recording, Recording | None]:
+        """As `read` gives it, and as `identity` describes it: with the first episodes' grippers, if it has them."""
+        raw = self.reader.read(episode)
+        own = self._recording(raw, by_itself=True)
+        with suppress(Unreadable):
+            return own, self._recording(raw, by_itself=False)
+        return own, None
+
+    def _recording(self, raw: RawEpisode, *, by_itself: bool) -> Recording:
+        signals, length, settings = _mended_signals(raw), len(raw.timestamps_s), self._settings
+        grippers = self._own_grippers(signals) if by_itself else self.grippers
         # Where images trail the signals, what was commanded at one frame is seen a few frames later.
         earlier = np.clip(np.arange(length) - (settings.picture_lag_frames or 0), 0, length - 1)
         signals = {column: values[earlier] for column, values in signals.items()}
@@ -90,7 +106,7 @@ class RecordingSource:
             timestamps_s=np.arange(length) / settings.fps if settings.fps else raw.timestamps_s,
             instructions=instructions,
             actions=_actions(signals, grippers, length),
-            gripper_signals={gripper: _opening(gripper, signals) for gripper in grippers},
+            gripper_signals={gripper: _opening(gripper, signals, unpadded=by_itself) for gripper in grippers},
             cameras=tuple(camera for camera in cameras if camera not in raw.missing_cameras),
             missing_cameras={camera: why for camera, why in raw.missing_cameras.items() if camera in cameras},
             subtask_starts=tuple(sorted({index for index in (*changes, *raw.subtask_starts) if 0 < index < length})),
@@ -103,6 +119,28 @@ class RecordingSource:
     def assumptions(self) -> list[Assumption]:
         """Only `inspect` asks for these, so they may take time to work out."""
         return [*self.reader.assumptions, *self._camera_assumptions()]
+
+    def with_polarity(self, high_means_open: bool, basis: str) -> "RecordingSource":
+        """As it will be read once the dataset's settings say so."""
+        settled = copy.copy(self)
+        settled._settings = self._settings.model_copy(update={"high_means_open": high_means_open})
+        settled._polarity_set_by = basis
+        changes: dict[str, Any] = {"high_means_open": high_means_open, "basis": basis, "is_guessed": False}
+        settled.grippers = tuple(replace(each, **changes) for each in self.grippers)
+        settled.guesses = tuple(guess for guess in self.guesses if guess.about != "polarity")
+        return settled
+
+    @as_unreadable()
+    def gripper_partners(self, episode: str) -> dict[Gripper, tuple[str, Curve]]:
+        """The signal that moves with each gripper's own, turned to count the same way, and where it is."""
+        signals = _mended_signals(self.reader.read(episode))
+        channels, found = channels_of([signals], self.reader.value_names), {}
+        for gripper in self._own_grippers(signals):
+            own = gripper.column, gripper.indices[0], _opening(gripper, signals)
+            for each in partners_of(*own, channels, [signals], self.preset)[:1]:
+                curve = each.channel.curve([signals])
+                found[gripper] = f"{each.channel.column}:{each.channel.index}", curve if each.counts_alike else -curve
+        return found
 
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         return self.reader.picture_path(episode, camera, frame_index)
@@ -126,9 +164,7 @@ class RecordingSource:
 
     def _grippers_in(self, episodes: Sequence[Signals]) -> tuple[Gripper, ...]:
         found = find_grippers(channels_of(episodes, self.reader.value_names), episodes, self.preset, self._settings)
-        if self.reader.settings.grippers is None and self.reader.settings.high_means_open is None:
-            return tuple(replace(each, basis=each.basis.replace("set by you", "its layout")) for each in found)
-        return found
+        return tuple(replace(each, basis=each.basis.replace("set by you", self._polarity_set_by)) for each in found)
 
     def _own_grippers(self, signals: Signals) -> tuple[Gripper, ...]:
         for gripper in self.grippers if self._settings.grippers else ():
@@ -222,11 +258,11 @@ def _mended_signals(raw: RawEpisode) -> Signals:
     return {column: as_signal(values, length, column) for column, values in raw.signals.items()}
 
 
-def _opening(gripper: Gripper, signals: Signals) -> NDArray[np.float64]:
+def _opening(gripper: Gripper, signals: Signals, *, unpadded: bool = True) -> NDArray[np.float64]:
     try:
         signal = gripper_signal(signals, gripper.column, gripper.indices)
     except (KeyError, IndexError) as error:
         raise Unreadable(f"it lacks the gripper signal {gripper.column}:{gripper.indices[0]}") from error
-    if is_command(gripper.column) and not gripper.relative:
+    if unpadded and is_command(gripper.column) and not gripper.relative:
         signal = without_padding(signal, signals[gripper.column])
     return hold_commands(signal) if gripper.relative else signal
