@@ -68,6 +68,7 @@ ARG USER_ID=1000
 USER root
 # vLLM's FlashInfer compiles kernels when it first starts.
 COPY --from=cuda /usr/local/cuda-13.0 /usr/local/cuda
+ENV PATH=/usr/local/cuda/bin:${PATH}
 COPY --from=vllm-environment /opt/vllm /opt/vllm
 RUN --mount=from=kernels,source=/wheels,target=/wheels \
     pip install --no-index /wheels/*.whl \
