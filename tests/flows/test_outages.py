@@ -15,16 +15,18 @@ import psutil
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_URL, temporary_settings
-from prefect.states import Scheduled
+from prefect.states import Crashed, Scheduled
 
 from groundmill import cli
 from groundmill.deploy.deployments import deployments_of
 from groundmill.deploy.login import published
 from groundmill.errors import OutOfTime
+from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks import artifacts, run_records
 from groundmill.tasks.cluster import Cluster, wait_for_lock
 from groundmill.tasks.planning.waves import Budget
+from groundmill.tasks.release import ON_RELEASE, trigger_training
 from tests.support.coco_sets import write_coco
 from tests.support.processes import wait_until
 from tests.support.ray_cluster import is_alive
@@ -105,6 +107,21 @@ def test_registering_again_frees_a_slot_and_of_the_nights_missed_only_the_last_r
             assert superseded == [True, False]
         finally:
             client.delete_deployment(nightly)
+
+
+def test_publishing_a_version_whose_training_crashed_says_how_to_go_on(mill, prefect_url, capsys):
+    workspace, release = Workspace.open(mill.folder), mill.folder / "lake/releases/small/crashed-version"
+    with temporary_settings({PREFECT_API_URL: prefect_url}), get_client(sync_client=True) as client:
+        deployment = next(each for each in deployments_of(workspace) if each.name == "on-release").apply()
+        try:
+            trigger_training(ON_RELEASE, release, workspace, TrainingSettings())
+            assert "groundmill train" not in capsys.readouterr().err
+            (run,) = (each for each in client.read_flow_runs() if each.deployment_id == deployment)
+            client.set_flow_run_state(run.id, Crashed(), force=True)
+            trigger_training(ON_RELEASE, release, workspace, TrainingSettings())
+            assert "groundmill train small@crashed-version" in capsys.readouterr().err
+        finally:
+            client.delete_deployment(deployment)
 
 
 def test_a_server_that_is_down_does_not_end_a_run(monkeypatch):

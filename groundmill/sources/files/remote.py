@@ -53,8 +53,7 @@ class RemoteFiles(DatasetFiles):
 
     def prefetch(self, relative: str) -> None:
         with self.open(relative) as file:
-            while file.read(MAX_REQUEST_BYTES):
-                pass
+            file.read(MAX_REQUEST_BYTES)  # after that much, reading ahead makes the requests large
 
 
 class _Ranges(io.RawIOBase):
