@@ -35,7 +35,7 @@ def print_forecast(workspace: Workspace, as_json: bool) -> None:
         rows.append((each.stage, f"{each.episodes:,}", because, _duration(each.actor_seconds), on_all))
     print_table(("stage", "episodes", "because", "on one actor", "on as many as last time"), rows)
     if found.seconds is None:
-        print("Some stages have never run here. `groundmill annotate --sample 20` times them.")
+        print("Some stages have never run here. `groundmill annotate --sample N` times them: take ten for each GPU.")
     else:
         print(f"It should take about {_duration(found.seconds)}, besides loading the models.")
 

@@ -134,6 +134,7 @@ class StageResult:
     seconds: float = 0.0
     at_once: int = 1  # how many episodes its pool was working on
     precision: str | None = None  # that its model computed in, where groundmill ran it
+    clock_seconds: float | None = None  # its share of a run in which all pools worked at once
 
 
 LABEL_RECORDS = {

@@ -118,9 +118,9 @@ class StageLoop:
         ):
             for batch in finished:
                 for episode in batch or ():
+                    for result, (_, rows) in zip(pace.with_clock_time(episode), episode.stages, strict=True):
+                        writer.add_packed(result, rows)
                     pace.add(episode)
-                    for result, rows in episode.stages:
-                        writer.add_packed(replace(result, at_once=pace.at_once) if len(workers) > 1 else result, rows)
                     if episode.fatal:
                         raise episode.fatal
                     # An episode that has failed before, or that the server refuses, says nothing about the server.

@@ -12,7 +12,7 @@ from groundmill.tasks.planning.plan import AnnotationJob
 
 # Of a stage's latest results, those of today's models first.
 _PACE = """
-SELECT avg(seconds), avg(seconds) / median(coalesce(at_once, 1)), same FROM (
+SELECT avg(seconds), avg(coalesce(clock_seconds, seconds / coalesce(at_once, 1))), same FROM (
     SELECT *, models = $models AS same FROM raw.results WHERE stage = $stage AND status = 'done'
     QUALIFY same = max(same) OVER () ORDER BY commit_id DESC LIMIT 1000
 ) GROUP BY same

@@ -162,8 +162,9 @@ def test_a_dry_run_says_what_a_change_invalidates_and_how_long_it_takes(mill, tm
     job = mill.annotate_in_process()
     ((own_s,),) = mill.sql("SELECT sum(seconds) FROM stages WHERE stage = 'verify'")
     assert (dry_run().pending, dry_run().seconds) == (0, 0)
-    with LabelWriter(job.lake) as writer:  # beside the two real ones, 40 s an episode and 10 s on the clock
+    with LabelWriter(job.lake) as writer:  # two beside the two real ones, and three will be pending
         writer.add(StageResult("other", "0", "verify", "key", "done", seconds=120, at_once=4), None)
+        writer.add(StageResult("streamed", "0", "verify", "key", "done", seconds=40, clock_seconds=10), None)
     write_lerobot(tmp_path / "discs", 3)
     mill.configure(stages=stand_ins.STAGES | {"verify": {"backend": "tests.stand_ins:OtherVerifier"}})
     commits, found = (
@@ -171,7 +172,9 @@ def test_a_dry_run_says_what_a_change_invalidates_and_how_long_it_takes(mill, tm
         {each["stage"]: each for each in mill.json("annotate", "--dry-run")["stages"]},
     )
     assert (found["detect"]["because"], found["verify"]["because"]) == ({"new": 1}, {"settings changed": 2, "new": 1})
-    assert (found["verify"]["actor_seconds"], found["verify"]["seconds"]) == pytest.approx((120 + own_s, 30 + own_s))
+    assert (found["verify"]["actor_seconds"], found["verify"]["seconds"]) == pytest.approx(
+        [(s + own_s) * 3 / 4 for s in (160, 40)]
+    )
     assert len(mill.scanned_job().lake.commits) == commits
 
 

@@ -8,8 +8,11 @@ import pytest
 import ray
 
 from groundmill.executor import InlineExecutor, Resources
+from groundmill.lake.tables import StageResult
 from groundmill.models.refs import ModelRef
+from groundmill.tasks.executors.pace import Pace
 from groundmill.tasks.executors.sizing import Node, size_together
+from groundmill.tasks.executors.stage_worker import EpisodeResult
 from groundmill.tasks.planning import waves
 from tests import stand_ins
 from tests.support.lerobot_writer import write_lerobot
@@ -62,6 +65,20 @@ def test_small_models_share_one_gpu_and_fill_it():
 @pytest.mark.parametrize("node", [Node(64, 1, 0), Node(64, 0, 0), Node(8, 8, 0)], ids=["one GPU", "none", "few cores"])
 def test_what_does_not_fit_together_runs_in_turn(node):
     assert slots(gpu_profile(), node) is None
+
+
+def test_a_streams_results_share_its_time_on_the_clock_except_for_loading(monkeypatch):
+    now = SimpleNamespace(s=0)
+    monkeypatch.setattr("groundmill.tasks.executors.pace.time", SimpleNamespace(monotonic=lambda: now.s))
+    pace, shares = Pace([SimpleNamespace(name=name, at_once=2) for name in "ab"], episodes=12), []
+    for now.s, pool in ((100, 0), (101, 0), (150, 1), (153, 1)):
+        episode = EpisodeResult(
+            "d", "e", pool, 4, [(StageResult("d", "e", "s", "k", "done"), {})], goes_onward=not pool
+        )
+        shares += [result.clock_seconds for result in pace.with_clock_time(episode)]
+        pace.add(episode)
+    assert shares == [4, 1, 4, 3]
+    assert "0:00:30 left" in str(pace)
 
 
 class StreamingInline(InlineExecutor):
