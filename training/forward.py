@@ -12,7 +12,6 @@ from groundmill.training.data.packing import Row, answer_logits, has_recurrent_l
 from groundmill.training.data.samples import Sample
 from groundmill.training.data.tokenise import ConversationEncoder
 from groundmill.training.kernels import missing_kernels
-from groundmill.training.model import language_model_of, ranks
 
 FILLER = Sample("filler", (), (("a", "a"),))  # for a rank with nothing to do in a pass; its loss counts for nothing
 # As shares of the logits' size. A leak is looked for between rows of one shape, which round alike even in bf16.
@@ -31,27 +30,16 @@ class Forward:
         return (pack if packed else pad)(self.network, [self.encoder.encode(sample) for sample in samples])
 
     def answer_logits(self, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
-        row = self._on_device(row)
-        with self._precision():
+        row = self.on_device(row)
+        with self.precision():
             return answer_logits(self.network, row)
 
-    def generate(self, prompt: Row, **options: Any) -> list[list[int]]:
-        """The new tokens of each reply."""
-        inputs, language_model = self._on_device(prompt), language_model_of(self.network)
-        language_model.eval()  # or activation checkpointing would turn the cache off
-        with torch.no_grad(), self._precision():
-            sequences = self.network.generate(**inputs, **options, use_cache=True, synced_gpus=ranks()[1] > 1)
-        language_model.train()
-        if ranks()[1] > 1:
-            self.network.reshard()  # no backward pass follows, which would have done it
-        return sequences[:, prompt["input_ids"].shape[1] :].tolist()
-
-    def _on_device(self, row: Row) -> Row:
+    def on_device(self, row: Row) -> Row:
         row = {name: value.to(self.device) if torch.is_tensor(value) else value for name, value in row.items()}
         self._features.replace_pixels(row)  # outside autocast, so that the features are those of an evaluation
         return row
 
-    def _precision(self) -> torch.autocast:
+    def precision(self) -> torch.autocast:
         return torch.autocast(self.device.type, self._dtype, enabled=self._dtype != torch.float32)
 
 

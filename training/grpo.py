@@ -2,32 +2,30 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.distributed as dist
 
 from groundmill.models.vlm.prompting import stop_ids_of, text_before_stop
 from groundmill.settings.training import TrainingSettings
-from groundmill.training.data.packing import Row, pack
+from groundmill.training.data.packing import Row, even_batches, pack, pad
 from groundmill.training.data.samples import CAN_BE_SCORED, Sample, count_training_samples, stream_samples
 from groundmill.training.data.tokenise import continued
 from groundmill.training.forward import FILLER, Forward
 from groundmill.training.job import Progress, StepLog, StreamPosition, TrainingJob
-from groundmill.training.model import ranks
+from groundmill.training.model import from_every_rank, ranks
 from groundmill.training.optimiser import Updater, learning_rate
-from groundmill.training.rewards import rewarded_question
+from groundmill.training.rewards import RewardedQuestion, rewarded_question
+from groundmill.training.sampling import Reply, sample_replies
 from groundmill.util.hashing import digest
-
-# In a reply, one of these would be taken for the place of an image.
-_IMAGE_TOKENS = ("image_token_id", "video_token_id", "vision_start_token_id")
 
 
 @dataclass(frozen=True)
 class Group:
     prompt: Row
-    replies: list[list[int]]
+    replies: list[Reply]
     rewards: torch.Tensor
 
     @property
@@ -40,11 +38,26 @@ class Group:
         return (self.rewards - self.rewards.mean()) / self.rewards.std()
 
 
+@dataclass(frozen=True)
+class _Lesson:
+    """A reply to learn from. Short ones are often drawn several times, and are then run once."""
+
+    prompt: Row
+    reply: Reply
+    advantage: float
+    copies: int
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt["input_ids"].shape[1] + len(self.reply)
+
+
 @dataclass
 class _Pass:
     row: Row
     advantages: torch.Tensor  # these are by answer token
-    weights: torch.Tensor
+    copies: torch.Tensor
+    reply_lengths: torch.Tensor
     sampled_log_probabilities: torch.Tensor | None = None
 
 
@@ -54,7 +67,7 @@ def clipped_objective(log_ratios: torch.Tensor, advantages: torch.Tensor, clip: 
 
 
 def grpo_steps(
-    job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool
+    job: TrainingJob, forward: Forward, updater: Updater, progress: Progress, packed: bool, syncs_once: bool
 ) -> Iterator[tuple[StepLog, StreamPosition, int]]:
     """Takes each, and yields it with the position after it and the number of questions in the whole run."""
     settings, own = job.settings, job.settings.grpo
@@ -71,15 +84,16 @@ def grpo_steps(
     while questions := list(itertools.islice(remaining, own.questions_per_step)):
         started_s, number, end = time.monotonic(), len(progress.steps) + 1, questions[-1][1]
         groups = _own_groups(forward, settings, questions)
-        passes = _own_passes(forward, groups, settings.pack_tokens if packed else 0, len(questions) * own.group_size)
+        passes = _own_passes(forward, groups, settings.pack_tokens, packed)
         rate = learning_rate(schedule, progress.steps, end.passed, total)
+        torch.manual_seed(settings.seed + number)  # so that dropout, where a model has any, survives a restart
         for _ in range(own.updates_per_step):
-            loss, clipped = _back_propagate(forward, passes, settings)
+            loss, clipped = _back_propagate(forward, passes, settings, len(questions) * own.group_size, syncs_once)
             norm = updater.apply(rate, number)
         replies = [(group.prompt["input_ids"].shape[1], len(reply)) for group in groups for reply in group.replies]
         rewards, flat = sum(group.rewards.mean().item() for group in groups), sum(group.is_flat for group in groups)
         sums = [loss, clipped, rewards, flat, sum(map(sum, replies)), sum(length for _, length in replies)]
-        loss, clipped, rewards, flat, tokens, answer_tokens = _over_ranks(sums, forward, dist.ReduceOp.SUM)
+        loss, clipped, rewards, flat, tokens, answer_tokens = map(sum, zip(*from_every_rank(sums), strict=True))
         done = StepLog(
             step=number,
             loss=loss,
@@ -96,74 +110,62 @@ def grpo_steps(
         yield done, end, total
 
 
-def _over_ranks(values: Sequence[float], forward: Forward, operation: dist.ReduceOp) -> list:
-    gathered = torch.tensor(values, dtype=torch.float32, device=forward.device)
-    if dist.is_initialized():
-        dist.all_reduce(gathered, operation)
-    return gathered.tolist()
-
-
 def _own_groups(
     forward: Forward, settings: TrainingSettings, questions: Sequence[tuple[Sample, StreamPosition]]
 ) -> list[Group]:
     rank, count = ranks()
-    own = list(questions[rank::count])
-    # FSDP's ranks wait for each other at each token, so one with fewer questions answers a spare.
-    spares = [questions[0]] * (-(-len(questions) // count) - len(own))
-    return [_sample_group(forward, settings, *each) for each in own + spares][: len(own)]
+    own = questions[rank::count]
+    # So that a reply depends neither on the rank nor on where a run was stopped.
+    draws = [int(digest(settings.seed, position.passed)[:12], 16) for _, position in own]
+    asked = [rewarded_question(sample, draw) for (sample, _), draw in zip(own, draws, strict=True)]
+    sampled = sample_replies(forward, [each.sample for each in asked], draws, settings)
+    return [_rewarded(forward, question, replies) for question, replies in zip(asked, sampled, strict=True)]
 
 
-def _sample_group(forward: Forward, settings: TrainingSettings, sample: Sample, position: StreamPosition) -> Group:
-    draw, config = int(digest(settings.seed, position.passed)[:12], 16), forward.network.config
-    question, stop_ids = rewarded_question(sample, draw), stop_ids_of(forward.network, forward.processor)
-    prompt = forward.encoder.first_prompt(question.sample)
-    torch.manual_seed(draw)  # so that a reply depends neither on the rank nor on where a run was stopped
-    sampled = forward.generate(
-        prompt,
-        num_return_sequences=settings.grpo.group_size,
-        max_new_tokens=settings.grpo.max_tokens,
-        eos_token_id=stop_ids,
-        suppress_tokens=[getattr(config, name) for name in _IMAGE_TOKENS if hasattr(config, name)],
-        # The model's own distribution, whatever its generation config would make of it.
-        do_sample=True,
-        temperature=settings.grpo.temperature,
-        top_k=0,
-        top_p=1.0,
-        repetition_penalty=1.0,
-    )
-    replies = [each[: next((n + 1 for n, token in enumerate(each) if token in stop_ids), None)] for each in sampled]
-    texts = (text_before_stop(forward.processor, reply, stop_ids) for reply in replies)
+def _rewarded(forward: Forward, question: RewardedQuestion, replies: list[Reply]) -> Group:
+    stop_ids = stop_ids_of(forward.network, forward.processor)
+    texts = (text_before_stop(forward.processor, list(reply), stop_ids) for reply in replies)
     rewards = [question.reward(text) if has_ended else 0.0 for text, has_ended in texts]
-    return Group(prompt, replies, torch.tensor(rewards))
+    return Group(forward.encoder.first_prompts([question.sample]), replies, torch.tensor(rewards))
 
 
-def _own_passes(forward: Forward, groups: Sequence[Group], pack_tokens: int, all_replies: int) -> list[_Pass]:
-    """The loss is the mean over replies of the mean over each one's tokens."""
+def _own_passes(forward: Forward, groups: Sequence[Group], pack_tokens: int, packed: bool) -> list[_Pass]:
+    """Fillers even out the count, because FSDP's ranks wait for each other in each."""
+    lessons = [
+        _Lesson(group.prompt, reply, group.advantages[group.replies.index(reply)].item(), copies)
+        for group in groups
+        if not group.is_flat
+        for reply, copies in Counter(group.replies).items()
+    ]
     passes = []
-    for group in (group for group in groups if not group.is_flat):
-        size = max(1, pack_tokens // (group.prompt["input_ids"].shape[1] + max(map(len, group.replies))))
-        for start in range(0, len(group.replies), size):
-            replies = group.replies[start : start + size]
-            lengths = torch.tensor([len(reply) for reply in replies])
-            row = pack(forward.network, [continued(group.prompt, reply, reply) for reply in replies])
-            by_reply = (group.advantages[start : start + size], 1 / lengths / all_replies)
-            passes.append(_Pass(row, *(each.repeat_interleave(lengths).to(forward.device) for each in by_reply)))
-    (most,), nothing = _over_ranks([len(passes)], forward, dist.ReduceOp.MAX), torch.zeros(1, device=forward.device)
-    return passes + [_Pass(forward.row_of([FILLER]), nothing, nothing) for _ in range(round(most) - len(passes))]
+    for batch in even_batches(lessons, pack_tokens):
+        rows = [continued(each.prompt, list(each.reply), list(each.reply)) for each in batch]
+        by_token = [(each.advantage, each.copies, len(each.reply)) for each in batch for _ in each.reply]
+        row = (pack if packed else pad)(forward.network, rows)
+        passes.append(_Pass(row, *torch.tensor(by_token, device=forward.device).T))
+    zero, missing = torch.zeros(1, device=forward.device), max(from_every_rank(len(passes))) - len(passes)
+    return passes + [_Pass(forward.row_of([FILLER]), zero, zero, zero + 1) for _ in range(missing)]
 
 
-def _back_propagate(forward: Forward, passes: Sequence[_Pass], settings: TrainingSettings) -> tuple[float, float]:
-    """Returns this rank's share of the loss, and how many of its tokens were clipped."""
+def _back_propagate(
+    forward: Forward, passes: Sequence[_Pass], settings: TrainingSettings, all_replies: int, syncs_once: bool
+) -> tuple[float, float]:
+    """Returns this rank's share of the loss, and how many of its tokens were clipped.
+
+    The loss is the mean over all ranks' replies of the mean over each one's tokens.
+    """
     loss = clipped = 0.0
-    for each in passes:
+    for count, each in enumerate(passes, 1):
+        if syncs_once and ranks()[1] > 1:
+            forward.network.set_requires_gradient_sync(count == len(passes))
         logits, tokens = forward.answer_logits(each.row)
         now = -torch.nn.functional.cross_entropy(logits / settings.grpo.temperature, tokens, reduction="none")
         if each.sampled_log_probabilities is None:
             each.sampled_log_probabilities = now.detach()
         log_ratios = now - each.sampled_log_probabilities
         objective = clipped_objective(log_ratios, each.advantages, settings.grpo.clip)
-        share = -(objective * each.weights).sum()
+        share = -(objective * each.copies / each.reply_lengths).sum() / all_replies
         (share * ranks()[1]).backward()  # FSDP takes the mean of the ranks' gradients
         loss += share.item()
-        clipped += (objective < log_ratios.exp() * each.advantages).sum().item()
+        clipped += ((objective < log_ratios.exp() * each.advantages) * each.copies).sum().item()
     return loss, clipped

@@ -28,7 +28,7 @@ def train(job: TrainingJob, device: torch.device) -> None:
     """Goes on from the job's checkpoint if it has one, and ends by writing its model."""
     settings, is_first = job.settings, ranks()[0] == 0
     check_trainable(job.base)
-    syncs_once = check_memory(job.base, settings, device)
+    syncs_once = check_memory(job.base, settings, device, is_grpo=job.is_grpo)
     job.folder.mkdir(parents=True, exist_ok=True)
     dtype = compute_dtype(device.type, settings.precision)
     network, processor = load_base(job.base, dtype, device), load_processor(job.base.folder(), pixels=settings.pixels)
@@ -39,12 +39,9 @@ def train(job: TrainingJob, device: torch.device) -> None:
     packed = settings.packing and _can_pack(forward, job, progress)
     if is_first and progress.steps:
         job.log(f"Going on after step {len(progress.steps):,}.")
-    if job.is_grpo:
-        steps = grpo_steps(job, forward, updater, progress, packed)
-    else:
-        if is_first and ranks()[1] > 1:
-            job.log(f"Gradients are synced {'once a step' if syncs_once else 'after each pass, to save memory'}.")
-        steps = supervised_steps(job, forward, updater, progress, packed, syncs_once)
+    if is_first and ranks()[1] > 1:
+        job.log(f"Gradients are synced {'once a step' if syncs_once else 'after each pass, to save memory'}.")
+    steps = (grpo_steps if job.is_grpo else supervised_steps)(job, forward, updater, progress, packed, syncs_once)
     remaining = settings.max_steps and settings.max_steps - len(progress.steps)
     # TensorBoard drops what a killed run wrote after its last checkpoint.
     board = SummaryWriter(str(job.folder / "tensorboard"), purge_step=len(progress.steps) + 1, write_to_disk=is_first)

@@ -34,7 +34,9 @@ class RankMemory:
         return self.needed_bytes + self.unsynced_bytes <= SHARE_TO_FILL * free_bytes
 
 
-def rank_memory(config: Any, settings: TrainingSettings, rank_count: int, dtype: torch.dtype) -> RankMemory:
+def rank_memory(
+    config: Any, settings: TrainingSettings, rank_count: int, dtype: torch.dtype, *, is_grpo: bool = False
+) -> RankMemory:
     with torch.device("meta"):
         choose_trained(network := AutoModelForImageTextToText.from_config(config), settings)
     language_model, text, size = language_model_of(network), config.get_text_config(), dtype.itemsize
@@ -56,7 +58,10 @@ def rank_memory(config: Any, settings: TrainingSettings, rank_count: int, dtype:
     whole = sharded - set(language_model.layers[2:].parameters())
     gradients = sum(each.numel() for each in whole if each.requires_grad)
     gathered = size * (sum(each.numel() for each in whole) + gradients)
-    return RankMemory(weights + gathered + max(activations, FP32_BYTES * gradients), FP32_BYTES * trained)
+    updating = weights + gathered + max(activations, FP32_BYTES * gradients)
+    # While GRPO samples, every layer is whole and there are no gradients. Its cache takes the activations' place.
+    sampling = weights + size * (trained + frozen) - FP32_BYTES * trained // rank_count + activations
+    return RankMemory(max(updating, sampling) if is_grpo else updating, FP32_BYTES * trained)
 
 
 def free_bytes(device: torch.device) -> int:
@@ -66,10 +71,10 @@ def free_bytes(device: torch.device) -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // ranks()[1]
 
 
-def check_memory(base: ModelRef, settings: TrainingSettings, device: torch.device) -> bool:
+def check_memory(base: ModelRef, settings: TrainingSettings, device: torch.device, *, is_grpo: bool = False) -> bool:
     """Every rank calls it, and all stop if one is short. Returns whether all have room to sync once a step."""
     dtype, count = compute_dtype(device.type, settings.precision), ranks()[1]
-    memory = rank_memory(AutoConfig.from_pretrained(base.folder()), settings, count, dtype)
+    memory = rank_memory(AutoConfig.from_pretrained(base.folder()), settings, count, dtype, is_grpo=is_grpo)
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else "memory"
     free, where = min(from_every_rank((free_bytes(device), f"rank {ranks()[0]} ({name} of {socket.gethostname()})")))
     if memory.needed_bytes > free:

@@ -1,7 +1,9 @@
 """What earlier versions stored must open whole. Never regenerate an archive: add one for each new format."""
 
 import json
+import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -21,7 +23,7 @@ from groundmill.tasks.train import training_job
 from groundmill.training.loop import train
 from tests.support.evaluations import evaluate
 from tests.support.lerobot_writer import identify
-from tests.support.trainings import CPU
+from tests.support.trainings import CPU, weights_of
 from tests.support.workspaces import WorkspaceDriver
 
 
@@ -98,3 +100,19 @@ def test_a_training_checkpoint_is_found_and_goes_on_as_the_unbroken_run_did(tmp_
     # The last depends on the optimiser's stored moments.
     losses = [each.loss for each in job.finished_progress().steps]
     assert losses == pytest.approx([5.538085, 4.985709, 4.378975, 4.252403], abs=1e-3)
+
+
+def test_a_grpo_checkpoint_is_found_with_its_weights_and_goes_on(tmp_path):
+    with tarfile.open(Path(__file__).parents[1] / "stored/grpo-checkpoint.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    workspace = Workspace.open(tmp_path)
+    release = find_release(Storage.of(workspace), "counts")
+    job = training_job(workspace, release, training_settings(workspace.settings), is_grpo=True)
+    copy = shutil.copytree(job.folder, tmp_path / "copy")
+    train(as_stored := replace(job, folder=copy, settings=job.settings.model_copy(update={"max_steps": 2})), CPU)
+    base, tuned = weights_of(tmp_path / "base"), weights_of(as_stored.model_folder)
+    assert sum((tuned[name] - base[name]).abs().sum().item() for name in base) == pytest.approx(67.0326, abs=1e-3)
+    train(job, CPU)
+    progress = job.finished_progress()
+    assert [each.reward for each in progress.steps[:2]] == pytest.approx([14 / 24, 21 / 24])
+    assert (len(progress.steps), progress.position.passed) == (4, 12)

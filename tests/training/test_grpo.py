@@ -9,15 +9,16 @@ from transformers import AutoModelForImageTextToText
 
 from groundmill.errors import BadInput
 from groundmill.models.refs import pin
+from groundmill.release.shards import StoredImage
 from groundmill.training import grpo, rewards
 from groundmill.training.data.samples import CAN_BE_SCORED, stream_samples
 from groundmill.training.data.tokenise import NO_LABEL, continued
 from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.releases import build
+from tests.support.releases import build, tampered
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
-from tests.support.trainings import CPU, assert_same_run, job_for, start
+from tests.support.trainings import CPU, assert_same_run, job_for, noise, start
 from tests.support.workspaces import WorkspaceDriver
 
 
@@ -34,6 +35,22 @@ def mill(tmp_path_factory):
 def counts(mill):
     """The answer is 2 for cups, and 1 for all else."""
     return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
+
+
+@pytest.fixture(scope="module")
+def two_views(counts, tmp_path_factory):
+    """Every other question has an image of another size before its own."""
+
+    def add_views(shard):
+        for number, scene in list(enumerate(shard.scenes))[::2]:
+            other = replace(scene.frames[0], frame_id=f"other{number}", camera="other", width=96, height=64)
+            shard.scenes[number] = replace(scene, frames=(other, *scene.frames))
+            shard.images.append(StoredImage(other.frame_id, noise(number)))
+            for place, turn in enumerate(shard.samples):
+                if turn.scene_id == scene.scene_id:
+                    shard.samples[place] = replace(turn, frame_ids=(other.frame_id, *turn.frame_ids))
+
+    return tampered(counts, tmp_path_factory.mktemp("views"), add_views)
 
 
 @pytest.fixture(scope="module")
@@ -80,16 +97,16 @@ def test_the_clip_stops_only_moves_that_have_gone_far_enough():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_steps_gradient_is_the_formulas(counts, guesser, kind, tmp_path, monkeypatch):
-    groups, sample_group = [], grpo._sample_group
-    monkeypatch.setattr(grpo, "_sample_group", lambda *given: groups.append(sample_group(*given)) or groups[-1])
-    own = {"updates_per_step": 1, "temperature": 1.5, "questions_per_step": 6}
-    train(job := grpo_job(counts, guesser[kind], tmp_path, own, max_steps=1), CPU)
+def test_a_steps_gradient_is_the_formulas(two_views, guesser, kind, tmp_path, monkeypatch):
+    groups, rewarded = [], grpo._rewarded
+    monkeypatch.setattr(grpo, "_rewarded", lambda *given: groups.append(rewarded(*given)) or groups[-1])
+    own = {"updates_per_step": 1, "temperature": 1.5, "questions_per_step": 8}
+    train(job := grpo_job(two_views, guesser[kind], tmp_path, own, max_steps=1), CPU)
     network, loss = AutoModelForImageTextToText.from_pretrained(job.base.name), 0
     for group in groups:
         advantages = ((group.rewards - group.rewards.mean()) / group.rewards.std()).nan_to_num()
         for reply, advantage in zip(group.replies, advantages, strict=True):
-            labels = (row := continued(group.prompt, reply, reply)).pop("labels")[0, 1:]
+            labels = (row := continued(group.prompt, [*reply], [*reply])).pop("labels")[0, 1:]
             surprise = torch.nn.functional.cross_entropy(
                 network(**row).logits[0, :-1] / 1.5, labels, ignore_index=NO_LABEL
             )
@@ -97,6 +114,7 @@ def test_a_steps_gradient_is_the_formulas(counts, guesser, kind, tmp_path, monke
     loss.backward()
     trained = [each.grad for name, each in network.named_parameters() if "vis" not in name and "connector" not in name]
     (step,) = job.finished_progress().steps
+    assert len({group.prompt["pixel_values"].shape for group in groups if not group.is_flat}) == 2
     assert 0 < step.reward < 1 and step.clipped_share == 0
     assert step.gradient_norm == pytest.approx(torch.nn.utils.get_total_norm(trained).item(), rel=1e-3)
 
@@ -116,12 +134,18 @@ def test_the_reward_rises(mill, guesser, tmp_path):
 
 
 @pytest.mark.slow
-def test_two_ranks_killed_and_resumed_on_one_equal_an_unbroken_run(counts, guesser, tmp_path):
-    unbroken = grpo_job(counts, guesser["qwen3_vl"], tmp_path / "unbroken", max_steps=3, checkpoint_every_steps=1)
-    job = replace(unbroken, folder=tmp_path / "broken")
-    ranks = [start([job], tmp_path / "jobs", RANK=rank, KILL_IN_STEP="3") for rank in "01"]
+def test_two_ranks_killed_and_resumed_on_one_equal_an_unbroken_run(two_views, guesser, tmp_path):
+    """In `lopsided` one rank has no question, so the other could not sample if any token needed weights gathered."""
+    own = {"questions_per_step": 1, "temperature": 1.5}
+    lone = grpo_job(two_views, guesser["qwen3_5"], tmp_path / "lone", own, max_steps=2, lora_rank=2, packing=False)
+    unbroken = grpo_job(two_views, guesser["qwen3_vl"], tmp_path / "unbroken", max_steps=3, checkpoint_every_steps=1)
+    lopsided, job = replace(lone, folder=tmp_path / "lopsided"), replace(unbroken, folder=tmp_path / "broken")
+    ranks = [start([lopsided, job], tmp_path / "jobs", RANK=rank, KILL_IN_STEP="3") for rank in "01"]
+    train(lone, CPU)
     train(unbroken, CPU)
     assert all(each.wait(600) for each in ranks)
+    assert all(any(step.gradient_norm for step in each.finished_progress().steps) for each in (lone, unbroken))
+    assert_same_run(lopsided, lone, 1e-3)
     train(job, CPU)
     assert "Going on after step 2." in job.log_path.read_text()
     assert_same_run(job, unbroken, 1e-3)

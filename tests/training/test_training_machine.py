@@ -31,6 +31,12 @@ def test_a_run_stops_if_any_rank_is_short_however_much_the_others_have(tmp_path,
     check_memory(base, settings.model_copy(update={"lora_rank": 1}), CPU)
 
 
+def test_grpo_leaves_room_on_each_rank_for_the_whole_language_model():
+    settings = TrainingSettings(lora_rank=64, pack_tokens=16)
+    tuning, grpo = (rank_memory(Qwen3_5Config(), settings, 8, torch.bfloat16, is_grpo=each) for each in (False, True))
+    assert tuning.needed_bytes < 2 * 8.95e9 < grpo.needed_bytes < 24 * GB
+
+
 def test_a_9b_model_keeps_whole_gradients_only_where_they_fit():
     config = Qwen3_5Config()  # its defaults are the 9B model's
     full, lora = (rank_memory(config, TrainingSettings(lora_rank=rank), 8, torch.bfloat16) for rank in (None, 64))

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
@@ -15,6 +15,14 @@ from groundmill.training.kernels import boundaries
 
 Row = dict[str, Any]
 _PADDING = {"input_ids": 0, "mm_token_type_ids": 0, "labels": NO_LABEL}  # of each tensor that has a value per token
+
+
+class _HasTokens(Protocol):
+    @property
+    def tokens(self) -> int: ...
+
+
+Measured = TypeVar("Measured", bound=_HasTokens)
 
 
 @dataclass(frozen=True)
@@ -30,16 +38,16 @@ class Step:
 
     def passes_of(self, rank: int, ranks: int, pack_tokens: int, *, packed: bool) -> list[list[MeasuredSample]]:
         """A rank's forward passes. Empty ones even out the count, because FSDP's ranks wait for each other in each."""
-        passes = self.packs if packed else _even_batches(self.samples, pack_tokens, ranks)
+        passes = self.packs if packed else even_batches(self.samples, pack_tokens, ranks)
         own = passes[rank::ranks]
         return own + [[]] * (-(-len(passes) // ranks) - len(own))
 
 
-def _even_batches(samples: Sequence[MeasuredSample], max_tokens: int, ranks: int) -> list[list[MeasuredSample]]:
+def even_batches(samples: Sequence[Measured], max_tokens: int, ranks: int = 1) -> list[list[Measured]]:
     """As few passes for each rank as `max_tokens` allows, and then as small, so that no rank waits long."""
     longest_first = sorted(samples, key=lambda each: -each.tokens)
 
-    def batches(tokens: int) -> list[list[MeasuredSample]]:
+    def batches(tokens: int) -> list[list[Measured]]:
         found, start = [], 0
         while start < len(longest_first):
             found.append(longest_first[start : start + max(1, tokens // longest_first[start].tokens)])

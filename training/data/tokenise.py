@@ -2,6 +2,7 @@
 
 import functools
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,11 +56,12 @@ class ConversationEncoder:
 
     def encode(self, sample: Sample) -> dict[str, torch.Tensor]:
         """The processor's tensors for one row, and `labels`, which are not shifted."""
-        return continued(self.first_prompt(sample), *self._after_first_prompt(sample))
+        return continued(self.first_prompts([sample]), *self._after_first_prompt(sample))
 
-    def first_prompt(self, sample: Sample) -> dict[str, torch.Tensor]:
-        images = [Image.open(io.BytesIO(image)).convert("RGB") for image in sample.images]
-        return dict(encode_prompts(self._processor, [sample.turns[0][0]], [images]))
+    def first_prompts(self, samples: Sequence[Sample]) -> dict[str, torch.Tensor]:
+        """A row for each, padded on the left."""
+        images = [[Image.open(io.BytesIO(image)).convert("RGB") for image in each.images] for each in samples]
+        return dict(encode_prompts(self._processor, [each.turns[0][0] for each in samples], images))
 
     def measure(self, sample: Sample) -> MeasuredSample:
         """Decodes no image, since every rank measures every sample."""
