@@ -17,18 +17,24 @@ MIN_FINAL_HOLD_S = 0.5
 
 
 def gripper_events(recording: Recording) -> list[GripperEvent]:
-    signals = recording.gripper_signals
     events = []
-    for gripper, signal in signals.items():
-        widest = max(np.ptp(other) for each, other in signals.items() if len(each.indices) == len(gripper.indices))
-        if _is_idle(gripper, signal, float(widest)):
-            continue
+    for gripper, signal in working_grippers(recording).items():
         scaled = (signal - signal.min()) / np.ptp(signal)
         for grasp, release in _holds(scaled if gripper.high_means_open else 1 - scaled, recording.fps):
             events.append(GripperEvent(gripper.arm, "grasp", grasp, float(recording.timestamps_s[grasp])))
             if release is not None:
                 events.append(GripperEvent(gripper.arm, "release", release, float(recording.timestamps_s[release])))
     return sorted(events, key=lambda event: (event.frame_index, event.arm))
+
+
+def working_grippers(recording: Recording) -> dict[Gripper, NDArray[np.float64]]:
+    """The signals of those that are not idle in this episode."""
+    signals, working = recording.gripper_signals, {}
+    for gripper, signal in signals.items():
+        widest = max(np.ptp(other) for each, other in signals.items() if len(each.indices) == len(gripper.indices))
+        if not _is_idle(gripper, signal, float(widest)):
+            working[gripper] = signal
+    return working
 
 
 def _is_idle(gripper: Gripper, signal: NDArray[np.float64], widest_travel: float) -> bool:

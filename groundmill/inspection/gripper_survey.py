@@ -45,9 +45,13 @@ class GripperSurvey:
         grippers = list(self._by_place.values())
         for gripper in grippers:
             other_way = f"high_means_open: {json.dumps(not gripper.high_means_open)}"
-            if len(grippers) > 1 or not gripper.is_guessed:
+            if len(grippers) > 1:
                 other_way = f"grippers: [{', '.join(_setting(each, turned=each is gripper) for each in grippers)}]"
-            yield Assumption(f"Gripper {gripper.arm}", reading_of(gripper), gripper.basis, other_way)
+            seen = {each.high_means_open for each in self._check.sightings if _place(each.gripper) == _place(gripper)}
+            is_confirmed = seen == {gripper.high_means_open} and self._check.high_means_open is None
+            basis = f"{gripper.basis}; also, {self._check.basis}" if is_confirmed else gripper.basis
+            subject = f"Gripper {gripper.arm}" if len(grippers) > 1 else "Gripper"
+            yield Assumption(subject, reading_of(gripper), basis, other_way)
         if not grippers:
             example = "grippers: [{column: action, indices: [6]}]"
             yield Assumption("Gripper", "none", "no signal is named like one, or moves like one", example)
@@ -93,10 +97,8 @@ def _sense(high_means_open: bool) -> str:
 
 
 def _setting(gripper: Gripper, *, turned: bool) -> str:
-    fields = {"arm": gripper.arm, "column": gripper.column, "indices": gripper.indices}
-    values = (
-        fields
-        | {"high_means_open": gripper.high_means_open != turned}
-        | ({"relative": True} if gripper.relative else {})
-    )
+    """Another arm's guessed polarity is left out, so that pasting this does not confirm it."""
+    values: dict[str, object] = {"arm": gripper.arm, "column": gripper.column, "indices": gripper.indices}
+    values |= {"relative": True} if gripper.relative else {}
+    values |= {"high_means_open": gripper.high_means_open != turned} if turned or not gripper.is_guessed else {}
     return "{" + ", ".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in values.items()) + "}"

@@ -1,5 +1,6 @@
 """The page that `inspect --report` writes."""
 
+import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from ruamel.yaml import YAML
 
-from groundmill.annotators.keyframes.gripper_events import gripper_events
+from groundmill.annotators.keyframes.gripper_events import gripper_events, working_grippers
 from groundmill.errors import Unreadable
 from groundmill.imaging.drawing import draw_labels
 from groundmill.inspection.gripper_survey import reading_of
@@ -37,6 +39,7 @@ class Shot:
     camera: str
     url: str = ""
     note: str = ""  # its depth, or why it has no image
+    width_px: int = IMAGE_SIDE_PX
 
 
 @dataclass(frozen=True)
@@ -85,12 +88,18 @@ def write_inspection(
         source=source,
         assumptions=[*_general_assumptions(source, episodes), *assumptions],
         warnings=warnings,
+        draft=_as_yaml(getattr(source.reader, "drafted_settings", {})),
         readable=len(episodes),
         unreadable=len(unreadable),
         problems=problems[:MAX_PROBLEMS_LISTED],
         more_problems=max(0, len(problems) - MAX_PROBLEMS_LISTED),
         sections=[_section(source, each) for each in _chosen(episodes, first)],
     )
+
+
+def _as_yaml(settings: Mapping[str, object]) -> str:
+    YAML().dump(dict(settings), text := io.StringIO())
+    return text.getvalue() if settings else ""
 
 
 def _problems(episodes: Sequence[Described], unreadable: Sequence[Mapping[str, str]]) -> list[tuple[str, list[str]]]:
@@ -187,7 +196,7 @@ def _shots(source: RecordingSource, episode: str, camera: str, indices: Sequence
     for index, image in images.items():
         if isinstance(image, Image.Image):
             (small := image.copy()).thumbnail((IMAGE_SIDE_PX, IMAGE_SIDE_PX))
-            shots[index] = Shot(camera, data_url(small), _depth_range(source, episode, camera, index))
+            shots[index] = Shot(camera, data_url(small), _depth_range(source, episode, camera, index), image.width)
         else:
             shots[index] = Shot(camera, note=str(image))
     return shots
@@ -206,12 +215,11 @@ def _chart(
     gripper: Gripper, recording: Recording, events: Sequence[GripperEvent], partner: tuple[str, Curve] | None
 ) -> Chart:
     signal, own = recording.gripper_signals[gripper], [each for each in events if each.arm == gripper.arm]
-    caption = f"{reading_of(gripper)}; from {signal.min():.4g} to {signal.max():.4g}"
-    if not own:
-        caption += ", with no grasp"
-    sign = 1 if gripper.high_means_open else -1
-    if not np.ptp(signal):  # where in its range it stays is unknown
-        return Chart(gripper.arm, caption, "0,50 100,50", own)
+    low, high = f"{signal.min():.4g}", f"{signal.max():.4g}"
+    extent = f"at {low}" if low == high else f"from {low} to {high}"
+    if gripper not in working_grippers(recording):  # drawn to its own range, its noise would look like grasps
+        return Chart(gripper.arm, f"idle, {extent}", "", own)
+    caption, sign = f"{reading_of(gripper)}; {extent}", 1 if gripper.high_means_open else -1
     label, curve = partner or ("", None)
     return Chart(
         gripper.arm, caption, _points(sign * signal), own, label, "" if curve is None else _points(sign * curve)

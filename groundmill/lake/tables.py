@@ -95,8 +95,7 @@ class PlannedEpisode:
     out_of_reach: str | None = None  # why it cannot be read now. All else is then as it was when it last could be.
     # Whether its first frames agreed with the measure of cameras' movement. If not, it has had new keys since.
     camera_check: Literal["passed", "misjudged"] | None = None
-    # The dataset's keys cover the grippers of its first episodes. This hashes those, and, after a colon, its own
-    # events and keyframes if they differ from what those would give.
+    # How its own grippers differ from those of the dataset's first episodes, which the dataset's keys cover.
     gripper_check: str | None = None
 
     @property

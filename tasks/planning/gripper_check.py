@@ -3,10 +3,21 @@
 from dataclasses import asdict
 
 from groundmill.annotators.keyframes.from_actions import choose_keyframes
-from groundmill.annotators.keyframes.gripper_events import gripper_events
+from groundmill.annotators.keyframes.gripper_events import gripper_events, working_grippers
 from groundmill.records.recording import Recording
 from groundmill.settings.schema import KeyframeSettings
 from groundmill.util.hashing import digest
+
+GUESSED = ":guessed"
+
+
+def gripper_check(reading: str, own: Recording, usual: Recording | None) -> str:
+    """`reading`, a colon and the episode's `departure`; and last, whether its own polarity is only a guess."""
+    return f"{reading}:{departure(own, usual)}" + GUESSED * any(each.is_guessed for each in working_grippers(own))
+
+
+def departure_in(check: str | None) -> str:
+    return (check or "").removesuffix(GUESSED).partition(":")[2]
 
 
 def departure(own: Recording, usual: Recording | None) -> str:
@@ -25,4 +36,5 @@ def _grippers(recording: Recording) -> list[object]:
 
 
 def _outcome(recording: Recording) -> list[object]:
-    return [asdict(each) for each in (*gripper_events(recording), *choose_keyframes(recording, KeyframeSettings()))]
+    keyframes = choose_keyframes(recording, KeyframeSettings())
+    return [*map(asdict, gripper_events(recording)), *map(asdict, keyframes)]

@@ -9,11 +9,12 @@ from groundmill.annotators.stage import Stage
 from groundmill.errors import Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.tables import PlannedEpisode
+from groundmill.records.labels import Guess
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import Source
 from groundmill.sources.labelled.source import LabelledSource
 from groundmill.tasks.planning.camera_check import with_cameras_checked
-from groundmill.tasks.planning.gripper_check import departure
+from groundmill.tasks.planning.gripper_check import GUESSED, departure_in, gripper_check
 from groundmill.util.hashing import digest
 
 # These choose episodes, or apply after annotation, and so do not change what is read from an episode's files.
@@ -38,7 +39,7 @@ class DatasetScan:
         self._known, self._name = known, source.reader.settings.name
         self._dataset_hash, self._annotator_hash = dataset_hash(source.reader.settings), annotator_hash
         self._key_functions = {stage.name: stage.key_function(self._name) for stage in stages}
-        self._reading = "" if isinstance(source, LabelledSource) else f"{digest(source.identity)}:"
+        self._reading = "" if isinstance(source, LabelledSource) else digest(source.identity)
 
     def add(self, episode: str, depth: Depth = "content") -> PlannedEpisode:
         """An episode whose files look as they did when it was last hashed is not read at all."""
@@ -84,7 +85,7 @@ class DatasetScan:
             else:
                 recording, usual = source.read_both_ways(episode)
                 instruction, length = recording.instruction, recording.length
-                planned = replace(planned, gripper_check=self._reading + departure(recording, usual))
+                planned = replace(planned, gripper_check=gripper_check(self._reading, recording, usual))
             fingerprint = source.fingerprint(episode) if depth == "content" else None
         except Unreadable as error:
             return replace(planned, unreadable=str(error))
@@ -97,24 +98,25 @@ class DatasetScan:
         may_read = depth == "content" or (depth == "rows" and not source.reader.files.is_remote)
         if may_read and not is_current and not isinstance(source, LabelledSource):
             with suppress(Unreadable):
-                return replace(known, gripper_check=self._reading + departure(*source.read_both_ways(known.episode)))
+                return replace(known, gripper_check=gripper_check(self._reading, *source.read_both_ways(known.episode)))
         return known
 
     def _keyed(self, planned: PlannedEpisode) -> PlannedEpisode:
+        own_guesses = [Guess("polarity")] if (planned.gripper_check or "").endswith(GUESSED) else []
         return replace(
             planned,
             stage_keys={} if planned.unreadable else dict(self._chained_keys(planned)),
             dataset_settings=self._dataset_hash,
             annotator_settings=self._annotator_hash,
             format=self.source.format,
-            guesses=self.source.guesses,
+            guesses=tuple(dict.fromkeys([*self.source.guesses, *own_guesses])),
         )
 
     def _chained_keys(self, planned: PlannedEpisode) -> Iterator[tuple[str, str]]:
         """Each key covers the one before it, so a change reruns its own stage and those after it."""
         before: object = [planned.dataset, planned.episode, planned.fingerprint]
         before = [before, planned.camera_check] if planned.camera_check == "misjudged" else before
-        if own_events := (planned.gripper_check or "").partition(":")[2]:
+        if own_events := departure_in(planned.gripper_check):
             before = [before, own_events]
         for stage, function in self._key_functions.items():
             yield stage, (before := function(before))

@@ -64,6 +64,7 @@ def test_every_guess_comes_with_a_setting_that_changes_it(page, tmp_path):
     shown, source = overrides(page), opened(dataset)
     for setting in ("fps", "bgr_cameras", "moving_cameras", "depth_unit_m", "wrist_to_fingers_m", "instruction"):
         assert any(f"{setting}:" in override for _, override in shown), setting
+    assert "quaternion_xyzw" in page.text_content("#guesses pre")
     assert "depth 1.5 to 1.5 m" in page.inner_text("#episodes")
     for subject, override in shown:
         if subject.startswith(("Gripper", "Camera")):

@@ -93,9 +93,7 @@ class RecordingSource:
     def _recording(self, raw: RawEpisode, *, by_itself: bool) -> Recording:
         signals, length, settings = _mended_signals(raw), len(raw.timestamps_s), self._settings
         grippers = self._own_grippers(signals) if by_itself else self.grippers
-        # Where images trail the signals, what was commanded at one frame is seen a few frames later.
-        earlier = np.clip(np.arange(length) - (settings.picture_lag_frames or 0), 0, length - 1)
-        signals = {column: values[earlier] for column, values in signals.items()}
+        signals = self._as_seen(signals, length)
         texts = settings.instruction or raw.texts.get(settings.instruction_key or "", raw.instructions)
         instructions = per_frame(texts, length)
         changes = [index for index in range(1, length) if instructions[index] not in ("", instructions[index - 1])]
@@ -116,6 +114,11 @@ class RecordingSource:
             notes=tuple(raw.notes),
         )
 
+    def _as_seen(self, signals: Signals, length: int) -> Signals:
+        """Where images trail the signals, what was commanded at one frame is seen a few frames later."""
+        earlier = np.clip(np.arange(length) - (self._settings.picture_lag_frames or 0), 0, length - 1)
+        return {column: values[earlier] for column, values in signals.items()}
+
     def assumptions(self) -> list[Assumption]:
         """Only `inspect` asks for these, so they may take time to work out."""
         return [*self.reader.assumptions, *self._camera_assumptions()]
@@ -133,12 +136,12 @@ class RecordingSource:
     @as_unreadable()
     def gripper_partners(self, episode: str) -> dict[Gripper, tuple[str, Curve]]:
         """The signal that moves with each gripper's own, turned to count the same way, and where it is."""
-        signals = _mended_signals(self.reader.read(episode))
+        signals = _mended_signals(raw := self.reader.read(episode))
         channels, found = channels_of([signals], self.reader.value_names), {}
         for gripper in self._own_grippers(signals):
             own = gripper.column, gripper.indices[0], _opening(gripper, signals)
             for each in partners_of(*own, channels, [signals], self.preset)[:1]:
-                curve = each.channel.curve([signals])
+                curve = each.channel.curve([self._as_seen(signals, len(raw.timestamps_s))])
                 found[gripper] = f"{each.channel.column}:{each.channel.index}", curve if each.counts_alike else -curve
         return found
 
