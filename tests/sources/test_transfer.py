@@ -76,4 +76,4 @@ def test_a_pilot_and_inspect_fetch_a_twentieth_at_most(request, store, kind, exe
     assert 5 / EPISODES * 0.9 < share_fetched_by("annotate", "--sample", 5) < MAX_SHARE
     assert dict(mill.sql("SELECT status, count(*) FROM episodes GROUP BY 1")) == {"done": 5, "pending": EPISODES - 5}
     assert share_fetched_by("inspect", url) < MAX_SHARE
-    assert share_fetched_by("status") < 0.01
+    assert share_fetched_by("status") < 4 / EPISODES

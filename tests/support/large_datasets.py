@@ -60,6 +60,15 @@ def videos(root):
         shutil.copy(clip, clip.with_stem(f"clip_{episode:03d}"))
 
 
+def paired_videos(root):
+    """Two cameras an episode, which only their equal lengths confirm."""
+    clip = _clip(root / "clip.mp4")
+    for episode in range(EPISODES):
+        for camera in ("cam_top", "cam_wrist"):
+            shutil.copy(clip, root / f"ep{episode}_{camera}.mp4")
+    clip.unlink()
+
+
 def rlds(root):
     """Ten shards of twenty."""
     images = rlds_writer.Stored(_grainy(rlds_writer.LENGTH), "png")
@@ -94,4 +103,6 @@ def hdf5_groups(root):
     layout_writers.write_hdf5(root / "demos.hdf5", arrays)
 
 
-WRITERS = {each.__name__: each for each in (lerobot_v2, lerobot_v3, videos, rlds, hdf5_files, hdf5_groups)}
+WRITERS = {
+    each.__name__: each for each in (lerobot_v2, lerobot_v3, videos, paired_videos, rlds, hdf5_files, hdf5_groups)
+}

@@ -16,6 +16,7 @@ from groundmill.settings.schema import DatasetSettings
 from groundmill.sources.base import RawEpisode, RecordingReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
+from groundmill.sources.files.mp4_header import stated_duration_s
 from groundmill.sources.files.video import VIDEO_SUFFIXES, VideoStretch
 from groundmill.sources.recordings.footage import ROOT_EPISODE, episode_names, folder_of, split_camera
 from groundmill.sources.recordings.footage.instructions import instruction_paths, with_instructions
@@ -95,9 +96,16 @@ class VideoFolder(RecordingReader):
         durations_s = []
         for path in paths:
             with suppress(Unreadable):  # it stays with the others, as a missing camera
-                _, duration_s = VideoStretch(self.files, path, _USUAL_FPS).rate_and_duration_s()
-                durations_s.append(duration_s or self._stretch(path).frame_times_s()[-1])
+                durations_s.append(self._duration_s(path))
         return not durations_s or max(durations_s) - min(durations_s) <= SAME_LENGTH_S
+
+    def _duration_s(self, path: str) -> float:
+        if self.files.is_remote:  # listing the episodes asks this of every video
+            with self.files.open(path) as file:
+                if stated_s := stated_duration_s(file):
+                    return stated_s
+        _, duration_s = VideoStretch(self.files, path, _USUAL_FPS).rate_and_duration_s()
+        return duration_s or self._stretch(path).frame_times_s()[-1]
 
     def _stretch(self, path: str) -> VideoStretch:
         fps, duration_s = VideoStretch(self.files, path, _USUAL_FPS).rate_and_duration_s()
