@@ -1,62 +1,75 @@
-"""The whole of `groundmill annotate` with the `cpu` profile, beside another checkout's: at once, each on its own core.
+"""The whole of `groundmill annotate` with the `cpu` profile, and then plain_annotation.py on the same recordings.
 
-python benchmarks/annotation.py FOLDER DATASET OTHER_CHECKOUT [--episodes N]
+python benchmarks/annotation.py ../shared/data FOLDER [DATASET...] [--episodes N]
 
-Both start with the models downloaded and with no cache of their own. It needs Linux and two cores.
+Each runs on one core, and is charged the CPU time of all its processes, start-up included. Labels are scored on the
+keyframes that labels.py has a truth for. It needs Linux, and the models downloaded.
 """
 
 import argparse
 import json
 import os
-import subprocess
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
+import pickle
+from collections import Counter, defaultdict
 from pathlib import Path
 
-from huggingface_hub import constants
+from labels import BRIDGE, label_files, report
+from timing import run_python
 
-QUERY = """
-SELECT (SELECT count(*) FROM frames) AS frames, (SELECT count_if(kept) FROM objects) AS kept,
-    list(stage || ' ' || round(seconds) ORDER BY stage) AS by_stage, sum(seconds) AS seconds
-FROM (SELECT stage, sum(seconds) AS seconds FROM stages GROUP BY ALL)
-"""
+from groundmill.annotators.decide.stage import Decide
+from groundmill.lake.commits import Lake
+from groundmill.lake.labels import StageCache
+from groundmill.quality.labelled_set import episode_cases
+from groundmill.records.labels import EpisodeLabels
+from groundmill.settings.schema import DecideSettings
 
-
-def annotate(checkout: Path, core: int, folder: Path, settings: dict) -> tuple[float, dict]:
-    (folder / "tmp").mkdir(parents=True)
-    (folder / "groundmill.yaml").write_text(json.dumps(settings), encoding="utf-8")
-    own = {"PYTHONPATH": checkout, "PREFECT_HOME": folder / "prefect", "XDG_CACHE_HOME": folder / "cache"}
-    # The lock on the embedded Ray is in TMPDIR. Ray's own sockets need a short path.
-    own |= {"TMPDIR": folder / "tmp", "RAY_TMPDIR": "/tmp", "HF_HOME": constants.HF_HOME, "OMP_NUM_THREADS": 1}
-    options = {"cwd": folder, "env": os.environ | {name: str(value) for name, value in own.items()}}
-    command, started_s = ["taskset", "-c", str(core), sys.executable, "-m", "groundmill"], time.monotonic()
-    subprocess.run([*command, "annotate"], check=True, **options)
-    seconds = time.monotonic() - started_s
-    (found,) = json.loads(subprocess.check_output([*command, "sql", QUERY, "--json"], **options))
-    print(f"{checkout}: {seconds:.0f} s, {seconds / found['frames']:.1f} s a frame; {found}", flush=True)
-    return seconds, found
+HERE = Path(__file__).parent.absolute()
 
 
-def main(folder: Path, dataset: Path, other: Path, episodes: int | None) -> None:
-    settings = {"profile": "cpu", "datasets": [{"name": dataset.name, "path": str(dataset), "max_episodes": episodes}]}
-    with ThreadPoolExecutor() as threads:
-        runs = [
-            threads.submit(annotate, checkout, core, folder / str(core), settings)
-            for core, checkout in enumerate([other, Path(__file__).parent.parent.absolute()])
-        ]
-    (theirs_s, theirs), (ours_s, ours) = (run.result() for run in runs)
-    print(f"{theirs_s / ours_s:.1f} times the frames a second; {theirs['seconds'] / ours['seconds']:.1f} in the stages")
+def clocked(name: str, folder: Path, *arguments: object) -> float:
+    """Returns the CPU-seconds."""
+    clock_file, paths = folder / f"{name}.tsv", os.pathsep.join(map(str, [HERE / "cpu_clock", HERE.parent]))
+    taken = run_python(folder, *arguments, PYTHONPATH=paths, CPU_CLOCK_FILE=str(clock_file), OMP_NUM_THREADS="1")
+    seconds = defaultdict(Counter)
+    for kind, part, value in (line.split("\t") for line in clock_file.read_text(encoding="utf-8").splitlines()):
+        seconds[kind][part] += float(value)
+    print(f"{name}: {taken}")
+    for kind, parts in seconds.items():
+        listed = ", ".join(f"{part} {value:.1f}" for part, value in parts.most_common() if value >= 0.05)
+        print(
+            f"  in {kind}s: {parts.total():.0f} CPU-s, {parts.total() / taken.cpu_seconds:.1%} ({listed})", flush=True
+        )
+    return taken.cpu_seconds
+
+
+def report_labels(name: str, episodes: list[EpisodeLabels], data: Path, cpu_seconds: float) -> None:
+    frames = sum(len(labels.frames) for labels in episodes)
+    print(f"{name}: {frames} keyframes of {len(episodes)} episodes, {cpu_seconds / frames:.1f} CPU-s each")
+    cases = [case for labels in episodes for case in episode_cases([labels], label_files(data, labels.dataset))]
+    if cases:
+        report(name, cases, lambda case: DecideSettings())
+
+
+def main(data: Path, folder: Path, names: list[str], episodes: int | None) -> None:
+    datasets = [{"name": name, "path": str(data / "robot" / name), "max_episodes": episodes} for name in names]
+    folder.mkdir(parents=True)
+    (folder / "groundmill.yaml").write_text(json.dumps({"profile": "cpu", "datasets": datasets}), encoding="utf-8")
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+
+    ours_s = clocked("groundmill", folder, "-m", "groundmill", "annotate")
+    plan = (lake := Lake(folder / "lake")).plan()
+    report_labels("groundmill", list(StageCache(lake, plan).read(plan, Decide.reads, images=True)), data, ours_s)
+
+    plain_s = clocked("plain", folder, HERE / "plain_annotation.py", "plain.pkl")
+    report_labels("plain", pickle.loads((folder / "plain.pkl").read_bytes()), data, plain_s)
+    print(f"{plain_s / ours_s:.2f} times the plain script's frames per CPU-second")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
     parser.add_argument("folder", type=Path, help="a new one")
-    parser.add_argument("dataset", type=Path)
-    parser.add_argument("other_checkout", type=Path)
-    parser.add_argument("--episodes", type=int, help="only the first so many")
+    parser.add_argument("datasets", nargs="*", default=[BRIDGE], help="folders under DATA/robot")
+    parser.add_argument("--episodes", type=int, help="only the first so many of each")
     arguments = parser.parse_args()
-    main(
-        *(each.absolute() for each in (arguments.folder, arguments.dataset, arguments.other_checkout)),
-        arguments.episodes,
-    )
+    main(arguments.data.absolute(), arguments.folder.absolute(), arguments.datasets, arguments.episodes)

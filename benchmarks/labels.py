@@ -72,13 +72,14 @@ def annotated(dataset: DatasetSettings, folder: Path, cameras_of=lambda episode:
         yield pickle.loads(path.read_bytes())
 
 
+def label_files(data: Path, name: str) -> list[LabelledFrames]:
+    paths = Path(__file__).with_name("labelled_frames.json"), data / "labelled/robot-frames/instances.json"
+    return [LabelledFrames(path, name) for path in paths]
+
+
 def episodes(data: Path, name: str, folder: Path, *, listed: bool = False) -> list[Case]:
     """With `listed`, the annotators get the names of the set's labelled objects as a user's list."""
-    paths = Path(__file__).with_name("labelled_frames.json"), data / "labelled/robot-frames/instances.json"
-    files, dataset = (
-        [LabelledFrames(path, name) for path in paths],
-        DatasetSettings(name=name, path=str(data / "robot" / name)),
-    )
+    files, dataset = label_files(data, name), DatasetSettings(name=name, path=str(data / "robot" / name))
     if listed:
         truths = (truth for case in episodes(data, name, folder) for truth in case.truths.values())
         dataset = dataset.model_copy(
