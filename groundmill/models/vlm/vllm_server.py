@@ -74,6 +74,7 @@ class Replica(ChildProcess):
         # Left alone, compiled kernels would go to HOME, which the embedded Ray makes anew for each run.
         cache = platformdirs.user_cache_path("groundmill")
         kernels = {"TRITON_CACHE_DIR": str(cache / "triton"), "FLASHINFER_WORKSPACE_BASE": str(cache / "flashinfer")}
+        kernels["VLLM_USE_FLASHINFER_SAMPLER"] = "0"  # it needs nvcc to start, and greedy requests never use it
         command, log_path = vllm_command(settings, model, port, gpu_share), _new_log(cache / "logs", port)
         super().__init__(command, log_path=log_path, env=kernels | environment | _QUIET)
         self.wait_until_healthy("vLLM", lambda: _is_healthy(port), settings.start_timeout_s)
