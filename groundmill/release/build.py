@@ -26,7 +26,7 @@ from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.generate.batch import BatchGenerator
 from groundmill.release.generate.draft import Drafting, name_counts_in, pixels_in
 from groundmill.release.manifest import FORMAT_VERSION, Counts, InputTally, Manifest, OwnAsk, data_files
-from groundmill.release.recipe import Recipe
+from groundmill.release.recipe import Recipe, original_of
 from groundmill.release.report.card import licence_warnings, write_card
 from groundmill.release.report.funnel import annotation_funnel
 from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
@@ -114,6 +114,7 @@ def _write_draft(
         ],
         benchmarks_not_checked=benchmarks.not_checked(),
         splits_compared_by_looks=True,
+        splits_by_original=any(original_of(planned.episode) != planned.episode for planned in taken),
         error_rates=[each.error_rate(counts.by_family) for each in measurements],
         counts=counts,
         funnel=funnel,

@@ -17,6 +17,7 @@ from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
 from groundmill.records.labels import Scene
 from groundmill.release.error_rates import ErrorRate
+from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.asks import ASKS, Asks
 from groundmill.scoring.asks.base import DeclaredAsk
@@ -127,6 +128,7 @@ class Manifest(BaseModel):
     benchmarks: list[CheckedBenchmark] = []
     benchmarks_not_checked: list[str] = []  # well-known ones whose images the workspace did not have
     splits_compared_by_looks: bool = False  # and not only byte for byte; the audit holds a release to its own rule
+    splits_by_original: bool = False  # it has augmented copies of images, and keeps each image's on one side
     error_rates: list[ErrorRate] = []
     counts: Counts
     funnel: Funnel
@@ -151,6 +153,9 @@ class Manifest(BaseModel):
     @property
     def asks(self) -> Asks:
         return {**ASKS, **{name: DeclaredAsk(name, own.form, own.needs) for name, own in self.own_asks.items()}}
+
+    def split_of(self, scene: Scene, recipe: Recipe) -> str:
+        return split_of(scene.dataset, scene.episode, scene.task, recipe, by_original=self.splits_by_original)
 
     def view_of(self, scene: Scene, frame_ids: Sequence[str]) -> SceneView:
         return SceneView.of(scene, frame_ids, vets_names=not self.is_first_format)

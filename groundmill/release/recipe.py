@@ -132,7 +132,14 @@ def _overlaid(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
     return base | {k: _overlaid(base.get(k, {}), v) if isinstance(v, dict) else v for k, v in over.items()}
 
 
-def split_of(dataset: str, episode: str, task: str, recipe: Recipe) -> str:
+def original_of(episode: str) -> str:
+    """Roboflow names each augmented copy of an image NAME.rf.HASH, in whichever of its own splits."""
+    name, is_copy, _ = episode.partition(".rf.")
+    return name.rpartition("/")[2] if is_copy else episode
+
+
+def split_of(dataset: str, episode: str, task: str, recipe: Recipe, *, by_original: bool = True) -> str:
+    episode = original_of(episode) if by_original else episode
     is_drawn = _draw(dataset, episode, task, recipe.split_by) < recipe.validation_share
     return "validation" if is_drawn or dataset in recipe.validation_datasets else "train"
 

@@ -1,6 +1,7 @@
 """A held-out episode's copies stay out of training, however they were encoded, and its look-alikes stay in."""
 
 import io
+from collections import Counter
 from dataclasses import replace
 
 import av
@@ -10,6 +11,7 @@ from PIL import Image, ImageDraw
 from groundmill.errors import GroundmillError
 from groundmill.imaging.perceptual_hashes import MAX_DISTANCE, as_array, distances, perceptual_hash
 from groundmill.records.labels import Scene
+from groundmill.release.audit import audit_release
 from groundmill.release.manifest import read_manifest
 from groundmill.release.select.duplicates import HeldOutImage, HeldOutImages
 from groundmill.release.select.episodes import Admission
@@ -124,3 +126,21 @@ def test_real_episodes_match_their_re_encoded_selves_and_not_others_of_the_same_
     copies = [Image.open(io.BytesIO(through_video(each.resize((256, 256)), 30))) for each in starts]
     found = [[each.frame_index for each in images.shown_in(scene)] for scene in scenes_of("other", copies)]
     assert found == [[0], [1], [2], [3]]
+
+
+def test_roboflows_copies_of_an_image_are_on_one_side_and_earlier_releases_still_pass(tmp_path, monkeypatch):
+    copies = {f"cup{n // 3}_jpg.rf.{n:032x}.jpg": photo(n) for n in range(12)}
+    (mill := WorkspaceDriver(tmp_path / "workspace", write_cups(tmp_path / "cups", copies))).annotate_in_process()
+
+    def copies_trained_on():
+        folder = build(mill, validation_share=0.5)
+        assert audit_release(folder).passed
+        return set(Counter(episode.partition(".")[0] for episode in trained_on(folder)).values())
+
+    assert copies_trained_on() == {3}
+    with monkeypatch.context() as earlier:
+        for module in ("recipe", "build"):
+            earlier.setattr(f"groundmill.release.{module}.original_of", lambda episode: episode)
+        folder = build(mill, validation_share=0.5)
+    assert set(Counter(episode.partition(".")[0] for episode in trained_on(folder)).values()) != {3}
+    assert audit_release(folder).passed

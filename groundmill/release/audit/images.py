@@ -9,7 +9,7 @@ from groundmill.records.labels import Frame, Scene
 from groundmill.release.audit.findings import Audit
 from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.manifest import Manifest
-from groundmill.release.recipe import Recipe, split_of
+from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import HeldOutImages, Likeness, NearIdenticalCap
 from groundmill.release.shards import Shard
 from groundmill.util.hashing import frame_id_of, sha256_bytes
@@ -55,7 +55,7 @@ class ImageCheck:
             audit.record("images", f"frame {frame_id}", "no sample shows it")
         for scene in shard.scenes:
             frames = [replace(f, image=images.get(f.frame_id, b"")) for f in scene.frames if f.frame_id in shown]
-            split = split_of(scene.dataset, scene.episode, scene.task, self.recipe)
+            split = self.manifest.split_of(scene, self.recipe)
             for frame in frames:
                 if fault := self._frame_fault(frame, scene, split):
                     audit.record(fault[0], f"frame {frame.frame_id}", fault[1])

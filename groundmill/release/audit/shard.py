@@ -12,7 +12,7 @@ from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
 from groundmill.release.manifest import Manifest
-from groundmill.release.recipe import Recipe, split_of
+from groundmill.release.recipe import Recipe
 from groundmill.release.shards import Shard, ShardTables
 from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
@@ -94,7 +94,7 @@ def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe,
     if not _is_worded_as(query, turn, manifest):
         return "wording", "its question does not ask what its query does"
     scene = view.scene
-    if (turn.dataset, turn.split) != (scene.dataset, split_of(scene.dataset, scene.episode, scene.task, recipe)):
+    if (turn.dataset, turn.split) != (scene.dataset, manifest.split_of(scene, recipe)):
         return "split", "it is not in its episode's dataset and split"
     return None if turn.family in (recipe.families or [turn.family]) else ("recipe", "the recipe leaves out its family")
 
