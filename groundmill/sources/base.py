@@ -61,6 +61,10 @@ class Reader(ABC):
     def signature(self, episode: str) -> str:
         """Changes whenever the episode might have; usually a digest of `files.stat`. Never raises `Unreadable`."""
 
+    def earlier_signature(self, episode: str) -> str | None:
+        """What `signature` gave before the reader last changed, if this episode is still read in the same way."""
+        return None
+
     def disowns(self, episode: str, camera: str) -> bool:
         """Whether images once read under these names were the wrong ones. A camera that is only gone keeps labels."""
         return False

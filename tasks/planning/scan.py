@@ -46,6 +46,10 @@ class DatasetScan:
         known = self._known.get(episode)
         known = known if known and known.signature else None  # a pilot leaves the others without one
         signature = digest(self.source.signature(episode), self._dataset_hash) if known or depth == "content" else ""
+        if known and known.signature != signature:
+            earlier = self.source.reader.earlier_signature(episode)
+            if earlier and known.signature == digest(earlier, self._dataset_hash):
+                known = replace(known, signature=signature)
         if known and known.signature == signature and not (known.unreadable and depth != "listing"):
             planned = self._keyed(
                 self._rechecked(replace(known, location=self.source.location, out_of_reach=None), depth)

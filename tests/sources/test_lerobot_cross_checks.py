@@ -13,8 +13,10 @@ from groundmill.errors import Unreadable
 from groundmill.lake.labels import StageCache
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
+from groundmill.sources.files.locations import open_files
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.lerobot.dataset import LeRobotDataset
+from groundmill.sources.recordings.lerobot.metadata import EpisodeEntry, LeRobotInfo, VideoEntry
 from groundmill.sources.recordings.lerobot.rows import DataFiles
 from groundmill.sources.recordings.lerobot.videos import CameraFiles, VideoPlace
 from tests.support.lerobot_writer import CAMERAS, FPS, TASKS, identify, join_videos, picture, write_lerobot, write_video
@@ -179,6 +181,32 @@ def test_a_file_that_the_wrong_episode_happens_to_fill(root, monkeypatch, wrong)
     assert shown(root) == []
 
 
+@pytest.mark.parametrize(
+    ("held", "claimed", "durations_s", "readable"),
+    [
+        ([3, 3, 3], [(0, 0), (1, 0), (1, 6)], {0: 3, 1: 8.3}, [0, 1]),  # an offset carried over, and a spare take
+        ([2, 3], [(0, 0), (1, 2)], {0: 2, 1: 5}, [0]),
+        ([4, 2], [(0, 0), (0, 4)], {0: 7, 1: 2}, [0]),  # a stale file number, and a spare take
+        ([2, 4], [(1, 0), (1, 2)], {0: 2, 1: 6.2}, []),
+        ([2, 4], [(1, 0), (2, 0)], {1: 4}, []),  # every number one too high, and a file absent
+        ([3, 3, 3], [(0, 0), (0, 0), (1, 0)], {0: 3, 1: 3}, []),  # every number stale, and a file absent
+        ([2, 4], [(1, 0), (2, 0)], {1: 2}, [0]),  # only a partial download
+        ([4, 2], [(0, 0), (0, 4)], {0: 7, 1: 3}, [0, 1]),  # only takes that were never listed
+    ],
+)
+def test_a_second_fault_does_not_hide_the_first(tmp_path, held, claimed, durations_s, readable):
+    info = LeRobotInfo(codebase_version="v3.0", fps=FPS, features={}, data_path="", video_path="{file_index}.mp4")
+    for number, duration_s in durations_s.items():
+        write_video(tmp_path / f"{number}.mp4", [picture(0, 0, 0)] * round(duration_s * FPS))
+    videos = [VideoEntry(f"{n}.mp4", at_s, at_s + for_s) for (n, at_s), for_s in zip(claimed, held, strict=True)]
+    entries = [EpisodeEntry(n, (), "", {CAMERA: video}, held[n] * FPS) for n, video in enumerate(videos)]
+    shared = CameraFiles(open_files(str(tmp_path)), info, CAMERA, entries)
+    places = [shared.place(episode, video, thorough=True) for episode, video in enumerate(videos)]
+    assert [
+        n for n, each in enumerate(places) if not each.problem and (tmp_path / each.video.path).exists()
+    ] == readable
+
+
 def test_a_partial_download_does_not_hide_a_wrong_file_number(root):
     write_listing(root, video=(1, 1, 1, 1, 1), starts_s=RUNNING_S)
     video_file(root, 0).unlink()
@@ -275,7 +303,7 @@ def annotate_trustingly(mill, monkeypatch):
         patch.setattr(CameraFiles, "place", lambda self, episode, named, thorough: VideoPlace(named))
         patch.setattr(DataFiles, "subtasks", lambda self, entry: {})
         patch.setattr("groundmill.sources.recordings.lerobot.metadata.LeRobotInfo.is_depth", lambda self, key: False)
-        patch.setattr(LeRobotDataset, "signature", lambda self, episode: "older")
+        patch.setattr(LeRobotDataset, "signature", lambda self, episode: self._earlier.of(self._entries[episode]))
         mill.annotate_in_process(until="keyframes")
 
 
@@ -299,6 +327,20 @@ def test_a_lake_loses_exactly_the_images_that_were_in_doubt(root, tmp_path, monk
     stored = StageCache(job.lake, job.plan).read(job.plan, ["frames"], images=True)
     seen = {(labels.episode, identify(each.decode_image())[0]) for labels in stored for each in labels.frames}
     assert seen == {(str(episode), episode) for episode in readable}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "hashed"),
+    [({}, []), ({"starts_s": (0, 2, 0, 0, 4)}, ["3"]), ({"data": (0, 0, 0, 1, 1)}, ["2"])],
+)
+def test_an_upgrade_hashes_only_the_episodes_that_are_read_differently(root, tmp_path, monkeypatch, wrong, hashed):
+    write_listing(root, **wrong)
+    mill = WorkspaceDriver(tmp_path / "workspace", root, keyframes={"budget": 2})
+    annotate_trustingly(mill, monkeypatch)
+    asked, fingerprint = [], LeRobotDataset.fingerprint
+    monkeypatch.setattr(LeRobotDataset, "fingerprint", lambda self, each: asked.append(each) or fingerprint(self, each))
+    mill.scanned_job()
+    assert asked == hashed
 
 
 def said(style, start_s, content):

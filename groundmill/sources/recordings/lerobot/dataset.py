@@ -1,5 +1,6 @@
 """A LeRobot dataset's episodes: their rows and their images."""
 
+import functools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -16,6 +17,7 @@ from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import decode_each, decode_picture
 from groundmill.sources.files.video import VideoStretch
 from groundmill.sources.recordings.lerobot import metadata
+from groundmill.sources.recordings.lerobot.earlier_signature import EarlierSignatures
 from groundmill.sources.recordings.lerobot.rows import AnothersRows, DataFiles
 from groundmill.sources.recordings.lerobot.videos import SLACK_FRAMES, CameraFiles, VideoPlace, rate_and_duration_s
 from groundmill.sources.recordings.signals import as_signal, clean_instruction
@@ -79,6 +81,23 @@ class LeRobotDataset(RecordingReader):
         places = [self._place(episode, camera, thorough=False) for camera in entry.videos]
         paths = [*self._data.paths(entry), *(place.video.path for place in places)]
         return digest(self._metadata_hash, repr(entry), repr(places), [self.files.stat(path) for path in paths])
+
+    def earlier_signature(self, episode: str) -> str | None:
+        entry = self._entries[episode]
+        try:
+            is_read_alike = (
+                self._cameras == self._earlier.cameras
+                and self._data.is_as_named(entry)
+                and not self._data.subtasks(entry)
+                and all(self._place(episode, camera) == VideoPlace(video) for camera, video in entry.videos.items())
+            )
+        except Unreadable:
+            return None
+        return self._earlier.of(entry) if is_read_alike else None
+
+    @functools.cached_property
+    def _earlier(self) -> EarlierSignatures:
+        return EarlierSignatures(self.files, self._info, self._entries.values(), self._tasks, self._subtasks)
 
     def fingerprint(self, episode: str) -> str:
         raw = self.read(episode)

@@ -62,6 +62,17 @@ class DataFiles:
         check_length(len(rows))
         return rows
 
+    def is_as_named(self, entry: EpisodeEntry) -> bool:
+        """Whether its rows are all those that the named file has for it, and no others."""
+        share, *others = self._shares(entry)
+        if others or share.path != entry.data_path:
+            return False
+        if self._are_shared and share.count == entry.length:
+            return True
+        stat = self._files.stat(share.path)
+        held = share.count or len(_read_columns(self._files, share.path, stat, _INDEX_COLUMNS, None))
+        return len(self.rows(entry, ())) == held
+
     def subtasks(self, entry: EpisodeEntry) -> dict[float, str]:
         """By the time at which each starts. Blank where two start at once, which LeRobot too calls ambiguous."""
         starts = defaultdict(set)
