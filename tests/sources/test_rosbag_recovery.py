@@ -105,6 +105,8 @@ def test_ros1_bags_beside_what_was_made_from_them(tmp_path):
         (["run/run_8.mcap", "run/run_9.mcap", "run/run_10.mcap"], "run"),
         (["run/run_0.db3", "run/run_1.db3", "run/run_2.db3"], "run"),
         ([f"kept/rosbag2_2026_01_02-03_04_05_{n}.mcap" for n in range(3)], "kept/rosbag2_2026_01_02-03_04_05"),
+        ([f"run/{n}_run_2026_01_02-03_04_{n:02d}.mcap" for n in (8, 9, 10)], "run"),
+        ([f"kept/{n}_run_2026_01_02-03_04_0{n}.mcap" for n in range(3)], "kept/run_2026_01_02-03_04_00"),
         (["pour_0.bag", "pour_1.bag", "pour_2.bag.active"], "pour"),
         ([f"2026-01-02-03-04-0{n}_{n}.bag" for n in range(3)], "2026-01-02-03-04-00"),
     ],

@@ -1,6 +1,7 @@
 """Which files make up each bag. A long recording is split into numbered parts."""
 
 import functools
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ _METADATA_KEY = "rosbag2_bagfile_information"
 _MIN_GAP_NS, _MAX_GAP_NS = -(10**8), 2 * 10**9
 # Recorders count from 0 with no padding. ROS 1's also puts the time at which each part began in its name.
 _PART = re.compile(r"(?P<stem>.*?)(?P<time>_?\d{4}(-\d\d){5})?_(?P<number>0|[1-9]\d*)")
+# Newer versions of rosbag2 put the number first (ros2/rosbag2, pull request 2265).
+_DATED_PART = re.compile(r"(?P<number>0|[1-9]\d*)_(?P<stem>.+)(?P<time>_\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d)")
 _COUNTS_EPISODES = re.compile(r"(?i)(?<![a-z])(ep|episode|demo|trial|take|traj|trajectory|rollout)s?$")
 
 
@@ -69,38 +72,51 @@ def _without_metadata(
     """Each bag's name and parts, in the order of `paths`."""
     series = defaultdict(list)
     for path in paths:
-        if match := _PART.fullmatch(_name(path)):
-            series[match["stem"], is_ros1(path)].append((path, match))
-    own_name = PurePosixPath(folder or files.location).name
+        name = PurePosixPath(_name(path)).name
+        if match := _DATED_PART.fullmatch(name) or _PART.fullmatch(name):
+            series[match["stem"], match.re, is_ros1(path)].append((path, match))
+    folder_name = PurePosixPath(folder or files.location).name
     following, names = {}, {}
-    for (stem, _), numbered in series.items():
-        first, match = numbered[0]
-        is_own = PurePosixPath(stem).name == own_name and not is_ros1(first)
-        is_recorders = is_own or bool(match["time"]) or PurePosixPath(stem).name.startswith("rosbag2_")
-        names[first] = folder if is_own and folder else _name(first).rpartition("_")[0]
-        # Other numbered files are usually episodes. One pair shows whether they may be parts.
-        if len(numbered) < 2 or not (is_recorders or _may_be_parts(files, first, numbered[1][0])):
-            continue
-        if not is_recorders and (not is_ros1(first) or _COUNTS_EPISODES.search(stem)):
-            name = PurePosixPath(stem).name
-            remedy = f" Restore their {METADATA_FILE}, or put them in a folder named {name}, to join them."
-            said = f"{first} and {numbered[1][0]} follow on in time, like parts of one bag, but are read as episodes."
-            notes.append(said if is_ros1(first) else said + remedy)
-            continue
-        for (before, was), (after, now) in pairwise(numbered):
-            if int(now["number"]) == int(was["number"]) + 1 and _follows(files, before, after):
-                following[before] = after
-            elif not is_ros1(first):
-                notes.append(
-                    f"{after} is named like a part of a bag whose {METADATA_FILE} is missing. It does not follow on "
-                    f"from {before}, so it starts another episode."
-                )
+    for numbered in (each for each in series.values() if len(each) > 1):
+        (first, match), (second, _) = numbered[:2]
+        stem, is_dated = match["stem"], match.re is _DATED_PART
+        is_folders = not is_ros1(first) and (stem == folder_name or (is_dated and folder_name.startswith(stem)))
+        is_named_by_recorder = is_folders or match["time"] or stem.startswith("rosbag2_")
+        if not is_named_by_recorder:  # then they are usually episodes, and one pair shows whether they may be parts
+            if not _may_be_parts(files, first, second):
+                continue
+            if not is_ros1(first) or _COUNTS_EPISODES.search(stem):
+                notes.append(_kept_apart(first, second, stem))
+                continue
+        unnumbered = folder_name if is_folders and is_dated else stem + (match["time"] or "")
+        names[first] = folder if is_folders and folder else posixpath.join(folder, unnumbered)
+        following |= _links(files, [(path, int(each["number"])) for path, each in numbered], notes)
     later = set(following.values())
     for path in (path for path in paths if path not in later):
         parts = [path]
         while parts[-1] in following:
             parts.append(following[parts[-1]])
         yield (names.get(path, _name(path)) if len(parts) > 1 else _name(path)), parts
+
+
+def _kept_apart(first: str, second: str, stem: str) -> str:
+    note = f"{first} and {second} follow on in time, like parts of one bag, but are read as episodes."
+    remedy = f" Restore their {METADATA_FILE}, or put them in a folder named {stem}, to join them."
+    return note if is_ros1(first) else note + remedy
+
+
+def _links(files: DatasetFiles, numbered: Sequence[tuple[str, int]], notes: list[str]) -> dict[str, str]:
+    """For each part, the next, where that follows on in both number and time."""
+    following = {}
+    for (before, number), (after, next_number) in pairwise(numbered):
+        if next_number == number + 1 and _follows(files, before, after):
+            following[before] = after
+        elif not is_ros1(after):
+            notes.append(
+                f"{after} is named like a part of a bag whose {METADATA_FILE} is missing. It does not follow on "
+                f"from {before}, so it starts another episode."
+            )
+    return following
 
 
 def _may_be_parts(files: DatasetFiles, first: str, second: str) -> bool:
