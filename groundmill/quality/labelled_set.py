@@ -155,7 +155,7 @@ class LabelledSet:
         if max_episodes > MAX_CASES:
             raise BadInput(f"At most {MAX_CASES:,} images can be measured at once.")
         as_input: dict[str, object] = {"ignore_labels": True, "vocabulary": vocabulary, "max_episodes": max_episodes}
-        if source.format in ("cvat", "label-studio", "yolo"):  # or they would pass for plain folders of images
+        if source.format in ("cvat", "label-studio", "yolo", "voc"):  # or they would pass for plain folders of images
             as_input["format"] = source.format
         self.blind = dataset.model_copy(update=as_input)
 

@@ -34,6 +34,7 @@ _READERS = {
     "cvat": "labelled.cvat:CvatExport",
     "label-studio": "labelled.label_studio:LabelStudioExport",
     "yolo": "labelled.yolo:YoloDataset",
+    "voc": "labelled.voc:VocDataset",
     "pixmo": "labelled.pixmo:PixMoDataset",
     "llava": "labelled.llava:LlavaDataset",
     "rosbag": "recordings.rosbag.dataset:BagDataset",

@@ -20,6 +20,9 @@ ARRAYS = {
     "table_cam": (COLOUR, True),
     "eye": (np.moveaxis(COLOUR, 3, 1) / np.float32(255), True),
     "depth_cam": (COLOUR, True),
+    "view_point_2": (COLOUR, True),
+    "close_range": (COLOUR, True),
+    "realsense_depth/color": (COLOUR, True),
     "flower_bed": (np.array([write.encoded(each) for each in COLOUR]), True),
     "mono": (GREY, True),
     "table_cam_depth": (GREY[..., None] / np.float32(100), False),
@@ -51,7 +54,9 @@ def test_cameras_are_found_by_what_their_arrays_hold(tmp_path, marker):
     arrays = {f"data/demo_0/obs/{name}": values for name, (values, _) in ARRAYS.items()}
     arrays |= {"data/demo_0/actions": write.actions(), "data/demo_0/next_obs/table_cam": COLOUR}
     source = opened(write.write_hdf5(tmp_path / "lift.hdf5", arrays | marker))
-    assert set(source.read("lift/demo_0").cameras) == {name for name, (_, is_camera) in ARRAYS.items() if is_camera}
+    assert set(source.read("lift/demo_0").cameras) == {
+        name.split("/")[-1] for name, (_, is_camera) in ARRAYS.items() if is_camera
+    }
     assert all(cup(source, "lift/demo_0", name) == COLOURS["cup"] for name in ("table_cam", "eye", "depth_cam"))
     assert {"Array obs/surface", "Array obs/goal_image"} <= {each.subject for each in source.assumptions()}
 

@@ -217,9 +217,10 @@ def test_label_studios_short_json_and_its_coco_find_uploaded_images(tmp_path):
         ),
         ("data.yaml", "names:\n  0: cup\n  1: fork", "images/train/a.png", "labels/train/a.txt"),
         ("obj.names", "cup\r\nfork\r\n", "obj_train_data/a.jpg", "obj_train_data/a.txt"),
+        ("my_tools.yml", "path: .\nnames: [cup, fork]", "Images/a.png", "Labels/a.txt"),
         ("classes.txt", "cup\nfork\n", "images/a.jpg", "labels/a.txt"),
     ],
-    ids=["roboflow", "ultralytics", "cvat", "label-studio"],
+    ids=["roboflow", "ultralytics", "cvat", "own-names", "label-studio"],
 )
 def test_yolo(tmp_path, names, listing, path, labels):
     lines = ["0 0.5 0.3333 0.5 0.3333", "1 0 0 0.5 0 0.5 0.5 0 0.2", "1 0.5 0 1 0.5 0.5 1 0 0.5", "", "1 20 10 20 10"]
@@ -241,6 +242,54 @@ def test_yolo(tmp_path, names, listing, path, labels):
     assert open_source(blind).format == "yolo"
 
 
+@pytest.mark.parametrize(
+    ("path", "labels"),
+    [
+        ("JPEGImages/day/a.jpg", "Annotations/day/a.xml"),
+        ("images/a.jpg", "Annotations/a.xml"),
+        ("valid/a.rf.1.jpg", "valid/a.rf.1.xml"),
+    ],
+    ids=["cvat", "label-studio", "roboflow"],
+)
+def test_pascal_voc(tmp_path, path, labels):
+    box = "<bndbox><xmin>10</xmin><xmax>30.0</xmax><ymin>5</ymin><ymax>15</ymax></bndbox>"
+    turn = "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>"
+    polygon = "<polygon><x1>10</x1><y1>5</y1><x2>30</x2><y2>5</y2><x3>30</x3><y3>15</y3></polygon>"
+    shapes = f"""
+        <object><part><name>handle</name></part><name>café</name>{box}</object>
+        <object>{turn}<name>pen</name>{box}</object>
+        <object><name>wedge</name>{box}{polygon}</object>
+        <object><name>no box</name></object>"""
+    text = f'<?xml version="1.0" encoding="utf-8"?><annotation><size><width>0</width></size>{shapes}</annotation>'
+    write_text(tmp_path / labels, text)
+    write_image(tmp_path / path)
+    source = opened(tmp_path)
+    assert (source.format, source.episodes()) == ("voc", [path[:-4]])
+    assert objects(source) == [
+        ("café", BOX, True),
+        ("pen", (15, 0, 25, 20), True),
+        ("wedge", BOX, True),
+        ("no box", (0, 0, 0, 0), False),
+    ]
+    assert [bool(each.mask) for each in imported(source).objects] == [False, False, True, False]
+    assert opened(tmp_path, ignore_labels=True).format == "images"
+    assert open_source(LabelledSet(DatasetSettings(name="set", path=str(tmp_path))).blind).format == "voc"
+    for content, cause in ((text.encode("cp1252"), "is not UTF-8"), (text[:-30].encode(), "is damaged")):
+        (tmp_path / labels).write_bytes(content)
+        with pytest.raises(Unreadable, match=cause):
+            imported(opened(tmp_path))
+
+
+def test_label_studios_short_json_repeats_a_task_for_each_annotator(tmp_path):
+    def row(name, saved_at):
+        drawn = [RECTANGLE | SIZE | {"rectanglelabels": [name]}]
+        return {"id": 1, "image": "a.jpg", "annotation_id": name, "updated_at": saved_at, "label": drawn}
+
+    write_json(tmp_path / "export.json", [row("new", "2026-02-01"), row("old", "2026-01-01")])
+    write_image(tmp_path / "a.jpg")
+    assert objects(opened(tmp_path)) == [("new", BOX, True)]
+
+
 def chat(question, answer="Red.", **more):
     return {"messages": [{"role": "user", "content": question}, {"role": "assistant", "content": answer}], **more}
 
@@ -258,8 +307,16 @@ QUESTION = {"type": "text", "text": "Which colour?"}
         chat([{"type": "image", "image": "file://1.jpg"}, QUESTION]),
         chat([QUESTION, {"type": "image_url", "image_url": {"url": "1.jpg"}}]),
         chat("Which colour?", image="1.jpg", video=math.nan, score=math.nan),
+        {
+            "messages": [
+                {"role": "developer", "content": "Be kind."},
+                {"role": "user", "content": "Which colour?"},
+                {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "1.jpg"}}]},
+                {"role": "model", "content": "Red."},
+            ]
+        },
     ],
-    ids=["llama-factory", "trl", "qwen", "openai", "pandas"],
+    ids=["llama-factory", "trl", "qwen", "openai", "pandas", "image-apart"],
 )
 def test_messages_are_read_as_conversations_are(tmp_path, record):
     record["messages"].insert(0, {"role": "system", "content": "Be brief."})

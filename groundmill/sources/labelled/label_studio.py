@@ -1,5 +1,8 @@
 """Label Studio's own JSON and JSON-MIN (HumanSignal/label-studio-sdk: converter/converter.py and brush.py)."""
 
+import itertools
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 
 from groundmill.records.geometry import Size
@@ -16,6 +19,7 @@ from groundmill.sources.labelled.shapes import as_segmentation, ellipse_outline
 from groundmill.sources.labelled.tool_export import ToolExport, put_image
 
 _PROBED_TASKS = 50  # the first ones may have been skipped
+_SEVERAL = "Tasks with several annotations, of which the ground truth or the latest is read"
 _GEOMETRY_KEYS = {"x", "points", "rle", "vertices", "imageDataURL"}
 
 
@@ -27,7 +31,7 @@ class LabelStudioExport(ToolExport):
         return any(_is_task(task) and _images(task) for task in first_rows(files, path, _PROBED_TASKS))
 
     def _fill(self, rows: OpenIndex, tally: Tally) -> None:
-        for task in label_files.rows(self.files, self.label_files[0]):
+        for task in _each_once(label_files.rows(self.files, self.label_files[0]), tally):
             if len(images := _images(task)) != 1:
                 tally["Tasks with no image or with several, left out"] += 1
                 continue
@@ -35,6 +39,16 @@ class LabelStudioExport(ToolExport):
             sizes = [{"width": each.get("original_width"), "height": each.get("original_height")} for each in regions]
             shapes = [_shape(region, declared_size(size)) for region, size in zip(regions, sizes, strict=True)]
             put_image(rows, images[0], next(filter(declared_size, sizes), {}), shapes)
+
+
+def _each_once(tasks: Iterable[Row], tally: Tally) -> Iterator[Row]:
+    """JSON-MIN repeats a task for each of its annotations."""
+    for _, repeats in itertools.groupby(tasks, lambda task: (task.get("id"), _images(task))):
+        versions = list(repeats)
+        if all("annotation_id" in each for each in versions):
+            tally[_SEVERAL] += len(versions) > 1
+            versions = [max(reversed([*filter(_short_regions, versions)] or versions), key=_standing)]
+        yield from versions
 
 
 def _records(value: object) -> list[Row]:
@@ -59,7 +73,7 @@ def _regions(task: Row, tally: Tally) -> list[Row]:
     listed = _records(task.get("annotations") or task.get("completions"))
     finished = [each for each in listed if not (as_flag(each.get("was_cancelled")) or as_flag(each.get("skipped")))]
     tally["Tasks that were skipped or not annotated"] += not finished
-    tally["Tasks with several annotations, of which the ground truth or the latest is read"] += len(finished) > 1
+    tally[_SEVERAL] += len(finished) > 1
     chosen = max(reversed(finished), key=_standing, default={})
     regions: dict[object, Row] = {}
     # A shape and its label are separate results with one id, where the project draws and labels with separate tools.
@@ -70,9 +84,8 @@ def _regions(task: Row, tally: Tally) -> list[Row]:
 
 
 def _standing(annotation: Row) -> tuple[bool, str]:
-    return as_flag(annotation.get("ground_truth")), as_text(
-        annotation.get("updated_at") or annotation.get("created_at")
-    )
+    saved_at = annotation.get("updated_at") or annotation.get("created_at")
+    return as_flag(annotation.get("ground_truth")), as_text(saved_at)
 
 
 def _short_regions(task: Row) -> list[Row]:

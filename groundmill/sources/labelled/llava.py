@@ -1,5 +1,6 @@
 """General questions and answers, in JSON or JSON lines: LLaVA's `conversations`, or chat `messages`."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -19,7 +20,7 @@ from groundmill.sources.labelled.row_index import OpenIndex
 
 Conversation = list[tuple[str, str]]
 
-_ASKERS, _ANSWERERS = ("human", "user"), ("gpt", "assistant")
+_ASKERS, _ANSWERERS = ("human", "user"), ("gpt", "assistant", "model")
 _FILE_KEYS = ("image", "video", "image_url", "video_url", "url", "path")
 FRAMES_PER_VIDEO = 8
 MAX_VIDEO_SIDE_PX = 640  # at full size, eight frames would not fit in a training pack
@@ -44,7 +45,7 @@ class LlavaDataset(IndexedReader):
     def _fill(self, rows: OpenIndex, tally: Tally) -> None:
         for record in (row for path in self.label_files for row in label_files.rows(self.files, path)):
             images, turns = _images(record), _turns(record)
-            spoken = [turn for turn in turns if turn[0] != "system"]
+            spoken = [turn for turn in turns if turn[0] not in ("system", "developer")]
             if (videos := _listed(record, "video")) and (videos != images or not all(map(_is_video, videos))):
                 tally["Records about both images and a video, or about a video that is no file, left out"] += 1
             elif any(image.startswith("data:") for image in images):
@@ -128,8 +129,17 @@ def _text(turn: Row) -> str:
 
 def _turns(record: Row) -> list[tuple[str, str]]:
     """Each speaker and text. What is not a turn has neither."""
-    spoken = [(as_text(turn.get("from") or turn.get("role")).lower(), _text(turn)) for turn in _written_turns(record)]
+    spoken: list[tuple[str, str]] = []
+    for speaker, run in itertools.groupby(_written_turns(record), _speaker):
+        # An image may have a message of its own, beside its question's.
+        turns = list(run)
+        worded = [turn for turn in turns if _text(turn) or all(_kind(part) == "text" for part in _parts(turn))]
+        spoken += [(speaker, _text(turn)) for turn in worded or turns]
     return spoken if any(speaker for speaker, _ in spoken) else []
+
+
+def _speaker(turn: Row) -> str:
+    return as_text(turn.get("from") or turn.get("role")).lower()
 
 
 def _conversation(turns: list[tuple[str, str]]) -> Conversation:

@@ -1,6 +1,7 @@
 """YOLO's text files of boxes, turned boxes or polygons, as Roboflow, CVAT and Label Studio export them."""
 
 import posixpath
+import re
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from groundmill.sources.base import LabelledExample, LabelledReader
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.images import IMAGE_SUFFIXES
 from groundmill.sources.labelled.image_search import upright_size
-from groundmill.sources.labelled.label_files import Row, as_id, as_numbers, as_text, split_notes
+from groundmill.sources.labelled.label_files import Row, as_id, as_numbers, as_text, head, split_notes
 from groundmill.sources.labelled.rotation import bbox_around
 from groundmill.sources.labelled.shapes import completeness_notes, drawn_image
 from groundmill.util.hashing import digest
@@ -74,8 +75,14 @@ class YoloDataset(LabelledReader):
 
 def _name_file(files: DatasetFiles) -> str | None:
     if files.chosen:
-        return files.chosen if files.chosen in _NAME_FILES else None
-    return next((path for above in ("", "*/") for name in _NAME_FILES for path in files.glob(above + name)), None)
+        return files.chosen if files.chosen in _NAME_FILES or _lists_names(files, files.chosen) else None
+    usual = (path for above in ("", "*/") for name in _NAME_FILES for path in files.glob(above + name))
+    return next(usual, None) or next((path for path in files.glob("*.y*ml") if _lists_names(files, path)), None)
+
+
+def _lists_names(files: DatasetFiles, path: str) -> bool:
+    """Ultralytics takes a dataset's YAML file under any name."""
+    return path.endswith((".yaml", ".yml")) and bool(re.search(rb"(?m)^names\s*:", head(files, path)))
 
 
 def _class_names(files: DatasetFiles, path: str) -> tuple[dict[str, str], bool]:
@@ -92,8 +99,9 @@ def _class_names(files: DatasetFiles, path: str) -> tuple[dict[str, str], bool]:
 def _label_paths(image: str) -> list[str]:
     """In the `labels` folder that matches its `images` folder, or else beside it."""
     beside = posixpath.splitext(image)[0] + ".txt"
-    before, found, after = f"/{beside}".rpartition("/images/")
-    return [f"{before}/labels/{after}"[1:], beside] if found else [beside]
+    if not (found := re.fullmatch(r"(?s)(.*/|)([Ii]mages)/(.*)", beside)):
+        return [beside]
+    return [f"{found[1]}{'labels' if found[2].islower() else 'Labels'}/{found[3]}", beside]
 
 
 def _labelled_images(files: DatasetFiles) -> list[str]:
