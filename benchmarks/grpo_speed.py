@@ -152,7 +152,8 @@ def trl_rewards(job: TrainingJob, meter: Meter) -> list[float]:
 
 def measure(release: Path, model: Path, own: GrpoSettings, *, in_trl: bool) -> None:
     meter, base = Meter(), pin(str(model.resolve()), None, download=False)
-    settings = TrainingSettings(grpo=own, epochs=EPOCHS, warmup_steps=0, activation_checkpointing=False)
+    sizes = {"pack_tokens": 4096, "min_pixels": None, "max_pixels": None}
+    settings = TrainingSettings(grpo=own, epochs=EPOCHS, warmup_steps=0, activation_checkpointing=False, **sizes)
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["XDG_CACHE_HOME"] = scratch  # no vision features are stored yet
         job = TrainingJob(release.resolve(), "release", "version", base, settings, Path(scratch, "run"), is_grpo=True)
