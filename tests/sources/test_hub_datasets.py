@@ -135,11 +135,13 @@ def test_a_gated_dataset_is_bad_input_until_the_token_is_set(hub, tmp_path, monk
     assert source.fingerprint("1")
 
 
-def test_inspecting_a_hub_dataset_reads_the_video_of_one_episode(hub, folder, tmp_path):
+def test_inspecting_a_hub_dataset_reads_the_videos_of_two_episodes(hub, tmp_path):
+    hub.publish("lab/four", root := write_lerobot(tmp_path / "four", 4))
     mill = WorkspaceDriver(tmp_path / "workspace")
-    remote, local = (mill.json("inspect", path)["episodes"] for path in ("lab/discs@v2.1", folder / "old"))
+    remote, local = (mill.json("inspect", path)["episodes"] for path in ("lab/four", root))
     assert [each["keyframes"] for each in remote] == [each["keyframes"] for each in local]
-    assert videos_sent(hub) == {"episode_000000.mp4"}  # to measure whether its cameras move
+    # They show whether its cameras move, and which way its gripper closes.
+    assert videos_sent(hub) == {"episode_000000.mp4", "episode_000001.mp4"}
 
 
 def test_a_backfill_fetches_only_what_is_new_and_goes_on_past_a_gated_dataset(hub, tmp_path, prefect_url):
