@@ -231,3 +231,9 @@ def test_an_episodes_events_are_the_same_alone_and_after_any_others(tmp_path, na
     for before, episode in episodes.items():
         source = opened(write_signals(tmp_path / f"after {before}", [*[episode] * 5, *episodes.values()], names))
         assert {name: events(source, str(number)) for number, name in enumerate(episodes, start=5)} == alone
+
+
+def test_a_real_arm_that_rests_closed_needs_no_preset(shared_data):
+    known, unknown = (opened(shared_data / "robot/lerobot-v30-so101-novideo", preset=each) for each in (None, "none"))
+    assert [events(unknown, each) for each in "0123"] == [events(known, each) for each in "0123"]
+    assert events(unknown, "0") == [("grasp", 192), ("release", 271)]
