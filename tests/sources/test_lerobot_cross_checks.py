@@ -188,6 +188,7 @@ def test_a_file_that_the_wrong_episode_happens_to_fill(root, monkeypatch, wrong)
         ([2, 3], [(0, 0), (1, 2)], {0: 2, 1: 5}, [0]),
         ([4, 2], [(0, 0), (0, 4)], {0: 7, 1: 2}, [0]),  # a stale file number, and a spare take
         ([2, 4], [(1, 0), (1, 2)], {0: 2, 1: 6.2}, []),
+        ([2], [(1, 0)], {0: 5, 1: 4}, []),  # the last file's number, and later episodes taken off the list
         ([2, 4], [(1, 0), (2, 0)], {1: 4}, []),  # every number one too high, and a file absent
         ([3, 3, 3], [(0, 0), (0, 0), (1, 0)], {0: 3, 1: 3}, []),  # every number stale, and a file absent
         ([2, 4], [(1, 0), (2, 0)], {1: 2}, [0]),  # only a partial download

@@ -146,10 +146,14 @@ class CameraFiles:
             [self._duration_s(each) or 0.0 for each in takewhile(self._unnamed.__contains__, side)]
             for side in (self._paths[:at][::-1], self._paths[at + 1 :])
         )
-        follows_unlisted = claims[0].episode > 0 and claims[0].episode - 1 not in self._listed
-        if not follows_unlisted and first_that_fill(claims, [sum(before_s)], self._frame_s):
+        if self._follows_a_stray_file(path) and first_that_fill(claims, [sum(before_s)], self._frame_s):
             return claims
         return first_that_fill(claims[::-1], after_s, self._frame_s)
+
+    def _follows_a_stray_file(self, path: str) -> bool:
+        """One that nothing names, though no episode is missing from the list at this point."""
+        at, first = self._paths.index(path), min(claim.episode for claim in self._claims[path])
+        return at > 0 and self._paths[at - 1] in self._unnamed and (first == 0 or first - 1 in self._listed)
 
     def _laid_out(self, paths: Sequence[str]) -> dict[int, VideoPlace]:
         """Empty unless the episodes that name these files, put end to end, fill each of them to the frame."""
@@ -237,13 +241,16 @@ class CameraFiles:
         # If no video is left over, the file is only cut short, and the episodes that lead up to the cut are right.
         has_spare = any(each < -_MIN_MISPLACED_S for each in over_s.values())
         has_spare = has_spare or bool(self._unnamed) or any(map(self._skips_a_number, overrun))
-        doubts = {}
+        doubts: dict[int, str] = {}
+        is_after_stray = False
         for path in durations_s:
             claims, at = self._claims[path], self._paths.index(path)
             found = []  # the gravest last
             if at and (before := self._claims.get(self._paths[at - 1])):
                 found += [(running_on(claims, before, self._frame_s), "its offset runs on from the file before")]
             found += [(self._fitting_elsewhere(path), "the lengths also fit a file that nothing names")]
+            if is_after_stray := is_after_stray or self._follows_a_stray_file(path):
+                found += [(claims, "nothing names an earlier file, and this one has other video too")]
             if overrun:
                 trusted = 0 if has_spare else len(back_to_back(claims, self._frame_s))
                 found += [(claims[trusted:], f"offsets run past the end of {overrun[0]}")]

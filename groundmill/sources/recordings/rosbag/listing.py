@@ -76,7 +76,8 @@ def _without_metadata(
         if match := _DATED_PART.fullmatch(name) or _PART.fullmatch(name):
             series[match["stem"], match.re, is_ros1(path)].append((path, match))
     folder_name = PurePosixPath(folder or files.location).name
-    following, names = {}, {}
+    following: dict[str, str] = {}
+    names = {}
     for numbered in (each for each in series.values() if len(each) > 1):
         (first, match), (second, _) = numbered[:2]
         stem, is_dated = match["stem"], match.re is _DATED_PART
