@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError, RayError
+from ray.exceptions import ObjectLostError, RayError, RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -163,7 +163,8 @@ def _finish(reference: Any, calls: dict[Any, _Call], pools: Sequence[Pool]) -> A
     except RayError as error:
         if was_loading:
             pool.count_death_while_loading(error)
-        if was_loading or isinstance(error, RayActorError):
+        # Any other error means a dead actor, which would lose each item that it got. One is Ray's for memory.
+        if was_loading or not isinstance(error, RayTaskError | ObjectLostError):
             for lost in [each for each, other in calls.items() if (other.pool, other.replica) == (pool, call.replica)]:
                 del calls[lost]
             pool.drop(call.replica)

@@ -3,6 +3,7 @@
 import functools
 import re
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import ray
@@ -10,6 +11,7 @@ import ray
 from groundmill.executor import InlineExecutor, Resources
 from groundmill.lake.tables import StageResult
 from groundmill.models.refs import ModelRef
+from groundmill.tasks.executors import ray_pool
 from groundmill.tasks.executors.pace import Pace
 from groundmill.tasks.executors.sizing import Node, size_together
 from groundmill.tasks.executors.stage_worker import EpisodeResult
@@ -79,6 +81,22 @@ def test_a_streams_results_share_its_time_on_the_clock_except_for_loading(monkey
         pace.add(episode)
     assert shares == [4, 1, 4, 3]
     assert "0:00:30 left" in str(pace)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_replaced"),
+    [
+        (ray.exceptions.OutOfMemoryError("killed by Ray's memory monitor"), True),
+        (ray.exceptions.ActorDiedError(), True),
+        (ray.exceptions.ObjectLostError("an item", None, ""), False),
+    ],
+)
+def test_a_dead_actor_is_replaced_whatever_killed_it(monkeypatch, error, is_replaced):
+    pool = mock.Mock(ray_pool.Pool, **{"start.return_value": {"loading": None}})
+    calls = dict.fromkeys(("running", "queued"), ray_pool._Call(pool, 0, ["onward"]))
+    monkeypatch.setattr(ray, "get", mock.Mock(side_effect=error))
+    assert ray_pool._finish("running", calls, [pool]) is None
+    assert list(calls) == ["loading" if is_replaced else "queued"]
 
 
 class StreamingInline(InlineExecutor):
