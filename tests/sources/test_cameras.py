@@ -104,6 +104,12 @@ def test_each_aloha_episode_has_true_colours_and_only_misread_ones_change(tmp_pa
     assert cup(opened(tmp_path, bgr_cameras=["*"]), "1") == COLOURS["cup"]
 
 
+def test_jpegs_stored_as_columns_of_bytes_are_a_camera(tmp_path):
+    padded = np.array(through_opencv())
+    source = opened(aloha(tmp_path / "0.hdf5", padded.view(np.uint8).reshape(len(padded), -1, 1)))
+    assert cup(source, "0") == COLOURS["cup"]
+
+
 def test_robotwins_jpegs_are_swapped_back_and_an_unknown_recorders_are_doubted(tmp_path):
     images = {"observation/head_camera/rgb": np.array(through_opencv())}
     write.write_hdf5(tmp_path / "twin/episode0.hdf5", images | {"joint_action/left_arm": write.actions(6)})

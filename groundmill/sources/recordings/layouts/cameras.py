@@ -51,11 +51,10 @@ class ArrayCamera(_Stills):
 
     def __init__(self, rows: Rows) -> None:
         self._rows, self.count, shape = rows, len(rows), rows.shape
-        is_buffers = (len(shape) == 2 and rows.array.dtype == np.uint8) or rows.array.dtype.kind in "OSV"
-        if not is_buffers and (len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)):
+        if not rows.may_hold_files and (len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] in _CHANNELS)):
             raise Unreadable(f"{rows.name} has shape {shape}, which is not an image for each frame")
         self.is_raw_colour = len(shape) == 4 and 1 not in (shape[1], shape[3])
-        if len(shape) > 2:
+        if not rows.may_hold_files:
             sides = shape[1:3] if len(shape) == 3 or shape[3] in _CHANNELS else shape[2:]
             check_size((sides[0], sides[1]), rows.name)
 
@@ -69,7 +68,9 @@ class ArrayCamera(_Stills):
         if index >= self.count:
             raise Unreadable(f"{self._rows.name} has no frame {index}")
         row = self._rows.read(index, index + 1)[0]
-        return row if np.ndim(row) > 1 else cell_bytes(row), f"frame {index} of {self._rows.name}"
+        return cell_bytes(row) if self._rows.may_hold_files and np.squeeze(
+            row
+        ).ndim < 2 else row, f"frame {index} of {self._rows.name}"
 
 
 class FileCamera(_Stills):

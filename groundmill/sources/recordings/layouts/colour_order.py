@@ -15,7 +15,7 @@ ALOHA_LENGTHS = "compress_len"
 
 def opencv_cameras(episode: EpisodeFiles, layout: Layout) -> list[str]:
     """The cameras whose JPEGs OpenCV wrote, or may have."""
-    encoded = {name: rows for name, rows in _camera_arrays(episode, layout) if len(rows.shape) < 3}
+    encoded = {name: rows for name, rows in _camera_arrays(episode, layout) if rows.may_hold_files}
     with suppress(Unreadable):
         if encoded and episode.rows_if_there(ALOHA_LENGTHS) is not None:
             return list(encoded)

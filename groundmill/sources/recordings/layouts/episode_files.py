@@ -43,6 +43,12 @@ class Rows:
         """Before `values` are picked."""
         return self.array.shape if self.rows is None else (len(self.rows), *self.array.shape[1:])
 
+    @property
+    def may_hold_files(self) -> bool:
+        """A string of bytes in each row, such as a JPEG. Older OpenCV gives it as a column."""
+        is_flat = len(self.shape) == 2 or self.shape[2:] == (1,)
+        return is_flat if self.array.dtype == np.uint8 else self.array.dtype.kind in "OSV"
+
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 1
 

@@ -26,7 +26,7 @@ def image_kind(rows: Rows) -> ImageKind | None:
     shape, dtype = rows.shape, rows.array.dtype
     if not shape or len(rows) < 2:
         return None
-    if len(shape) < 3:
+    if len(shape) < 3 or rows.may_hold_files:
         if (image := first_encoded_image(rows)) is None:
             return None
         return "measurements" if image.mode[0] in "IF" else "colour" if len(image.getbands()) >= 3 else "grey"
@@ -44,7 +44,7 @@ def is_camera_array(rows: Rows, name: str) -> bool:
     kind = image_kind(rows)
     if kind is None or names_another_role(name, is_colour=kind == "colour"):
         return False
-    if kind == "colour" or (kind == "grey" and len(rows.shape) < 3):
+    if kind == "colour" or (kind == "grey" and rows.may_hold_files):
         return True
     is_named = bool(_CAMERA_NAME.search(words(name)))
     if kind == "measurements":  # a grey camera's floats, or its 16 bits
@@ -54,8 +54,7 @@ def is_camera_array(rows: Rows, name: str) -> bool:
 
 def first_encoded_image(rows: Rows) -> Image.Image | None:
     """With only its header read. A camera may have dropped its first few frames."""
-    dimensions, dtype = len(rows.shape), rows.array.dtype
-    if (dimensions == 2 and dtype == np.uint8) or (dimensions == 1 and dtype.kind in "OSV"):
+    if rows.may_hold_files:
         for index in range(min(8, len(rows))):
             with suppress(Unreadable, OSError, SyntaxError, ValueError, Image.DecompressionBombError):
                 if (content := cell_bytes(rows.read(index, index + 1)[0])).startswith(_IMAGE_STARTS):
