@@ -224,7 +224,7 @@ def test_an_outage_inside_the_video_decoder_fails_the_run(gs, capfd):
 
 
 def test_a_damaged_remote_file_still_costs_one_episode(gs):
-    with pytest.raises(Unreadable, match=r"cut\.mcap is truncated"):
+    with pytest.raises(Unreadable, match=r"cut\.mcap was never closed, and holds no whole message"):
         open_source(DatasetSettings(name="cut", path=f"gs://{BUCKET}/loose/cut.mcap")).read("cut")
 
 
