@@ -9,12 +9,12 @@ from groundmill.scoring.queries import Query
 
 def propose(subject: Subject) -> Proposals:
     for name, attribute in seen_attributes(subject):
-        ask = subject.rng.choice(POINT_OR_BOX)
+        ask = subject.pick(POINT_OR_BOX, name, attribute)
         yield ask, Query(ask=ask, name=name, attribute=attribute)
     for name in subject.repeated_names:
         # A person who looks larger is only nearer.
         for size in ("largest", "smallest") if subject.all_prominent(name) and not names.is_animate(name) else ():
-            ask = subject.rng.choice(POINT_OR_BOX)
+            ask = subject.pick(POINT_OR_BOX, name, size)
             yield ask, Query(ask=ask, name=name, size=size)
 
 

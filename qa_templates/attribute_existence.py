@@ -25,5 +25,5 @@ def _lacking(subject: Subject) -> Iterator[tuple[str, str]]:
         share = max(MIN_SHARE_TRIED, FRAMES_TO_TRY_IN_FULL / subject.name_counts.frames.get(name, 1))
         for attribute in affordances.attributes():
             is_lacking = all(each.get(attribute) is False for each in instances)
-            if is_lacking and can_take(name, attribute) and subject.rng.random() < share:
+            if is_lacking and can_take(name, attribute) and subject.draw(name, attribute) < share:
                 yield name, attribute

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
+from pydantic import BaseModel
+
 from groundmill import names
 from groundmill.imaging import masks
 from groundmill.names import affordances
@@ -15,6 +17,7 @@ from groundmill.records.labels import SceneObject
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Query
+from groundmill.util.hashing import uniform
 
 Item = TypeVar("Item")
 
@@ -41,11 +44,31 @@ class NameCounts:
 
 @dataclass(frozen=True)
 class Subject:
-    """The frame to ask about."""
+    """The frame to ask about.
+
+    `draw`, `pick` and `some` go by a hash of what they concern, so that one more object changes no other's questions.
+    """
 
     view: SceneView
     name_counts: NameCounts
-    rng: random.Random  # seeded by the recipe, the family and the frame alone
+    seed: str  # of the recipe, the family and the frames
+
+    @functools.cached_property
+    def rng(self) -> random.Random:
+        """Each of its numbers depends on how many were taken before."""
+        return random.Random(self.seed)
+
+    def draw(self, *about: object) -> float:
+        """From 0 up to 1, and always the same for the same `about`."""
+        return uniform(self.seed, _described(about))
+
+    def pick(self, options: Sequence[Item], *about: object) -> Item:
+        return options[int(self.draw(*about) * len(options))]
+
+    def some(self, items: Sequence[Item], at_most: int, *about: object) -> list[Item]:
+        """In a drawn order. Items that cannot be described are told apart by their places."""
+        places = sorted(range(len(items)), key=lambda at: self.draw("some", about, _described(items[at]) or at))
+        return [items[at] for at in places[:at_most]]
 
     @property
     def task(self) -> str | None:
@@ -85,8 +108,17 @@ class Subject:
     def all_prominent(self, name: str) -> bool:
         return all(self.is_prominent(each) for each in self.view.kept_objects if each.label == name)
 
-    def some(self, items: Sequence[Item], at_most: int) -> list[Item]:
-        return self.rng.sample(items, min(at_most, len(items)))
+
+def _described(item: object) -> object:
+    """As JSON that is the same in every process, which a `repr` need not be. None for a type that is not known."""
+    if isinstance(item, str | int | float):
+        return item
+    if isinstance(item, SceneObject):
+        return [item.label, *map(round, item.box)]
+    if isinstance(item, BaseModel):
+        return item.model_dump_json(exclude_none=True)
+    parts = [_described(part) for part in item] if isinstance(item, tuple | list) else []
+    return None if all(part is None for part in parts) else parts
 
 
 def is_surroundings(name: str) -> bool:

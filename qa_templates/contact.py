@@ -8,6 +8,6 @@ from groundmill.scoring.referents import toucher_name
 def propose(subject: Subject) -> Proposals:
     hands = (subject.view.by_id(contact.hand_id) for contact in subject.view.scene.contacts)
     for toucher in sorted({toucher_name(hand) for hand in hands if hand}):
-        ask = subject.rng.choice(POINT_OR_BOX)
+        ask = subject.pick(POINT_OR_BOX, toucher)
         yield ask, Query(ask=ask, touched_by=toucher)
         yield "where", Query(ask="contact_point", touched_by=toucher)

@@ -12,5 +12,5 @@ def propose(subject: Subject) -> Proposals:
     tracked = {track.object_id for track in view.scene.tracks if track.frame_id == view.frames[0].frame_id}
     for each in view.scene.objects:
         if each.object_id in tracked and each.kept and each.kind == "thing":
-            ask = subject.rng.choice(POINT_OR_BOX)
+            ask = subject.pick(POINT_OR_BOX, each)
             yield ask, Query(ask=ask, mark=mark_of(each, view))

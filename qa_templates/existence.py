@@ -34,5 +34,5 @@ def _plausible_absentees(subject: Subject) -> list[str]:
     if not (likely := [name for name in absent if likelihood[name]]):
         return subject.some(absent, NEGATIVES_PER_FRAME)
     # Sorting by these keys is a weighted draw without replacement.
-    likely.sort(key=lambda name: -math.log(1 - subject.rng.random()) / likelihood[name])
+    likely.sort(key=lambda name: -math.log(1 - subject.draw(name)) / likelihood[name])
     return likely[:NEGATIVES_PER_FRAME]

@@ -9,5 +9,5 @@ def propose(subject: Subject) -> Proposals:
     labels = [each.label for each in subject.view.kept_objects if subject.is_prominent(each)]
     for key, function in affordances.table("functions").items():
         if any(affordances.is_one_of(label, function["names"]) for label in labels):
-            ask = subject.rng.choice(POINT_OR_BOX)
+            ask = subject.pick(POINT_OR_BOX, key)
             yield ask, Query(ask=ask, function=key)

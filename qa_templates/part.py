@@ -19,5 +19,5 @@ def propose(subject: Subject) -> Proposals:
         of = Referent(name=whole.label, mark=None if whole.label in subject.unique_names else mark_of(whole, view))
         actions = [key for key, action in affordances.table("actions").items() if name in action["parts"]]
         for part in (Part(of=of, name=name), *(Part(of=of, action=action) for action in actions)):
-            ask = subject.rng.choice(POINT_OR_BOX)
+            ask = subject.pick(POINT_OR_BOX, part)
             yield ask, Query(ask=ask, part=part)

@@ -13,6 +13,6 @@ def propose(subject: Subject) -> Proposals:
         return
     for name in subject.some(subject.unique_names, OBJECTS_PER_FRAME):
         places = places_by([other for other in subject.unique_names if other != name])
-        for where in subject.some(places, PLACES_PER_OBJECT):
+        for where in subject.some(places, PLACES_PER_OBJECT, name):
             yield "point", Query(ask="placement", name=name, where=where)
             yield "fits", Query(ask="fits", name=name, where=where)

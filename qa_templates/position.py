@@ -15,5 +15,5 @@ def propose(subject: Subject) -> Proposals:
         last_rank = min((subject.instance_counts[name] + 1) // 2, MAX_RANK) if subject.all_prominent(name) else 1
         for rank in range(1, last_rank + 1):
             for side in sides:
-                ask = subject.rng.choice(POINT_OR_BOX)
+                ask = subject.pick(POINT_OR_BOX, name, side, rank)
                 yield ask, Query(ask=ask, name=name, position=Position(side=side, rank=rank))

@@ -12,7 +12,8 @@ _KINDS: tuple[RelationKind, ...] = ("left_of", "right_of", "above", "below", "cl
 
 def propose(subject: Subject) -> Proposals:
     for name in subject.repeated_names:
-        references = [Referent(name=other) for other in subject.some(subject.unique_names, REFERENCES_PER_NAME)]
+        others = subject.some(subject.unique_names, REFERENCES_PER_NAME, name)
+        references = [Referent(name=other) for other in others]
         relations = [Relation(kind=kind, reference=reference) for reference in references for kind in _KINDS]
         relations += [Relation(kind="between", reference=a, other=b) for a, b in itertools.combinations(references, 2)]
         relations += [
@@ -21,5 +22,5 @@ def propose(subject: Subject) -> Proposals:
             if affordances.is_one_of(other, affordances.table("containers"))
         ]
         for relation in relations:
-            ask = subject.rng.choice(POINT_OR_BOX)
+            ask = subject.pick(POINT_OR_BOX, name, relation)
             yield ask, Query(ask=ask, name=name, relation=relation)

@@ -25,7 +25,7 @@ from groundmill.scoring.context import SceneView
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import read_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Model = TypeVar("Model", bound=BaseModel)
 
 

@@ -12,6 +12,11 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(_as_json(parts).encode()).hexdigest()[:24]
 
 
+def uniform(*parts: object) -> float:
+    """A number from 0 up to 1 that looks random, and depends on `parts` alone."""
+    return int(digest(*parts)[:13], 16) / 16**13
+
+
 def short_hash(text: str) -> int:
     """To group by, where millions of texts would take too much room. It is never stored."""
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True)

@@ -24,14 +24,12 @@ def questions_about(
 ) -> Iterator[Turn | Unasked]:
     """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
     for view in _views_of(scene, recipe.seed):
-        rng = random.Random(digest(recipe.seed, view.frame_ids))
         proposals = []
         for name, family in families.items():
             if name in (recipe.families or families) and family.images in (None, len(view.frames)):
-                own_rng = random.Random(digest(recipe.seed, name, view.frame_ids))
-                proposals += family.proposals(Subject(view, name_counts, own_rng))
-        rng.shuffle(proposals)
-        proposals.sort(key=lambda proposal: proposal[1].said_at or ())  # a dataset's conversation keeps its order
+                proposals += family.proposals(Subject(view, name_counts, digest(recipe.seed, name, view.frame_ids)))
+        # A dataset's conversation keeps its order.
+        proposals.sort(key=lambda each: (each[1].said_at or (), _seed_of(each[0], each[1], view, recipe)))
         asked: Counter[str] = Counter()
         lot_ids = (digest(recipe.seed, view.frame_ids, number) for number in itertools.count())
         lots = (lot_id for lot_id in lot_ids for _ in range(recipe.max_turns))
@@ -48,6 +46,7 @@ def questions_about(
                 yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
                 continue
             assert not isinstance(truth, Unknown)
+            rng = random.Random(_seed_of(template, query, view, recipe))
             question = _word(query, template, rng.choice(families[name].templates[template].wordings), rng)
             if has_controls(question + answer):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "control_characters")
@@ -68,6 +67,10 @@ def questions_about(
                 object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
                 query=query.to_json(),
             )
+
+
+def _seed_of(template: str, query: Query, view: SceneView, recipe: Recipe) -> str:
+    return digest(recipe.seed, view.frame_ids, template, query.to_json())
 
 
 def _views_of(scene: Scene, seed: int) -> list[SceneView]:
