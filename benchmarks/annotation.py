@@ -1,6 +1,6 @@
 """The whole of `groundmill annotate` with the `cpu` profile, and then plain_annotation.py on the same recordings.
 
-python benchmarks/annotation.py ../shared/data FOLDER [DATASET...] [--episodes N]
+python benchmarks/annotation.py ../shared/data FOLDER [DATASET...] [--episodes N] [--no-plain]
 
 Each runs on one core, and is charged the CPU time of all its processes, start-up included. Labels are scored on the
 keyframes that labels.py has a truth for. It needs Linux, and the models downloaded.
@@ -50,7 +50,7 @@ def report_labels(name: str, episodes: list[EpisodeLabels], data: Path, cpu_seco
         report(name, cases, lambda case: DecideSettings())
 
 
-def main(data: Path, folder: Path, names: list[str], episodes: int | None) -> None:
+def main(data: Path, folder: Path, names: list[str], episodes: int | None, *, with_plain: bool) -> None:
     datasets = [{"name": name, "path": str(data / "robot" / name), "max_episodes": episodes} for name in names]
     folder.mkdir(parents=True)
     (folder / "groundmill.yaml").write_text(json.dumps({"profile": "cpu", "datasets": datasets}), encoding="utf-8")
@@ -59,6 +59,8 @@ def main(data: Path, folder: Path, names: list[str], episodes: int | None) -> No
     ours_s = clocked("groundmill", folder, "-m", "groundmill", "annotate")
     plan = (lake := Lake(folder / "lake")).plan()
     report_labels("groundmill", list(StageCache(lake, plan).read(plan, Decide.reads, images=True)), data, ours_s)
+    if not with_plain:
+        return
 
     plain_s = clocked("plain", folder, HERE / "plain_annotation.py", "plain.pkl")
     report_labels("plain", pickle.loads((folder / "plain.pkl").read_bytes()), data, plain_s)
@@ -71,5 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path, help="a new one")
     parser.add_argument("datasets", nargs="*", default=[BRIDGE], help="folders under DATA/robot")
     parser.add_argument("--episodes", type=int, help="only the first so many of each")
+    parser.add_argument("--no-plain", action="store_true", help="leave out the plain script")
     arguments = parser.parse_args()
-    main(arguments.data.absolute(), arguments.folder.absolute(), arguments.datasets, arguments.episodes)
+    data, folder = arguments.data.absolute(), arguments.folder.absolute()
+    main(data, folder, arguments.datasets, arguments.episodes, with_plain=not arguments.no_plain)

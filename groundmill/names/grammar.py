@@ -3,11 +3,14 @@
 import functools
 import re
 from typing import Any
+from unittest.mock import patch
 
 
 @functools.cache
 def _inflect() -> Any:
-    import inflect  # takes seconds to import, and most commands need no grammar
+    # Its run-time type checks would parse its whole source again for each method, which takes three seconds.
+    with patch("typeguard.typechecked", lambda method: method):
+        import inflect
 
     return inflect.engine()
 
