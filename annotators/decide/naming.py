@@ -6,6 +6,7 @@ from groundmill import names
 from groundmill.annotators.interfaces import SCORE_FLOOR
 from groundmill.records.geometry import Box, iou
 from groundmill.records.labels import Concept, Detection, ObjectKind
+from groundmill.settings.schema import DecideSettings
 
 MIN_CONCEPT_IOU = 0.5
 # One object found under two concepts gets two boxes that differ by a pixel or so. Their scores settle that.
@@ -40,6 +41,10 @@ def could_be_a_thing(detection: Detection, listed: Collection[str]) -> bool:
 def is_a_usable_name(name: str, expected: Collection[str]) -> bool:
     """For a name that a VLM made up. Any physical object that WordNet knows will do."""
     return name not in names.VAGUE and (name in names.THINGS or name in expected or names.is_known(name))
+
+
+def renames_of(settings: DecideSettings) -> dict[str, str]:
+    return {names.canonical(old): names.canonical(new) for old, new in settings.rename.items()}
 
 
 def kind_of(label: str | None) -> ObjectKind:

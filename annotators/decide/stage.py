@@ -9,7 +9,7 @@ from groundmill import names
 from groundmill.annotators.decide.confidence import detector_class, min_mask_score, shipped_calibrations, weights_for
 from groundmill.annotators.decide.coverage import episode_coverage
 from groundmill.annotators.decide.evidence import Evidence, Features, Sighting, evidence_in
-from groundmill.annotators.decide.naming import is_a_usable_name, kind_of
+from groundmill.annotators.decide.naming import is_a_usable_name, kind_of, renames_of
 from groundmill.annotators.decide.overlaps import PART_SHARE, drop_borrowed_names, mark_look_alikes, settle_overlaps
 from groundmill.annotators.decide.reviews import apply_reviews
 from groundmill.annotators.motion.to_labels import apply_motion
@@ -105,10 +105,6 @@ def decide(labels: EpisodeLabels, settings: DecideSettings, reviews: Sequence[Re
     _add_motion_evidence(labels, tracks, settings, rename)
     labels.coverage = episode_coverage(labels, tracks, rename, settings)
     apply_reviews(labels, reviews)
-
-
-def renames_of(settings: DecideSettings) -> dict[str, str]:
-    return {names.canonical(old): names.canonical(new) for old, new in settings.rename.items()}
 
 
 def _add_motion_evidence(

@@ -24,8 +24,9 @@ from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.progress import log
 
-# A lake stays at format 1 until it holds a commit that covers others, or a void result.
-FORMAT_VERSION = 2
+# A lake stays at format 1 until it holds a commit that covers others, or a void result. It gets format 3
+# with a rejection, which an earlier groundmill would overlook and release.
+FORMAT_VERSION = 3
 # Small row groups let a reader fetch a few episodes' images without the rest of the shard.
 _ROWS_PER_GROUP = {"frames": 64}
 _PARQUET = ds.ParquetFileFormat(
@@ -100,7 +101,8 @@ class Lake:
         before, workspace = self.marker(), self._writing_workspace
         writer = Writer.of(workspace, make_id=True) if workspace else before and before.writer
         # Without a marker, as in a partial copy, the commits themselves show the format.
-        stored = before.format_version if before else 1 + any(each.covers for each in self.commits.values())
+        shown = (3 if "rejections" in each.shards else 2 if each.covers else 1 for each in self.commits.values())
+        stored = before.format_version if before else max(shown, default=1)
         if (after := Marker(format_version=max(format_version, stored), writer=writer)) != before:
             self.storage.write(MARKER_FILE, after.model_dump_json(indent=2).encode())
 
@@ -131,7 +133,8 @@ class Lake:
             else:
                 tables[table] = pa.Table.from_pylist([row | {"commit_id": commit_id} for row in rows], SCHEMAS[table])
         voids = any(row["status"] == "void" for row in rows_by_table.get("results", ()))
-        self.commits[commit_id] = self._write(commit_id, tables, [], format_version=2 if voids else 1)
+        format_version = 3 if "rejections" in tables else 2 if voids else 1
+        self.commits[commit_id] = self._write(commit_id, tables, [], format_version)
         self._holder[commit_id] = commit_id
 
     def replace(self, commit_ids: Collection[str], tables: Mapping[str, pa.Table]) -> None:

@@ -16,6 +16,7 @@ from groundmill.lake.commits import Lake, time_of
 from groundmill.lake.files import COMMIT, DRAFT, SHARD, STARTED, id_in
 from groundmill.lake.marker import MARKER_FILE
 from groundmill.lake.repair import check_commits, problem_with
+from groundmill.lake.tables import REVIEW_TABLES
 
 SMALL_COMMIT_BYTES = 8 * 2**20
 # No larger, since a damaged shard costs its whole commit's work.
@@ -83,7 +84,7 @@ def _batches(lake: Lake, stages: dict[str, set[str]], stale: set[str]) -> Iterat
     room: dict[frozenset[str], int] = {}
     for commit_id, commit in lake.commits.items():
         size = sum(getattr(files.get(shard), "size", 0) for shard in commit.shards.values())
-        is_mergeable = commit.shards and commit.shards.keys().isdisjoint(("plan", "reviews"))
+        is_mergeable = commit.shards and commit.shards.keys().isdisjoint(("plan", *REVIEW_TABLES))
         if is_mergeable and (size < SMALL_COMMIT_BYTES or commit_id in stale):
             kind = frozenset(stages.get(commit_id) or commit.shards)
             if size > room.get(kind, -1):

@@ -16,6 +16,7 @@ from groundmill.lake.files import Storage
 from groundmill.lake.releases import latest_releases, stored_shards
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode
 from groundmill.records.labels import Turn, Unasked
+from groundmill.util.hashing import ANSWER_ID_SQL
 
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()
 _SHAPED_VIEWS = ("frames", "objects", "coverage")
@@ -30,15 +31,28 @@ _REVIEWS_IN_FORCE = """
         PARTITION BY annotator, expression_id ORDER BY answered_at_s DESC, commit_id DESC, project
     ) = 1
 """
+_IMAGES_NOW = "FROM {pictures} QUALIFY row_number() OVER (PARTITION BY reviewed_frame_id ORDER BY commit_id DESC) = 1"
 # Each under the frame that shows its image today.
 REVIEWS_FOLLOWED = f"""
     SELECT r.* REPLACE (
         coalesce(p.dataset, r.dataset) AS dataset, coalesce(p.episode, r.episode) AS episode,
         coalesce(p.frame_id, r.frame_id) AS frame_id
     )
-    FROM ({_REVIEWS_IN_FORCE}) r LEFT JOIN (
-        FROM {{pictures}} QUALIFY row_number() OVER (PARTITION BY reviewed_frame_id ORDER BY commit_id DESC) = 1
-    ) p ON r.frame_id = p.reviewed_frame_id
+    FROM ({_REVIEWS_IN_FORCE}) r LEFT JOIN ({_IMAGES_NOW}) p ON r.frame_id = p.reviewed_frame_id
+"""
+REJECTIONS_FOLLOWED = f"""
+    WITH latest AS (
+        FROM {{table}} QUALIFY row_number() OVER (PARTITION BY rejected_id, query ORDER BY commit_id DESC) = 1
+    ), shown AS (
+        SELECT *, unnest(frame_ids) AS shown_id, generate_subscripts(frame_ids, 1) AS place
+        FROM latest WHERE NOT is_undone
+    )
+    SELECT r.* EXCLUDE (commit_id, is_undone, shown_id, place) REPLACE (
+        coalesce(arg_max_null(p.dataset, place), min(r.dataset)) AS dataset,
+        coalesce(arg_max_null(p.episode, place), min(r.episode)) AS episode,
+        list(coalesce(p.frame_id, shown_id) ORDER BY place) AS frame_ids
+    )
+    FROM shown r LEFT JOIN ({_IMAGES_NOW}) p ON shown_id = p.reviewed_frame_id GROUP BY ALL
 """
 
 
@@ -69,9 +83,10 @@ def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.
         shards = to_table(plan, PlannedEpisode) if table == "plan" and plan is not None else lake.dataset(table)
         _attach(database, table, shards)
     database.execute(_VIEWS_SQL)
-    database.execute(
-        "CREATE VIEW reviews AS " + REVIEWS_FOLLOWED.format(table="raw.reviews", pictures="raw.reviewed_pictures")
-    )
+    for view, query in (("reviews", REVIEWS_FOLLOWED), ("rejections", REJECTIONS_FOLLOWED)):
+        database.execute(
+            f"CREATE VIEW {view} AS " + query.format(table=f"raw.{view}", pictures="raw.reviewed_pictures")
+        )
     for table in LABEL_RECORDS.keys() - _SHAPED_VIEWS:
         database.execute(
             f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (key, commit_id), models "
@@ -100,7 +115,8 @@ def _create_release_view(
         _attach(database, f"{kind}_{number}", ds.dataset(shards, schema, "parquet", storage.filesystem))
         _attach(database, f"release_{number}", pa.table({"release": [name], "version": [version]}))
         selects.append(f"SELECT * FROM raw.release_{number}, raw.{kind}_{number}")
-    database.execute(f"CREATE VIEW {view} AS " + " UNION ALL ".join(selects))
+    columns = f"*, {ANSWER_ID_SQL} AS answer_id" if view == "qa" else "*"
+    database.execute(f"CREATE VIEW {view} AS SELECT {columns} FROM ({' UNION ALL '.join(selects)})")
 
 
 def rows(database: duckdb.DuckDBPyConnection, query: str) -> list[dict[str, Any]]:

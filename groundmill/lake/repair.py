@@ -16,7 +16,7 @@ from groundmill.lake.commits import Commit, Lake
 from groundmill.lake.files import COMMIT, COMMIT_ID, SHARD, STARTED, commit_path, id_in, started_path
 from groundmill.lake.index import connect
 from groundmill.lake.labels import StageCache
-from groundmill.lake.tables import PlannedEpisode, StageResult
+from groundmill.lake.tables import REVIEW_TABLES, PlannedEpisode, StageResult
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.progress import log
 
@@ -83,7 +83,7 @@ def missing_commits(lake: Lake) -> dict[str, list[str]]:
 def check_commits(lake: Lake, at_most_missing: int = 0) -> None:
     """Without its commit files a lake looks empty, and all of its shards look like litter."""
     missing = missing_commits(lake)
-    has_reviews = any(path.startswith("tables/reviews/") for paths in missing.values() for path in paths)
+    has_reviews = any(path.split("/")[1] in REVIEW_TABLES for paths in missing.values() for path in paths)
     if missing and (len(missing) > at_most_missing or has_reviews or not lake.commits):
         raise GroundmillError(
             f"The lake {lake.storage} has shards of {len(missing):,} commits that are missing, such as "
@@ -126,11 +126,11 @@ def set_damage_aside(lake: Lake, *, read_all: bool = False, however_much: bool =
                 "with `groundmill gc --verify`."
             )
         for each in damage:
-            if "reviews" in lake.commits[each.commit_id].shards:
+            if tables := REVIEW_TABLES & lake.commits[each.commit_id].shards.keys():
                 raise GroundmillError(
                     f"The lake is damaged: {each}, and holds people's reviews. Restore it; or delete "
                     f"commits/{each.commit_id}.json, and run `groundmill gc --give-up-missing` and "
-                    "`groundmill review take` again."
+                    f"`groundmill {'reject' if 'rejections' in tables else 'review take'}` again."
                 )
         for each in damage:
             log(f"The lake is damaged: {each}. It is set aside, and its work is pending again.")

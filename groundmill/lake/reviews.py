@@ -12,7 +12,7 @@ from groundmill.lake.arrow import from_table, to_rows, to_table
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import REVIEWS_FOLLOWED, connect, in_memory_database
 from groundmill.lake.row_lookup import Lookup
-from groundmill.lake.tables import PlannedEpisode, ReviewedImage
+from groundmill.lake.tables import REVIEW_TABLES, PlannedEpisode, ReviewedImage
 from groundmill.records.review import Review
 from groundmill.util.hashing import digest, sha256_bytes
 
@@ -52,7 +52,10 @@ def append_reviews(lake: Lake, reviews: Sequence[Review]) -> None:
 
 _REVIEWED = """
 SELECT DISTINCT r.frame_id AS reviewed_frame_id, p.picture_sha256, r.dataset, r.episode, r.frame_id
-FROM raw.reviews r LEFT JOIN raw.reviewed_pictures_now p ON r.frame_id = p.reviewed_frame_id ORDER BY 1
+FROM (
+    SELECT dataset, episode, frame_id FROM raw.reviews
+    UNION SELECT dataset, episode, unnest(frame_ids) FROM raw.rejections
+) r LEFT JOIN raw.reviewed_pictures_now p ON r.frame_id = p.reviewed_frame_id ORDER BY 1
 """
 # Of the plan's frames and, by id, of those that it has left behind.
 _CANDIDATES = """
@@ -86,9 +89,9 @@ class _Frame:
 
 
 def follow_images(lake: Lake, plan: Sequence[PlannedEpisode]) -> bool:
-    """Gives each review whose own frame is not in the plan to a frame with the same image. Says if any has moved."""
+    """Gives each review or rejection whose frame is not in the plan to one with its image. Says if any has moved."""
     lake.refresh()
-    if not lake.dataset("reviews").files:
+    if not any(lake.dataset(table).files for table in REVIEW_TABLES):
         return False
     with connect(lake, plan) as database:
         reviewed = from_table(database.sql(_REVIEWED).to_arrow_table(), ReviewedImage)

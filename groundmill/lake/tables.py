@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
 from groundmill.records.labels import EpisodeLabels, Guess
-from groundmill.records.review import Review
+from groundmill.records.review import Rejection, Review
 
 
 @dataclass(frozen=True)
@@ -139,12 +139,15 @@ class StageResult:
 LABEL_RECORDS = {
     table: get_args(hint)[0] for table, hint in get_type_hints(EpisodeLabels).items() if get_origin(hint) is list
 }
+# People's work, which no run can make again.
+REVIEW_TABLES = frozenset({"reviews", "rejections"})
 _COMMIT = pa.field("commit_id", pa.string())
 _LABEL_COLUMNS = [pa.field(name, pa.string()) for name in ("dataset", "episode", "key")]
 SCHEMAS: dict[str, pa.Schema] = {
     "plan": schema_of(PlannedEpisode),
     "results": schema_of(StageResult).append(_COMMIT),
     "reviews": schema_of(Review).append(_COMMIT),
+    "rejections": schema_of(Rejection).append(_COMMIT),
     "reviewed_pictures": schema_of(ReviewedImage).append(_COMMIT),
     "replies": schema_of(StoredReply).append(_COMMIT),
     "marks": schema_of(ScoredReply).append(_COMMIT),

@@ -12,8 +12,9 @@ from groundmill import names
 from groundmill.annotators.decide.confidence import UNFITTED
 from groundmill.annotators.decide.coverage import candidate_sets
 from groundmill.annotators.decide.evidence import Features, evidence_in
+from groundmill.annotators.decide.naming import renames_of
 from groundmill.annotators.decide.overlaps import PART_SHARE, mask_share_inside
-from groundmill.annotators.decide.stage import candidates, renames_of
+from groundmill.annotators.decide.stage import candidates
 from groundmill.errors import BadInput
 from groundmill.quality.judge_answers import set_is_right
 from groundmill.quality.match_boxes import MATCH_IOU, Predicted, kept_in, match

@@ -49,3 +49,40 @@ class Review:
     predicted_box: Box | None
     verdict: ReviewVerdict
     marks: tuple[Mark, ...] = ()
+
+
+IdKind = Literal["sample", "answer", "object", "frame"]
+
+
+@dataclass(frozen=True, slots=True)
+class Rejection:
+    """That no later release may hold something. It is found again by its content, since its id may not last.
+
+    A sample has one for each of its answers, which another recipe may group otherwise.
+    """
+
+    rejected_id: str
+    kind: IdKind
+    dataset: str
+    episode: str
+    frame_ids: tuple[str, ...]
+    reviewer: str
+    reason: str
+    rejected_at: str  # ISO 8601, in UTC
+    # Of an answer. The text is only for people to read.
+    query: str | None = None
+    question: str | None = None
+    answer: str | None = None
+    # Of an object.
+    label: str | None = None
+    box: Box | None = None
+    is_undone: bool = False  # the row then says who undid it, and when
+
+    @property
+    def subject(self) -> str:
+        """What it is about, in words."""
+        if self.query:
+            return f"{self.question} -> {self.answer}"
+        if self.box:
+            return f"{self.label or 'no name'} at {[round(each) for each in self.box]} in frame {self.frame_ids[0]}"
+        return f"a frame of episode {self.episode}"

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 _as_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
@@ -33,3 +34,11 @@ def sha256_file(path: Path) -> str:
 
 def frame_id_of(dataset: str, episode: str, camera: str, frame_index: int, image: bytes) -> str:
     return digest(dataset, episode, camera, frame_index, sha256_bytes(image))
+
+
+def answer_id_of(frame_ids: Sequence[str], query: str) -> str:
+    """The same under any recipe, seed and wording."""
+    return sha256_bytes(" ".join([*frame_ids, query]).encode())[:24]
+
+
+ANSWER_ID_SQL = "left(sha256(array_to_string(frame_ids, ' ') || ' ' || query), 24)"

@@ -101,8 +101,8 @@ def test_a_missing_shard_is_named(mill):
 
 
 def test_a_newer_lake_is_refused(mill):
-    (mill.folder / "lake/lake.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(BadInput, match="format 3"):
+    (mill.folder / "lake/lake.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(BadInput, match="format 4"):
         Lake(mill.folder / "lake")
 
 

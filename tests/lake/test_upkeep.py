@@ -224,8 +224,8 @@ def test_on_s3(tmp_path, s3_lake, monkeypatch):
 def test_a_lake_of_a_newer_format_is_refused_untouched(tmp_path, command):
     mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 1))
     (mill.folder / "lake").mkdir()
-    (mill.folder / "lake/lake.json").write_text('{"format_version": 3}')
-    assert "has format 3" in mill.run(*command, status=2).stderr
+    (mill.folder / "lake/lake.json").write_text('{"format_version": 4}')
+    assert "has format 4" in mill.run(*command, status=2).stderr
     assert [each.name for each in (mill.folder / "lake").iterdir()] == ["lake.json"]
 
 

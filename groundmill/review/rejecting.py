@@ -1,0 +1,60 @@
+"""Rejecting what an id names, and undoing that. Each call is one commit, so it is done whole or not at all."""
+
+import getpass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from groundmill.errors import BadInput
+from groundmill.lake.commits import Lake
+from groundmill.lake.rejections import append_rejections, rejections_in_force
+from groundmill.lake.reviews import follow_images
+from groundmill.records.review import Rejection
+from groundmill.review.ids import Found, parse_id
+from groundmill.util.progress import printable
+
+
+def reject(lake: Lake, found: Sequence[Found], why: str = "", by: str | None = None) -> list[Rejection]:
+    """Returns the new rows. What is rejected already keeps its first reviewer and reason."""
+    standing = {(each.rejected_id, each.query) for each in rejections_in_force(lake)}
+    reviewer, reason, now = _reviewer(by), printable(why.strip()), _now()
+    rows = {(each.rejected_id, each.query): each for one in found for each in _rows_for(one, reviewer, reason, now)}
+    append_rejections(lake, new := [each for key, each in rows.items() if key not in standing])
+    if any(each.release for each in found):  # its dataset may have been renamed since
+        follow_images(lake, lake.plan())
+    return new
+
+
+def undo(lake: Lake, ids: Sequence[str], by: str | None = None) -> list[Rejection]:
+    """Returns the rows that are no longer in force. `ids` are theirs, or start so."""
+    standing, undone = rejections_in_force(lake), dict[str, list[Rejection]]()
+    for text in ids:
+        start, turn = parse_id(text)
+        own = [each for each in standing if turn is None and each.rejected_id.startswith(start)]
+        if not own:
+            raise BadInput(f"Nothing is rejected under the id {text}. `groundmill reject --list` gives the ids.")
+        if len(fitting := sorted({each.rejected_id for each in own})) > 1:
+            raise BadInput(f"{text} could be {' or '.join(fitting)}. Give more of it.")
+        undone[fitting[0]] = own
+    rows, reviewer, now = [each for own in undone.values() for each in own], _reviewer(by), _now()
+    append_rejections(lake, [replace(each, is_undone=True, reviewer=reviewer, rejected_at=now) for each in rows])
+    return rows
+
+
+def _rows_for(found: Found, reviewer: str, reason: str, now: str) -> Iterator[Rejection]:
+    row = Rejection(found.id, found.kind, found.dataset, found.episode, found.frame_ids, reviewer, reason, now)
+    for turn in found.turns:
+        yield replace(row, frame_ids=turn.frame_ids, query=turn.query, question=turn.question, answer=turn.answer)
+    if not found.turns:
+        yield replace(row, label=found.object.label, box=found.object.box) if found.object else row
+
+
+def _reviewer(name: str | None) -> str:
+    try:
+        return printable((name or "").strip() or getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        raise BadInput("This user has no login name. Say who you are with --by.") from None
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
