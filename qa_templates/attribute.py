@@ -3,6 +3,7 @@
 from groundmill import names
 from groundmill.names import affordances
 from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
+from groundmill.qa_templates.options import among_boxes
 from groundmill.scoring.attributes import sure_attributes
 from groundmill.scoring.queries import Query
 
@@ -11,6 +12,8 @@ def propose(subject: Subject) -> Proposals:
     for name, attribute in seen_attributes(subject):
         ask = subject.pick(POINT_OR_BOX, name, attribute)
         yield ask, Query(ask=ask, name=name, attribute=attribute)
+        if name in subject.repeated_names:
+            yield from among_boxes(subject, Query(ask="box", name=name, attribute=attribute))
     for name in subject.repeated_names:
         # A person who looks larger is only nearer.
         for size in ("largest", "smallest") if subject.all_prominent(name) and not names.is_animate(name) else ():

@@ -1,6 +1,8 @@
 """What a question family is given, and what it gives back."""
 
 import functools
+import itertools
+import math
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,6 +29,7 @@ Proposals = Iterator[Proposal]
 POINT_OR_BOX: tuple[Literal["point", "box"], ...] = ("point", "box")
 PROMINENT_SHARE = 0.003  # of the image
 PROMINENT_SHARE_IF_CUT = 0.012
+MAX_ABSENT_NAMES = 6
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,21 @@ class Subject:
             for name, count in self.instance_counts.items()
             if not named(name, self.view).doubt and not is_surroundings(name)
         }
+
+    @functools.cached_property
+    def likely_absent_names(self) -> list[str]:
+        """Surely absent names, drawn by how often they are seen beside what is here: no giraffe in a kitchen."""
+        counts, view = self.name_counts, self.view
+        # "No bat (animal)" does not mean that there is no bat.
+        absent = [n for n, state in view.coverage.items() if state == "absent" and n in counts.frames and "(" not in n]
+        absent = [name for name in absent if names.is_a_name(name) and not is_surroundings(name)]
+        # People are beside everything, and say nothing of the place.
+        context = [n for n in self.instance_counts if names.head(n) not in names.HAND and n in counts.frames]
+        weights = {n: sum(counts.together.get((n, each), 0) / counts.frames[each] for each in context) for n in absent}
+        weights = {name: weight for name, weight in weights.items() if weight} or dict.fromkeys(absent, 1)
+        # Sorting by these keys is a weighted draw without replacement.
+        drawn = sorted(weights, key=lambda name: -math.log(1 - self.draw(name)) / weights[name])
+        return list(itertools.islice((name for name in drawn if not named(name, view).doubt), MAX_ABSENT_NAMES))
 
     def is_prominent(self, each: SceneObject) -> bool:
         """Neither a speck, nor a sliver at the image's edge."""

@@ -1,11 +1,10 @@
-"""One point on each object of a name."""
+"""One point on each object that a description matches, or an empty list."""
 
-from groundmill import names
-from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
+from groundmill.qa_templates.base import Proposals, Subject
+from groundmill.qa_templates.count import sets_in
 from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Proposals:
-    for name in subject.instance_counts:
-        if names.is_countable(name) and not is_surroundings(name):
-            yield "points", Query(ask="points", name=name)
+    for referent in sets_in(subject):
+        yield "points", Query(ask="points", **dict(referent))

@@ -2,6 +2,7 @@
 
 from groundmill.names import affordances
 from groundmill.qa_templates.base import POINT_OR_BOX, Proposals, Subject
+from groundmill.qa_templates.options import among_boxes
 from groundmill.scoring.queries import Query
 
 
@@ -11,3 +12,4 @@ def propose(subject: Subject) -> Proposals:
         if any(affordances.is_one_of(label, function["names"]) for label in labels):
             ask = subject.pick(POINT_OR_BOX, key)
             yield ask, Query(ask=ask, function=key)
+            yield from among_boxes(subject, Query(ask="box", function=key))

@@ -8,9 +8,11 @@ from typing import Any
 
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.qa_templates.base import Subject
+from groundmill.qa_templates.options import in_drawn_order
 from groundmill.qa_templates.wording import Template, shipped_wordings
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of, asks_defined_in
 from groundmill.scoring.context import SceneView, Truth, Unknown
+from groundmill.scoring.judge import length_cm
 from groundmill.scoring.queries import Query
 
 # A seed's questions depend on the order of the families. One that is not listed here comes after these.
@@ -20,7 +22,7 @@ _ORDER = (
     *("free_space", "destination", "placement_3d", "part", "contact", "trajectory", "cross_view", "vqa"),
 )
 # A release must be scored without the code of a family's own ask, from the objects that each turn cites.
-_OWN_FORMS = ("point", "box", "points", "count", "yes_no", "point_or_none", "box_or_none")
+_OWN_FORMS = ("point", "box", "points", "count", "yes_no", "point_or_none", "box_or_none", "choice", "length")
 
 
 class Family:
@@ -43,6 +45,7 @@ class Family:
                     raise TypeError("propose must yield a key of WORDINGS and a Query")
                 if (template := f"{self.name}.{key}") not in self.templates:
                     raise ValueError(f"it proposed the template {template}, which has no wordings")
+                query = in_drawn_order(query, subject.view)
                 found[template, query] = ask = ask_of(query, asks)
                 self.templates[template].check_says(ask, query)
         except Exception as error:  # it may be the user's own code
@@ -74,11 +77,17 @@ def _guarded(own: Any, family: str) -> Ask:
 
 
 def _suits(ask: Ask, truth: Truth) -> bool:
-    if truth.region is not None or truth.path or truth.text not in (None, *(("yes", "no") * (ask.form == "yes_no"))):
+    if truth.region is not None or truth.path:
+        return False
+    if ask.form == "choice":
+        return bool(truth.text) or len(truth.objects) == 1
+    if ask.form == "length":
+        return length_cm(truth.text or "") > 0
+    if truth.text not in (None, *(("yes", "no") * (ask.form == "yes_no"))):
         return False
     if ask.shape in ("point", "box"):
         return len(truth.objects) == 1 or (ask.may_decline and not truth.objects)
-    return bool(truth.objects) or ask.form != "points"
+    return True
 
 
 def _modules_in(folder: Path) -> list[Path]:

@@ -11,11 +11,15 @@ from typing import Any
 from groundmill import names
 from groundmill.names import affordances, grammar
 from groundmill.scoring.asks import Ask
-from groundmill.scoring.queries import Query, Referent, Relation
+from groundmill.scoring.asks.choice import text_of
+from groundmill.scoring.queries import LETTERS, Query, Referent, Relation
 from groundmill.settings.yaml_files import read_yaml
 
 VARIANTS = 6  # of the phrases within a wording; every list of phrases has a length that divides it
-_SLOTS = ("target", "is", "name", "plural", "a_name", "where", "other", "task", "toucher", "gripper", "until", "said")
+_SLOTS = (
+    *("target", "is", "name", "plural", "plural_are", "a_name", "where", "other"),
+    *("task", "toucher", "gripper", "until", "said"),
+)
 _SHIPPED = read_yaml(Path(__file__).with_name("wordings.yaml"))
 FORMAT_SENTENCES: dict[str, list[str]] = _SHIPPED["formats"]  # by form
 SHIPPED_PHRASES: dict[str, list[str]] = _SHIPPED["phrases"]
@@ -27,15 +31,37 @@ def shipped_wordings(family: str) -> dict[str, Any]:
     return {key: parts for name, key, parts in split if name == family}
 
 
+def split_format_sentence(question: str) -> tuple[str, str]:
+    """The question with no format sentence or space at its end, and that sentence, or "" if it has none."""
+    sentences = (each for listed in FORMAT_SENTENCES.values() for each in listed if question.endswith(each))
+    sentence = max(sentences, key=len, default="")
+    return question.removesuffix(sentence).rstrip(), sentence
+
+
+def with_format_sentence(question: str, form: str) -> str:
+    """For a model that was not taught what a question without one expects."""
+    return question if split_format_sentence(question)[1] else _joined(question, FORMAT_SENTENCES[form][0], form)
+
+
+def _joined(question: str, sentence: str, form: str) -> str:
+    return ("\n" if form == "choice" else " ").join((question, sentence)).strip()
+
+
 class Template:
-    """The wordings of one sort of question: each of `asks`, followed by each format sentence of `form`."""
+    """The wordings of one sort of question: each of `asks`, followed by each format sentence of `form`.
+
+    Those under `plain` leave no doubt about the form by themselves, and half of the time have no such sentence.
+    """
 
     def __init__(self, parts: Mapping[str, Any]) -> None:
-        self._form, asks = parts.get("form", ""), parts.get("asks")
-        if isinstance(asks, str) or not asks or self._form not in FORMAT_SENTENCES:
+        self._form, asks, plain = parts.get("form", ""), parts.get("asks", []), parts.get("plain", [])
+        if isinstance(asks, str) or isinstance(plain, str) or not (asks or plain) or self._form not in FORMAT_SENTENCES:
             raise ValueError(f"a template needs a list of `asks`, and a `form` among {', '.join(FORMAT_SENTENCES)}")
-        self.wordings = [f"{ask} {sentence}".strip() for ask in asks for sentence in FORMAT_SENTENCES[self._form]]
-        parsed = {ask: string.Formatter().parse(ask) for ask in asks}
+        sentences, options = FORMAT_SENTENCES[self._form], "\n{options}" * (self._form == "choice")
+        # A wording is drawn evenly from this list, so a plain one is in it as often as it is with a sentence.
+        pairs = [*itertools.product((*asks, *plain), sentences), *itertools.product(plain, [""] * len(sentences))]
+        self.wordings = [_joined(ask + options, sentence, self._form) for ask, sentence in pairs]
+        parsed = {ask: string.Formatter().parse(ask) for ask in (*asks, *plain)}
         # Most asks have the same slots, and one of them stands for all in the check of each query.
         self._by_slots = {frozenset(s for _, s, _, _ in found if s is not None): ask for ask, found in parsed.items()}
         if unknown := frozenset[str]().union(*self._by_slots) - set(_SLOTS):
@@ -69,10 +95,14 @@ class Wording:
         if query.name and not (query.position or query.size or query.mark):  # which only `target` can say
             name, plural = (self._qualified(say(query.name), query) for say in (names.spoken, names.plural))
             slots |= {"name": name, "plural": plural, "a_name": self._indefinite(query.name, query)}
+            many = self._qualified(names.plural(query.name), Referent(name=query.name, attribute=query.attribute))
+            slots["plural_are"] = f"{many} are {self._relate(query.relation) if query.relation else 'there'}"
         if query.where:
             slots["where"] = self._relate(query.where)
         if query.other:
             slots["other"] = self._describe(query.other)
+        if query.options:
+            slots["options"] = "\n".join(f"{a}. {text_of(b)}" for a, b in zip(LETTERS, query.options, strict=False))
         if query.until:
             slots |= {"until": self._phrase(f"until {query.until}"), "gripper": f"{query.arm or ''} gripper".strip()}
         given = {"task": query.task and query.task.strip().rstrip("."), "toucher": query.touched_by, "said": query.said}

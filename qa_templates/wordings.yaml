@@ -1,4 +1,5 @@
-# A question is one of its template's `asks`, then one of the `formats` of its answer's form.
+# A question is one of its template's `asks`, then one of the `formats` of its answer's form. Under `plain` are those
+# that have only one reasonable form of answer, and so may go without that sentence.
 # docs/guides/own-questions.md lists the slots.
 
 # To ask in another convention, evaluation swaps these sentences in stored questions too. So add, but never reword.
@@ -12,6 +13,10 @@ formats:
   points:
     - Answer with one point for each, [[x1, y1], ...], in 0-1000 coordinates.
     - List one point for each as [[x1, y1], ...], scaled to 0-1000.
+    - Answer with one point for each, [[x1, y1], ...], in 0-1000 coordinates, or with [] if there are none.
+  spots:
+    - Answer with several points, [[x1, y1], ...], in 0-1000 coordinates.
+    - List a few points as [[x1, y1], ...], scaled to 0-1000.
   path:
     - Answer with 8 points in order, [[x1, y1], ...], in 0-1000 coordinates.
     - List 8 points from start to end as [[x1, y1], ...], scaled to 0-1000.
@@ -27,6 +32,12 @@ formats:
   box_or_none:
     - Answer with one box, [x1, y1, x2, y2], in 0-1000 coordinates, or with none if nothing matches.
     - Give one box as [x1, y1, x2, y2], scaled to 0-1000, or say none if nothing matches.
+  choice:
+    - Answer with the option's letter.
+    - Reply with the letter only.
+  length:
+    - Answer in centimetres.
+    - Give a number of centimetres.
   verbatim: [""]
 
 # The pieces of a description. Each list has 1, 2, 3 or 6 entries. Releases of format 1 are audited with the first
@@ -88,6 +99,24 @@ templates:
       - I am looking for {target}.
       - Mark the extent of {target}.
       - Which region shows {target}?
+  category.name:
+    form: choice
+    plain:
+      - What is {target}?
+      - Name {target}.
+      - Which of these is {target}?
+      - Identify {target}.
+      - What would you call {target}?
+  category.choice: &which_box
+    form: choice
+    plain:
+      - Which box shows {target}?
+      - Pick the box around {target}.
+      - In which of these boxes do you see {target}?
+      - Choose the box that marks {target}.
+      - Which region holds {target}?
+  attribute.choice: *which_box
+  function.choice: *which_box
   # These suit any phrase, even one that starts with "where" or "something".
   function.point: &point_to_phrase
     form: point
@@ -154,26 +183,26 @@ templates:
   cross_view.box: {form: box, asks: *other_view}
   count.number:
     form: count
-    asks:
-      - How many {plural} are in the image?
+    plain:
+      - How many {plural_are}?
+      - In this image, how many {plural_are}?
       - How many {plural} can you see?
       - Count the {plural}.
-      - What is the number of {plural} in this picture?
-      - How many {plural} are visible?
-      - Tell me how many {plural} there are.
-      - How many {plural} does this scene contain?
-      - Give the total number of {plural} in view.
+      - Tell me how many {plural_are}.
+      - Give the number of {plural}.
+      - Count any {plural}.
   every_instance.points:
     form: points
-    asks:
+    plain:
       - Point to every {name}.
-      - Point to all the {plural} in the image.
+      - Point to all {plural}.
+      - Put a point on each {name}.
+      - Point out any {plural}, missing none.
+    asks:
       - Mark each {name} that you can see.
       - Find all {plural}.
-      - Locate every visible {name}.
-      - Show me each {name}, missing none.
-      - Where are all the {plural}?
-      - Put a point on each {name} in the picture.
+      - Locate every {name}.
+      - Show me any {plural}.
   existence.yes_no: &is_there
     form: yes_no
     asks:

@@ -26,12 +26,14 @@ _NAMED_PAIR = re.compile(
 _FORMS = {
     "point": "one point, [[{0}, {1}]]",
     "points": "one point for each, [[{0}1, {1}1], ...]",
+    "spots": "several points, [[{0}1, {1}1], ...]",
     "box": "one box, [{0}1, {1}1, {0}2, {1}2]",
     "path": "8 points in order, [[{0}1, {1}1], ...]",
 }
 _TAGGED_FORMS = {
     "point": 'one point, <point x="..." y="...">',
     "points": 'one point for each, <points x1="..." y1="..." ...>',
+    "spots": 'several points, <points x1="..." y1="..." ...>',
     "path": '8 points in order, <points x1="..." y1="..." ...>',
 }
 

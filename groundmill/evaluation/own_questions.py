@@ -11,19 +11,22 @@ from groundmill.errors import GroundmillError
 from groundmill.evaluation import benchmark
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin
 from groundmill.evaluation.conventions import extent_of, format_instruction, read_boxes, read_points
+from groundmill.evaluation.replies import read_length_cm, read_letter, without_thinking
 from groundmill.imaging import masks
-from groundmill.qa_templates.wording import FORMAT_SENTENCES
+from groundmill.qa_templates.wording import split_format_sentence, with_format_sentence
 from groundmill.records.geometry import ANSWER_SCALE, as_box, from_answer_scale
 from groundmill.records.labels import Turn
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import names_involved
-from groundmill.scoring.judge import EVAL, AnswerKey, GivenBox, Reading, judge
+from groundmill.scoring.judge import EMPTY_LIST, EVAL, AnswerKey, GivenBox, Reading, judge
 from groundmill.scoring.queries import Query, query_from
 
 OWN_CONVENTION = "xy_1000"
 _WEAKEST_FIRST: tuple[TruthOrigin, ...] = ("model-labelled", "dataset", "reviewed", "simulated")
 _ORIGINS: dict[str, TruthOrigin] = {"model": "model-labelled", "dataset": "dataset", "review": "reviewed"}
+_EMPTY_LIST = re.compile(r"\[\s*\]")
+_ARTICLE = re.compile(r"^(?:the|an?) (?!or\b|and\b)", re.IGNORECASE)
 _TRIMMED = string.whitespace + string.punctuation.replace("-", "")
 
 
@@ -60,6 +63,9 @@ def truth_of(turn: Turn, view: SceneView, asks: Asks = ASKS) -> tuple[Ask, Query
 def score_reply(key: AnswerKey, reply: str, convention: str = OWN_CONVENTION) -> Score:
     """`metrics["score"]` is the judge's 1 or 0. The other metrics are the measures that apply."""
     said = reply.rpartition("</think>")[2].strip(_TRIMMED).casefold()
+    if key.form in ("choice", "length"):
+        words = _letter_in(reply, key) if key.form == "choice" else _length_in(reply)
+        return Score({"score": float(not judge(key, Reading(words or ""), EVAL))}, words is not None)
     if key.form in ("count", "yes_no"):
         is_readable = said.isdecimal() if key.form == "count" else said in ("yes", "no")
         return Score({"score": float(not judge(key, Reading(said), EVAL))}, is_readable)
@@ -75,8 +81,20 @@ def score_reply(key: AnswerKey, reply: str, convention: str = OWN_CONVENTION) ->
         metrics = benchmark.point_measures(
             points, [each.box for each in key.targets] if region is None else region, key.size
         )
+    if key.form == "points" and not points and (said == "none" or _EMPTY_LIST.search(without_thinking(reply))):
+        said = EMPTY_LIST
     metrics["score"] = float(not judge(key, Reading(said, points, boxes), EVAL))
-    return Score(metrics | presence, bool(points or boxes) or (key.may_decline and said == "none"), points, boxes)
+    is_readable = bool(points or boxes) or said == EMPTY_LIST or (key.may_decline and said == "none")
+    return Score(metrics | presence, is_readable, points, boxes)
+
+
+def _letter_in(reply: str, key: AnswerKey) -> str | None:
+    """An option may be named in place of its letter, with or without an article."""
+    return read_letter(reply, key.options) or read_letter(_ARTICLE.sub("", without_thinking(reply)), key.options)
+
+
+def _length_in(reply: str) -> str | None:
+    return None if (length_cm := read_length_cm(reply)) is None else f"{length_cm:f} cm"
 
 
 def _pixels_of(key: AnswerKey) -> masks.Mask | None:
@@ -94,19 +112,16 @@ def _pixels_of(key: AnswerKey) -> masks.Mask | None:
 
 
 def prompt_for(question: str, key: AnswerKey, convention: str) -> str:
+    """It always says how to answer, since the model may never have seen a release."""
+    question = with_format_sentence(question, f"{key.form}_or_none" if key.may_decline else key.form)
     if convention == OWN_CONVENTION:
         return question
     written = {str(list(each.box)): _written(each, convention) for each in key.given}
     question = re.sub(r"\[\d+(?:, \d+){3}\]", lambda found: written.get(found[0], found[0]), question)
-    if key.form in ("count", "yes_no"):
+    if key.form in ("count", "yes_no", "choice", "length"):
         return question
-    sentences = (each for listed in FORMAT_SENTENCES.values() for each in listed if each and question.endswith(each))
-    if not (sentence := next(sentences, None)):
-        raise GroundmillError(
-            f"{question!r} ends with none of this groundmill's format sentences, so only {OWN_CONVENTION} can ask it."
-        )
     way_out = " Say none if there is no such thing." if key.may_decline else ""
-    return question.removesuffix(sentence) + format_instruction(key.form, convention, key.size) + way_out
+    return f"{split_format_sentence(question)[0]} {format_instruction(key.form, convention, key.size)}{way_out}"
 
 
 def _written(given: GivenBox, convention: str) -> str:

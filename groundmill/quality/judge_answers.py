@@ -8,9 +8,10 @@ from groundmill.quality.match_boxes import Matching
 from groundmill.quality.truth import FrameTruth, goes_by
 from groundmill.records.labels import Coverage, SceneObject, Turn
 from groundmill.scoring.asks import ask_of, resolve
+from groundmill.scoring.asks.choice import MultipleChoice
 from groundmill.scoring.context import SceneView, Truth, Unknown
-from groundmill.scoring.judge import MEASURE, Reading, Target, targets_of
-from groundmill.scoring.queries import Query, Referent, query_from
+from groundmill.scoring.judge import EMPTY_LIST, MEASURE, Reading, Target, targets_of
+from groundmill.scoring.queries import LETTERS, Query, Referent, query_from
 from groundmill.scoring.scene_features import with_measurements
 
 # The truth says that the question has no one answer. Asking it was an error, whatever was answered.
@@ -26,6 +27,8 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     asked_names = sorted(set(_names_in(query)))
     if len(view.frames) > 1 or ask.truth_from == "geometry":
         return None
+    if query.options:
+        return _judge_choice(turn, query, view, truth, matching)
     if ask.truth_from != "labels":
         return _judge_place(turn, query, view, truth, matching)
     found = ask.truth(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
@@ -48,11 +51,36 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     return False if any(matching.verdicts.get(each.object_id) is False for each in cited) else None
 
 
+def _judge_choice(turn: Turn, query: Query, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
+    """As the open question would be, with the chosen option for its answer."""
+    ask, own = ask_of(query), resolve(query, view)
+    assert isinstance(ask, MultipleChoice) and query.options
+    if isinstance(own, Unknown) or turn.answer != own.text:
+        return False
+    chosen = query.options[LETTERS.index(turn.answer)]
+    # A name is right if the object is, and a name that the truth does not list is not known to be wrong.
+    if chosen.name and ((verdict := matching.verdicts.get(own.objects[0].object_id)) is not True or query.mark):
+        return verdict
+    if ask.open_ask.form == "choice":
+        return None
+    found = resolve(open_query := query.without_options(), view)
+    if isinstance(found, Unknown) or isinstance(answer := ask.open_ask.write(open_query, found, view), Unknown):
+        return None
+    open_turn = replace(
+        turn,
+        query=open_query.to_json(),
+        answer=answer,
+        answer_form=ask.open_ask.answer_form(found),
+        object_ids=tuple(each.object_id for each in (*found.objects, *found.references)),
+    )
+    return judge_turn(open_turn, view, truth, matching)
+
+
 def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
     """By the instances that the truth does have, even if it may lack others."""
     if not query.name or query.model_dump(exclude_none=True).keys() != {"ask", "name"}:
         return False
-    if turn.answer in ("no", "none"):
+    if turn.answer in ("no", "none", "0", EMPTY_LIST):
         return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)
     form = turn.answer_form
     claimed = int(turn.answer) if form == "count" else turn.answer.count("[") - 1 if form == "points" else 1

@@ -16,7 +16,7 @@ KeyframeReason = Literal["start", "middle", "end", "grasp", "release", "motion"]
 # A `thing`, as COCO has it, is a whole object that can be counted.
 ObjectKind = Literal["thing", "part", "hand", "robot", "ignore"]
 Origin = Literal["model", "dataset", "review"]
-AnswerForm = Literal["point", "points", "box", "count", "categorical", "text"]
+AnswerForm = Literal["point", "points", "box", "count", "categorical", "choice", "length", "text"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ The truth is a release's own evidence, except for `measure`, whose truth is labe
 
 import json
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -20,17 +21,23 @@ from groundmill.records.labels import AnswerForm, Rle, SceneObject
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.pixels import visible_patch
 
-Shape = Literal["point", "points", "box", "path", "count", "yes_no", "verbatim"]
+Shape = Literal["point", "points", "spots", "box", "path", "count", "yes_no", "choice", "length", "verbatim"]
 STORED_FORM: dict[Shape, AnswerForm] = {
     "point": "point",
     "points": "points",
+    "spots": "points",  # several in one region
     "box": "box",
     "path": "points",
     "count": "count",
     "yes_no": "categorical",
+    "choice": "choice",
+    "length": "length",
     "verbatim": "text",
 }
+EMPTY_LIST = "[]"
 EXACT_MARGIN_PX = 1
+MIN_SPOTS = 2
+LENGTH_TOLERANCE = 0.2  # of the true length
 # The most that a path's points may be off, on average. Without the second, standing still would trace a short path.
 PATH_TOLERANCE_OF_DIAGONAL, PATH_TOLERANCE_OF_LENGTH = 0.05, 0.2
 
@@ -91,6 +98,7 @@ class AnswerKey:
     path: tuple[Point, ...] = ()
     words: str | None = None  # the answer, where it holds no coordinates
     given: tuple[GivenBox, ...] = ()
+    options: tuple[str, ...] = field(default=(), repr=False)  # a multiple choice's, as shown
 
 
 @dataclass(frozen=True)
@@ -110,6 +118,9 @@ class Reading:
 
 def judge(key: AnswerKey, reading: Reading, strictness: Strictness) -> str | None:
     """What is wrong with the answer, or None."""
+    if key.form == "length" and not strictness.is_exact:
+        true_cm, said_cm = (length_cm(each) for each in (key.words or "", reading.words))
+        return None if abs(said_cm - true_cm) <= LENGTH_TOLERANCE * true_cm else f"the evidence gives {key.words!r}"
     if key.words is not None:
         return None if reading.words == key.words else f"the evidence gives {key.words!r}"
     if not (reading.boxes if key.form == "box" else reading.points):
@@ -121,7 +132,9 @@ def judge(key: AnswerKey, reading: Reading, strictness: Strictness) -> str | Non
         overlap = iou(*boxes)
         return None if overlap >= strictness.min_box_iou else f"its IoU with the object is {overlap:.2f}"
     points = reading.points
-    if key.form == "point" and strictness.allows_extra_points:
+    if key.form == "spots" and len(set(points)) < MIN_SPOTS:
+        return "it has one point where several are asked for"
+    if key.form == "spots" or (key.form == "point" and strictness.allows_extra_points):
         return None if all(key.targets[0].holds(points)) else "a point is off the target"
     if len(points) != (wanted := len(key.path or key.targets)):
         return f"it has {len(points)} points where {wanted} are asked for"
@@ -130,6 +143,11 @@ def judge(key: AnswerKey, reading: Reading, strictness: Strictness) -> str | Non
     hits = np.array([each.holds(points) for each in key.targets])
     is_one_to_one = hits[linear_sum_assignment(hits, maximize=True)].all()
     return None if is_one_to_one else getattr(key.targets[0], "miss", "a point is off its target")
+
+
+def length_cm(words: str) -> float:
+    """Of an answer such as `23 cm`. NaN for any other."""
+    return float(found[1]) if (found := re.fullmatch(r"(\d+(?:\.\d+)?) cm", words)) else math.nan
 
 
 def _follows(points: Sequence[Point], key: AnswerKey, strictness: Strictness) -> bool:

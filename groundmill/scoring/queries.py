@@ -1,6 +1,7 @@
 """A query says what a question asks, with no object ids in it. Its ask finds its truth in a scene."""
 
 import functools
+import string
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -11,6 +12,8 @@ RelationKind = Literal[
     "left_of", "right_of", "between", "above", "below", "inside", "closest_to", "nearer_than", "further_than",
     "in_front_of", "behind",
 ]  # fmt: skip
+MAX_OPTIONS = 6
+LETTERS = string.ascii_uppercase[:MAX_OPTIONS]
 
 
 class _Frozen(BaseModel):
@@ -99,6 +102,20 @@ class Referent(_Frozen):
         return self
 
 
+class Option(_Frozen):
+    """One choice of a multiple-choice question: an object's name, its box, or the words of an answer."""
+
+    name: str | None = None
+    mark: MarkedBox | None = None
+    text: str | None = None
+
+    @model_validator(mode="after")
+    def _one_of_the_three(self) -> Self:
+        if sum(map(bool, (self.name, self.mark, self.text))) != 1:
+            raise ValueError("an option takes one of name, mark and text")
+        return self
+
+
 class Query(Referent):
     ask: str  # the name of an `Ask`
     # For `holds`, what is claimed of the referent. For a free spot, a placement or `fits`, where to look.
@@ -109,12 +126,21 @@ class Query(Referent):
     said: str | None = None  # a dataset's own question, and its conversation and turn
     said_at: tuple[int, int] | None = None
     other: Referent | None = None  # for an ask that compares the referent with another
+    options: tuple[Option, ...] | None = Field(default=None, min_length=2, max_length=MAX_OPTIONS)  # as shown
 
     @model_validator(mode="after")
     def _a_role_is_in_a_task(self) -> Self:
         if self.role and not self.task:
             raise ValueError("a role needs the `task`")
         return self
+
+    def without_options(self) -> "Query":
+        return self.model_copy(update={"options": None})
+
+    def marks(self) -> list[MarkedBox]:
+        """Every box that the question gives."""
+        holders: list[Referent | Option] = [*self.referents(), *(self.options or ())]
+        return [each.mark for each in holders if each.mark]
 
     def to_json(self) -> str:
         return self.model_dump_json(exclude_none=True)

@@ -46,6 +46,10 @@ def test_the_scenes_give_both_answers_and_every_way_to_pick_an_object(asked):
 
 
 def wrong_answers(turn):
+    if turn.answer_form == "choice":
+        return {"other": "B" if turn.answer == "A" else "A"}
+    if turn.answer == "[]":
+        return {"one more": "[[500, 500]]"}
     if turn.answer[0] != "[":
         opposite = {"yes": "no", "no": "yes", "none": "[1, 1, 9, 9]" if "box" in turn.template else "[[500, 500]]"}
         return {"other": str(int(turn.answer) + 1) if turn.answer.isdigit() else opposite.get(turn.answer, "?")}

@@ -58,6 +58,16 @@ FORMATS = {
     "points": "one point for each.*1000",
     "path": "8 .*points.*1000",
     "count": "(number|integer only)",
+    "choice": "letter",
+}
+# Words that leave no doubt about the form, where a question has no sentence about it.
+SELF_EVIDENT = {
+    **dict.fromkeys(("point", "free_spot", "placement", "destination", "contact_point"), r"[Pp]oint (to|out|on|at) "),
+    **dict.fromkeys(("exists", "holds", "fits"), r"(^|, )(?i:is|are|do|does|can|could|would|will)\b.*\?$"),
+    "box": r"(?i)\b(a|bounding) box (around|of|for)\b|^box ",
+    "points": r"(?i)point (to|out|on) (every|all|each|any)\b",
+    "count": "[Hh]ow many|^Count|number of",
+    "choice": r"\nA\. .*\nB\. ",
 }
 
 
@@ -116,7 +126,14 @@ def check_question(question, query):
     if ask == "text":
         require(question == query["said"], "the dataset's question was changed")
         return
-    needed = [FORMATS[ask] + r"[^.]*\.$"]
+    form = "choice" if "options" in query else ask
+    has_sentence = re.search(r"[.?\n] ?(Answer|Reply|Give (one|a number)|List)\b", question)
+    needed = [FORMATS[form] + r"[^.]*\.$" if has_sentence else SELF_EVIDENT.get(form, "a sentence on its form")]
+    for letter, option in zip("ABCDEF", query.get("options", ()), strict=False):
+        shown = option.get("text") or (spoken(option["name"]) if "name" in option else str(option["mark"]["box"]))
+        needed.append(rf"\n{letter}\. {re.escape(shown)}(\n|$)")
+    attribute = f"{query['attribute']} " if "attribute" in query else ""
+    relation = f" (are )?{_relation_words(query['relation'])}" if "relation" in query else ""
     if "task" in query:
         needed.append(re.escape(f'"{query["task"]}"'))
     if "where" in query:
@@ -127,10 +144,10 @@ def check_question(question, query):
         needed += [{"grasp": "grasp", "release": "lets go|releases", "end": "is done|end of the task"}[query["until"]]]
         needed += [rf"(the|its) {query.get('arm', '')} ?gripper"]
     elif ask == "count":
-        needed.append(f"(many|the|of) {_plural(query['name'])}")
+        needed.append(f"(many|the|of|any) {attribute}{_plural(query['name'])}{relation}")
     elif ask == "points":
         one = "pair of scissors" if query["name"] == "scissors" else f"(piece of )?{spoken(query['name'])}"
-        needed.append(rf"(every|each) (visible )?{one}\b|all (the )?({_plural(query['name'])}|scissors)")
+        needed.append(rf"((every|each) {attribute}{one}\b|(all|any) {attribute}{_plural(query['name'])}){relation}")
     elif ask in ("exists", "point_or_none"):
         name = _words(query).removeprefix("the ")
         article = "any" if query["name"] == "scissors" else "an" if name[0] in "aeiouE" else "a"
@@ -330,9 +347,22 @@ class Judge:
         expected = dense[[np.abs(travelled - mark).argmin() for mark in np.linspace(0, travelled[-1], 8)]]
         require(np.abs(np.array(_points(answer, 8)) - expected).max() < 5, "these are not even steps along the path")
 
+    def check_choice(self, query, answer):
+        target = self.only(query)
+        called = (target.name, *ALSO_CALLED.get(target.name, ()))
+        right = [
+            letter
+            for letter, option in zip("ABCDEF", query["options"], strict=False)
+            if option.get("name") in called or ("mark" in option and target in self.marked(option))
+        ]
+        require(right == [answer], f"the right options are {right}")
+
     def check(self, query, answer):
         ask, picture = query["ask"], self.picture
         require(query.get("task", picture.instruction) == picture.instruction, "that is not the task")
+        if "options" in query:
+            self.check_choice(query, answer)
+            return
         if ask in ("exists", "holds", "fits"):
             require(answer in ("yes", "no"), "neither yes nor no")
         if ask == "text":
@@ -370,12 +400,13 @@ class Judge:
 
 
 def _numbers(answer, pattern):
-    require(re.fullmatch(pattern, answer) and max(map(int, re.findall(r"\d+", answer))) <= 1000, "a malformed answer")
+    is_in_range = all(int(each) <= 1000 for each in re.findall(r"\d+", answer))
+    require(re.fullmatch(pattern, answer) and is_in_range, "a malformed answer")
     return json.loads(answer)
 
 
 def _points(answer, count):
-    points = _numbers(answer, r"\[\[\d+, \d+\](, \[\d+, \d+\])*\]")
+    points = _numbers(answer, r"\[(\[\d+, \d+\](, \[\d+, \d+\])*)?\]")
     require(len(points) == count, f"{len(points)} points for {count}")
     return points
 

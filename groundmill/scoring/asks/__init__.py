@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from groundmill.scoring.asks.base import Ask
+from groundmill.scoring.asks.choice import MultipleChoice
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.queries import Query
 
@@ -29,9 +30,15 @@ def ask_of(query: Query, asks: Asks = ASKS) -> Ask:
     """Raises ValueError if there is none, or if the query does not suit it."""
     if not (ask := asks.get(query.ask)):
         raise ValueError(f"the ask {query.ask!r} is not one of {', '.join(asks)}")
+    if query.options and ask.shape not in ("point", "box", "count", "yes_no", "choice"):
+        raise ValueError(f"the ask {ask.name} takes no `options`")
     for field in ("where", "other", *ask.needs):
         if bool(getattr(query, field)) != (field in ask.needs):
             raise ValueError(f"the ask {ask.name} {'needs' if field in ask.needs else 'takes no'} `{field}`")
+    if query.options:
+        return MultipleChoice(ask)
+    if ask.form == "choice":
+        raise ValueError(f"the ask {ask.name} needs `options`")
     return ask
 
 

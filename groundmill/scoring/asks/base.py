@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from groundmill.records.geometry import Point, area, to_answer_scale
-from groundmill.records.labels import AnswerForm, Turn
+from groundmill.records.labels import AnswerForm, SceneObject, Turn
 from groundmill.scoring import judge
 from groundmill.scoring.ambiguity import may_be_several
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import involves_presumed, why_unconfirmed
-from groundmill.scoring.judge import AUDIT, STORED_FORM, AnswerKey, GivenBox, Reading, Shape, Strictness
+from groundmill.scoring.judge import AUDIT, EMPTY_LIST, STORED_FORM, AnswerKey, GivenBox, Reading, Shape, Strictness
 from groundmill.scoring.pixels import point_in, point_on
 from groundmill.scoring.queries import Query
 
@@ -52,7 +52,7 @@ class Ask(ABC):
     def slots(self, query: Query) -> list[tuple[str, ...]]:
         """A wording says the whole query if it has one slot of each of these."""
         own = [(field,) for field in ("where", "other", "task", "until", "said") if getattr(query, field)]
-        return [*own, *([("target", "name", "plural", "a_name")] if query.refers else [])]
+        return [*own, *([("target", "name", "plural", "plural_are", "a_name")] if query.refers else [])]
 
     def assumes(self, query: Query) -> set[str]:
         """Which guesses about a dataset the truth rests on, beyond those that the query's words do."""
@@ -86,6 +86,8 @@ class Ask(ABC):
             return str(len(truth.objects))
         if self.form == "yes_no":
             return truth.text or ("yes" if truth.objects else "no")
+        if self.form == "points" and not truth.objects:
+            return EMPTY_LIST
         return "none" if self.may_decline and not truth.objects else truth.text
 
     def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
@@ -111,8 +113,7 @@ class Ask(ABC):
         return json.dumps([to_answer_scale(point, size) for point in points if point])
 
     def key(self, query: Query, truth: Truth, view: SceneView, strictness: Strictness) -> AnswerKey:
-        marks = [each.mark for each in query.referents() if each.mark]
-        given = tuple(GivenBox(mark.box, mark.image, view.frames[mark.image].size) for mark in marks)
+        given = tuple(GivenBox(mark.box, mark.image, view.frames[mark.image].size) for mark in query.marks())
         targets = judge.targets_of(truth, view, strictness)
         return AnswerKey(self.shape, view.frame.size, self.may_decline, targets, truth.path, self.words(truth), given)
 
@@ -130,13 +131,18 @@ class DeclaredAsk(Ask):
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
         return Unknown("no_evidence")
 
-    def truth_of_turn(self, turn: Turn, query: Query, view: SceneView) -> Truth | Unknown:
+    def cited_by(self, turn: Turn, view: SceneView) -> tuple[SceneObject, ...]:
         by_id = {each.object_id: each for each in view.scene.objects}
-        cited = tuple(by_id[each] for each in turn.object_ids if each in by_id)
+        return tuple(by_id[each] for each in turn.object_ids if each in by_id)
+
+    def truth_of_turn(self, turn: Turn, query: Query, view: SceneView) -> Truth | Unknown:
+        cited = self.cited_by(turn, view)
         if self.form == "yes_no":
             return Truth(references=cited, text=turn.answer) if turn.answer in ("yes", "no") else Unknown("no_evidence")
+        if self.form == "length":
+            return Truth(references=cited, text=turn.answer)
         # The answer's own objects come first.
         reading = Reading.exact(turn.answer, self.shape, view.frame.size)
         count = int(turn.answer) if turn.answer.isdecimal() else len(reading.points or reading.boxes)
-        is_whole = count <= len(cited) and (count > 0 or self.may_decline or self.form == "count")
+        is_whole = count <= len(cited) and (count > 0 or self.may_decline or turn.answer in ("0", EMPTY_LIST))
         return Truth(cited[:count], cited[count:]) if is_whole else Unknown("no_evidence")

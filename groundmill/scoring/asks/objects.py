@@ -46,10 +46,6 @@ class Count(Ask):
 class PointToEach(Count):
     name = form = "points"
 
-    def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
-        found = super().resolve(query, view)
-        return found if isinstance(found, Unknown) or found.objects else Unknown("none_match")
-
 
 class Exists(Ask):
     name, form, truth_from = "exists", "yes_no", "labels"

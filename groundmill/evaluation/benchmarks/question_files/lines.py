@@ -15,7 +15,8 @@ from groundmill.evaluation.benchmark import Media, Question
 from groundmill.evaluation.benchmarks.ace_suite import MetricName
 from groundmill.evaluation.benchmarks.question_files import metrics
 from groundmill.evaluation.benchmarks.question_files.media import ImageFile, VideoFile
-from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Box3D, Reference, normalised
+from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Box3D, Reference
+from groundmill.evaluation.replies import LARGEST_NUMBER, normalised
 from groundmill.sources.files.base import FolderFiles, leads_outside
 from groundmill.util.text_files import parse_json, read_text
 
@@ -169,6 +170,6 @@ def _letter(answer: str, options: tuple[str, ...], as_written: list[str]) -> str
 
 def _number(answer: str) -> str:
     with suppress(InvalidOperation):
-        if Decimal(answer).copy_abs() <= metrics.LARGEST_NUMBER:
+        if Decimal(answer).copy_abs() <= LARGEST_NUMBER:
             return str(Decimal(answer))
     raise ValueError(f"answer {answer!r} is not a plain number")

@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score
 from groundmill.evaluation.benchmarks.question_files import metrics
-from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Reference, without_thinking
+from groundmill.evaluation.benchmarks.question_files.metrics import METRICS, Reference
+from groundmill.evaluation.replies import normalised, without_thinking
 
 _TASKS = {
     "judge-rating": "Rate how well the reply matches a reference answer, from 1 (wrong or unrelated) to 5 (it means "
@@ -37,7 +38,7 @@ def judge_prompt(truth: Reference, reply: str) -> str:
 
 def read_verdict(truth: Reference, verdict: str) -> float | None:
     """0..1. Only the verdict's opening counts, since its reasons may quote the reply."""
-    match = _VERDICT.match(metrics.normalised(without_thinking(verdict).replace("*", "").partition("\n")[0]))
+    match = _VERDICT.match(normalised(without_thinking(verdict).replace("*", "").partition("\n")[0]))
     rating, word = match.groups() if match else (None, None)
     if truth.metric == "judge-rating":
         return (int(rating) - 1) / 4 if rating else None
