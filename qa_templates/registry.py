@@ -32,9 +32,17 @@ class Family:
         if not (wordings and "propose" in module):
             raise BadInput(f"it does not define {'propose' if wordings else 'WORDINGS'}")
         self.name, self._propose = name, module["propose"]
-        self.images: int | None = module.get("IMAGES", 1)  # that each of its samples shows; None for any number
+        self.instants: int = module.get("INSTANTS", 1)  # 2: one camera's frames at two instants, in either order
+        if self.instants not in (1, 2) or (self.instants == 2 and module.get("IMAGES", 2) != 2):
+            raise BadInput("INSTANTS is 1, or 2 for samples of two images")
+        self.images: int | None = module.get(
+            "IMAGES", self.instants
+        )  # that each of its samples shows; None for any number
         self.templates = {f"{name}.{key}": Template(parts) for key, parts in wordings.items()}
         self.own_asks = {ask.name: _guarded(ask, name) for ask in asks_defined_in(module)}
+
+    def suits(self, view: SceneView) -> bool:
+        return self.images in (None, len(view.frames)) and self.instants == view.instants
 
     def proposals(self, subject: Subject) -> list[tuple[str, Query, Ask]]:
         """Each with its template, and checked against that and its ask."""

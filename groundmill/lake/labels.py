@@ -98,7 +98,10 @@ class StageCache:
 
 def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[PlannedEpisode]) -> list[EpisodeLabels]:
     """From `StageCache.rows`, which can be sent to a machine that has no access to the lake."""
-    labels = [EpisodeLabels(planned.dataset, planned.episode, guesses=planned.guesses) for planned in episodes]
+    labels = [
+        EpisodeLabels(each.dataset, each.episode, guesses=each.guesses, gripper_spans=each.gripper_spans or ())
+        for each in episodes
+    ]
     for table, rows in rows_by_table.items():
         if "image" not in rows.column_names and table == "frames":
             rows = rows.append_column("image", pa.repeat(b"", len(rows)))

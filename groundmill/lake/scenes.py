@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from groundmill.lake import handling
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import EpisodeLabels, Scene
@@ -13,7 +14,7 @@ from groundmill.util.hashing import digest
 
 SCENE_TABLES = (
     *("frames", "gripper_events", "arm_paths", "vocabulary", "objects", "coverage"),
-    *("expressions", "contacts", "conversations", "roles", "tracks", "image_paths"),
+    *("expressions", "contacts", "conversations", "roles", "tracks", "image_paths", "movements", "robot_regions"),
 )
 
 
@@ -35,14 +36,18 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
     frames_by_instant = defaultdict(list)
     for frame in labels.frames:
         frames_by_instant[frame.frame_index].append(frame)
+    grasps, arm_ids = tuple(handling.grasps_of(labels)), handling.arm_ids(labels)
+    spans, places = handling.spans_of(labels, grasps), list(handling.starting_places(labels, grasps))
     for frames in frames_by_instant.values():
         frame_ids = [frame.frame_id for frame in frames]
+        objects = _in(labels.objects, frame_ids)
+        object_ids = {each.object_id for each in objects}
         yield Scene(
             scene_id=digest(frame_ids),
             dataset=labels.dataset,
             episode=labels.episode,
             frames=tuple(frames),
-            objects=_in(labels.objects, frame_ids),
+            objects=objects,
             coverage=_in(labels.coverage, frame_ids),
             expressions=_in(labels.expressions, frame_ids),
             contacts=_in(labels.contacts, frame_ids),
@@ -53,6 +58,10 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             carried_paths=_in(labels.image_paths, frame_ids),
             guesses=guesses_at(frames[0].frame_index, labels),
             vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.is_expected})),
+            grasps=grasps,
+            gripper_spans=spans,
+            starting_places=tuple(each for each in places if each.object_id in object_ids),
+            arm_ids=tuple(sorted(arm_ids & object_ids)),
         )
 
 

@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
-from groundmill.records.labels import EpisodeLabels, Guess
+from groundmill.records.labels import EpisodeLabels, GripperSpan, Guess
 from groundmill.records.review import Rejection, Review
 
 
@@ -97,6 +97,7 @@ class PlannedEpisode:
     camera_check: Literal["passed", "misjudged"] | None = None
     # How its own grippers differ from those of the dataset's first episodes, which the dataset's keys cover.
     gripper_check: str | None = None
+    gripper_spans: tuple[GripperSpan, ...] | None = None  # in no key either. None until its signals have been read.
 
     @property
     def id(self) -> tuple[str, str]:

@@ -329,8 +329,38 @@ class Guess:
 
 
 @dataclass(frozen=True, slots=True)
+class Grasp:
+    """A stretch of an episode in which a gripper is closed, and what it was seen to carry."""
+
+    arm: str
+    start_s: float
+    end_s: float | None  # None: it never lets go
+    track_ids: tuple[str, ...]  # none if unknown; several where cameras' tracks of it are not joined
+
+
+@dataclass(frozen=True, slots=True)
+class GripperSpan:
+    """A stretch in which the robot's only gripper has finished opening, or closing."""
+
+    is_open: bool
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True, slots=True)
+class StartingPlace:
+    """Where the same fixed camera saw an object before the robot first grasped it."""
+
+    object_id: str
+    box: Box
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
-    """Simultaneous frames and all that is known about them. Question templates see nothing else."""
+    """Simultaneous frames, or one camera's at two instants, and all that is known about them.
+
+    Question templates see nothing else.
+    """
 
     scene_id: str
     dataset: str
@@ -353,9 +383,18 @@ class Scene:
     phashes: tuple[bytes, ...] = ()  # each frame's perceptual hash
     domain: str = ""
     licences: tuple[str, ...] = ()  # the dataset's and the images'
-    # These two come from the lake, as the first fields do.
+    # These come from the lake, as the first fields do.
     carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the object in the gripper
     guesses: tuple[Guess, ...] = ()
+    grasps: tuple[Grasp, ...] = ()  # all the episode's
+    gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
+    starting_places: tuple[StartingPlace, ...] = ()
+    arm_ids: tuple[str, ...] = ()  # the objects that are surely the robot's arm
+
+    @property
+    def spans_time(self) -> bool:
+        """Then it has two frames, the earlier first, and other scenes may hold them too."""
+        return len({frame.frame_index for frame in self.frames}) > 1
 
 
 @dataclass(slots=True)
@@ -388,6 +427,7 @@ class EpisodeLabels:
     image_paths: list[ImagePath] = field(default_factory=list)  # the carried paths that fit the instruction
     # These are no tables.
     guesses: tuple[Guess, ...] = ()  # from the plan
+    gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
     pending_keys: dict[str, str] = field(default_factory=dict)  # by the stages that are still to run
     models: tuple[str, ...] = ()  # of the stages that have run, each as name@revision
     prepared: Any = None  # what the next stage's `prepare` returned, if that ran ahead of it

@@ -225,7 +225,10 @@ class InputTally:
         self._origins: dict[str, set[str]] = defaultdict(set)
 
     def add(self, shard: ShardTables) -> None:
-        scenes, images = shard.scenes, np.bincount(shard.images_by_scene()["scene"]).tolist()
+        scenes, images = (
+            shard.scenes,
+            np.bincount(shard.images_by_scene()["scene"], minlength=len(shard.scenes)).tolist(),
+        )
         rows = scenes.select(["dataset", "episode", "fingerprint", "licences"]).to_pylist()
         for row, count in zip(rows, images, strict=True):
             self._fingerprints[row["dataset"]][row["episode"]] = row["fingerprint"]

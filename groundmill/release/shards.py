@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import shard_paths
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Frame, Scene, Turn
 
 SCENES_PER_SHARD = 2000
 IMAGE_BYTES_PER_SHARD = 256 * 2**20
@@ -36,7 +37,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class ShardTables:
-    """The same in Arrow. Samples and images are in the order of their scenes."""
+    """The same in Arrow. Samples are in the order of their scenes, and each image goes with its first scene."""
 
     samples: pa.Table
     scenes: pa.Table
@@ -48,6 +49,20 @@ class ShardTables:
         rows = pc.index_in(self.images["frame_id"], pc.struct_field(pc.list_flatten(frames), "frame_id"))
         scenes = pc.list_parent_indices(frames).take(rows)
         return pa.table({"scene": scenes, "bytes": pc.binary_length(self.images["image"])})
+
+    def image_bytes_by_scene(self) -> NDArray[np.float64]:
+        images = self.images_by_scene()
+        return np.bincount(images["scene"], images["bytes"], len(self.scenes))
+
+    def run_starts(self) -> NDArray[np.int64]:
+        """For each scene, the row at which its run begins. Scenes that share a frame or an id are in one run."""
+        frames, scene_ids = self.scenes["frames"].combine_chunks(), self.scenes["scene_id"].combine_chunks()
+        frame_ids, owners = pc.struct_field(pc.list_flatten(frames), "frame_id"), pc.list_parent_indices(frames)
+        earliest = pc.index_in(scene_ids, scene_ids).to_numpy().astype(np.int64)
+        np.minimum.at(earliest, owners.to_numpy(), owners.take(pc.index_in(frame_ids, frame_ids)).to_numpy())
+        rows = np.arange(len(earliest))
+        begins_a_run = np.minimum.accumulate(earliest[::-1])[::-1] == rows
+        return np.maximum.accumulate(rows * begins_a_run)
 
     def of_scenes(self, start: int, stop: int) -> "ShardTables":
         scene_of_turn = pc.index_in(self.samples["scene_id"], self.scenes["scene_id"].combine_chunks())
@@ -62,9 +77,9 @@ class ShardTables:
         scenes_each = max(1, min(fitting, SCENES_PER_PIECE))
         scene_ids = self.scenes["scene_id"].combine_chunks()
         sample_ids = self.samples["sample_id"].combine_chunks()
-        # A scene stays with any other of its id, and a turn with the first of its sample.
-        scenes = pc.index_in(scene_ids, scene_ids)
-        turns = pc.index_in(self.samples["scene_id"], scene_ids).take(pc.index_in(sample_ids, sample_ids))
+        # A scene stays with its run, and a turn with the first of its sample.
+        scenes = pa.array(self.run_starts())
+        turns = scenes.take(pc.index_in(self.samples["scene_id"], scene_ids).take(pc.index_in(sample_ids, sample_ids)))
         images = scenes.take(self.images_by_scene()["scene"])
         numbers = [rows.fill_null(0).to_numpy() // scenes_each for rows in (turns, scenes, images)]
         for number in np.unique(np.concatenate(numbers)):
@@ -83,14 +98,24 @@ class ShardTables:
 RECORDS = {"samples": Turn, "scenes": Scene, "images": StoredImage}
 
 
+def first_sightings(scenes: Iterable[Scene]) -> Iterator[tuple[Scene, Frame]]:
+    """Each frame once. A scene of two instants repeats frames of other scenes."""
+    seen = set()
+    for scene in scenes:
+        for frame in scene.frames:
+            if frame.frame_id not in seen:
+                seen.add(frame.frame_id)
+                yield scene, frame
+
+
 def cut_into_shards(parts: Iterable[ShardTables]) -> Iterator[ShardTables]:
     pieces: list[ShardTables] = []
     scenes = image_bytes = 0
     for part in (part for part in parts if len(part.scenes)):
-        images, start = part.images_by_scene(), 0
-        for stop, size in enumerate(np.bincount(images["scene"], images["bytes"]).tolist(), 1):
+        may_end_at, start = {*part.run_starts().tolist(), len(part.scenes)}, 0
+        for stop, size in enumerate(part.image_bytes_by_scene().tolist(), 1):
             scenes, image_bytes = scenes + 1, image_bytes + size
-            if scenes >= SCENES_PER_SHARD or image_bytes >= IMAGE_BYTES_PER_SHARD:
+            if stop in may_end_at and (scenes >= SCENES_PER_SHARD or image_bytes >= IMAGE_BYTES_PER_SHARD):
                 yield _joined([*pieces, part.of_scenes(start, stop)])
                 pieces, scenes, image_bytes, start = [], 0, 0, stop
         pieces.append(part.of_scenes(start, len(part.scenes)))

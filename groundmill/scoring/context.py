@@ -1,6 +1,7 @@
 """What a question is asked about, and what asking can give: a truth, or a reason not to ask."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -55,6 +56,23 @@ class SceneView:
     @functools.cached_property
     def kept_objects(self) -> list[SceneObject]:
         return [each for each in self.objects if each.kept and each.kind == "thing"]
+
+    @functools.cached_property
+    def by_track(self) -> dict[str, SceneObject]:
+        """The kept objects that are their track's only one in the frame."""
+        track_of = {row.object_id: row.track_id for row in self.scene.tracks}
+        tracked = [(track_of[each.object_id], each) for each in self.kept_objects if each.object_id in track_of]
+        counts = Counter(track_id for track_id, _ in tracked)
+        return {track_id: each for track_id, each in tracked if counts[track_id] == 1}
+
+    @functools.cached_property
+    def first(self) -> "SceneView":
+        """The first image alone."""
+        return SceneView(self.scene, self.frames[:1], self.vets_names)
+
+    @property
+    def instants(self) -> int:
+        return len({frame.frame_index for frame in self.frames})
 
     def by_id(self, object_id: str | None) -> SceneObject | None:
         return next((each for each in self.objects if each.object_id == object_id), None)

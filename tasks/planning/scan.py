@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
+from groundmill.annotators.keyframes.gripper_spans import gripper_spans
 from groundmill.annotators.stage import Stage
 from groundmill.errors import Unreadable
 from groundmill.lake.commits import Lake
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
+from groundmill.records.recording import Recording
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import Source
 from groundmill.sources.labelled.source import LabelledSource
@@ -89,7 +91,7 @@ class DatasetScan:
             else:
                 recording, usual = source.read_both_ways(episode)
                 instruction, length = recording.instruction, recording.length
-                planned = replace(planned, gripper_check=gripper_check(self._reading, recording, usual))
+                planned = self._with_signals(planned, recording, usual)
             fingerprint = source.fingerprint(episode) if depth == "content" else None
         except Unreadable as error:
             return replace(planned, unreadable=str(error))
@@ -98,12 +100,17 @@ class DatasetScan:
     def _rechecked(self, known: PlannedEpisode, depth: Depth) -> PlannedEpisode:
         """Its signals are read again, though nothing is hashed, if the dataset is no longer read as it was."""
         source = self.source
-        is_current = known.unreadable or (known.gripper_check or "").startswith(self._reading)
+        is_read_alike = (known.gripper_check or "").startswith(self._reading)
+        is_current = known.unreadable or (is_read_alike and known.gripper_spans is not None)
         may_read = depth == "content" or (depth == "rows" and not source.reader.files.is_remote)
         if may_read and not is_current and not isinstance(source, LabelledSource):
             with suppress(Unreadable):
-                return replace(known, gripper_check=gripper_check(self._reading, *source.read_both_ways(known.episode)))
+                return self._with_signals(known, *source.read_both_ways(known.episode))
         return known
+
+    def _with_signals(self, planned: PlannedEpisode, own: Recording, usual: Recording | None) -> PlannedEpisode:
+        check = gripper_check(self._reading, own, usual)
+        return replace(planned, gripper_check=check, gripper_spans=gripper_spans(own))
 
     def _keyed(self, planned: PlannedEpisode) -> PlannedEpisode:
         own_guesses = [Guess("polarity")] if (planned.gripper_check or "").endswith(GUESSED) else []

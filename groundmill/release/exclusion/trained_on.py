@@ -19,7 +19,7 @@ from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
 from groundmill.release.manifest import read_manifest
 from groundmill.release.select.duplicates import HeldOutImages, validation_images
-from groundmill.release.shards import read_shard, shard_numbers
+from groundmill.release.shards import first_sightings, read_shard, shard_numbers
 from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import with_progress
 
@@ -72,5 +72,6 @@ def _training_frames(folder: Path) -> Iterator[tuple[Scene, Frame]]:
         shard = read_shard(folder, number)
         shown = {frame_id for turn in shard.samples if turn.split == "train" for frame_id in turn.frame_ids}
         images = {each.frame_id: each.image for each in shard.images}
-        for scene in shard.scenes:
-            yield from ((scene, replace(f, image=images[f.frame_id])) for f in scene.frames if f.frame_id in shown)
+        for scene, frame in first_sightings(shard.scenes):
+            if frame.frame_id in shown:
+                yield scene, replace(frame, image=images[frame.frame_id])

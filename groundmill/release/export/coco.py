@@ -11,6 +11,7 @@ from groundmill.records.geometry import area
 from groundmill.records.labels import Frame, Scene, SceneObject
 from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines
 from groundmill.release.manifest import Manifest
+from groundmill.release.shards import first_sightings
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.context import SceneView
 from groundmill.util.progress import log
@@ -34,12 +35,13 @@ class Coco(Exporter):
         files = batch.write_images(folder / "data")
         image_ids = {frame_id: next(self._image_ids) for frame_id in files}
         images, annotations = [], []
-        for scene in batch.scenes:
-            for frame in (frame for frame in scene.frames if frame.frame_id in files):
-                image = self._image(scene, frame, image_ids[frame.frame_id], files[frame.frame_id])
-                images.append(image | _coverage(scene, frame))
+        for scene, frame in first_sightings(batch.scenes):
+            if frame.frame_id not in files:
+                continue
+            image = self._image(scene, frame, image_ids[frame.frame_id], files[frame.frame_id])
+            images.append(image | _coverage(scene, frame))
             for each in scene.objects:
-                if each.frame_id not in files or not _is_evidence(each):
+                if each.frame_id != frame.frame_id or not _is_evidence(each):
                     continue
                 if each.label and _can_be_written(each):
                     annotations.append(self._annotation(each, each.label, image_ids[each.frame_id]))

@@ -16,6 +16,7 @@ from groundmill.qa_templates.registry import Family, asks_of
 from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.generate.row_ids import scene_position, with_positions
+from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.duplicates import Likeness
 from groundmill.release.select.episodes import Admission
@@ -72,11 +73,19 @@ class BatchGenerator:
             else:
                 generated.admitted.append(place)
             generated.frames += len(labels.frames)
-            for number, scene in enumerate(scenes):
-                frame_ids, first = [frame.frame_id for frame in scene.frames], scene_position(place, number)
+            by_scene: list[dict[str, list[Any]]] = []
+            for scene in scenes:
+                frame_ids = [frame.frame_id for frame in scene.frames]
                 if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
                     generated.scenes_left_out[why] += 1
-                found = {"unasked": frames_unasked(frame_ids, why)} if why else self._about(scene, place)
+                by_scene += [
+                    {"unasked": frames_unasked(frame_ids, why)} if why else self._about(_evidence(scene), place)
+                ]
+            for pair in scene_pairs([scene for found in by_scene for scene in found.get("scenes", ())]):
+                found = self._about(pair, place)  # it counts as a scene only if it can be asked about
+                by_scene += [found if found["turns"] else {"unasked": found["unasked"]}]
+            for number, found in enumerate(by_scene):
+                first = scene_position(place, number)
                 for kind, rows in found.items():
                     records[kind] += rows
                     positions[kind] += range(first, first + len(rows))
@@ -84,10 +93,7 @@ class BatchGenerator:
             generated.rows[kind] = with_positions(to_table(records[kind], record_type), positions[kind])
         return generated
 
-    def _about(self, stored: Scene, place: int) -> dict[str, list[Any]]:
-        scene = with_measurements(stored)
-        # Without its images, as the audit will see it.
-        scene = replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames))
+    def _about(self, scene: Scene, place: int) -> dict[str, list[Any]]:
         questions = list(questions_about(scene, self.recipe, self.name_counts, self.families))
         asks = asks_of(self.families.values())
         turns = [each for each in questions if isinstance(each, Turn)]
@@ -98,3 +104,9 @@ class BatchGenerator:
             "standings": [Standing.of(turn, place, self.recipe, asks) for turn in turns],
             "unasked": [each for each in questions if isinstance(each, Unasked)],
         }
+
+
+def _evidence(stored: Scene) -> Scene:
+    """Measured, and then without its images, as the audit will see it."""
+    scene = with_measurements(stored)
+    return replace(scene, frames=tuple(replace(frame, image=b"") for frame in scene.frames))

@@ -149,7 +149,7 @@ class Drafting:
         self._unasked.update({each["values"]: each["counts"] for each in pc.value_counts(reasons).to_pylist()})
         scenes = self._sorters["scenes"].take(part).drop_columns("position")
         scenes = scenes.filter(pc.is_in(scenes["scene_id"], pc.unique(chosen["scene_id"])))
-        frame_ids = pc.struct_field(pc.list_flatten(scenes["frames"]), "frame_id")
+        frame_ids = pc.unique(pc.struct_field(pc.list_flatten(scenes["frames"]), "frame_id"))
         shown = frame_ids.filter(pc.is_in(frame_ids, pc.unique(pc.list_flatten(chosen["frame_ids"]))))
         images = self._sorters["images"].take(part).drop_columns("position")
         images = images.take(pc.index_in(shown, images["frame_id"].combine_chunks()))

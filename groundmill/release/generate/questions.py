@@ -10,23 +10,22 @@ from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.release.generate.views import views_of
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query
 from groundmill.util.hashing import digest
 from groundmill.util.progress import has_controls
 
-OTHER_VIEWS_PER_FRAME = 2
-
 
 def questions_about(
     scene: Scene, recipe: Recipe, name_counts: NameCounts, families: Mapping[str, Family] = FAMILIES
 ) -> Iterator[Turn | Unasked]:
     """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
-    for view in _views_of(scene, recipe.seed):
+    for view in views_of(scene, recipe.seed):
         proposals = []
         for name, family in families.items():
-            if name in (recipe.families or families) and family.images in (None, len(view.frames)):
+            if name in (recipe.families or families) and family.suits(view):
                 proposals += family.proposals(Subject(view, name_counts, digest(recipe.seed, name, view.frame_ids)))
         # A dataset's conversation keeps its order.
         proposals.sort(key=lambda each: (each[1].said_at or (), _seed_of(each[0], each[1], view, recipe)))
@@ -71,17 +70,6 @@ def questions_about(
 
 def _seed_of(template: str, query: Query, view: SceneView, recipe: Recipe) -> str:
     return digest(recipe.seed, view.frame_ids, template, query.to_json())
-
-
-def _views_of(scene: Scene, seed: int) -> list[SceneView]:
-    """Each frame alone, some pairs where objects are matched across cameras, and each conversation's images."""
-    frame_ids, rng = [frame.frame_id for frame in scene.frames], random.Random(digest(seed, scene.scene_id))
-    shown: list[tuple[str, ...]] = [(frame_id,) for frame_id in frame_ids]
-    for frame_id in frame_ids if scene.tracks else ():
-        others = [other for other in frame_ids if other != frame_id]
-        shown += [(other, frame_id) for other in rng.sample(others, min(OTHER_VIEWS_PER_FRAME, len(others)))]
-    shown += [row.frame_ids for row in scene.conversations]
-    return [SceneView.of(scene, each) for each in dict.fromkeys(shown)]
 
 
 def _word(query: Query, template: str, wording: str, rng: random.Random) -> str:

@@ -30,7 +30,7 @@ class Likeness:
 
     content: str
     phashes: bytes  # joined
-    frame_ids: tuple[str, ...]
+    frame_ids: tuple[str, ...]  # that get no question if it is capped
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
@@ -41,7 +41,8 @@ class Likeness:
             [row.question for row in scene.conversations],
             [row.text for row in scene.expressions],
         )
-        return cls(content, b"".join(scene.phashes), tuple(frame.frame_id for frame in scene.frames))
+        frame_ids = () if scene.spans_time else tuple(frame.frame_id for frame in scene.frames)
+        return cls(content, b"".join(scene.phashes), frame_ids)
 
 
 class NearIdenticalCap:

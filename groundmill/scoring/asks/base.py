@@ -27,6 +27,7 @@ class Ask(ABC):
     needs: tuple[str, ...] = ()  # fields that its queries must have
     # `measure` and reviewers can confirm labels, and in part a bare surface or the object that receives another.
     truth_from: Literal["labels", "bare_surface", "receiver", "geometry"] = "geometry"
+    topic: str | None = None  # two questions on one topic give each other away, and never share a sample
 
     @abstractmethod
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
