@@ -32,6 +32,7 @@ def release_folder(name: str) -> Path:
 
 def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     """Re-check every answer and every rule of a published release."""
+    from groundmill.release import blind
     from groundmill.release.audit import audit_release
     from groundmill.tasks.cluster import Cluster
     from groundmill.tasks.executors.ray_executor import executor_for
@@ -47,6 +48,7 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
         print_json(result.model_dump())
     elif result.passed:
         print(f"{title}, passed: {result.answers_checked:,} answers in {result.samples:,} samples were checked.")
+        print_table(blind.HEADER, blind.rows_of(result.blind_scores))
         for name, found in result.text_only.items():
             print(f"Guessed from the words alone, {name}: {found.accuracy:.0%} (majority: {found.majority_rate:.0%}).")
     else:

@@ -19,7 +19,8 @@ from groundmill.lake.tables import PlannedEpisode
 from groundmill.names import affordances
 from groundmill.qa_templates.registry import families_of, wordings_of
 from groundmill.qa_templates.wording import SHIPPED_PHRASES
-from groundmill.release.audit import audit_release
+from groundmill.records.labels import Scene
+from groundmill.release.audit import audit_data, audit_release
 from groundmill.release.error_rates import Measurement, enforce
 from groundmill.release.exclusion.loading import load_benchmarks
 from groundmill.release.exclusion.scored_on import scored_release
@@ -58,14 +59,19 @@ def build_release(
     with lake.in_use(), tempfile.TemporaryDirectory(prefix=".draft-", dir=releases_folder(lake.folder)) as scratch:
         draft = Path(scratch, "release")
         draft.mkdir()
-        manifest = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, executor)
+        manifest, gallery, scenes = _write_draft(draft, lake, plan, name, recipe, workspace, measurements, executor)
         pa.default_memory_pool().release_unused()  # or the audit's memory would come on top
         model_labelled = [each.dataset for each in manifest.inputs if "model" in each.label_origins]
         if recipe.min_accuracy and model_labelled:
             enforce(recipe.min_accuracy, manifest.error_rates, model_labelled, name)
-        if not (audit := audit_release(draft, executor, workspace)).passed:
+        if not (audit := audit_data(draft, executor, workspace)).passed:
             fault = f"{audit.faults[0].where}: {audit.faults[0].problem}"
             raise GroundmillError(f"Release {name} failed its audit and was not published: {fault}.")
+        manifest.blind_scores = audit.blind_scores
+        manifest.version = manifest.content_version()
+        manifest.write(draft)
+        write_card(draft, manifest)
+        write_release_report(draft / REPORT_FILE, manifest, gallery, scenes)
         for warning in licence_warnings(manifest):
             log(f"Warning: {warning} A recipe's `licences` chooses which to take.")
         return _publish(draft, lake.storage, name, manifest.version, executor, workspace)
@@ -80,7 +86,8 @@ def _write_draft(
     workspace: Workspace,
     measurements: Sequence[Measurement],
     executor: Executor,
-) -> Manifest:
+) -> tuple[Manifest, Gallery, list[Scene]]:
+    """The data and the manifest. It also returns what the report shows."""
     families, benchmarks = families_of(workspace.folder), load_benchmarks(workspace)
     taken = [planned for planned in plan if recipe.takes(planned.dataset)]
     with keep_small(connect(lake, taken)) as database:
@@ -132,10 +139,8 @@ def _write_draft(
     )
     manifest.version = manifest.content_version()
     manifest.write(draft)
-    write_card(draft, manifest)
     # Of admitted episodes only, or the report itself would leak a benchmark's images.
-    write_release_report(draft / REPORT_FILE, manifest, gallery, sample_scenes(results, drafting.admitted))
-    return manifest
+    return manifest, gallery, sample_scenes(results, drafting.admitted)
 
 
 def _publish(draft: Path, storage: Storage, name: str, version: str, executor: Executor, workspace: Workspace) -> Path:

@@ -16,6 +16,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
 from groundmill.records.labels import Scene
+from groundmill.release.blind import BlindScores
 from groundmill.release.error_rates import ErrorRate
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.shards import ShardTables
@@ -130,6 +131,7 @@ class Manifest(BaseModel):
     splits_compared_by_looks: bool = False  # and not only byte for byte; the audit holds a release to its own rule
     splits_by_original: bool = False  # it has augmented copies of images, and keeps each image's on one side
     error_rates: list[ErrorRate] = []
+    blind_scores: dict[str, BlindScores] = {}  # by family
     counts: Counts
     funnel: Funnel
     empty_because: str | None = None

@@ -10,6 +10,7 @@ from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
 from groundmill.release.audit.shard import UNREADABLE, ShardCheck, record_unreadable
+from groundmill.release.blind import BlindQuestion, blind_scores
 from groundmill.release.exclusion.matching import Benchmarks
 from groundmill.release.manifest import Counts, Manifest, data_files, read_manifest
 from groundmill.release.recipe import Recipe
@@ -23,6 +24,15 @@ from groundmill.util.progress import progress_bar
 
 def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspace | None = None) -> Audit:
     """The workspace is read only for the code of the release's `own_asks`."""
+    audit = audit_data(folder, executor, workspace)
+    for name in (REPORT_FILE,) if read_manifest(folder).is_first_format else (REPORT_FILE, CARD_FILE):
+        if not (folder / name).is_file():
+            audit.record("files", name, "it is missing")
+    return audit
+
+
+def audit_data(folder: Path, executor: Executor = INLINE, workspace: Workspace | None = None) -> Audit:
+    """All but the report and the card, which are written afterwards, since they tell what this finds."""
     manifest = read_manifest(folder)
     audit = Audit(release=manifest.name, version=manifest.version)
     try:
@@ -35,9 +45,11 @@ def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspac
     benchmarks, held_out = _benchmarks(folder, manifest, audit), _held_out(folder, manifest, audit)
     check = ShardCheck(manifest, recipe, benchmarks, held_out, _asks(folder, manifest, workspace, audit))
     executor = executor if len(shard_numbers(folder)) > 1 else INLINE  # one is checked by the time Ray has started
+    to_guess: list[BlindQuestion] = []
     with progress_bar("audit", manifest.counts.answers, "answer") as bar:
         for checked in executor.map_in_order(check, _pieces(folder, audit)):
             audit.include(checked.audit)
+            to_guess += checked.to_guess
             for scene in checked.scenes:
                 repeats.add(scene)
             if checked.mix:
@@ -45,6 +57,7 @@ def audit_release(folder: Path, executor: Executor = INLINE, workspace: Workspac
                 counts.add(checked.turns)
                 bar.update(counts.answers - bar.n)
     mix.conclude()
+    audit.blind_scores = blind_scores(to_guess)
     if counts != manifest.counts or counts.samples > recipe.target_samples:
         audit.record("counts", "manifest.json", "the samples do not add up to its counts, or exceed its target")
     audit.samples, audit.answers_checked = counts.samples, counts.answers
@@ -79,9 +92,6 @@ def _check_files(folder: Path, manifest: Manifest, audit: Audit) -> None:
         if found.get(name) != manifest.checksums.get(name):
             changed = "its checksum differs from the manifest's" if name in manifest.checksums else "it is not listed"
             audit.record("files", name, changed if name in found else "it is missing")
-    for name in (REPORT_FILE,) if manifest.is_first_format else (REPORT_FILE, CARD_FILE):
-        if not (folder / name).is_file():
-            audit.record("files", name, "it is missing")
     if manifest.content_version() != manifest.version:
         audit.record("version", "manifest.json", "the version is not the hash of the content")
 

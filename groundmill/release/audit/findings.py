@@ -4,6 +4,8 @@ from collections import Counter
 
 from pydantic import BaseModel, computed_field
 
+from groundmill.release.blind import BlindScores
+
 MAX_LISTED_FAULTS = 100
 
 
@@ -28,6 +30,7 @@ class Audit(BaseModel):
     samples: int = 0
     answers_checked: int = 0
     text_only: dict[str, Guessability] = {}  # `yes_no_none`, `expression` and `count`, where there are enough
+    blind_scores: dict[str, BlindScores] = {}  # by family
     faults_by_check: dict[str, int] = {}
     faults: list[Fault] = []  # the first few
 

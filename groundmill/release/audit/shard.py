@@ -11,6 +11,7 @@ from groundmill.records.labels import Turn
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
+from groundmill.release.blind import BlindQuestion, BlindSampler
 from groundmill.release.manifest import Manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import Shard, ShardTables
@@ -28,6 +29,7 @@ class Checked:
     mix: ShardMix | None = None  # None where the piece cannot be read
     scenes: list[SceneFingerprint] = field(default_factory=list)
     turns: pa.Table | None = None  # the columns that the manifest counts
+    to_guess: list[BlindQuestion] = field(default_factory=list)
 
 
 def record_unreadable(audit: Audit, number: int, error: Exception) -> None:
@@ -45,20 +47,20 @@ class ShardCheck(ImageCheck):
             shard = piece.records()
             with manifest.using_its_names():
                 scenes = list(self.check_images(shard, audit))
-                check_turns(shard, manifest, self.recipe, self.asks, audit)
-                return Checked(
-                    audit, ShardMix.of(shard, self.recipe, self.asks), scenes, piece.samples.select(_COUNTED)
-                )
+                to_guess = check_turns(shard, manifest, self.recipe, self.asks, audit)
+                mix = ShardMix.of(shard, self.recipe, self.asks)
+                return Checked(audit, mix, scenes, piece.samples.select(_COUNTED), to_guess)
         except UNREADABLE as error:  # a row, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(audit)
 
 
-def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, audit: Audit) -> None:
+def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, audit: Audit) -> list[BlindQuestion]:
+    """Returns those to put to the blind guessers."""
     scenes, samples = {scene.scene_id: scene for scene in shard.scenes}, defaultdict(list)
     for turn in shard.samples:
         samples[turn.sample_id].append(turn)
-    view = None
+    view, sampler, to_guess = None, BlindSampler(asks, manifest.counts.by_family), list[BlindQuestion]()
     for sample_id, turns in samples.items():
         first, where = turns[0], f"sample {sample_id}"
         is_in_order = [turn.turn for turn in turns] == list(range(len(turns)))
@@ -72,9 +74,14 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, au
             continue
         if view is None or view.scene is not scene or view.frame_ids != first.frame_ids:  # a view caches its work
             view = manifest.view_of(scene, first.frame_ids)
+        sound = []
         for turn in turns:
             if fault := _turn_fault(turn, view, manifest, recipe, asks):
                 audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
+            else:
+                sound.append(turn)
+        to_guess += sampler.questions_in(sound, view)
+    return to_guess
 
 
 def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe, asks: Asks) -> tuple[str, str] | None:

@@ -10,6 +10,7 @@ import jinja2
 from ruamel.yaml import YAML
 
 from groundmill.lake.releases import CARD_FILE
+from groundmill.release import blind
 from groundmill.release.manifest import Input, Manifest
 from groundmill.util.progress import printable
 
@@ -68,6 +69,7 @@ def write_card(folder: Path, manifest: Manifest) -> None:
             (each.statement(), table(("By", "Of", "Right (95% interval)", "Unjudged"), each.rows()))
             for each in manifest.error_rates
         ],
+        blind_table=table(blind.HEADER, blind.rows_of(manifest.blind_scores)),
         benchmarks_table=table(
             ("Benchmark", "Pictures hashed", "Ids known", "Episodes excluded"),
             ((b.name, f"{b.pictures:,}", f"{b.ids:,}", f"{b.episodes_excluded:,}") for b in manifest.benchmarks),
