@@ -13,6 +13,7 @@ from groundmill.settings.schema import Profile
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_training_summary
 from groundmill.tasks.train import FineTuner, benchmarks_for, check_destination, copy_model, training_job, turn_to_train
+from groundmill.tasks.verdict import give_verdict
 from groundmill.training.studies import TrainedModel
 from groundmill.util.progress import log
 
@@ -28,7 +29,7 @@ def fine_tune(
     out: str | None = None,
     grpo: bool = False,
 ) -> TrainedModel:
-    """Trains the base model on a release, scores it beside the base, and records both.
+    """Trains the base model on a release, scores it beside the base and the previous version's model, and records them.
 
     Args:
         release: NAME for its latest version, or NAME@VERSION.
@@ -47,13 +48,17 @@ def fine_tune(
         check_destination(job, destination)
     benchmarks = benchmarks_for(opened, folder) if evaluate else []
     with turn_to_train(opened) as cluster:
-        trained = FineTuner(opened, cluster, benchmarks).run(job)
+        trained = (tuner := FineTuner(opened, cluster, benchmarks)).run(job)
+        if benchmarks:
+            trained.verdict = give_verdict(opened, tuner, job, trained.training_id)
     if destination:
         copy_model(job, destination)
         trained.model = str(destination)
     leave_training_summary(trained)
     for name, scores in trained.scores.items():
         log(f"{name}: {scores.trained.shown}; the base model scores {scores.base.shown}.")
+    if trained.verdict:
+        log(trained.verdict.headline())
     if evaluate and not benchmarks:
         log("It was not scored: the release has no validation split, and evaluation.benchmarks lists nothing.")
     log(f"The model is in {trained.model}, and its report at {trained.report}.")

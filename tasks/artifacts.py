@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from prefect.artifacts import create_markdown_artifact, create_progress_artifact, update_progress_artifact
+from prefect.artifacts import (
+    create_image_artifact,
+    create_markdown_artifact,
+    create_progress_artifact,
+    update_progress_artifact,
+)
 
 from groundmill.evaluation.harness.results import Result
 from groundmill.lake.releases import REPORT_FILE
@@ -13,6 +18,7 @@ from groundmill.release.manifest import Manifest
 from groundmill.release.report.card import table, text
 from groundmill.tasks.planning.status import EPISODE_STATES
 from groundmill.training.studies import Reconciliation, TrainedModel
+from groundmill.training.verdict import HEADER, Change, Verdict
 
 UPDATE_EVERY_S = 5.0
 PAUSE_AFTER_OUTAGE_S = 600.0  # since Prefect's client tries for a minute each time
@@ -77,6 +83,19 @@ def leave_training_summary(trained: TrainedModel) -> None:
     results = [result for each in compared for result in each if result]
     heading = f"{trained.release}, version {trained.version}: {trained.steps:,} steps, loss {trained.final_loss:.3f}"
     leave_scores("training-summary", results, Path(trained.report), heading)
+
+
+def leave_verdict(verdict: Verdict, changes: Sequence[Change], report: Path) -> None:
+    parts = [f"# {text(verdict.headline())}", f"Report: {text(report)}", *map(text, verdict.notes)]
+    parts += [table(HEADER, verdict.rows())] if verdict.differences else []
+    create_markdown_artifact("\n\n".join(parts), key="release-verdict", description="Against the previous version")
+    for change in changes:
+        heading, (before, now) = "Gained" if change.is_gain else "Lost", (each[:100] for each in change.replies)
+        for image in change.images[1][-1:]:
+            description = (
+                f"{heading} on {change.benchmark}. {change.prompt[:300]} Before: {before} Now, as drawn: {now}"
+            )
+            create_image_artifact(image, description=text(description))
 
 
 def leave_reconciliation(found: Reconciliation) -> None:

@@ -148,6 +148,7 @@ class FineTuner:
         self._lake, self._cluster, self._benchmarks = Lake.of(workspace), cluster, benchmarks
         self._workspace, self._settings = workspace, workspace.settings.evaluation
         self._first: dict[str, Evaluated] = {}
+        self.latest_evaluations: list[Evaluated] = []  # of the last job's model
 
     def run(self, job: TrainingJob, *, is_own_split: bool = True) -> TrainedModel:
         """Scores on another release's split are not recorded with this one."""
@@ -174,8 +175,8 @@ class FineTuner:
         # Recorded before it is scored, too, since that can fail.
         if not Path(trained.report).exists():
             self._record(job, trained, model)
-        trained.scores, evaluations = self._score(job, model)
-        if evaluations and is_own_split:
+        trained.scores, self.latest_evaluations = self._score(job, model)
+        if (evaluations := self.latest_evaluations) and is_own_split:
             write_evaluation_report(job.folder / "evaluation.html", evaluations, avg_7_of(evaluations))
             self._record(job, trained, model)
         return trained

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from groundmill.evaluation.harness.results import Comparison, Estimate, Result
+from groundmill.training.verdict import Verdict
 
 
 class Scores(BaseModel):
@@ -32,6 +33,7 @@ class TrainedModel(BaseModel):
     final_loss: float
     notes: list[str]
     scores: dict[str, Scores] = {}
+    verdict: Verdict | None = None  # not in a study
     report: str
 
 

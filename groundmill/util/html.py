@@ -21,8 +21,11 @@ def data_url(image: Image.Image, encoding: str = "jpeg") -> str:
     return f"data:image/{encoding};base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 
-def write_page(path: Path, template: str, **content: object) -> None:
+def render(template: str, **content: object) -> str:
     """`template` is a path within the package."""
+    return printable(_TEMPLATES.get_template(template).render(content))
+
+
+def write_page(path: Path, template: str, **content: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    page = printable(_TEMPLATES.get_template(template).render(content))
-    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    path.write_text(render(template, **content), encoding="utf-8", errors="backslashreplace")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
+import httpx
 import psutil
 import pytest
 import ray
@@ -16,6 +17,8 @@ import torch
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import find_release
 from groundmill.models.vlm import local
+from groundmill.release.audit import audit_release
+from groundmill.release.manifest import read_manifest
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.training import TrainingSettings
 from groundmill.settings.workspace import Workspace
@@ -76,6 +79,30 @@ def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
     page.goto(Path(study["report"]).as_uri())
     assert page.locator("h2").all_inner_texts() == ["held-out", "Runs"]
     assert [each.evaluate("image => image.naturalWidth > 0") for each in page.locator("img").all()] == [True, True]
+
+
+def test_a_new_version_gets_a_verdict_against_the_previous_versions_model(mill, page, prefect_url):
+    def trained(**recipe):
+        folder = build(mill, "versioned", validation_share=0, target_samples=12, **recipe)
+        return folder, mill.json("train", "versioned", "--max-steps", 1, "--evaluate")["verdict"]
+
+    first, verdict = trained(validation_datasets=["held"])
+    assert verdict["against"] is None and "No earlier version" in (first / "report.html").read_text()
+    second, verdict = trained(validation_datasets=["held"], seed=1)
+    whole, *families = verdict["differences"]
+    assert (verdict["against"], verdict["notes"], whole["family"]) == (f"versioned@{first.name}", [], "")
+    assert {each["family"] for each in families} <= set(read_manifest(second).counts.by_family)
+    assert sum(each["difference"]["questions"] for each in families) == whole["difference"]["questions"] > 0
+    page.goto((second / "report.html").as_uri())
+    assert f"versioned@{first.name}: no clear difference on held-out" in page.locator("#verdict").inner_text()
+    assert audit_release(second).passed
+    artifact = httpx.get(f"{prefect_url}/artifacts/release-verdict/latest").json()
+    assert first.name in artifact["data"]
+
+    # The earlier model has seen what is now held out.
+    _, verdict = trained(validation_datasets=["discs"])
+    assert verdict["against"] == f"versioned@{second.name}" and not verdict["differences"]
+    assert "that model trained on their episodes" in verdict["notes"][0]
 
 
 def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill, monkeypatch):

@@ -39,6 +39,17 @@ def frames_in_split(release_folder: Path, split: str) -> set[str]:
     return {frame_id for table in tables for frame_id in pc.list_flatten(table["frame_ids"]).to_pylist()}
 
 
+def episodes_in_split(release_folder: Path, split: str) -> set[str]:
+    """Each as DATASET/EPISODE."""
+    found = set()
+    for turns, scenes in zip(_text_shards(release_folder), shard_paths(release_folder, "scenes"), strict=True):
+        scene_ids = pq.read_table(turns, columns=["scene_id"], filters=pc.field("split") == split)["scene_id"]
+        rows = pq.read_table(scenes, columns=["scene_id", "dataset", "episode"])
+        shown = rows.filter(pc.is_in(rows["scene_id"], scene_ids.combine_chunks()))
+        found |= {f"{row['dataset']}/{row['episode']}" for row in shown.to_pylist()}
+    return found
+
+
 def _text_shards(release_folder: Path) -> list[Path]:
     return shard_paths(release_folder, "samples")
 

@@ -47,10 +47,11 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
         question, score = questions[row.question_id], evaluated.scores[row.question_id]
         truth = benchmark.illustrate(question)
         # A damaged image may be why it went unanswered.
-        yield Failure(row, question.prompt, truth.text, _images(question, truth, score) if score.answered else ())
+        yield Failure(row, question.prompt, truth.text, drawn_reply(question, truth, score) if score.answered else ())
 
 
-def _images(question: Question, truth: Illustration, score: Score) -> list[str]:
+def drawn_reply(question: Question, truth: Illustration, score: Score) -> list[str]:
+    """The question's images, as data URLs."""
     images = [image for each in question.media for image in each.images()]
     shown = images[: MAX_IMAGES_SHOWN - 1] + images[MAX_IMAGES_SHOWN - 1 :][-1:]
     decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in shown]
