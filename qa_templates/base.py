@@ -17,7 +17,8 @@ from groundmill.names import affordances
 from groundmill.records.geometry import area, edges_touched
 from groundmill.records.labels import SceneObject
 from groundmill.scoring.ambiguity import named
-from groundmill.scoring.context import SceneView
+from groundmill.scoring.asks import resolve
+from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query
 from groundmill.util.hashing import uniform
 
@@ -137,6 +138,13 @@ def _described(item: object) -> object:
         return item.model_dump_json(exclude_none=True)
     parts = [_described(part) for part in item] if isinstance(item, tuple | list) else []
     return None if all(part is None for part in parts) else parts
+
+
+def one_form(subject: Subject, queries: Mapping[str, Query]) -> Proposal:
+    """One of several forms of a question, by template: `point_or_none` if its answer is none, and otherwise any."""
+    truth = resolve(queries["point_or_none"], subject.view)
+    form = "point_or_none" if isinstance(truth, Truth) and not truth.objects else subject.pick(list(queries))
+    return form, queries[form]
 
 
 def is_surroundings(name: str) -> bool:

@@ -35,9 +35,7 @@ class Family:
         self.instants: int = module.get("INSTANTS", 1)  # 2: one camera's frames at two instants, in either order
         if self.instants not in (1, 2) or (self.instants == 2 and module.get("IMAGES", 2) != 2):
             raise BadInput("INSTANTS is 1, or 2 for samples of two images")
-        self.images: int | None = module.get(
-            "IMAGES", self.instants
-        )  # that each of its samples shows; None for any number
+        self.images: int | None = module.get("IMAGES", self.instants)  # of each sample; None for any number
         self.templates = {f"{name}.{key}": Template(parts) for key, parts in wordings.items()}
         self.own_asks = {ask.name: _guarded(ask, name) for ask in asks_defined_in(module)}
 

@@ -297,4 +297,76 @@ templates:
       - Given the instruction "{task}", plan the route of the held object's centre, from here to where it is put down.
       - For the task "{task}", show where the centre of the carried object goes next, until it is released.
       - 'Task: "{task}". Give waypoints for the centre of the object in the gripper, from here until it is put down.'
+  held_object.point_or_none:
+    form: point_or_none
+    asks:
+      - Point to the object that the robot is holding.
+      - Find the object in the robot's grasp.
+      - If the robot is holding something, show me where.
+      - Locate whatever the robot is carrying.
+      - Is the robot gripping anything? Mark it.
+  held_object.choice:
+    form: choice
+    plain:
+      - What is the robot holding?
+      - What is in the robot's grasp?
+      - Which of these is the robot carrying?
+      - Say what the robot has hold of.
+  gripper_state.yes_no:
+    form: yes_no
+    plain:
+      - Is the gripper open?
+      - Is the robot's gripper open, rather than closed or gripping something?
+      - Does the robot have its gripper open?
+      - Look at the robot's fingers. Is the gripper open?
+  next_grasp.point:
+    form: point
+    asks: &next_grasp
+      - The task is "{task}". Find the object that the robot should grasp next.
+      - 'Instruction: "{task}". What should the robot pick up now?'
+      - A robot is told "{task}". Show me what it still has to grasp.
+      - 'Task: "{task}". Locate the next object to take hold of.'
+      - To "{task}", which object must the robot grasp next?
+  next_grasp.box: {form: box, asks: *next_grasp}
+  next_grasp.point_or_none: {form: point_or_none, asks: *next_grasp}
+  goal.yes_no:
+    form: yes_no
+    plain:
+      - The task is "{task}". Has it been done?
+      - 'Instruction: "{task}". Has the robot carried it out yet?'
+      - A robot was told "{task}". Does the image show that goal reached?
+      - 'Task: "{task}". Is it complete?'
+      - Has the robot finished the task "{task}"?
+  tracking.point:
+    form: point
+    asks: &later
+      - The second image was taken after the first. Take {target} in the first, and find it in the second.
+      - Look at {target} in the first image. Where is it later, in the second image?
+      - Track {target} from the first frame to the second.
+      - These are two frames of one video. In the second, locate {target} in the first.
+      - The first frame shows {target}. Where has it got to in the second?
+  tracking.box: {form: box, asks: *later}
+  movement.point:
+    form: point
+    asks: &what_moved
+      - Apart from the robot, which object has moved between the two images? Show it in the second.
+      - Compare the two frames. In the second, find the object that the robot has moved.
+      - In the second image, locate the object that is no longer where it was in the first. Ignore the robot.
+      - What has the robot moved since the first image? Mark it in the second.
+  movement.box: {form: box, asks: *what_moved}
+  movement.point_or_none: {form: point_or_none, asks: *what_moved}
+  order.yes_no:
+    form: yes_no
+    plain:
+      - The task is "{task}". Was the first image taken before the second?
+      - These two frames show a robot that was told "{task}". Are they in the right order?
+      - 'Instruction: "{task}". Does the second image come later than the first?'
+      - 'Task: "{task}". Is the first frame the earlier one?'
+  order.choice:
+    form: choice
+    plain:
+      - The task is "{task}". Which image was taken earlier?
+      - These two frames show a robot that was told "{task}". Which happened before the other?
+      - 'Instruction: "{task}". Which image shows the earlier moment?'
+      - 'Task: "{task}". Pick the earlier frame.'
   vqa.text: {form: verbatim, asks: ["{said}"]}

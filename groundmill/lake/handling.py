@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from groundmill.records.labels import EpisodeLabels, Grasp, GripperSpan, StartingPlace
+from groundmill.records.labels import EpisodeLabels, Grasp, GripperSpan
 
 FINGER_TRAVEL_S = 0.3
 
@@ -24,21 +24,6 @@ def grasps_of(labels: EpisodeLabels) -> Iterator[Grasp]:
         ]
         track_ids = tuple(sorted({track_of[each] for each in seen if each in track_of}))
         yield Grasp(grasp.arm, grasp.timestamp_s, release.timestamp_s if release else None, track_ids)
-
-
-def starting_places(labels: EpisodeLabels, grasps: Sequence[Grasp]) -> Iterator[StartingPlace]:
-    """For every sighting of a carried object by a fixed camera which also saw it before it was first grasped."""
-    frames = {frame.frame_id: frame for frame in labels.frames if not frame.camera_moves}
-    box_of = {each.object_id: each.box for each in labels.objects} if grasps else {}
-    first_grasp_s = {track_id: grasp.start_s for grasp in reversed(grasps) for track_id in grasp.track_ids}
-    rows = [row for row in labels.tracks if row.track_id in first_grasp_s and row.frame_id in frames]
-    boxes = {}
-    for row in sorted(rows, key=lambda row: frames[row.frame_id].timestamp_s):
-        frame = frames[row.frame_id]
-        if frame.timestamp_s < first_grasp_s[row.track_id]:
-            boxes.setdefault((row.track_id, frame.camera), box_of[row.object_id])
-        if box := boxes.get((row.track_id, frame.camera)):
-            yield StartingPlace(row.object_id, box)
 
 
 def arm_ids(labels: EpisodeLabels) -> set[str]:

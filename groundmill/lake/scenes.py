@@ -37,7 +37,7 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
     for frame in labels.frames:
         frames_by_instant[frame.frame_index].append(frame)
     grasps, arm_ids = tuple(handling.grasps_of(labels)), handling.arm_ids(labels)
-    spans, places = handling.spans_of(labels, grasps), list(handling.starting_places(labels, grasps))
+    spans = handling.spans_of(labels, grasps)
     for frames in frames_by_instant.values():
         frame_ids = [frame.frame_id for frame in frames]
         objects = _in(labels.objects, frame_ids)
@@ -60,7 +60,6 @@ def scenes_of(labels: EpisodeLabels) -> Iterator[Scene]:
             vocabulary=tuple(sorted({term.name for term in labels.vocabulary if term.is_expected})),
             grasps=grasps,
             gripper_spans=spans,
-            starting_places=tuple(each for each in places if each.object_id in object_ids),
             arm_ids=tuple(sorted(arm_ids & object_ids)),
         )
 

@@ -14,7 +14,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
 from groundmill.lake.reviews import reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.quality.truth import Case, FrameTruth, plain
+from groundmill.quality.truth import Case, FrameTruth, GripperState, plain
 from groundmill.records.labels import Coverage, EpisodeLabels, Frame, SceneObject
 from groundmill.settings.schema import DatasetSettings
 from groundmill.settings.yaml_files import validate
@@ -39,6 +39,8 @@ class _Image(_Row):
     episode: str | None = None
     camera: str | None = None
     recording: str | None = None
+    gripper: GripperState | None = None
+    task_done: bool | None = None
 
     def is_of(self, frame: Frame, episode: str) -> bool:
         by_camera = episode == self.episode and self.camera in (None, frame.camera)
@@ -51,6 +53,7 @@ class _Annotation(_Row):
     category_id: str
     bbox: tuple[float, float, Extent, Extent]
     iscrowd: bool = False
+    held: bool = False
 
 
 class _Category(_Row):
@@ -91,7 +94,10 @@ class LabelledFrames:
                 ignored = {each.label for each in objects if not each.kept}
                 complete = {each.label or "" for each in objects if each.label not in ignored}
                 coverage = [Coverage(frame.frame_id, tuple(sorted(complete)), "complete", 1.0, "dataset")]
-                yield frame.frame_id, FrameTruth(objects, coverage, [], self._covered if objects else frozenset())
+                rows = (each for each in self._file.annotations if each.image_id == image.id)
+                held_ids = tuple(each.object_id for each, row in zip(objects, rows, strict=True) if row.held)
+                covered, gripper = self._covered if objects else frozenset(), "holding" if held_ids else image.gripper
+                yield frame.frame_id, FrameTruth(objects, coverage, [], covered, gripper, held_ids, image.task_done)
 
     def _objects(self, image: _Image, frame: Frame) -> Iterator[SceneObject]:
         across, down = frame.width / image.width, frame.height / image.height

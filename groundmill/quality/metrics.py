@@ -11,15 +11,19 @@ from groundmill.annotators.decide.stage import decide
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.base import NameCounts
 from groundmill.quality.judge_answers import judge_turn
+from groundmill.quality.judge_episode_answers import judge_episode_turn
 from groundmill.quality.match_boxes import MATCH_IOU, Matching, after_each_stage, kept_in, match
 from groundmill.quality.truth import Case, FrameTruth
 from groundmill.records.geometry import iou
 from groundmill.records.labels import EpisodeLabels, Scene, Turn
 from groundmill.release.error_rates import Judged
 from groundmill.release.generate.questions import questions_about
+from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.questions import select_turns
+from groundmill.scoring.asks import ask_of
 from groundmill.scoring.context import SceneView
+from groundmill.scoring.queries import query_from
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DecideSettings
 from groundmill.util.progress import with_progress
@@ -66,9 +70,10 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
     for case in cases:
         labels = decided(case, settings_for(case))
         known |= {key: (truth, match(kept_in(labels, key), truth)) for key, truth in case.truths.items()}
-        for scene in scenes_of(labels):
-            if any(frame.frame_id in case.truths for frame in scene.frames):
-                scenes[scene.scene_id] = with_measurements(scene)
+        labelled = (each for each in scenes_of(labels) if any(f.frame_id in case.truths for f in each.frames))
+        instants = list(map(with_measurements, labelled))
+        pairs = (each for each in scene_pairs(instants) if all(f.frame_id in case.truths for f in each.frames))
+        scenes |= {scene.scene_id: scene for scene in (*instants, *pairs)}
     asked = _questions(list(scenes.values()))
     turns, _ = select_turns([each for each in asked if each[1].frame_ids[-1] in known], Recipe())
     judged = []
@@ -76,7 +81,10 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
         scene = scenes[turn.scene_id]
         view = SceneView.of(scene, turn.frame_ids)
         frame = view.frame
-        is_right = judge_turn(turn, view, *known[frame.frame_id])
+        if ask_of(query_from(turn.query)).truth_from == "episode":
+            is_right = judge_episode_turn(turn, view, [known[each][0] for each in turn.frame_ids])
+        else:
+            is_right = judge_turn(turn, view, *known[frame.frame_id])
         about = (scene.dataset, scene.episode, frame.camera, frame.reason)
         judged.append(Judged(*about, turn.family, turn.question, turn.answer, is_right))
     return judged

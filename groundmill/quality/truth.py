@@ -7,6 +7,8 @@ from groundmill import names
 from groundmill.records.labels import Coverage, EpisodeLabels, Role, SceneObject
 from groundmill.util.hashing import sha256_bytes
 
+GripperState = Literal["open", "closed", "holding"]  # closed on nothing, or on an object
+
 
 def plain(label: str) -> str:
     return names.canonical(names.spoken(label))
@@ -24,6 +26,9 @@ class FrameTruth:
     roles: list[Role] = field(default_factory=list)
     # Names that the set labels wherever they occur, outside the regions that it ignores.
     covered_everywhere: frozenset[str] = frozenset()
+    gripper: GripperState | None = None
+    held_ids: tuple[str, ...] = ()
+    task_done: bool | None = None
 
     @property
     def required(self) -> list[SceneObject]:

@@ -348,14 +348,6 @@ class GripperSpan:
 
 
 @dataclass(frozen=True, slots=True)
-class StartingPlace:
-    """Where the same fixed camera saw an object before the robot first grasped it."""
-
-    object_id: str
-    box: Box
-
-
-@dataclass(frozen=True, slots=True)
 class Scene:
     """Simultaneous frames, or one camera's at two instants, and all that is known about them.
 
@@ -388,7 +380,6 @@ class Scene:
     guesses: tuple[Guess, ...] = ()
     grasps: tuple[Grasp, ...] = ()  # all the episode's
     gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
-    starting_places: tuple[StartingPlace, ...] = ()
     arm_ids: tuple[str, ...] = ()  # the objects that are surely the robot's arm
 
     @property

@@ -9,9 +9,10 @@ import pytest
 
 from groundmill.qa_templates.registry import FAMILIES, wordings_of
 from tests.support.brute_force import fault_in
+from tests.support.episodes import EPISODE_FAMILIES
 from tests.support.random_scenes import collage, table_top, turns_about
 
-SHIPPED_WORDINGS = wordings_of(FAMILIES.values())
+SHIPPED_WORDINGS = wordings_of(family for name, family in FAMILIES.items() if name not in EPISODE_FAMILIES)
 COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(8)
 
 

@@ -15,7 +15,6 @@ OTHER_VIEWS_PER_FRAME = 2
 # Earlier frames that each is paired with, by whether an object has moved since. All pairs would be too many, and alike.
 EARLIER_FRAMES = {True: 3, False: 1}
 _ROWS_OF_A_FRAME = ("objects", "coverage", "expressions", "contacts", "roles", "tracks", "paths", "carried_paths")
-_ROWS_OF_AN_OBJECT = ("looks", "starting_places")
 
 
 def views_of(scene: Scene, seed: int) -> list[SceneView]:
@@ -57,8 +56,6 @@ def _pair(*views: SceneView) -> Scene:
     fields: dict[str, Any] = {}
     for name in _ROWS_OF_A_FRAME:
         fields[name] = tuple(row for scene in scenes for row in getattr(scene, name) if row.frame_id in frame_ids)
-    for name in _ROWS_OF_AN_OBJECT:
-        fields[name] = tuple(row for scene in scenes for row in getattr(scene, name) if row.object_id in object_ids)
     hashed = (pair for scene in scenes for pair in zip(scene.frames, scene.phashes, strict=False))
     return replace(
         scenes[-1],
@@ -67,6 +64,7 @@ def _pair(*views: SceneView) -> Scene:
         frames=frames,
         conversations=(),
         surfaces=(),
+        looks=tuple(row for scene in scenes for row in scene.looks if row.object_id in object_ids),
         phashes=tuple(phash for frame, phash in hashed if frame.frame_id in frame_ids),
         licences=tuple(sorted({each for scene in scenes for each in scene.licences})),
         guesses=tuple(dict.fromkeys(each for scene in scenes for each in scene.guesses)),

@@ -25,8 +25,9 @@ class Ask(ABC):
     name: str  # a query's `ask`
     form: str
     needs: tuple[str, ...] = ()  # fields that its queries must have
-    # `measure` and reviewers can confirm labels, and in part a bare surface or the object that receives another.
-    truth_from: Literal["labels", "bare_surface", "receiver", "geometry"] = "geometry"
+    # `measure` and reviewers can confirm labels, and in part a bare surface, the object that receives another, or what
+    # an episode's keyframes show of the robot.
+    truth_from: Literal["labels", "bare_surface", "receiver", "episode", "geometry"] = "geometry"
     topic: str | None = None  # two questions on one topic give each other away, and never share a sample
 
     @abstractmethod

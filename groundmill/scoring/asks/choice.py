@@ -28,6 +28,7 @@ class MultipleChoice(Ask):
     def __init__(self, open_ask: Ask) -> None:
         self.open_ask = open_ask
         self.name, self.needs, self.truth_from = open_ask.name, open_ask.needs, open_ask.truth_from
+        self.topic = open_ask.topic
 
     def slots(self, query: Query) -> list[tuple[str, ...]]:
         return self.open_ask.slots(query)

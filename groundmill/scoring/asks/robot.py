@@ -73,6 +73,7 @@ class PathOf(Ask):
     """The gripper's path or, with the role `moved`, that of the carried object until it is put down."""
 
     name, form, needs = "path", "path", ("task",)
+    topic = "progress"  # its words say whether the gripper is closed
 
     def slots(self, query: Query) -> list[tuple[str, ...]]:
         return [("task",)] if query.role else super().slots(query)
