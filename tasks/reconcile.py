@@ -11,9 +11,10 @@ from groundmill.evaluation.benchmarks.held_out import load_held_out
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT
 from groundmill.evaluation.harness.results import Estimate, Evaluated, compare
-from groundmill.evaluation.own_questions import OWN_CONVENTION, weakest
+from groundmill.evaluation.own_questions import weakest
 from groundmill.lake.files import Storage
 from groundmill.models.refs import ModelRef, pin
+from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.settings.training import MergeMethod, PixelRange, TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED

@@ -24,7 +24,6 @@ from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.results import Evaluated, compare
 from groundmill.evaluation.harness.run import avg_7_of
 from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
-from groundmill.evaluation.own_questions import OWN_CONVENTION
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
@@ -32,6 +31,7 @@ from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest
+from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.settings.training import PixelRange, TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED

@@ -1,13 +1,11 @@
-"""`release`, and the commands that read a published one: `audit`, `export` and `diff`."""
+"""`release`, and the commands that read a published one: `audit` and `diff`."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import typer
-
-from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag, option
+from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag
 from groundmill.cli.output import print_json, print_table
 from groundmill.cli.startup import check_inputs, start_prefect
 from groundmill.errors import BadInput, GroundmillError
@@ -16,7 +14,6 @@ from groundmill.settings.workspace import Workspace
 
 _RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
 ReleaseArgument = Annotated[str, argument("NAME", _RELEASE_HELP)]
-ExportFormat = Literal["llama-factory", "ms-swift", "trl", "coco"]
 
 
 def release_folder(name: str) -> Path:
@@ -55,19 +52,6 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
         print_table(("check", "where", "problem"), ((each.check, each.where, each.problem) for each in result.faults))
     if not result.passed:
         raise GroundmillError(f"{title}, failed its audit. Faults: {sum(result.faults_by_check.values()):,}.")
-
-
-def export(
-    name: ReleaseArgument,
-    format_name: Annotated[ExportFormat, typer.Option("--format", help="The tool that will read it.")],
-    out: Annotated[Path, option("DIR", "A new or empty folder, or an earlier export to replace.")],
-) -> None:
-    """Write a release for LLaMA-Factory, ms-swift or TRL, or its evidence as COCO."""
-    from groundmill.release.export import export_release
-
-    samples = export_release(release_folder(name), format_name, out)
-    held = ", ".join(f"{count:,} {split}" for split, count in samples.items())
-    print(f"Exported to {out}. Samples: {held or 'none, since the release is empty'}.")
 
 
 def diff(

@@ -10,19 +10,19 @@ import numpy as np
 from groundmill.errors import GroundmillError
 from groundmill.evaluation import benchmark
 from groundmill.evaluation.benchmark import Benchmark, Illustration, Question, Score, TruthOrigin
-from groundmill.evaluation.conventions import extent_of, format_instruction, read_boxes, read_points
 from groundmill.evaluation.replies import read_length_cm, read_letter, without_thinking
 from groundmill.imaging import masks
-from groundmill.qa_templates.wording import split_format_sentence, with_format_sentence
-from groundmill.records.geometry import ANSWER_SCALE, as_box, from_answer_scale
+from groundmill.qa_templates.conversion import convert_question
+from groundmill.qa_templates.wording import with_format_sentence
+from groundmill.records.geometry import as_box, from_answer_scale
 from groundmill.records.labels import Turn
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of
 from groundmill.scoring.context import SceneView, Truth, Unknown
+from groundmill.scoring.conventions import OWN_CONVENTION, read_boxes, read_points
 from groundmill.scoring.guesses import names_involved
-from groundmill.scoring.judge import EMPTY_LIST, EVAL, AnswerKey, GivenBox, Reading, judge
+from groundmill.scoring.judge import EMPTY_LIST, EVAL, AnswerKey, Reading, judge
 from groundmill.scoring.queries import Query, query_from
 
-OWN_CONVENTION = "xy_1000"
 _WEAKEST_FIRST: tuple[TruthOrigin, ...] = ("model-labelled", "dataset", "reviewed", "simulated")
 _ORIGINS: dict[str, TruthOrigin] = {"model": "model-labelled", "dataset": "dataset", "review": "reviewed"}
 _EMPTY_LIST = re.compile(r"\[\s*\]")
@@ -114,20 +114,7 @@ def _pixels_of(key: AnswerKey) -> masks.Mask | None:
 def prompt_for(question: str, key: AnswerKey, convention: str) -> str:
     """It always says how to answer, since the model may never have seen a release."""
     question = with_format_sentence(question, f"{key.form}_or_none" if key.may_decline else key.form)
-    if convention == OWN_CONVENTION:
-        return question
-    written = {str(list(each.box)): _written(each, convention) for each in key.given}
-    question = re.sub(r"\[\d+(?:, \d+){3}\]", lambda found: written.get(found[0], found[0]), question)
-    if key.form in ("count", "yes_no", "choice", "length"):
-        return question
-    way_out = " Say none if there is no such thing." if key.may_decline else ""
-    return f"{split_format_sentence(question)[0]} {format_instruction(key.form, convention, key.size)}{way_out}"
-
-
-def _written(given: GivenBox, convention: str) -> str:
-    extent, digits = extent_of(convention, given.size), {"xy_unit": 3, "xy_percent": 1}.get(convention)
-    x1, y1, x2, y2 = (round(value * extent[axis % 2] / ANSWER_SCALE, digits) for axis, value in enumerate(given.box))
-    return str([y1, x1, y2, x2] if convention.startswith("yx") else [x1, y1, x2, y2])
+    return convert_question(question, key.given, key.size, convention)
 
 
 def origin_of(ask: Ask, query: Query, truth: Truth, view: SceneView) -> TruthOrigin:

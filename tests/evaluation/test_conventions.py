@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import box_measures, point_measures, presence_measures
-from groundmill.evaluation.conventions import (
+from groundmill.scoring.conventions import (
     CONVENTIONS,
     extent_of,
     format_instruction,

@@ -1,9 +1,7 @@
 """A release's validation split as a benchmark, and the rule that judges a reply."""
 
 import shutil
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,15 +20,10 @@ from groundmill.scoring.judge import EVAL, AnswerKey, GivenBox, Target
 from groundmill.scoring.queries import Query
 from tests.support.builders import HEIGHT, WIDTH, box_mask, scene, thing
 from tests.support.replies import CONVENTIONS, rewritten
+from tests.support.written_releases import stored_release
 
 SHIPPED_WORDINGS = wordings_of(FAMILIES.values())
 SIZE = (WIDTH, HEIGHT)
-
-
-def stored_release(folder, format_version):
-    with tarfile.open(Path(__file__).parents[1] / f"stored/format-{format_version}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return next(folder.glob("lake/releases/1.5m/*/manifest.json")).parent
 
 
 def edit_samples(folder, edit):
@@ -156,18 +149,18 @@ def test_another_convention_changes_the_format_sentence_and_the_given_box():
     question = f"{ask} Give one point as [[x, y]], scaled to 0-1000."
     assert prompt_for(question, key, "xy_pixel") == (
         'Told "Give it [x, y]", find the object at [40, 40, 120, 80]. '
-        "Answer with one point, [[x, y]], in pixels of the 100 x 100 picture."
+        "Give one point as [[x, y]], in pixels of the 100 x 100 picture."
     )
     assert "at [200, 100, 400, 300]." in prompt_for(question, key, "yx_1000")
-    assert "at [0.1, 0.2, 0.3, 0.4]." in prompt_for(question, key, "xy_unit")
-    assert "none" in prompt_for(question, ABSENT, "xy_unit")
+    assert "at [0.100, 0.200, 0.300, 0.400]." in prompt_for(question, key, "xy_unit")
+    assert "none" in prompt_for(ask, ABSENT, "xy_unit")
     wordings = [text for texts in SHIPPED_WORDINGS.values() for text in texts if "1000" in text]
     assert wordings and not [text for text in wordings if "1000" in prompt_for(text, key, "xy_pixel")]
 
 
 def test_a_format_sentence_that_cannot_be_swapped_is_refused():
     question = "Find the cup. Reply as [[x, y]], from 0 to 1000."
-    assert prompt_for(question, ON_RING, "xy_1000") == question
+    assert prompt_for(question, ON_RING, "xy_1000").startswith(question)
     with pytest.raises(GroundmillError, match=r"none of this groundmill's format sentences"):
         prompt_for(question, ON_RING, "xy_pixel")
 

@@ -17,9 +17,9 @@ from PIL import ExifTags, Image
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.public import loading
 from groundmill.evaluation.benchmarks.public.loading import load_public
-from groundmill.evaluation.conventions import CONVENTIONS, format_instruction, write_point
 from groundmill.imaging.masks import deepest_point
 from groundmill.release.benchmark_names import AVG_7, PUBLIC
+from groundmill.scoring.conventions import CONVENTIONS, format_instruction, write_point
 from groundmill.sources.files.base import FolderFiles
 from groundmill.util.hashing import sha256_bytes
 from tests.support.public_benchmarks import (
@@ -226,7 +226,7 @@ def test_real_roboafford(shared_data):
     masks = (np.asarray(Image.open(folder / "masks" / row["mask"]).convert("L")) > 127 for row in rows)
     points = [deepest_point(each)[0] for each in masks]
     declared = load_public("roboafford", str(folder), "xy_1000")
-    for benchmark in (own, *(replace(declared, convention=each) for each in CONVENTIONS[1:])):
+    for benchmark in (own, *(replace(declared, convention=each) for each in list(CONVENTIONS)[1:])):
         replies = {str(row): reply_at(point, benchmark, (640, 480)) for row, point in enumerate(points)}
         assert fmean(score.metrics["score"] for score in benchmark.score_all(replies, {}).values()) >= 0.99
 

@@ -13,7 +13,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from groundmill.cli.release import ExportFormat
+from groundmill.cli.export import ExportFormat
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.records.labels import Coverage
 from groundmill.release.audit import audit_release
@@ -21,7 +21,7 @@ from groundmill.release.export import EXPORTERS, export_release
 from groundmill.release.export.chat import Trl, as_text
 from tests.support.builders import box_mask, thing
 from tests.support.workspaces import WorkspaceDriver
-from tests.support.written_releases import format_1_release, picture, scene_of, turn, write_release
+from tests.support.written_releases import format_1_release, picture, scene_of, stored_release, turn, write_release
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -54,8 +54,8 @@ def release(tmp_path, stored):
     ]
     first = scene_of("s", {key: IMAGES[key] for key in "fg"} | {"unseen": b"x"}, objects, licences=("CC-BY-NC-4.0",))
     first_turns = [
-        turn("two-turns", "s", "f", "How many?", "1", number=1),
-        turn("two-images", "s", "gf", "Say it.", "<|im_end|> <video>"),
+        turn("two-turns", "s", "f", "How many?", "1", number=1, family="count", form="count"),
+        turn("two-images", "s", "gf", "Say it.", "<|im_end|> <video>", form="text"),
         turn("two-turns", "s", "f", f"Point to {LABEL}.", "[[100, 200]]"),
     ]
     later = [
@@ -63,8 +63,8 @@ def release(tmp_path, stored):
         scene_of("u", {"v": IMAGES["v"]}, [replace(thing("cup", (1, 2, 30, 40)), frame_id="v")]),
     ]
     later_turns = [
-        turn("next-shard", "t", "h", "Any cup?", "yes"),
-        turn("held-out", "u", "v", "Any fork?", "no", split="validation"),
+        turn("next-shard", "t", "h", "Any cup?", "yes", form="categorical"),
+        turn("held-out", "u", "v", "Any fork?", "no", split="validation", form="categorical"),
     ]
     return write_release(tmp_path / "release", stored, [(first_turns, [first]), (later_turns, later)])
 
@@ -75,7 +75,7 @@ def load_dataset(tmp_path, monkeypatch):
 
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
-    return lambda folder: datasets.load_dataset(str(folder), cache_dir=str(tmp_path / "cache"))
+    return lambda folder, *name, **how: datasets.load_dataset(str(folder), *name, cache_dir=tmp_path / "cache", **how)
 
 
 def json_lines(path):
@@ -91,7 +91,9 @@ def test_each_image_is_written_once_byte_for_byte_beside_the_card(release, tmp_p
     assert export_release(release, format_name, tmp_path / "out") == {"train": 3, "validation": 1}
     written = [(path.name, data) for path, data in files(tmp_path / "out").items() if path.suffix in (".png", ".jpg")]
     assert sorted(written) == [(key + (".jpg" if key == "g" else ".png"), image) for key, image in IMAGES.items()]
-    assert (tmp_path / "out/README.md").read_bytes() == (release / "README.md").read_bytes()
+    own, published = ((folder / "README.md").read_text() for folder in (tmp_path / "out", release))
+    assert f"4 samples in the format `{format_name}`" in own
+    assert own.endswith(published[published.index("## Contents") :])
 
 
 @pytest.mark.parametrize("format_name", ["llama-factory", "ms-swift"])
@@ -106,6 +108,92 @@ def test_rows_alternate_and_have_one_placeholder_for_each_image(release, tmp_pat
             assert [each["content"] for each in row["messages"]] == ["<image>" * len(frame_ids) + texts[0], *texts[1:]]
             assert {Path(path).is_absolute() for path in row["images"]} == {format_name == "ms-swift"}
             assert [(tmp_path / "out" / path).read_bytes() for path in row["images"]] == [IMAGES[f] for f in frame_ids]
+
+
+def test_qwen_vl_rows(release, tmp_path):
+    export_release(release, "qwen-vl", tmp_path / "out")
+    first, second, _ = json_lines(tmp_path / "out/train.jsonl")
+    texts = [f"<image>\nPoint to {READABLE}.", '[{"point_2d": [100, 200]}]', "How many?", "1"]
+    assert first == {
+        "sample_id": "two-turns",
+        "family": ["category", "count"],
+        "dataset": "data",
+        "episode": "s",
+        "image": ["images/00000/f.png"],
+        "conversations": [{"from": who, "value": text} for who, text in zip(["human", "gpt"] * 2, texts, strict=True)],
+    }
+    assert second["image"] == ["images/00000/g.jpg", "images/00000/f.png"]
+    assert second["conversations"][0]["value"] == "<image>\n<image>\nSay it."
+
+
+def test_llava_keeps_samples_of_several_images_apart(release, tmp_path):
+    export_release(release, "llava", tmp_path / "out")
+    lists = {path.stem: json.loads(path.read_text()) for path in (tmp_path / "out").glob("[!.]*.json")}
+    assert {name: {row["id"]: row["image"] for row in rows} for name, rows in lists.items()} == {
+        "train": {"two-turns": "images/00000/f.png", "next-shard": "images/00001/h.png"},
+        "train-multi-image": {"two-images": ["images/00000/g.jpg", "images/00000/f.png"]},
+        "validation": {"held-out": "images/00001/v.png"},
+    }
+    assert lists["train"][0]["conversations"][1] == {"from": "gpt", "value": "[[0.100, 0.350]]"}
+
+
+@pytest.mark.parametrize(
+    ("where", "expected", "images"),
+    [
+        ("family = 'count'", [("two-turns", ["count"], "s", "<image>How many?")], ["f"]),
+        ("dataset = 'data' AND episode IN ('t')", [("next-shard", ["category"], "t", "<image>Any cup?")], ["h"]),
+    ],
+)
+def test_where_keeps_the_questions_that_match_and_only_their_images(release, tmp_path, where, expected, images):
+    assert export_release(release, "llama-factory", tmp_path / "out", where=where) == {"train": 1}
+    rows = json_lines(tmp_path / "out/train.jsonl")
+    assert [(r["sample_id"], r["family"], r["episode"], r["messages"][0]["content"]) for r in rows] == expected
+    assert [path.stem for path in (tmp_path / "out").rglob("*.png")] == images
+    assert where in (tmp_path / "out/README.md").read_text()
+
+
+def test_where_never_cuts_a_datasets_own_conversation(stored, tmp_path):
+    said = [("a", 0, "What is it?"), ("a", 1, "And its colour?"), ("b", 0, "What colour is the cup?")]
+    turns = [turn(key, "s", "f", text, "red", number, form="text") for key, number, text in said]
+    release = write_release(tmp_path / "release", stored, [(turns, [scene_of("s", {"f": IMAGES["f"]})])])
+    export_release(release, "ms-swift", tmp_path / "out", where="question LIKE '%colour%'")
+    assert [row["sample_id"] for row in json_lines(tmp_path / "out/train.jsonl")] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("format_name", "options", "message"),
+    [
+        ("trl", {"where": "family = count"}, "single quotes, and the columns are .*episode"),
+        ("trl", {"where": "family ="}, "not a SQL condition"),
+        ("trl", {"where": ""}, "not a SQL condition"),
+        ("trl", {"where": "episode = 3"}, "not a SQL condition"),
+        ("trl", {"where": "family = 'cuont'"}, "No question of mine@.* matches"),
+        ("trl", {"convention": "qwen"}, "Choose from: .*json_1000"),
+        ("coco", {"convention": "xy_unit"}, "always in pixels"),
+        ("qwen-vl", {"max_pixels": 10**6}, "only with --convention .*json_pixel_28"),
+    ],
+)
+def test_bad_options_leave_an_earlier_export(release, tmp_path, format_name, options, message):
+    export_release(release, "coco", out := tmp_path / "out")
+    before = files(out)
+    with pytest.raises(BadInput, match=message):
+        export_release(release, format_name, out, **options)
+    assert files(out) == before
+
+
+def test_datasets_opens_a_releases_own_folder(release, load_dataset):
+    assert {split: set(rows["sample_id"]) for split, rows in load_dataset(release).items()} == {"train": set(TRAIN)}
+    assert list(load_dataset(release, "validation", split="validation")["question"]) == ["Any fork?"]
+    images = {row["frame_id"]: row["image"] for row in load_dataset(release, "images", split="images")}
+    assert (images.keys(), images["f"].getpixel((0, 0))) == (IMAGES.keys(), (255, 0, 0))
+    assert list(load_dataset(release, "scenes", split="scenes")["episode"]) == ["s", "t", "u"]
+
+
+@pytest.mark.parametrize("format_version", [1, 2])
+def test_datasets_opens_an_earlier_release_when_told_its_files(tmp_path, load_dataset, format_version):
+    folder = stored_release(tmp_path, format_version)
+    rows = load_dataset(folder, data_files="samples-*.parquet", filters=[("split", "==", "train")], split="train")
+    assert len(rows) == json.loads((folder / "manifest.json").read_text())["counts"]["by_split"]["train"]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +217,7 @@ def test_datasets_opens_a_trl_export_after_it_has_moved(release, tmp_path, load_
     loaded = load_dataset((tmp_path / "out").rename(tmp_path / "moved"))
     assert set(loaded) == {"train", "validation"}
     for split, expected in (("train", TRAIN), ("validation", VALIDATION)):
-        assert set(loaded[split].column_names) == {"sample_id", "messages", "images"}
+        assert set(loaded[split].column_names) == {"sample_id", "family", "dataset", "episode", "messages", "images"}
         for row, (frame_ids, texts) in zip(loaded[split], expected.values(), strict=True):
             parts = [part for message in row["messages"] for part in message["content"]]
             assert [part["type"] for part in parts] == ["image"] * len(frame_ids) + ["text"] * len(texts)
@@ -166,7 +254,7 @@ def test_pycocotools_reads_masks_crowds_and_licences(release, tmp_path, capsys):
     evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
     assert evaluation.stats[0] == pytest.approx(1)
     questions = json_lines(tmp_path / "out/train/questions.jsonl")
-    assert questions[0]["question"] == f"Point to {LABEL}."
+    assert [questions[0][key] for key in ("question", "dataset", "episode")] == [f"Point to {LABEL}.", "data", "s"]
     assert [coco.imgs[number]["file_name"] for number in questions[2]["image_ids"]] == ["g.jpg", "f.png"]
 
 
@@ -327,4 +415,7 @@ def test_the_command_finds_a_release_by_name(stored):
     mill = WorkspaceDriver(stored.parents[3])
     assert "12 train" in mill.run("export", "1.5m@c49e6f6beee2", "--format", "coco", "--out", "out").stdout
     assert len(list((mill.folder / "out/train/data").iterdir())) == 2
+    options = ("--convention", "json_pixel_28", "--max-pixels", 50176, "--where", "answer_form = 'box'")
+    mill.run("export", "1.5m", "--format", "qwen-vl", "--out", "out", *options)
+    assert all("bbox_2d" in row["conversations"][1]["value"] for row in json_lines(mill.folder / "out/train.jsonl"))
     assert "no manifest.json" in mill.run("export", "./out", "--format", "trl", "--out", "x", status=2).stderr

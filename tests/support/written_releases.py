@@ -17,15 +17,19 @@ from tests.support.builders import HEIGHT, WIDTH, frame
 from tests.support.releases import write_shard
 
 
-def format_1_release(folder):
-    with tarfile.open(Path(__file__).parents[1] / "stored/format-1.tar.xz") as archive:
+def stored_release(folder, format_version):
+    with tarfile.open(Path(__file__).parents[1] / f"stored/format-{format_version}.tar.xz") as archive:
         archive.extractall(folder, filter="data")
-    return folder / "lake/releases/1.5m/c49e6f6beee2"
+    return next(folder.glob("lake/releases/1.5m/*/manifest.json")).parent
 
 
-def picture(colour, encoding="PNG"):
+def format_1_release(folder):
+    return stored_release(folder, 1)
+
+
+def picture(colour, encoding="PNG", size=(WIDTH, HEIGHT)):
     encoded = io.BytesIO()
-    Image.new("RGB", (WIDTH, HEIGHT), colour).save(encoded, encoding)
+    Image.new("RGB", size, colour).save(encoded, encoding)
     return encoded.getvalue()
 
 
@@ -34,9 +38,20 @@ def scene_of(scene_id, images, objects=(), **fields):
     return Scene(scene_id, "data", scene_id, frames, tuple(objects), (), **fields)
 
 
-def turn(sample_id, scene_id, frame_ids, question, answer, number=0, split="train", query="{}", family="category"):
+def turn(
+    sample_id,
+    scene_id,
+    frame_ids,
+    question,
+    answer,
+    number=0,
+    split="train",
+    query="{}",
+    family="category",
+    form="point",
+):
     about = (sample_id, number, split, "data", scene_id, tuple(frame_ids))
-    return Turn(*about, family, f"{family}.point", question, answer, "point", (), query)
+    return Turn(*about, family, f"{family}.point", question, answer, form, (), query)
 
 
 def write_release(folder, stored, shards, **fields):

@@ -11,12 +11,12 @@ import pyarrow.parquet as pq
 
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.benchmark import Benchmark, Question, TruthOrigin, stored_images
-from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.own_questions import OWN_CONVENTION, OwnQuestions, origin_of, prompt_for, truth_of, weakest
+from groundmill.evaluation.own_questions import OwnQuestions, origin_of, prompt_for, truth_of, weakest
 from groundmill.lake.arrow import from_table
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.release.shards import shard_numbers, shard_path
+from groundmill.scoring.conventions import OWN_CONVENTION, check_convention
 from groundmill.scoring.judge import EVAL
 from groundmill.util.hashing import digest
 from groundmill.util.progress import progress_bar

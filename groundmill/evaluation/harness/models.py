@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -13,6 +14,7 @@ from groundmill.lake.commits import Lake
 from groundmill.models.refs import ModelRef, pin
 from groundmill.models.vlm import Vlm
 from groundmill.models.vlm.client import PROVIDERS, ApiClient, ApiModel, check_api
+from groundmill.scoring.conventions import CONVENTIONS, QWEN_2_5_AREAS_PX
 from groundmill.settings.training import PixelRange, Precision
 from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest, sha256_file
@@ -116,6 +118,25 @@ def local_model(
         precision=precision,
         pixels=pixels,
     )
+
+
+def sized_for(model: EvalModel, convention: str | None) -> EvalModel:
+    """A convention that resizes assumes Qwen2.5-VL's published limits, and a tuned copy has saved its trainer's."""
+    rules = CONVENTIONS.get(convention or model.convention or "")
+    if not (model.local and rules and rules.scale == "resized") or _areas_px(model.local) in (None, QWEN_2_5_AREAS_PX):
+        return model
+    key = local_key(model.revision, model.image_splitting, model.precision, QWEN_2_5_AREAS_PX)
+    return replace(model, key=key, pixels=QWEN_2_5_AREAS_PX)
+
+
+def _areas_px(ref: ModelRef) -> PixelRange | None:
+    """The least and greatest area of an image, for a processor that is told them as Qwen's is."""
+    for name in ("processor_config.json", "preprocessor_config.json"):  # transformers 5 saves the first, 4 the second
+        with suppress(OSError, ValueError, KeyError, AttributeError, TypeError):
+            saved = read_json(Path(ref.folder(), name))
+            size = (own := saved.get("image_processor", saved)).get("size", {})
+            return own.get("min_pixels") or size["shortest_edge"], own.get("max_pixels") or size["longest_edge"]
+    return None
 
 
 def saved_model(path: Path) -> EvalModel:

@@ -10,7 +10,15 @@ from groundmill.evaluation.harness import store
 from groundmill.evaluation.harness.contamination import check_unseen
 from groundmill.evaluation.harness.inference import Interviewer
 from groundmill.evaluation.harness.lmms_results import check_handover, evaluate_in_lmms_eval
-from groundmill.evaluation.harness.models import EvalModel, full_name, identified, model_of, saved_model, stored_model
+from groundmill.evaluation.harness.models import (
+    EvalModel,
+    full_name,
+    identified,
+    model_of,
+    saved_model,
+    sized_for,
+    stored_model,
+)
 from groundmill.evaluation.harness.options import EvaluationRequest, ModelOptions
 from groundmill.evaluation.harness.registry import benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
@@ -44,7 +52,7 @@ class EvaluationRun:
         if request.answers:
             self._model = saved_model(Path(workspace.resolve(request.answers)))
         elif request.model:
-            self._model = self._model_of(request.model)
+            self._model = sized_for(self._model_of(request.model), request.protocol.convention)
         else:
             raise BadInput("Give --model, or --answers with a file of saved replies.")
         self._judge = self._model_of(request.judge) if request.judge else None

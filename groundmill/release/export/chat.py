@@ -1,4 +1,4 @@
-"""Conversations for LLaMA-Factory, ms-swift and TRL."""
+"""Conversations for LLaMA-Factory, ms-swift, TRL, and Qwen-VL's and LLaVA's own training code."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from groundmill.records.labels import Turn
-from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines
+from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines, move_into_list
 from groundmill.release.manifest import Manifest
 
 # Every model has tokens of its own (<|im_end|>, <think>, <eos>, <IMG_CONTEXT>), so all that is shaped like one counts,
@@ -35,15 +35,21 @@ class _JsonLines(Exporter):
     def image_path(self, relative: Path) -> str:
         return relative.as_posix()
 
+    def conversation(self, messages: list[Row], images: list[str]) -> Row:
+        messages[0]["content"] = "<image>" * len(images) + messages[0]["content"]
+        return {"messages": messages, "images": images}
+
+    def write(self, split: str, rows: list[Row]) -> None:
+        append_json_lines(self.draft / f"{split}.jsonl", rows)
+
     def add(self, batch: ExportBatch) -> None:
         folder = Path("images", batch.shard_name)
         paths = {key: self.image_path(folder / name) for key, name in batch.write_images(self.draft / folder).items()}
-        rows = []
-        for turns in batch.samples:
-            messages, images = _messages(turns), [paths[frame_id] for frame_id in turns[0].frame_ids]
-            messages[0]["content"] = "<image>" * len(images) + messages[0]["content"]
-            rows.append({"sample_id": turns[0].sample_id, "messages": messages, "images": images})
-        append_json_lines(self.draft / f"{batch.split}.jsonl", rows)
+        rows = [
+            batch.about(turns) | self.conversation(_messages(turns), [paths[key] for key in turns[0].frame_ids])
+            for turns in batch.samples
+        ]
+        self.write(batch.split, rows)
 
 
 class MsSwift(_JsonLines):
@@ -62,10 +68,43 @@ class LlamaFactory(_JsonLines):
         (self.draft / "dataset_info.json").write_text(json.dumps(datasets, indent=1) + "\n")
 
 
+def _from_and_value(messages: list[Row], images: list[str]) -> list[Row]:
+    said = [{"from": "human" if each["role"] == "user" else "gpt", "value": each["content"]} for each in messages]
+    said[0]["value"] = "<image>\n" * len(images) + said[0]["value"]
+    return said
+
+
+class QwenVl(_JsonLines):
+    convention = "json_1000"
+
+    def conversation(self, messages: list[Row], images: list[str]) -> Row:
+        return {"image": images, "conversations": _from_and_value(messages, images)}
+
+
+class Llava(_JsonLines):
+    """LLaVA-1.5 fails on a list of images and LLaVA-NeXT takes one, so those samples have a file of their own."""
+
+    convention = "xy_unit_square"
+
+    def conversation(self, messages: list[Row], images: list[str]) -> Row:
+        return {"image": images if images[1:] else images[0], "conversations": _from_and_value(messages, images)}
+
+    def write(self, split: str, rows: list[Row]) -> None:
+        for name, kind in ((split, str), (f"{split}-multi-image", list)):
+            if own := [{"id": row["sample_id"]} | row for row in rows if isinstance(row["image"], kind)]:
+                append_json_lines(self.draft / f"{name}.part", own)
+
+    def finish(self, splits: list[str]) -> None:
+        for part in sorted(self.draft.glob("*.part")):
+            with part.with_suffix(".json").open("w", encoding="ascii") as file:
+                move_into_list(part, file)
+
+
 _PART = pa.struct([("type", pa.string()), ("text", pa.string())])
 _MESSAGE = pa.struct([("role", pa.string()), ("content", pa.list_(_PART))])
 _TRL_SCHEMA = pa.schema(
-    [("sample_id", pa.string()), ("messages", pa.list_(_MESSAGE)), ("file_names", pa.list_(pa.string()))]
+    {"sample_id": pa.string(), "family": pa.list_(pa.string()), "dataset": pa.string(), "episode": pa.string()}
+    | {"messages": pa.list_(_MESSAGE), "file_names": pa.list_(pa.string())}
 )
 
 
@@ -88,7 +127,7 @@ class Trl(Exporter):
             messages = [each | {"content": [{"type": "text", "text": each["content"]}]} for each in _messages(turns)]
             images = [f"{batch.shard_name}/{names[frame_id]}" for frame_id in turns[0].frame_ids]
             messages[0]["content"][:0] = [{"type": "image"} for _ in images]
-            rows.append({"sample_id": turns[0].sample_id, "messages": messages, "file_names": images})
+            rows.append(batch.about(turns) | {"messages": messages, "file_names": images})
         if batch.split not in self._writers:
             self._writers[batch.split] = pq.ParquetWriter(folder / "metadata.parquet", _TRL_SCHEMA)
         self._writers[batch.split].write_table(pa.Table.from_pylist(rows, _TRL_SCHEMA))

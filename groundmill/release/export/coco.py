@@ -2,21 +2,19 @@
 
 import itertools
 import json
-from collections.abc import Callable
 from pathlib import Path
-from typing import TextIO
 
 from groundmill.imaging import masks
 from groundmill.records.geometry import area
 from groundmill.records.labels import Frame, Scene, SceneObject
-from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines
+from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines, move_into_list
 from groundmill.release.manifest import Manifest
 from groundmill.release.shards import first_sightings
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.context import SceneView
 from groundmill.util.progress import log
 
-_QUESTION_FIELDS = ("sample_id", "turn", "family", "question", "answer", "answer_form", "object_ids")
+_QUESTION_FIELDS = ("sample_id", "turn", "dataset", "family", "question", "answer", "answer_form", "object_ids")
 _COVERAGE_KEYS = ("not_exhaustive_category_ids", "neg_category_ids")
 
 
@@ -49,7 +47,10 @@ class Coco(Exporter):
                     self._left_out += 1
         questions = (
             {field: getattr(turn, field) for field in _QUESTION_FIELDS}
-            | {"image_ids": [image_ids[frame_id] for frame_id in turn.frame_ids]}
+            | {
+                "episode": batch.episodes[turn.scene_id],
+                "image_ids": [image_ids[frame_id] for frame_id in turn.frame_ids],
+            }
             for turn in itertools.chain.from_iterable(batch.samples)
         )
         append_json_lines(folder / "questions.jsonl", questions)
@@ -102,8 +103,10 @@ class Coco(Exporter):
             (self.draft / split / "data").mkdir(parents=True, exist_ok=True)
             with (self.draft / split / "labels.json").open("w", encoding="ascii") as file:
                 file.write(json.dumps(head).removesuffix("}"))
-                _move_into_list(self.draft / split, "images", file, self._with_category_ids)
-                _move_into_list(self.draft / split, "annotations", file)
+                file.write(',\n"images": ')
+                move_into_list(self.draft / split / "images.part", file, self._with_category_ids)
+                file.write(',\n"annotations": ')
+                move_into_list(self.draft / split / "annotations.part", file)
                 file.write("}\n")
         if self._left_out:
             log(f"Objects left out because they are only a point, or have no name: {self._left_out:,}.")
@@ -125,13 +128,3 @@ def _is_evidence(each: SceneObject) -> bool:
 
 def _can_be_written(each: SceneObject) -> bool:
     return area(each.box) > 0
-
-
-def _move_into_list(folder: Path, key: str, file: TextIO, rewrite: Callable[[str], str] = str) -> None:
-    """Line by line: millions of annotations do not fit in memory."""
-    file.write(f',\n"{key}": [\n')
-    if (part := folder / f"{key}.part").exists():
-        with part.open(encoding="ascii") as lines:
-            file.writelines("," * bool(number) + rewrite(line) for number, line in enumerate(lines))
-        part.unlink()
-    file.write("]")

@@ -4,6 +4,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -12,6 +13,7 @@ from ruamel.yaml import YAML
 from groundmill.lake.releases import CARD_FILE
 from groundmill.release import blind
 from groundmill.release.manifest import Input, Manifest
+from groundmill.scoring import conventions
 from groundmill.util.progress import printable
 
 
@@ -50,10 +52,33 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {"text": text, "thousands": "{:,}".format}
 
 
-def write_card(folder: Path, manifest: Manifest) -> None:
+@dataclass(frozen=True)
+class ExportNote:
+    """How an export differs from its release."""
+
+    format_name: str
+    samples: int
+    convention: str
+    where: str | None
+    max_pixels: int
+
+    @property
+    def is_converted(self) -> bool:
+        return self.convention != conventions.OWN_CONVENTION
+
+    @property
+    def is_resized(self) -> bool:
+        return conventions.CONVENTIONS[self.convention].scale == "resized"
+
+    def example(self) -> str:
+        return conventions.write_point((161, 119), self.convention, (644, 476))
+
+
+def write_card(folder: Path, manifest: Manifest, export: ExportNote | None = None) -> None:
     card = _TEMPLATES.get_template("card.md.jinja").render(
         manifest=manifest,
-        front_matter=_front_matter(manifest),
+        export=export,
+        front_matter=_front_matter(manifest, export),
         count_tables=_count_tables(manifest),
         inputs_table=table(
             ("Dataset", "Episodes", "Labels", "Licence", "Images"),
@@ -82,10 +107,9 @@ def licence_warnings(manifest: Manifest) -> list[str]:
     return [f"{warning} Images: {sources}." for warning, sources in _restricted_images(manifest).items()]
 
 
-def _front_matter(manifest: Manifest) -> str:
-    """It names no data files, so that the same card serves the release and each of its exports."""
+def _front_matter(manifest: Manifest, export: ExportNote | None) -> str:
     stated = any(licence != "not stated" for each in manifest.inputs for licence in each.images_by_licence)
-    digits = len(str(manifest.counts.samples))
+    digits = len(str(export.samples if export else manifest.counts.samples))
     content = {
         "pretty_name": one_line(f"groundmill {manifest.name}"),
         "license": "other" if stated else "unknown",  # each image keeps its source's
@@ -95,8 +119,29 @@ def _front_matter(manifest: Manifest) -> str:
         "size_categories": [_SIZE_CATEGORIES[min(max(digits - 3, 0), len(_SIZE_CATEGORIES) - 1)]],
     }
     written = io.StringIO()
-    YAML().dump(content, written)
+    YAML().dump(content if export else content | _data_files(manifest), written)
     return written.getvalue().strip()
+
+
+def _data_files(manifest: Manifest) -> dict[str, object]:
+    """For `datasets.load_dataset`, which would otherwise take all the Parquet files for one table.
+
+    Both splits are in the same files, and only a whole config can have a filter. So each split is a config, and
+    nobody trains on the validation samples unawares.
+    """
+    if not (splits := sorted(manifest.counts.by_split)):
+        return {}
+    samples = [
+        {"config_name": split, "data_files": [{"split": split, "path": "samples-*.parquet"}]}
+        | {"filters": [["split", "==", split]], "default": split == splits[0]}
+        for split in splits
+    ]
+    tables = [
+        {"config_name": kind, "data_files": [{"split": kind, "path": f"{kind}-*.parquet"}]}
+        for kind in ("images", "scenes")
+    ]
+    decoded = [{"name": "frame_id", "dtype": "string"}, {"name": "image", "dtype": "image"}]
+    return {"configs": samples + tables, "dataset_info": [{"config_name": "images", "features": decoded}]}
 
 
 def _count_tables(manifest: Manifest) -> list[str]:

@@ -16,10 +16,10 @@ from groundmill.evaluation.benchmarks.public import layouts
 from groundmill.evaluation.benchmarks.public.layouts import PublicItem
 from groundmill.evaluation.benchmarks.public.parsers import normalised_path
 from groundmill.evaluation.benchmarks.public.rules import NO_MASK, RULES, PublicReply, to_pixels
-from groundmill.evaluation.conventions import check_convention, format_instruction, write_point
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import grow
 from groundmill.release.benchmark_names import PUBLIC, public_location
+from groundmill.scoring.conventions import check_convention, format_instruction, write_point
 from groundmill.sources.files.base import DatasetFiles
 from groundmill.sources.files.locations import open_files
 from groundmill.util.progress import some_of

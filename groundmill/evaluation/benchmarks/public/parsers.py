@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from groundmill.evaluation.conventions import bounded
 from groundmill.records.geometry import Box, Point, Size, as_box
+from groundmill.scoring.conventions import bounded
 
 _UNSIGNED = r"\d++\.?+\d*+"
 _SIGNED = rf"[-+]?{_UNSIGNED}"

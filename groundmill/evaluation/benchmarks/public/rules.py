@@ -14,9 +14,9 @@ from PIL import Image
 from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Score
 from groundmill.evaluation.benchmarks.public import parsers
-from groundmill.evaluation.conventions import check_convention, read_boxes, read_points
 from groundmill.imaging.masks import Mask
 from groundmill.records.geometry import Box, Point, Size, area, as_box, clip, iou
+from groundmill.scoring.conventions import check_convention, read_boxes, read_points
 
 Pixels = NDArray[np.uint8]  # grey, or with a last axis of colours
 

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 from groundmill.evaluation.benchmark import Benchmark, Question, Score, stored_images
 from groundmill.evaluation.benchmarks.robot import folder
 from groundmill.evaluation.benchmarks.robot.folder import BOX, BOX_IOUS, GROUPS, StoredQuestion
-from groundmill.evaluation.conventions import check_convention
-from groundmill.evaluation.own_questions import OWN_CONVENTION, OwnQuestions, prompt_for, weakest
+from groundmill.evaluation.own_questions import OwnQuestions, prompt_for, weakest
 from groundmill.lake.arrow import from_table
+from groundmill.scoring.conventions import OWN_CONVENTION, check_convention
 
 RULE = (
     "robot-grounding 1: every point in the box, one to one for every instance; IoU 0.5 and 0.75; exact counts and "

@@ -137,6 +137,21 @@ class LeRobotDataset(RecordingReader):
             return isinstance(error, AnothersRows)
         return camera in self._entries[episode].videos and self._place(episode, camera).may_be_anothers
 
+    def stated_frame_indices(self, episode: str) -> Sequence[int]:
+        """Each row's `frame_index`."""
+        rows = self._rows(episode)
+        return rows["frame_index"].to_pylist() if "frame_index" in rows.column_names else range(len(rows))
+
+    def is_where_listed(self, episode: str, camera: str) -> bool:
+        """Whether LeRobot, which believes the metadata and each row's `episode_index`, finds the same images."""
+        entry, rows = self._entries[episode], self._rows(episode)
+        if "episode_index" in rows.column_names and rows["episode_index"][0].as_py() != entry.index:
+            return False
+        if not (listed := entry.videos.get(camera)):
+            return True
+        found = self._place(episode, camera).video
+        return found.path == listed.path and abs((found.from_s or 0) - (listed.from_s or 0)) < 0.5 / self._info.fps
+
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         entry = self._entries[episode]
         return self._place(episode, camera).video.path if camera in entry.videos else self._data.paths(entry)[0]

@@ -1,0 +1,26 @@
+"""`--where`: a SQL condition that chooses the questions to export."""
+
+from collections.abc import Mapping, Sequence
+
+import duckdb
+import pyarrow as pa
+
+from groundmill.errors import BadInput, one_line
+from groundmill.lake.arrow import to_table
+from groundmill.lake.index import in_memory_database
+from groundmill.records.labels import Turn
+
+
+def matching(turns: Sequence[Turn], episodes: Mapping[str, str], condition: str) -> list[Turn]:
+    """`episodes` is by scene id. A dataset's own conversation is kept or left out whole, since its turns build up."""
+    table = to_table(turns, Turn).append_column("episode", pa.array([episodes[t.scene_id] for t in turns], pa.string()))
+    with in_memory_database() as database:
+        try:
+            chosen = set(database.from_arrow(table).filter(condition).select("sample_id", "turn").fetchall())
+        except duckdb.Error as error:
+            raise BadInput(
+                f"--where is not a SQL condition on these questions: {one_line(error)} "
+                f"Text goes in single quotes, and the columns are {', '.join(table.column_names)}."
+            ) from error
+    cut = {each.sample_id for each in turns if each.answer_form == "text" and (each.sample_id, each.turn) not in chosen}
+    return [each for each in turns if (each.sample_id, each.turn) in chosen and each.sample_id not in cut]
