@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Sequence
 
+from groundmill.annotators.decide.corrections import Corrections
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.detect import Detect
 from groundmill.annotators.import_labels import ImportLabels
@@ -18,7 +19,7 @@ from groundmill.errors import BadInput, one_line
 from groundmill.settings.schema import Settings
 from groundmill.util.hashing import digest
 
-# A recording goes through these. A labelled image has the one stage `ImportLabels`.
+# A recording goes through these. A labelled image has `ImportLabels`, and `Corrections` if there are any.
 PIPELINE: tuple[type[Stage], ...] = (Keyframes, Vocabulary, Detect, Segmentation, Recognise, Verify, Motion, Decide)
 MODEL_STAGES = tuple(stage for stage in PIPELINE if issubclass(stage, ModelStage))
 _OPERATING_SETTINGS = {"urls", "api_key_env", "python", "precision", "batch_size", "replicas", "gpu_share"}
@@ -42,7 +43,7 @@ def _place_of(own: object, path: str, stages: Sequence[type[Stage]]) -> int:
     names = [stage.name for stage in stages]
     if missing := getattr(own, "__abstractmethods__", None):
         raise BadInput(f"own_stages: {path!r} does not define {', '.join(sorted(missing))}.")
-    if getattr(own, "name", "") in ("", ImportLabels.name, *names):
+    if getattr(own, "name", "") in ("", ImportLabels.name, Corrections.name, *names):
         raise BadInput(f"own_stages: {path!r} needs a `name` that no other stage has.")
     if getattr(own, "after", None) not in names[:-1]:
         raise BadInput(f"own_stages: {path!r} needs `after` to be one of {', '.join(names[:-1])}.")

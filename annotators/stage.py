@@ -33,6 +33,7 @@ class Stage(ABC):
     # Tables, by their fields in `EpisodeLabels`. The others are empty when it runs, and are not stored afterwards.
     reads: ClassVar[tuple[str, ...]] = ()
     writes: ClassVar[tuple[str, ...]] = ()
+    rewrites: ClassVar[bool] = False  # it writes whole tables. Only the lake's corrections of imported labels may.
     after: ClassVar[str]  # for a stage of the user's own: the one that it follows
 
     episodes_per_batch = 1

@@ -9,6 +9,7 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.utilities.annotations import quote
 
+from groundmill.annotators.decide.corrections import Corrections
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.stage import Stage
 from groundmill.errors import GroundmillError, NodeLost, OutOfTime, ServerDown
@@ -129,13 +130,15 @@ def _conclude(status: dict[str, Any]) -> None:
 
 
 def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
-    """Applies today's thresholds and reviews to the raw scores already in the lake, and returns the plan for that."""
+    """Applies today's thresholds, lists and reviews to what is already in the lake, and returns the plan for that."""
     check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
-    decide = Decide(settings)
+    decide, corrections = Decide(settings), Corrections(settings)
     follow_images(lake, plan)
-    plan = with_decide_keys(plan, lake, decide)
+    plan = with_decide_keys(plan, lake, decide, corrections)
     lake.adopt_plan(plan)
     invalidate_downstream(lake, plan)
     settings.decide.check_models(StageCache(lake, plan).models)
     _as_tasks(StageLoop(lake))([decide], plan)
+    if corrected := [planned for planned in plan if corrections.name in planned.stage_keys]:
+        _as_tasks(StageLoop(lake))([corrections], corrected)
     return plan

@@ -1,8 +1,8 @@
-"""People's verdicts laid over a model's labels. They are matched by frame and overlap, never by an object's id."""
+"""People's verdicts laid over labels. They are matched by frame and overlap, never by an object's id."""
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from groundmill import names
@@ -25,15 +25,18 @@ def reviewed_truth(frame: Frame, reviews: Sequence[Review]) -> tuple[list[SceneO
     return objects, _coverage_of(agreed, frame.frame_id)
 
 
-def apply_reviews(labels: EpisodeLabels, reviews: Sequence[Review]) -> None:
-    """Corrects objects and coverage, and removes the roles, paths, tracks and contacts that rest on an error."""
+def apply_reviews(labels: EpisodeLabels, reviews: Sequence[Review], things: Collection[str] = ()) -> None:
+    """Corrects objects and coverage, and removes the roles, paths, tracks and contacts that rest on an error.
+
+    `things` are a dataset's own names for objects. A person or a table may be one, which a model's never is.
+    """
     by_frame = defaultdict(list)
     for review in reviews:
         by_frame[review.frame_id].append(review)
     for frame_id in (frame.frame_id for frame in labels.frames if frame.frame_id in by_frame):
         agreed = consensus(by_frame[frame_id])
         before = [each for each in labels.objects if each.frame_id == frame_id]
-        after = _corrected(before, agreed, frame_id)
+        after = _corrected(before, agreed, frame_id, things)
         labels.objects = [each for each in labels.objects if each.frame_id != frame_id] + after
 
         changed = {label for _, label in _kept(before) ^ _kept(after)}
@@ -47,6 +50,7 @@ def apply_reviews(labels: EpisodeLabels, reviews: Sequence[Review]) -> None:
         labels.roles = [row for row in labels.roles if row.object_id not in undone]
         labels.tracks = [row for row in labels.tracks if row.object_id not in undone]
         labels.contacts = [row for row in labels.contacts if not {row.object_id, row.hand_id} & undone]
+        labels.expressions = [row for row in labels.expressions if undone.isdisjoint(row.object_ids)]
 
 
 def _kept(objects: Iterable[SceneObject]) -> set[tuple[str, str]]:
@@ -58,8 +62,8 @@ def _is_undone(old: SceneObject, new: SceneObject) -> bool:
     return new.origin == "review" and bool(is_renamed or not new.kept)
 
 
-def _object_of(finding: Finding, frame_id: str) -> SceneObject:
-    kind = kind_of(finding.name)
+def _object_of(finding: Finding, frame_id: str, things: Collection[str] = ()) -> SceneObject:
+    kind = "thing" if finding.name in things else kind_of(finding.name)
     not_a_thing = {"thing": None, "ignore": "background"}.get(kind, "robot_or_hand")
     drop_reason = {"confirmed": not_a_thing, "rejected": REJECTED, "disputed": DISPUTED}[finding.state]
     return SceneObject(
@@ -94,12 +98,14 @@ def _standing(row: Coverage, changed: set[str], agreed: Consensus) -> Coverage:
     return replace(row, names=tuple(standing))
 
 
-def _corrected(objects: Sequence[SceneObject], agreed: Consensus, frame_id: str) -> list[SceneObject]:
+def _corrected(
+    objects: Sequence[SceneObject], agreed: Consensus, frame_id: str, things: Collection[str]
+) -> list[SceneObject]:
     """The same objects in the same order, and then those that people added."""
     confirmed = [finding for finding in agreed.findings if finding.state == "confirmed"]
     matches = _match(confirmed, objects)
-    taken_over = {each.object_id: _taken_over(each, finding) for finding, each in matches.items()}
-    added = [_object_of(finding, frame_id) for finding in confirmed if finding not in matches]
+    taken_over = {each.object_id: _taken_over(each, finding, things) for finding, each in matches.items()}
+    added = [_object_of(finding, frame_id, things) for finding in confirmed if finding not in matches]
     corrected = [taken_over.get(each.object_id) or _judged(each, agreed) for each in objects]
 
     # The pieces and second sightings of what is no banana are no bananas either.
@@ -109,7 +115,7 @@ def _corrected(objects: Sequence[SceneObject], agreed: Consensus, frame_id: str)
     ]
     for finding in agreed.findings:  # a dispute stays as a rival, whether or not a model saw anything there
         if finding.state == "disputed" and not any(_is_at(finding, each) for each in corrected):
-            added.append(_object_of(finding, frame_id))
+            added.append(_object_of(finding, frame_id, things))
     return corrected + added
 
 
@@ -129,15 +135,17 @@ def _match(findings: Sequence[Finding], objects: Sequence[SceneObject]) -> dict[
     return matches
 
 
-def _taken_over(each: SceneObject, finding: Finding) -> SceneObject:
+def _taken_over(each: SceneObject, finding: Finding, things: Collection[str]) -> SceneObject:
+    if each.origin == "dataset" and each.kept and (each.label, each.box) == (finding.name, finding.box):
+        return each
     mask = None if each.drop_reason == "poor_mask" else each.mask
     fits = mask and iou(masks.bounding_box(mask), finding.box) >= SAME_BOX_IOU
-    theirs = _object_of(finding, each.frame_id)
+    theirs = _object_of(finding, each.frame_id, things)
     return replace(theirs, object_id=each.object_id, mask=mask if fits else None, attributes=each.attributes)
 
 
 def _judged(each: SceneObject, agreed: Consensus) -> SceneObject:
-    """A model's object that nobody confirmed."""
+    """An object that nobody confirmed."""
     at = {finding.state for finding in agreed.findings if _is_at(finding, each)}
     if "disputed" in at:
         return replace(each, kept=False, drop_reason=DISPUTED, origin="review")

@@ -11,6 +11,7 @@ from groundmill.annotators.decide.coverage import episode_coverage
 from groundmill.annotators.decide.evidence import Evidence, Features, Sighting, evidence_in
 from groundmill.annotators.decide.naming import is_a_usable_name, kind_of, renames_of
 from groundmill.annotators.decide.overlaps import PART_SHARE, drop_borrowed_names, mark_look_alikes, settle_overlaps
+from groundmill.annotators.decide.rejections import apply_rejections, identity_of
 from groundmill.annotators.decide.reviews import apply_reviews
 from groundmill.annotators.motion.to_labels import apply_motion
 from groundmill.annotators.motion.tracks import agreement
@@ -21,7 +22,7 @@ from groundmill.imaging import masks
 from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import iou
 from groundmill.records.labels import EpisodeLabels, SceneObject
-from groundmill.records.review import Review
+from groundmill.records.review import Rejection, Review
 from groundmill.scoring.ambiguity import NO_RIVAL_REASONS
 from groundmill.settings.schema import DecideSettings, Settings
 from groundmill.util.hashing import digest
@@ -63,7 +64,9 @@ class Decide(Stage):
 
     def __init__(self, settings: Settings) -> None:
         self._settings = {dataset.name: settings.decide_for(dataset.name) for dataset in settings.datasets}
-        self.reviews: Mapping[tuple[str, str], Sequence[Review]] = {}  # by dataset and episode
+        # By dataset and episode.
+        self.reviews: Mapping[tuple[str, str], Sequence[Review]] = {}
+        self.rejections: Mapping[tuple[str, str], Sequence[Rejection]] = {}
 
     @classmethod
     def create(cls, context: StageContext) -> Self:
@@ -72,15 +75,19 @@ class Decide(Stage):
     def key_function(self, dataset: str) -> KeyFunction:
         """It takes the episode's name too, since that episode's reviews are part of the key."""
         identity = decide_identity(self._settings[dataset])
-        return lambda before, episode: digest(
-            identity, [astuple(review) for review in self.reviews.get((dataset, episode), ())], before
-        )
+
+        def key(before: str, episode: str) -> str:
+            reviews = [astuple(review) for review in self.reviews.get((dataset, episode), ())]
+            return digest(identity, reviews, before, *identity_of(self.rejections.get((dataset, episode), ())))
+
+        return key
 
     def credited_models(self, labels: EpisodeLabels) -> tuple[str, ...]:
         return labels.models
 
     def annotate(self, labels: EpisodeLabels) -> None:
         decide(labels, self._settings[labels.dataset], self.reviews.get((labels.dataset, labels.episode), ()))
+        apply_rejections(labels, self.rejections.get((labels.dataset, labels.episode), ()))
 
 
 def decide_identity(settings: DecideSettings) -> str:

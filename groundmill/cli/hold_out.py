@@ -30,12 +30,12 @@ def hold_out(
         raise BadInput(f"--share is {share:g}, and must be over 0 and at most 1: 0.05 holds out one episode in 20.")
     from groundmill.evaluation.benchmarks.robot.build import hold_out_episodes
     from groundmill.evaluation.benchmarks.robot.folder import read_robot_manifest
-    from groundmill.tasks.planning.plan import stored_plan
+    from groundmill.tasks.planning.decided import decided_plan
 
     workspace, lake = Workspace.open(), open_lake()
     lake.check_writer()
     wanted = tuple(each for each in workspace.settings.datasets if each.name in datasets)
-    plan = stored_plan(lake, workspace.settings.model_copy(update={"datasets": wanted}))
+    plan = decided_plan(lake, workspace.settings.model_copy(update={"datasets": wanted}))
     folder = hold_out_episodes(
         workspace, lake, plan, name, datasets, episodes=episodes, share=share, reviewed_only=reviewed_only
     )

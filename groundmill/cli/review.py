@@ -14,7 +14,7 @@ from groundmill.records.review import Sample
 if TYPE_CHECKING:
     from groundmill.review.agreement import Agreement
 
-app = typer.Typer(help="Have people check the models' labels in Potato.", no_args_is_help=True, rich_markup_mode=None)
+app = typer.Typer(help="Have people check labels in Potato.", no_args_is_help=True, rich_markup_mode=None)
 
 
 @app.command()
@@ -24,7 +24,7 @@ def send(
     least_certain: Annotated[
         bool, flag("--least-certain", "The frames with the least certain labels, not a random sample.")
     ] = False,
-    dataset: Annotated[str | None, option("D", "Only this dataset's frames.")] = None,
+    dataset: Annotated[str | None, option("D", "Only this dataset's frames, whoever labelled them.")] = None,
     seed: Annotated[int, option("S", "Another seed gives another random sample.")] = 0,
     reviewer: Annotated[list[str] | None, option("NAME", "Make a login for NAME. Repeat it for each reviewer.")] = None,
 ) -> None:
@@ -35,7 +35,7 @@ def send(
     items = write_project(open_lake(), out, frames, sample, dataset, seed, reviewer or ())
     predictions = sum(each.kind == "label" for item in items for each in item.expressions)
     folder = shlex.quote(str(out))
-    print(f"Wrote {len(items):,} frames with {predictions:,} predicted labels to {out}.")
+    print(f"Wrote {len(items):,} frames with {predictions:,} labels to {out}.")
     print(f"Review them at http://127.0.0.1:8000 with: (cd {folder} && potato start {CONFIG_FILE})")
     print(f"Each reviewer's name and password are in {out / LOGINS_FILE}.")
     print(f"Then run: groundmill review take {folder}")

@@ -20,12 +20,13 @@ from groundmill.lake.arrow import from_table, to_rows
 from groundmill.lake.files import COMMIT, Storage, commit_path, id_in, started_path
 from groundmill.lake.marker import MARKER_FILE, Marker, Writer, read_marker
 from groundmill.lake.tables import SCHEMAS, PlannedEpisode
+from groundmill.records.labels import CORRECTIONS_STAGE
 from groundmill.settings.workspace import SETTINGS_FILE, Workspace
 from groundmill.util.hashing import sha256_bytes
 from groundmill.util.progress import log
 
 # A lake stays at format 1 until it holds a commit that covers others, or a void result. It gets format 3
-# with a rejection, which an earlier groundmill would overlook and release.
+# with a rejection, or corrected labels, which an earlier groundmill would overlook.
 FORMAT_VERSION = 3
 # Small row groups let a reader fetch a few episodes' images without the rest of the shard.
 _ROWS_PER_GROUP = {"frames": 64}
@@ -133,7 +134,8 @@ class Lake:
             else:
                 tables[table] = pa.Table.from_pylist([row | {"commit_id": commit_id} for row in rows], SCHEMAS[table])
         voids = any(row["status"] == "void" for row in rows_by_table.get("results", ()))
-        format_version = 3 if "rejections" in tables else 2 if voids else 1
+        is_corrected = any(row["stage"] == CORRECTIONS_STAGE for row in rows_by_table.get("results", ()))
+        format_version = 3 if "rejections" in tables or is_corrected else 2 if voids else 1
         self.commits[commit_id] = self._write(commit_id, tables, [], format_version)
         self._holder[commit_id] = commit_id
 

@@ -15,7 +15,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import latest_releases, stored_shards
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode
-from groundmill.records.labels import Turn, Unasked
+from groundmill.records.labels import CORRECTED_TABLES, Turn, Unasked
 from groundmill.util.hashing import ANSWER_ID_SQL
 
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()
@@ -88,9 +88,10 @@ def connect(lake: Lake, plan: Sequence[PlannedEpisode] | None = None) -> duckdb.
             f"CREATE VIEW {view} AS " + query.format(table=f"raw.{view}", pictures="raw.reviewed_pictures")
         )
     for table in LABEL_RECORDS.keys() - _SHAPED_VIEWS:
+        results = "corrected" if table in CORRECTED_TABLES else "current"
         database.execute(
             f"CREATE VIEW {table} AS SELECT t.* EXCLUDE (key, commit_id), models "
-            f"FROM raw.{table} t JOIN raw.current ON t.key || t.commit_id = written_as"
+            f"FROM raw.{table} t JOIN raw.{results} ON t.key || t.commit_id = written_as"
         )
     releases = list(latest_releases(lake.storage).values())
     _create_release_view(database, "qa", lake.storage, releases, "samples", schema_of(Turn))

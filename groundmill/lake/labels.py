@@ -4,7 +4,7 @@ import functools
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.row_lookup import Lookup
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode, StageResult
-from groundmill.records.labels import EpisodeLabels
+from groundmill.records.labels import CORRECTED_TABLES, CORRECTIONS_STAGE, EpisodeLabels
 from groundmill.util.hashing import sha256_bytes
 
 COMMIT_EVERY_S = 20.0
@@ -68,7 +68,8 @@ class StageCache:
         return planned.id in self._failed
 
     def is_finished(self, planned: PlannedEpisode) -> bool:
-        return self.is_done(planned, "decide") or self.is_done(planned, "import")
+        last_imported = CORRECTIONS_STAGE if CORRECTIONS_STAGE in planned.stage_keys else "import"
+        return self.is_done(planned, "decide") or self.is_done(planned, last_imported)
 
     def stages_to_do(self, planned: PlannedEpisode) -> frozenset[str]:
         return self._to_do.get(planned.id, frozenset())
@@ -90,10 +91,14 @@ class StageCache:
             yield from labels_from({table: self.rows(chunk, table, images=images) for table in tables}, chunk)
 
     def rows(self, episodes: Sequence[PlannedEpisode], table: str, *, images: bool) -> pa.Table:
-        keys = (key for planned in episodes for key in planned.stage_keys.values())
+        keys = (key for planned in episodes for key in self._keys_behind(planned, table))
         left_out = ("picture_sha256",) if images else ("picture_sha256", "image", "depth_png_mm")
         columns = [name for name in SCHEMAS[table].names if table != "frames" or name not in left_out]
         return self._lookup.rows(table, {k: self._commit_of_key[k] for k in keys if k in self._commit_of_key}, columns)
+
+    def _keys_behind(self, planned: PlannedEpisode, table: str) -> Iterable[str]:
+        is_corrected = table in CORRECTED_TABLES and self.is_done(planned, CORRECTIONS_STAGE)
+        return [planned.stage_keys[CORRECTIONS_STAGE]] if is_corrected else planned.stage_keys.values()
 
 
 def labels_from(rows_by_table: Mapping[str, pa.Table], episodes: Sequence[PlannedEpisode]) -> list[EpisodeLabels]:

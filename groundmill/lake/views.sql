@@ -7,7 +7,8 @@ SELECT * FROM raw.results QUALIFY commit_id > max(if(status = 'void', commit_id,
 -- Labels join it on `written_as`. Given two columns, DuckDB may join on the commit alone first, which is quadratic.
 CREATE VIEW raw.current AS
 WITH planned AS (
-    SELECT dataset, episode, location, unnest(map_keys(stage_keys)) AS stage, unnest(map_values(stage_keys)) AS key
+    SELECT dataset, episode, location, unnest(map_keys(stage_keys)) AS stage, unnest(map_values(stage_keys)) AS key,
+        map_contains(stage_keys, 'corrections') AS is_corrected
     FROM raw.plan
 ), best AS (
     SELECT *, key || commit_id AS written_as FROM raw.standing
@@ -17,6 +18,9 @@ WITH planned AS (
 )
 SELECT planned.*, coalesce(status, 'pending') AS status, reason, models, seconds, precision, commit_id, written_as
 FROM planned LEFT JOIN best USING (key);
+
+-- For the tables that corrections write anew.
+CREATE VIEW raw.corrected AS FROM raw.current WHERE stage != 'import' OR NOT is_corrected;
 
 CREATE VIEW stages AS
 SELECT dataset, episode, stage, status, reason, models, seconds, precision
@@ -55,11 +59,11 @@ FROM raw.frames f JOIN raw.current ON f.key || f.commit_id = written_as;
 CREATE VIEW objects AS
 SELECT object_id, frame_id, label, box[1] AS x1, box[2] AS y1, box[3] AS x2, box[4] AS y2, mask, score, origin, kept,
     drop_reason, o.dataset, o.episode, kind, parent_id, attributes, other_names, point, note, models
-FROM raw.objects o JOIN raw.current ON o.key || o.commit_id = written_as;
+FROM raw.objects o JOIN raw.corrected ON o.key || o.commit_id = written_as;
 
 CREATE VIEW coverage AS
 SELECT frame_id, unnest(names) AS name, state, confidence, origin
-FROM raw.coverage c JOIN raw.current ON c.key || c.commit_id = written_as;
+FROM raw.coverage c JOIN raw.corrected ON c.key || c.commit_id = written_as;
 
 CREATE VIEW raw.reviewed_pictures_now AS
 SELECT * EXCLUDE (commit_id) FROM raw.reviewed_pictures

@@ -210,7 +210,7 @@ def reviewed_cases(lake: Lake, plan: Sequence[PlannedEpisode], samples: Collecti
     """The frames that were reviewed in those kinds of sample."""
     reviews = reviews_by_episode(lake)
     wanted = {key: {row.frame_id for row in rows if row.sample in samples} for key, rows in reviews.items()}
-    episodes = [planned for planned in plan if wanted.get((planned.dataset, planned.episode))][:MAX_CASES]
+    episodes = [planned for planned in plan if planned.is_recording and wanted.get(planned.id)][:MAX_CASES]
     cases = []
     for labels in _annotated(lake, episodes) if episodes else ():
         key = (labels.dataset, labels.episode)

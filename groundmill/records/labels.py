@@ -388,6 +388,11 @@ class Scene:
         return len({frame.frame_index for frame in self.frames}) > 1
 
 
+# Where an episode has this stage, its rows of these tables stand in for those that were imported.
+CORRECTIONS_STAGE = "corrections"
+CORRECTED_TABLES = ("objects", "coverage", "expressions", "contacts", "roles", "tracks")
+
+
 @dataclass(slots=True)
 class EpisodeLabels:
     """An episode's rows, one field for each lake table. Each stage reads earlier fields and fills its own."""

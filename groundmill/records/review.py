@@ -51,6 +51,7 @@ class Review:
     marks: tuple[Mark, ...] = ()
 
 
+REJECTED = "rejected"  # as the reason that an object is dropped, or a question is not asked
 IdKind = Literal["sample", "answer", "object", "frame"]
 
 

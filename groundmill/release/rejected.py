@@ -16,10 +16,10 @@ from groundmill.annotators.decide.naming import renames_of
 from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import rejections_in_force
 from groundmill.records.geometry import as_box, iou
+from groundmill.records.review import REJECTED as REJECTED
 from groundmill.records.review import Rejection
 from groundmill.settings.schema import Settings
 
-REJECTED = "rejected"  # the reason in `unasked`
 # The frame settles its task, which the user may reword. A dataset may number its conversations anew.
 _INCIDENTAL_FIELDS = {"task", "said_at"}
 

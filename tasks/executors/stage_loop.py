@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
+from groundmill.annotators.decide.corrections import Corrections
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.pipeline import groups_of, pools_of
 from groundmill.annotators.stage import FileStage, Stage
@@ -36,7 +37,7 @@ def run_pipeline(
     invalidate_downstream(job.lake, pending)  # again, for what the job before this one has committed meanwhile
     cache = StageCache(job.lake, pending)
     to_do = frozenset().union(*map(cache.stages_to_do, pending))
-    stages = [stage for stage in job.stages if stage.name in to_do]
+    stages = [stage for stage in job.stages if stage.name in to_do and stage is not job.corrections]
     waves: Iterable[Sequence[PlannedEpisode]] = waves_of(pending, cache.is_started, loop.budget)
     groups = groups_of(stages)
     if loop.can_stream(stages, pending, cache):
@@ -45,14 +46,23 @@ def run_pipeline(
     for wave in waves:
         for group in groups:
             if job.decide in group:  # only now are a renamed dataset's frames known
-                plan, wave = job.plan, job.follow_reviews(wave)
-                if job.plan is not plan:
-                    job.lake.adopt_plan(job.plan)
+                wave = _after_following_reviews(job, wave)
                 job.settings.decide.check_models(StageCache(job.lake, wave).models)
             (run_group or loop.run_group)(group, wave)
             for stage in group:
                 if isinstance(stage, FileStage):
                     void_what_vanished(job.lake, stage, wave, job.changed_since_scan)
+        if imported := [planned for planned in wave if not planned.is_recording]:
+            imported = list(_after_following_reviews(job, imported))
+            if corrected := [planned for planned in imported if job.corrections.name in planned.stage_keys]:
+                (run_group or loop.run_group)([job.corrections], corrected)
+
+
+def _after_following_reviews(job: AnnotationJob, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
+    plan, episodes = job.plan, job.follow_reviews(episodes)
+    if job.plan is not plan:
+        job.lake.adopt_plan(job.plan)
+    return episodes
 
 
 class StageLoop:
@@ -99,7 +109,7 @@ class StageLoop:
 
     def _budget_of(self, stages: Sequence[Stage]) -> Budget:
         """`decide` has no limit: it is quick, and without it the models' work would give no finished episode."""
-        return Budget() if isinstance(stages[0], Decide) else self.budget
+        return Budget() if isinstance(stages[0], Decide | Corrections) else self.budget
 
     def _attempt(
         self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool

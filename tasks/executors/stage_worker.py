@@ -155,7 +155,7 @@ def _added(stage: Stage, before: EpisodeLabels, after: EpisodeLabels) -> tuple[E
     """As they would come back from the lake, so that the next stage sees the same whether it streams or not."""
     added, tables = EpisodeLabels(before.dataset, before.episode), {}
     for table in stage.writes:
-        old, new = getattr(before, table) if table in stage.reads else [], getattr(after, table)
+        old, new = getattr(before, table) if table in stage.reads and not stage.rewrites else [], getattr(after, table)
         record = LABEL_RECORDS[table]
         if new[: len(old)] != old:
             raise GroundmillError(f"it changed or removed earlier rows of {table}, and may only append")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import get_args, get_type_hints
 
+from groundmill.annotators.decide.corrections import Corrections
 from groundmill.annotators.decide.stage import Decide
 from groundmill.annotators.import_labels import ImportLabels
 from groundmill.annotators.pipeline import annotator_hash, create_stage, pipeline_of
@@ -15,6 +16,7 @@ from groundmill.errors import BadInput, DamagedLake, GroundmillError
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.labels import StageCache
+from groundmill.lake.rejections import rejected_objects_by_episode
 from groundmill.lake.reviews import follow_images, reviews_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.labels import Guess
@@ -53,9 +55,10 @@ class AnnotationJob:
         has_recordings = any(isinstance(source, RecordingSource) for source in self.sources.values())
         *earlier, _ = pipeline_of(self.settings)
         self._import, self.decide = ImportLabels.create(context), Decide.create(context)
+        self.corrections = Corrections.create(context)
         # Without recordings, no model is fetched.
         self._before_decide = [create_stage(stage, context) for stage in earlier if has_recordings]
-        self.stages: list[Stage] = [self._import, *self._before_decide, self.decide]
+        self.stages: list[Stage] = [self._import, self.corrections, *self._before_decide, self.decide]
         if download:  # or the models are not pinned
             self.settings.decide.check_models([str(model) for stage in self.stages for model in stage.models])
         self.plan: list[PlannedEpisode] = []
@@ -63,11 +66,10 @@ class AnnotationJob:
         self._replanned: dict[tuple[str, str], PlannedEpisode] = {}
 
     def pending(self, episodes: Sequence[PlannedEpisode], cache: StageCache) -> list[PlannedEpisode]:
-        """Of those that are out of reach, only `decide` is sure to need none of their own files."""
+        """Of those that are out of reach, only the last stage is sure to need none of their own files."""
+        last = [self.decide.name, self.corrections.name]
         return [
-            planned
-            for planned in episodes
-            if (cache.is_ready(planned, [self.decide.name]) if planned.out_of_reach else cache.stages_to_do(planned))
+            each for each in episodes if (cache.is_ready(each, last) if each.out_of_reach else cache.stages_to_do(each))
         ]
 
     @contextmanager
@@ -109,7 +111,8 @@ class AnnotationJob:
                     plan += with_those_out_of_reach(self.lake, scan.source, known[name], scan.checked(self.lake))
         plan += [replace(each, out_of_reach=why) for name, why in self.absent.items() for each in known[name].values()]
         places = {dataset.name: place for place, dataset in enumerate(self.settings.datasets)}
-        self.plan = with_decide_keys(sorted(plan, key=lambda each: places[each.dataset]), self.lake, self.decide)
+        plan.sort(key=lambda each: places[each.dataset])
+        self.plan = with_decide_keys(plan, self.lake, self.decide, self.corrections)
 
     def _draw_pilot(self, scans: Mapping[str, DatasetScan], size: int) -> set[tuple[str, str]]:
         """The same episodes each time. One that turns out to be unreadable gives its place to the next."""
@@ -136,7 +139,7 @@ class AnnotationJob:
     def follow_reviews(self, episodes: Sequence[PlannedEpisode]) -> Sequence[PlannedEpisode]:
         """`episodes` as they are planned once reviews have moved to the frames that show their images."""
         if follow_images(self.lake, self.plan):
-            self.plan = with_decide_keys(self.plan, self.lake, self.decide)
+            self.plan = with_decide_keys(self.plan, self.lake, self.decide, self.corrections)
             self._replanned = {each.id: each for each in self.plan}
         return [self._replanned.get(each.id, each) for each in episodes]
 
@@ -154,7 +157,7 @@ def stored_plan(lake: Lake, settings: Settings) -> list[PlannedEpisode]:
         plan += [stored[episode] for episode in filter_episodes(stored, dataset, readable.__contains__)]
     if {each.annotator_settings for each in plan if each.is_recording} - {None, annotator_hash(settings)}:
         log("The lake was last annotated with other keyframe or model settings than today's, and is used as it is.")
-    return with_decide_keys(_doubting_old_recordings(plan), lake, Decide(settings))
+    return with_decide_keys(_doubting_old_recordings(plan), lake, Decide(settings), Corrections(settings))
 
 
 def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpisode]:
@@ -169,14 +172,22 @@ def _doubting_old_recordings(plan: Sequence[PlannedEpisode]) -> list[PlannedEpis
     return [replace(each, guesses=guesses) if each.dataset in old else each for each in plan]
 
 
-def with_decide_keys(plan: Sequence[PlannedEpisode], lake: Lake, decide: Decide) -> list[PlannedEpisode]:
-    """This key is made apart from the others: it follows reviews, and needs no dataset or model to be opened."""
-    decide.reviews, key_function, keyed = reviews_by_episode(lake), functools.cache(decide.key_function), []
+def with_decide_keys(
+    plan: Sequence[PlannedEpisode], lake: Lake, decide: Decide, corrections: Corrections
+) -> list[PlannedEpisode]:
+    """The last key is made apart from the others: it follows reviews, and needs no dataset or model to be opened."""
+    decide.reviews = corrections.reviews = reviews_by_episode(lake)
+    decide.rejections = corrections.rejections = rejected_objects_by_episode(lake)
+    key_function, keyed = functools.cache(decide.key_function), []
     for planned in plan:
         keys = dict(planned.stage_keys)
         if planned.is_recording:
             keys.pop(decide.name, None)
             keys[decide.name] = key_function(planned.dataset)([*keys.values()][-1], planned.episode)
+        elif imported := keys.get(ImportLabels.name):
+            keys.pop(corrections.name, None)
+            if key := corrections.key_of(planned.dataset, planned.episode, imported):
+                keys[corrections.name] = key
         keyed.append(replace(planned, stage_keys=keys))
     return keyed
 

@@ -101,7 +101,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     mill.annotate_in_process()
     project, trace = tmp_path / "it's a review", tmp_path / "trace"
     sent = mill.run("review", "send", "--out", project, "--frames", 3, "--reviewer", "ann", "--reviewer", "bob")
-    assert "3 frames with 9 predicted labels" in sent.stdout
+    assert "3 frames with 9 labels" in sent.stdout
     logins = [json.loads(line) for line in (project / "logins.jsonl").read_text().splitlines()]
     first, second, third = items = [json.loads(line) for line in (project / "items.jsonl").read_text().splitlines()]
     label = second["groundmill"]["expressions"][0]  # made to look as a label with markup would

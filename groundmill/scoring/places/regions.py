@@ -11,6 +11,7 @@ from groundmill.imaging.masks import Mask
 from groundmill.names import head, words_of
 from groundmill.records import geometry
 from groundmill.records.labels import Frame, SceneObject
+from groundmill.records.review import REJECTED
 
 SURFACE_NAMES = {"table": "table", "desk": "desk", "counter": "counter", "countertop": "counter"}
 MAX_IMAGE_SHARE = 0.15  # in a close-up, the plate under an object passes for the table
@@ -21,7 +22,8 @@ MIN_SHARE_OF_FOOT_ON_SURFACE = 0.5
 def surface_name(each: SceneObject) -> str | None:
     """`table` for a dining table, whether kept or set aside as background; None for a table lamp or a doubtful one."""
     words = words_of((each.label or "").lower().replace("_", " "))
-    return SURFACE_NAMES.get(words[-1]) if words and (each.kept or each.kind == "ignore") else None
+    is_background = each.kind == "ignore" and each.drop_reason != REJECTED
+    return SURFACE_NAMES.get(words[-1]) if words and (each.kept or is_background) else None
 
 
 def grown(mask: Mask, margin_px: int) -> Mask:

@@ -23,6 +23,7 @@ from groundmill.lake.scenes import scenes_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
 from groundmill.release.generate.draft import name_counts_in
+from groundmill.release.rejected import RejectedAnswers
 from groundmill.release.shards import StoredImage
 from groundmill.settings.workspace import Workspace
 from groundmill.simulator.reader import SimulatedDataset
@@ -63,7 +64,10 @@ def hold_out_episodes(
     with connect(lake, plan) as database:
         name_counts = name_counts_in(database)
     candidates = _candidates(workspace, results, chosen, name_counts)
-    questions = select(each for each in candidates if each.origin == "reviewed" or not reviewed_only)
+    rejected = RejectedAnswers.of(lake, workspace.settings)
+    questions = select(
+        each for each in candidates if (each.origin == "reviewed" or not reviewed_only) and not rejected.covers(each)
+    )
     if not questions:
         raise BadInput(
             f"No question {'that rests on reviews alone ' * reviewed_only}can be asked about those episodes: "
