@@ -45,8 +45,10 @@ class Renaming:
             states = {name: row.state for row in rows for name in row.names if self(name) == new}
             shown = {each.label for each in objects if each.label and self(each.label) == new}
             stated = {form for name in states for form in _forms(name)}
-            is_respelling = olds <= stated and not (names.is_known(new) and any(map(names.is_known, olds)))
-            is_vouched_for = (names.canonical(new) in stated or is_respelling) and shown <= states.keys()
+            is_swap = any(names.canonical(new) in _forms(name) for row in rows for name in row.names)
+            is_code = not (names.is_known(new) and any(map(names.is_known, olds)))
+            means_the_same = names.canonical(new) in stated or (olds <= stated and (is_swap or is_code))
+            is_vouched_for = means_the_same and shown <= states.keys()
             if is_vouched_for and "presumed" not in states.values():
                 yield Coverage(frame_id, (new,), "complete" if shown else "absent", 1.0, "dataset")
             elif shown and shown <= states.keys():

@@ -13,6 +13,8 @@ from groundmill.cli.startup import open_lake
 from groundmill.errors import BadInput
 from groundmill.records.review import Rejection
 
+MAX_CITED = 5
+
 
 def reject(
     ids: Annotated[
@@ -48,6 +50,10 @@ def reject(
         new, named = rejecting.reject(lake, found, why or "", by), {each.id for each in found}
         rows = [each for each in rejections_in_force(lake) if each.rejected_id in named]
         outcome = "Rejected. No later release will hold it." if new else "It was rejected already."
+        if releases := sorted({each.release for each in found if each.release}):
+            outcome += f" It was found in {' and '.join(releases)}, which stays as it was published."
+        if len(found) == 1 and found[0].kind == "answer" and (cited := found[0].turns[0].object_ids[:MAX_CITED]):
+            outcome += f"\nIf a label is at fault, reject its object too, for every answer about it: {', '.join(cited)}"
     if as_json:
         print_json([{key: value for key, value in asdict(each).items() if key != "is_undone"} for each in rows])
         return

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag
 from groundmill.cli.output import print_json, print_table
-from groundmill.cli.startup import check_inputs, start_prefect
+from groundmill.cli.startup import check_inputs, rejections_here, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
@@ -62,13 +62,18 @@ def diff(
     """Show what changed from release A to release B."""
     from groundmill.release.diff import diff_releases
 
-    found = diff_releases(release_folder(a), release_folder(b))
+    found = diff_releases(release_folder(a), release_folder(b), *rejections_here())
     if as_json:
         print_json(found.model_dump())
         return
     print(f"A: {found.a}\nB: {found.b}")
-    for title, tally in (("Images", found.images), ("Questions", found.questions)):
+    for title, tally in (("Images", found.images), ("Questions", found.questions), ("Samples", found.samples)):
         print(f"{title}:", ", ".join(f"{count:,} {change.replace('_', ' ')}" for change, count in tally.items()))
+    if found.rejected:
+        removed = sum(each.questions for each in found.rejected)
+        print(f"Rejections account for {removed:,} of the {found.questions['removed']:,} removed.")
+        cells = ((r.rejected_id, r.kind, r.reviewer, r.reason, f"{r.questions:,}") for r in found.rejected)
+        print_table(("rejected", "kind", "by", "why", "questions"), cells)
     if found.changes:
         print_table(("changed", "A", "B"), ((each.key, _shown(each.a), _shown(each.b)) for each in found.changes))
     if found.examples:

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from groundmill.errors import BadInput
-from groundmill.settings.workspace import Workspace, workspace_folder
+from groundmill.records.review import Rejection
+from groundmill.settings.schema import Settings
+from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
 
 if TYPE_CHECKING:
     from groundmill.lake.commits import Lake
@@ -15,6 +17,15 @@ def open_lake() -> "Lake":
     from groundmill.lake.commits import Lake
 
     return Lake.of(Workspace.open())
+
+
+def rejections_here() -> tuple[list[Rejection], Settings | None]:
+    """With the workspace's settings. There are none outside a workspace, where a release's folder can still be read."""
+    from groundmill.lake.rejections import rejections_in_force
+
+    if not (workspace_folder() / SETTINGS_FILE).is_file():
+        return [], None
+    return rejections_in_force(open_lake()), Workspace.open().settings
 
 
 def check_inputs(workspace: Workspace) -> None:

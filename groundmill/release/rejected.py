@@ -78,10 +78,10 @@ def _is_same(rejected: Any, asked: Any, renames: Mapping[str, str], field: str =
     if isinstance(rejected, dict) and isinstance(asked, dict):
         fields = (rejected.keys() | asked.keys()) - _INCIDENTAL_FIELDS
         return all(_is_same(rejected.get(each), asked.get(each), renames, each) for each in fields)
-    if isinstance(rejected, list) and isinstance(asked, list) and len(rejected) == len(asked):
-        if field == "box":  # another model draws it a little otherwise
-            return rejected == asked or iou(as_box(rejected), as_box(asked)) >= SAME_OBJECT_IOU
-        return all(_is_same(*pair, renames, field) for pair in zip(rejected, asked, strict=True))
+    if field == "box":  # another model draws it a little otherwise
+        return rejected == asked or iou(as_box(rejected), as_box(asked)) >= SAME_OBJECT_IOU
+    if field == "options" and rejected and asked:  # another seed draws others, of the same sort
+        return any("mark" in each for each in rejected) == any("mark" in each for each in asked)
     if field == "name" and rejected and asked:
         return names.canonical(asked) in (name := names.canonical(rejected), renames.get(name))
     return bool(rejected == asked)

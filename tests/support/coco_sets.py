@@ -37,3 +37,29 @@ def write_cups(folder, pictures):
     content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cup"}]}
     (folder / "instances.json").write_text(json.dumps(content))
     return folder
+
+
+TABLETOPS = (
+    ("cup", "cup", "handbag", "person"),
+    ("cup", "banana", "fork", "tv"),
+    ("banana", "banana", "handbag", "cup"),
+    ("fork", "tv", "tv", "backpack"),
+    ("cup", "cup", "banana", "backpack"),
+    ("handbag", "fork", "fork", "person"),
+)
+
+
+def write_tabletops(folder):
+    """Images of four outlined objects in a row, with each name present in some and absent from others."""
+    (folder / "images").mkdir(parents=True)
+    names, images, annotations = sorted({name for row in TABLETOPS for name in row}), [], []
+    for number, row in enumerate(TABLETOPS):
+        photo(number).resize((320, 160)).save(folder / f"images/{number}.jpg")
+        images.append({"id": number, "file_name": f"{number}.jpg", "width": 320, "height": 160})
+        for place, name in enumerate(row):
+            x, y = 15 + 75 * place, 20 + 10 * number
+            shape = {"bbox": [x, y, 50, 50], "segmentation": [[x, y, x + 50, y, x + 50, y + 50, x, y + 50]]}
+            annotations.append({"id": len(annotations), "image_id": number, "category_id": names.index(name), **shape})
+    categories = [{"id": number, "name": name} for number, name in enumerate(names)]
+    write_json(folder / "instances.json", {"images": images, "annotations": annotations, "categories": categories})
+    return folder
