@@ -16,7 +16,7 @@ def identity_of(rejections: Sequence[Rejection]) -> list[object]:
 
 
 def apply_rejections(labels: EpisodeLabels, rejections: Sequence[Rejection]) -> None:
-    """A rejection does not say what is wrong, so the object may also be any of its look-alikes."""
+    """A rejection does not say what is there. It may be one more of any look-alike, or something said to be absent."""
     rejected = [each for rejection in rejections for each in _meant_by(rejection, labels.objects)]
     for each in (each for each in rejected if each.kept and each.label):
         rows = (_unsure_of(each.label or "", row) if row.frame_id == each.frame_id else row for row in labels.coverage)
@@ -62,6 +62,7 @@ def _may_be(rejection: Rejection, each: SceneObject) -> bool:
 
 def _unsure_of(label: str, row: Coverage) -> Coverage:
     def is_affected(name: str) -> bool:
-        return names.confusable(name, label) or (row.state == "absent" and names.related(name, label))
+        is_denial = row.state == "absent" and (row.origin != "review" or names.related(name, label))
+        return is_denial or names.confusable(name, label)
 
     return replace(row, names=tuple(name for name in row.names if not is_affected(name)))

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from groundmill.records.labels import EpisodeLabels, Grasp, GripperSpan
+from groundmill.records.review import REJECTED
 
 FINGER_TRAVEL_S = 0.3
 
@@ -29,7 +30,7 @@ def grasps_of(labels: EpisodeLabels) -> Iterator[Grasp]:
 def arm_ids(labels: EpisodeLabels) -> set[str]:
     """A detector's "robot" is often a stove or the robot's base, so a model's region must have moved as an arm does."""
     moving = {each.object_id for each in labels.robot_regions}
-    robots = (each for each in labels.objects if each.kind == "robot")
+    robots = (each for each in labels.objects if each.kind == "robot" and each.drop_reason != REJECTED)
     return {each.object_id for each in robots if each.object_id in moving or (each.kept and each.origin != "model")}
 
 

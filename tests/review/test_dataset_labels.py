@@ -114,13 +114,14 @@ def test_a_verdict_takes_the_datasets_spelling_and_follows_a_rename():
 
 
 def test_a_rejected_object_makes_no_other_answer_wrong():
-    labels = labelled(thing("cup", LEFT), thing("cup", MIDDLE), thing("banana", RIGHT), absent=["bottle", "dog"])
+    labels = labelled(thing("cup", LEFT), thing("cup", MIDDLE), thing("banana", RIGHT), absent=["bowl"])
+    labels.coverage.append(Coverage("f", ("dog",), "absent", 1, "review"))
     leftmost = {"name": "cup", "position": Position(side="left")}
-    assert [answer(labels, "count", name="cup"), answer(labels, "exists", name="bottle")] == ["2", "no"]
+    assert [answer(labels, "count", name="cup"), answer(labels, "exists", name="bowl")] == ["2", "no"]
     assert answer(labels, "box", **leftmost)
     correct(labels, DecideSettings(), rejections=[rejection_of(labels.objects[0])])
     assert not any(answer(labels, ask, name="cup") for ask in ("count", "point", "points", "point_or_none"))
-    assert not (answer(labels, "box", **leftmost) or answer(labels, "exists", name="bottle"))
+    assert not (answer(labels, "box", **leftmost) or answer(labels, "exists", name="bowl"))
     assert [answer(labels, "count", name="banana"), answer(labels, "exists", name="dog")] == ["1", "no"]
 
 

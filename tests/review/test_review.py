@@ -168,7 +168,7 @@ def test_a_project_that_an_editor_saved_is_taken_and_a_damaged_one_is_named(lake
 
 def test_bad_input_is_named_and_writes_nothing(annotated, lake, tmp_path):
     assert (
-        "There are: discs"
+        "It has: discs"
         in annotated.run("review", "send", "--out", tmp_path / "p", "--dataset", "it's", status=2).stderr
     )
     with pytest.raises(BadInput, match="groundmill annotate"):
