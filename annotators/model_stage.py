@@ -96,6 +96,11 @@ class ModelStage(Stage):
         return backend_class(self.name, self.settings.backend)
 
     @property
+    def is_trusted(self) -> bool:
+        """What its backend will say, for an actor that does not load it."""
+        return bool(getattr(self.settings, "trusted", getattr(self.backend_class, "is_trusted", True)))
+
+    @property
     def runs_a_model_here(self) -> bool:
         return not (self.runs_in_driver or self.settings.urls)
 

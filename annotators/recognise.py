@@ -30,7 +30,8 @@ class Recognise(ModelStage):
         self.prepares = getattr(self.backend_class, "reads_crops", False)
 
     def prepare(self, labels: EpisodeLabels) -> object:
-        return crops_of(labels, (view for track in _worth_naming(labels, True) for view in track.best_views()))
+        tracks = _worth_naming(labels, self.is_trusted)
+        return crops_of(labels, (view for track in tracks for view in track.best_views()))
 
     def annotate(self, labels: EpisodeLabels) -> None:
         recognise(labels, self.backend)

@@ -21,7 +21,7 @@ class Verify(ModelStage):
     prepares = True
 
     def prepare(self, labels: EpisodeLabels) -> object:
-        return crops_of(labels, {view for view, _ in _claims(evidence_in(labels), is_trusted=True)})
+        return crops_of(labels, {view for view, _ in _claims(evidence_in(labels), self.is_trusted)})
 
     def annotate(self, labels: EpisodeLabels) -> None:
         verify(labels, self.backend)
