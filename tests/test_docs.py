@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from groundmill.annotators.backends import registered
 from groundmill.cli import app
+from groundmill.lake.commits import Lake
+from groundmill.lake.index import connect
 from groundmill.release.recipe import Recipe
 from groundmill.settings.schema import Calibration, Settings
 
@@ -124,3 +126,14 @@ def test_the_reference_has_every_setting_and_backend():
 
 def test_the_reference_has_every_key_of_a_recipe():
     assert not set(setting_names(Recipe)) - words_in_code(prose(REPOSITORY / "docs/reference/release-format.md"))
+
+
+def test_the_reference_has_every_view_with_its_columns(tmp_path):
+    text = prose(REPOSITORY / "docs/reference/lake.md").partition("## Views")[2]
+    rows = dict(re.findall(r"^\| `(\w+)` (.*)", text, re.MULTILINE))
+    with connect(Lake(tmp_path)) as database:
+        views = [name for (name,) in database.sql("SHOW TABLES").fetchall()]
+        assert sorted(views) == sorted(rows)
+        for view in views:
+            undocumented = set(database.sql(f"FROM {view}").columns) - words_in_code(rows[view])
+            assert undocumented in (set(), {"dataset", "episode", "models"}), view
