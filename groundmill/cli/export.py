@@ -7,9 +7,10 @@ import typer
 
 from groundmill.cli.options import argument, option
 from groundmill.cli.release import ReleaseArgument, release_folder
-from groundmill.cli.startup import open_lake
+from groundmill.cli.startup import open_lake, rejections_here
 from groundmill.errors import BadInput
 from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import log
 
 ExportFormat = Literal["llama-factory", "ms-swift", "trl", "qwen-vl", "llava", "coco"]
 OutOption = Annotated[Path, option("DIR", "A new or empty folder, or an earlier export to replace.")]
@@ -28,9 +29,12 @@ def export(
 ) -> None:
     """Write a release for LLaMA-Factory, ms-swift, TRL, Qwen-VL or LLaVA, or its evidence as COCO."""
     from groundmill.release.export import export_release
+    from groundmill.release.rejected import count_rejected_in
 
-    folder = release_folder(name)
+    folder, (rejections, settings) = release_folder(name), rejections_here()
     samples = export_release(folder, format_name, out, convention=convention, where=where, max_pixels=max_pixels)
+    if count := count_rejected_in(folder, rejections, settings):
+        log(f"Warning: {count:,} of the release's answers have been rejected since. Build it again to leave them out.")
     held = ", ".join(f"{count:,} {split}" for split, count in samples.items())
     print(f"Exported to {out}. Samples: {held or 'none, since the release is empty'}.")
 

@@ -11,6 +11,7 @@ from typing import Any, Literal
 from PIL import Image
 
 from groundmill.records.geometry import Box, Point, Size
+from groundmill.records.review import REJECTED
 
 KeyframeReason = Literal["start", "middle", "end", "grasp", "release", "motion"]
 # A `thing`, as COCO has it, is a whole object that can be counted.
@@ -229,6 +230,11 @@ class SceneObject:
     other_names: tuple[str, ...] = ()  # what else a model took it for, however weakly
     point: Point | None = None  # where a dataset gives a point; with no outline, the box is that point too
     note: str | None = None  # why a reader could not use the annotation
+
+    @property
+    def is_set_aside(self) -> bool:
+        """The user rejected or blocked what may be a right label. It still stops the questions that it stopped."""
+        return self.drop_reason == REJECTED or (self.drop_reason == "blocked" and self.origin != "model")
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,13 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from groundmill import names
@@ -15,6 +17,7 @@ from groundmill.annotators.decide.consensus import SAME_OBJECT_IOU
 from groundmill.annotators.decide.naming import renames_of
 from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import rejections_in_force
+from groundmill.lake.releases import shard_paths
 from groundmill.records.geometry import as_box, iou
 from groundmill.records.review import REJECTED as REJECTED
 from groundmill.records.review import Rejection
@@ -71,6 +74,18 @@ class RejectedAnswers:
             questions = turns.select(["frame_ids", "query"]).take(rows).to_pylist()
             is_rejected[rows.to_numpy()] = [self.rejection_of(**each) is not None for each in questions]
         return is_rejected
+
+
+def count_rejected_in(release: Path, rejections: Sequence[Rejection], settings: Settings | None) -> int:
+    """A published release's answers that are rejected, or that cite a rejected object."""
+    answers, count = RejectedAnswers(rejections, settings), 0
+    objects = pa.array([each.rejected_id for each in rejections if each.kind == "object"], pa.string())
+    for path in shard_paths(release, "samples") if rejections else ():
+        turns = pq.read_table(path, columns=["frame_ids", "query", "object_ids"])
+        is_rejected, cited = answers.mask(turns), turns["object_ids"].combine_chunks()
+        is_rejected[pc.list_parent_indices(cited).filter(pc.is_in(pc.list_flatten(cited), objects)).to_numpy()] = True
+        count += int(is_rejected.sum())
+    return count
 
 
 def _is_same(rejected: Any, asked: Any, renames: Mapping[str, str], field: str = "") -> bool:

@@ -10,7 +10,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import append_rejections, rejections_in_force
 from groundmill.lake.reviews import follow_images
 from groundmill.records.review import Rejection
-from groundmill.review.ids import Found, parse_id
+from groundmill.review.ids import Found, find, parse_id
 from groundmill.util.progress import printable
 
 
@@ -30,7 +30,8 @@ def undo(lake: Lake, ids: Sequence[str], by: str | None = None) -> list[Rejectio
     standing, undone = rejections_in_force(lake), dict[str, list[Rejection]]()
     for text in ids:
         start, turn = parse_id(text)
-        own = [each for each in standing if turn is None and each.rejected_id.startswith(start)]
+        start = start if turn is None else find(lake, text).id
+        own = [each for each in standing if each.rejected_id.startswith(start)]
         if not own:
             raise BadInput(f"Nothing is rejected under the id {text}. `groundmill reject --list` gives the ids.")
         if len(fitting := sorted({each.rejected_id for each in own})) > 1:

@@ -58,6 +58,10 @@ class SceneView:
         return [each for each in self.objects if each.kept and each.kind == "thing"]
 
     @functools.cached_property
+    def set_aside(self) -> list[SceneObject]:
+        return [each for each in self.objects if each.is_set_aside and each.kind == "thing"]
+
+    @functools.cached_property
     def by_track(self) -> dict[str, SceneObject]:
         """The kept objects that are their track's only one in the frame."""
         track_of = {row.object_id: row.track_id for row in self.scene.tracks}

@@ -118,7 +118,8 @@ def stage_of_task(view: SceneView) -> TaskState | Unknown:
     if isinstance(receiver := _in_role("receiver", view), Unknown):
         # It is yet to be taken there, and all that it lies on is in view.
         is_plain = now_s < grasp.start_s and not (edges_touched(moved.box, view.frame.size) or _twins_of(moved, view))
-        return TaskState(Stage.WAITING, (moved,)) if is_plain else receiver
+        may_be_there = any(_overlap(moved, each) > MAX_SHARE_OUTSIDE_RECEIVER for each in view.set_aside)
+        return TaskState(Stage.WAITING, (moved,)) if is_plain and not may_be_there else receiver
     if grasp.end_s is not None and now_s >= grasp.end_s:
         is_there = moved != receiver and _overlap(moved, receiver) >= MIN_SHARE_IN_RECEIVER
         if grasps_between(view, now_s, now_s):
@@ -140,7 +141,7 @@ def _twins_of(each: SceneObject, view: SceneView) -> list[SceneObject]:
     """What else in sight the instruction could mean. Not a second box around the same object."""
     alike = (*instances_of(each.label or "", view.objects), *rivals_of(each.label or "", view.objects))
     in_sight = (other for other in alike if other != each and other.drop_reason not in ("hidden", "background"))
-    return [other for other in in_sight if other.kept or _overlap(each, other) < MIN_SHARE_OF_SECOND_BOX]
+    return [o for o in in_sight if o.kept or o.is_set_aside or _overlap(each, o) < MIN_SHARE_OF_SECOND_BOX]
 
 
 def _overlap(a: SceneObject, b: SceneObject) -> float:

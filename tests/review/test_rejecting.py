@@ -158,7 +158,8 @@ def test_bad_input_stores_nothing_and_rejecting_again_keeps_the_first_word(mill)
     mill.run("reject", f" {sample.upper()}:0 ", "--why", "first")
     assert "already" in mill.run("reject", answer, "--why", "second").stdout
     assert [(each["rejected_id"], each["reason"]) for each in mill.json("reject", "--list")] == [(answer, "first")]
-    mill.run("reject", "--undo", answer, "--by", "bo")
+    assert "1 of the release's answers" in mill.run("export", "r", "--format", "trl", "--out", "old").stderr
+    mill.run("reject", "--undo", f"{sample}:0", "--by", "bo")
     assert mill.json("reject", "--list") == []
     assert mill.sql("SELECT reviewer FROM raw.rejections WHERE is_undone") == [("bo",)]
 

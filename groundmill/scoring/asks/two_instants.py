@@ -56,6 +56,8 @@ class Moved(AboutProgress):
             return Unknown("no_evidence")
         if any(frame.camera_moves for frame in view.frames):
             return Unknown("camera_moves")
+        if view.first.set_aside or view.set_aside:  # it may have moved too
+            return Unknown("movement_unclear")
         earlier, later = view.first.by_track, view.by_track
         pairs = [(earlier[track_id], later[track_id]) for track_id in sorted(earlier.keys() & later)]
         changed = [pair for pair in pairs if not changes.may_be_still(*pair)]
