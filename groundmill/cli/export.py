@@ -46,12 +46,12 @@ def export_labels(
     from groundmill.lake.labels import StageCache
     from groundmill.release.export import lerobot
     from groundmill.release.rejected import RejectedAnswers
-    from groundmill.tasks.planning.plan import stored_plan
+    from groundmill.tasks.planning.decided import decided_plan
 
     workspace, lake = Workspace.open(), open_lake()
     if not (dataset := (listed := {each.name: each for each in workspace.datasets}).get(name)):
         raise BadInput(f"There is no dataset named {name!r}. Listed: {', '.join(listed) or 'none'}.")
-    plan = stored_plan(lake, workspace.settings)
+    plan = decided_plan(lake, workspace.settings.model_copy(update={"datasets": (dataset,)}))
     rejected = RejectedAnswers.of(lake, workspace.settings).frame_ids
     rows = lerobot.export_labels(dataset, StageCache(lake, plan), plan, rejected, out)
     print(f"Exported to {out}: {rows['objects']:,} objects in {rows['frames']:,} frames.")

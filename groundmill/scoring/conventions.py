@@ -169,7 +169,8 @@ def _axes(convention: str, size: Size) -> list[tuple[int, int, int]]:
 def _numbers(xy_px: Sequence[float], convention: str, size: Size) -> list[str]:
     rules, axes = CONVENTIONS[convention], _axes(convention, size) * 2
     scaled = [(px + before) * units / whole for px, (before, whole, units) in zip(xy_px, axes, strict=False)]
-    return [f"{scaled[index ^ rules.y_first]:.{rules.decimals}f}" for index in range(len(scaled))]
+    # Rounded twice, so that a half goes the same way whichever size of the image its pixels were of.
+    return [f"{round(scaled[index ^ rules.y_first], 9):.{rules.decimals}f}" for index in range(len(scaled))]
 
 
 def _to_pixels(xy: Sequence[float], convention: str, size: Size) -> Point:

@@ -1,5 +1,6 @@
 """Every template's questions go out in each convention, and come back through `eval`'s reader."""
 
+import itertools
 import json
 import random
 import re
@@ -13,17 +14,22 @@ from PIL import Image
 from groundmill.evaluation.harness.models import local_model, sized_for
 from groundmill.evaluation.own_questions import prompt_for, score_reply, truth_of
 from groundmill.models.refs import ModelRef
-from groundmill.qa_templates.conversion import convert_turn
+from groundmill.qa_templates.conversion import convert_question, convert_turn
 from groundmill.qa_templates.registry import FAMILIES, wordings_of
 from groundmill.qa_templates.wording import FORMAT_SENTENCES, split_format_sentence
+from groundmill.records.labels import EpisodeLabels
 from groundmill.release.export import export_release
 from groundmill.release.export.chat import as_text
 from groundmill.release.shards import read_shard
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.conventions import CONVENTIONS, QWEN_2_5_AREAS_PX, convert_sentence, resized_to_tokens
-from groundmill.scoring.judge import EVAL
+from groundmill.scoring.judge import EVAL, GivenBox
 from groundmill.scoring.queries import MarkedBox, Query
 from groundmill.scoring.scene_features import with_measurements
+from groundmill.settings.schema import DatasetSettings
+from groundmill.simulator.truth import DEMO_DATASET
+from groundmill.sources import open_source
+from tests.support.episodes import asked_about
 from tests.support.random_scenes import collage, table_top, turns_about
 from tests.support.written_releases import picture, scene_of, stored_release, turn, write_release
 
@@ -36,20 +42,30 @@ def stored(tmp_path_factory):
     return stored_release(tmp_path_factory.mktemp("format-2"), 2)
 
 
+def turns_with_scenes():
+    labels = EpisodeLabels("sim", "0")
+    open_source(DatasetSettings(name="sim", path=str(DEMO_DATASET), format="simulator")).import_into(labels)
+    for seed in range(3):
+        yield from ((each.turn, each.view.scene) for each in asked_about(labels, seed))
+    worlds = itertools.chain([table_top(0), table_top(2)], map(collage, range(70)), map(table_top, range(3, 8)))
+    for seed, world in enumerate(worlds):
+        scene = with_measurements(world.scene)
+        yield from ((each, scene) for each in turns_about(world, seed))
+
+
 @pytest.fixture(scope="module")
 def asked():
     """Each turn is a sample of its own, with its answer key."""
     by_template, wanted = defaultdict(list), set(wordings_of(FAMILIES.values()))
-    for seed, world in enumerate([table_top(0), table_top(2), *map(collage, range(70))]):
-        scene = with_measurements(world.scene)
-        for each in turns_about(world, seed):
-            # Rare kinds of answer and question have room of their own.
-            kind = (each.template, each.answer[:2] in ("[]", "no"), bool(split_format_sentence(each.question)[1]))
-            if len(by_template[kind]) < TURNS_PER_TEMPLATE:
-                by_template[kind].append((each, scene))
-        if wanted <= {template for template, *_ in by_template}:
+    for each, scene in turns_with_scenes():
+        # Rare kinds of answer and question have room of their own.
+        kind = (each.template, each.answer[:2] in ("[]", "no"), bool(split_format_sentence(each.question)[1]))
+        if len(by_template[kind]) < TURNS_PER_TEMPLATE:
+            by_template[kind].append((each, scene))
+        wanted.discard(each.template)
+        if not wanted:
             break
-    assert wanted <= {template for template, *_ in by_template}
+    assert not wanted
     found = []
     for number, (each, scene) in enumerate(pair for pairs in by_template.values() for pair in pairs):
         ask, query, truth = truth_of(each, view := SceneView.of(scene, each.frame_ids))
@@ -147,6 +163,13 @@ def test_a_given_box_is_in_its_own_image_and_a_users_words_stay(convention, give
         turn("a", "s", "fg", question, "[[250, 500]]", query=query), [(1000, 500), (200, 400)], convention
     )
     assert (converted.question, converted.answer) == (words.format(given, asked_for), answer)
+
+
+def test_eval_and_export_round_a_given_box_alike():
+    """One starts from the stored image and the other from the resized, and 175 of 1000 is 73.5 of 420 pixels."""
+    box = (0, 175, 1000, 1000)
+    for size in ((640, 427), (644, 420)):
+        assert convert_question(str(list(box)), [GivenBox(box, 0, size)], size, "xy_pixel_28") == "[0, 74, 644, 420]"
 
 
 def test_every_format_sentence_about_coordinates_is_converted_whole():

@@ -63,6 +63,13 @@ def test_labels_join_the_datasets_own_rows_and_the_dataset_is_untouched(tmp_path
     tracked = {(each["object_id"], each["track_id"]) for each in objects if each["track_id"]}
     assert tracked and tracked == set(mill.sql("SELECT object_id, track_id FROM tracks"))
 
+    gone, frame_id = objects[0]["object_id"], next(f["frame_id"] for f in frames if key_of(f) != key_of(objects[0]))
+    mill.run("reject", gone, frame_id, "--why", "wrong")
+    left_frames, left, _ = tables(mill)
+    assert left_frames == [each for each in frames if each["frame_id"] != frame_id]
+    keys = set(map(key_of, left_frames))
+    assert left == [each for each in objects[1:] if key_of(each) in keys]
+
     (mill.folder / "link").symlink_to(root)
     for out in (root, root / "meta/labels", "link/labels"):
         assert "never writes there" in mill.run("export-labels", "discs", "--out", out, status=2).stderr
