@@ -129,7 +129,9 @@ def _conclude(status: dict[str, Any]) -> None:
     log(f"Episodes: {tally}." + (" `groundmill status` gives the reasons." if status["problems"] else ""))
 
 
-def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
+def redecide(
+    lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings, *, in_flow: bool = True
+) -> Sequence[PlannedEpisode]:
     """Applies today's thresholds, lists and reviews to what is already in the lake, and returns the plan for that."""
     check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
     decide, corrections = Decide(settings), Corrections(settings)
@@ -138,7 +140,8 @@ def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> 
     lake.adopt_plan(plan)
     invalidate_downstream(lake, plan)
     settings.decide.check_models(StageCache(lake, plan).models)
-    _as_tasks(StageLoop(lake))([decide], plan)
+    run_group = _as_tasks(StageLoop(lake)) if in_flow else StageLoop(lake).run_group
+    run_group([decide], plan)
     if corrected := [planned for planned in plan if corrections.name in planned.stage_keys]:
-        _as_tasks(StageLoop(lake))([corrections], corrected)
+        run_group([corrections], corrected)
     return plan

@@ -11,6 +11,7 @@ from groundmill.cli.startup import check_inputs, rejections_here, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import printable
 
 _RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
 ReleaseArgument = Annotated[str, argument("NAME", _RELEASE_HELP)]
@@ -102,13 +103,40 @@ def run_release(
     return build_release(name, folder, annotate_first, profile, train=train, train_gpus=gpus) / REPORT_FILE
 
 
+def _show_dry_run(workspace: Workspace, name: str, as_json: bool) -> None:
+    from groundmill.lake.commits import Lake
+    from groundmill.release import blind, mix
+    from groundmill.release.dry_run import dry_run
+    from groundmill.release.recipe import load_recipe
+    from groundmill.tasks.annotate import redecide
+    from groundmill.tasks.planning.plan import stored_plan
+
+    recipe, settings = load_recipe(workspace, name), workspace.settings
+    with (lake := Lake.of(workspace)).in_use():
+        found = dry_run(lake, redecide(lake, stored_plan(lake, settings), settings, in_flow=False), recipe, workspace)
+    if as_json:
+        print_json(found.model_dump())
+        return
+    if found.answers:
+        print_table(mix.HEADER, mix.table_of(found.mix))
+        print_table(blind.HEADER, blind.rows_of(found.blind_scores))
+    print(*map(printable, found.sentences()), sep="\n")
+
+
 def release(
     name: Annotated[str, argument("NAME", "A recipe, such as 1.5m.")],
     no_annotate: Annotated[bool, flag("--no-annotate", "Build from the lake as it is; run no model.")] = False,
     no_train: Annotated[bool, flag("--no-train", "Do not fine-tune on it.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Show the mix and the blind scores; publish nothing.")] = False,
+    as_json: Annotated[bool, flag("--json", "With --dry-run: print one JSON value.")] = False,
     gpus: GpusOption = None,
     profile: ProfileOption = None,
 ) -> None:
     """Annotate what is pending, generate, audit and publish a release, and train on it. Prints its report's path."""
+    if as_json and not dry_run:
+        raise BadInput("--json goes with --dry-run.")
     workspace, train = Workspace.open(profile=profile), False if no_train else None
-    print(run_release(workspace, name, annotate_first=not no_annotate, train=train, gpus=gpus))
+    if dry_run:
+        _show_dry_run(workspace, name, as_json)
+    else:
+        print(run_release(workspace, name, annotate_first=not no_annotate, train=train, gpus=gpus))

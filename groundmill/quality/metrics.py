@@ -15,11 +15,12 @@ from groundmill.quality.judge_episode_answers import judge_episode_turn
 from groundmill.quality.match_boxes import MATCH_IOU, Matching, after_each_stage, kept_in, match
 from groundmill.quality.truth import Case, FrameTruth
 from groundmill.records.geometry import iou
-from groundmill.records.labels import EpisodeLabels, Scene, Turn
+from groundmill.records.labels import EpisodeLabels, Scene
 from groundmill.release.error_rates import Judged
-from groundmill.release.generate.questions import questions_about
+from groundmill.release.generate.questions import candidates_about
 from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.candidates import Candidate
 from groundmill.release.select.questions import select_turns
 from groundmill.scoring.asks import ask_of
 from groundmill.scoring.context import SceneView
@@ -75,7 +76,7 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
         pairs = (each for each in scene_pairs(instants) if all(f.frame_id in case.truths for f in each.frames))
         scenes |= {scene.scene_id: scene for scene in (*instants, *pairs)}
     asked = _questions(list(scenes.values()))
-    turns, _ = select_turns([each for each in asked if each[1].frame_ids[-1] in known], Recipe())
+    turns, _ = select_turns([each for each in asked if each.turn.frame_ids[-1] in known], Recipe())
     judged = []
     for turn in turns:
         scene = scenes[turn.scene_id]
@@ -90,12 +91,10 @@ def judge_answers(cases: Sequence[Case], settings_for: SettingsFor) -> list[Judg
     return judged
 
 
-def _questions(scenes: Sequence[Scene]) -> Iterator[tuple[str, Turn]]:
+def _questions(scenes: Sequence[Scene]) -> Iterator[Candidate]:
     name_counts = _name_counts(scenes)
     for scene in with_progress(scenes, "questions", "scene"):
-        for question in questions_about(scene, Recipe(), name_counts):
-            if isinstance(question, Turn):
-                yield scene.episode, question
+        yield from (each for each in candidates_about(scene, Recipe(), name_counts) if isinstance(each, Candidate))
 
 
 def _name_counts(scenes: Iterable[Scene]) -> NameCounts:

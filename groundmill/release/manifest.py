@@ -18,6 +18,7 @@ from groundmill.names import affordances
 from groundmill.records.labels import Scene
 from groundmill.release.blind import BlindScores
 from groundmill.release.error_rates import ErrorRate
+from groundmill.release.mix import MixRow
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.asks import ASKS, Asks
@@ -132,7 +133,9 @@ class Manifest(BaseModel):
     splits_by_original: bool = False  # it has augmented copies of images, and keeps each image's on one side
     error_rates: list[ErrorRate] = []
     blind_scores: dict[str, BlindScores] = {}  # by family
+    guessable_families: dict[str, str] = {}  # those that were left out whole, and how each could be guessed
     counts: Counts
+    mix: list[MixRow] = []
     funnel: Funnel
     empty_because: str | None = None
     # The audit uses these four, so that it still holds after the shipped ones change.
@@ -151,6 +154,11 @@ class Manifest(BaseModel):
     def is_first_format(self) -> bool:
         """It had no card, provenance or caps, and could deny a name that the lexicon does not know."""
         return self.format_version == 1
+
+    @property
+    def has_no_shortcuts(self) -> bool:
+        """Formats 1 and 2 balanced only exact pairs, had no shares, and let a turn repeat an earlier one."""
+        return self.format_version >= 3
 
     @property
     def asks(self) -> Asks:
@@ -181,7 +189,12 @@ class Manifest(BaseModel):
         held = f"{counts.answers:,} answers about {counts.images:,} images"
         waiting = sum(drop.count for drop in self.funnel.episodes.drops if drop.reason in ("pending", "failed"))
         left_out = f" Episodes left out as pending or failed: {waiting:,}." if waiting else ""
-        return f"{counts.samples:,} of {target:,} samples{shortfall}: {held}.{left_out}"
+        return " ".join([f"{counts.samples:,} of {target:,} samples{shortfall}: {held}.{left_out}", *self.shortfalls()])
+
+    def shortfalls(self) -> list[str]:
+        """A sentence for each share or family that the recipe asks for and the data cannot give."""
+        guessable = (f"The family {name} is left out: {how}." for name, how in self.guessable_families.items())
+        return [*(row.shortfall() for row in self.mix if row.short_by), *guessable]
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")

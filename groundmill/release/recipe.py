@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator
 
 import groundmill
 from groundmill import names
@@ -20,16 +20,35 @@ from groundmill.util.hashing import digest
 
 _SHIPPED = Path(groundmill.__file__).parent / "deploy" / "recipes"
 
-Weight = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(gt=0, le=1)]
+Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Cap = Annotated[int, Field(ge=1)]
 Domains = Annotated[tuple[Domain, ...], BeforeValidator(one_is_a_list)]
+# Any frame gives dozens of these, so they would crowd out the rest.
+_PLENTIFUL = {"existence": 0.1, "attribute_existence": 0.03, "spatial_yes_no": 0.1}
 
 
 class RecipeWeights(StrictModel):
-    """Where there is more than the target, a question's chance of being kept goes with the product of its two."""
+    """Where questions must be left out, and no share says which, the product of its two is a question's claim."""
 
     families: dict[Text, Weight] = Field(default_factory=dict)
     datasets: dict[Text, Weight] = Field(default_factory=dict)
+
+
+class Shares(StrictModel):
+    """Of a release's answers. Those that are not listed have the rest between them."""
+
+    families: dict[Text, Share] = Field(default_factory=dict)
+    datasets: dict[Text, Share] = Field(default_factory=dict)
+    domains: dict[Domain, Share] = Field(default_factory=dict)
+    keep_at_least: Share = 0.1  # of the answers that there would be with no shares
+
+    @field_validator("families", "datasets", "domains")
+    @classmethod
+    def _at_most_the_whole(cls, shares: dict[str, float]) -> dict[str, float]:
+        if round(sum(shares.values()), 6) > 1:
+            raise ValueError(f"they add up to {sum(shares.values()):g}, which is more than 1")
+        return shares
 
 
 class Caps(StrictModel):
@@ -37,7 +56,14 @@ class Caps(StrictModel):
     questions_per_family: Cap | None = 12  # about one frame
     samples_per_episode: Cap | None = None
     samples_per_dataset: Cap | None = None
-    vqa_share: float = Field(default=0.05, gt=0, le=1)  # of the samples
+    # These two are of the answers.
+    vqa_share: Share = 0.05
+    family_shares: dict[Text, Share] = Field(default_factory=_PLENTIFUL.copy)
+
+    @field_validator("family_shares")
+    @classmethod
+    def _with_the_plentiful(cls, shares: dict[str, float]) -> dict[str, float]:
+        return _PLENTIFUL | shares
 
 
 class Recipe(StrictModel):
@@ -48,14 +74,23 @@ class Recipe(StrictModel):
     domains: Domains | None = Field(default=None, min_length=1)
     families: Texts | None = Field(default=None, min_length=1)
     licences: Texts | None = Field(default=None, min_length=1)
+    shares: Shares = Shares()
     weights: RecipeWeights = RecipeWeights()
     caps: Caps = Caps()
     max_turns: int = Field(default=3, ge=1, le=100)
     validation_share: float = Field(default=0.02, ge=0, lt=1)
     validation_datasets: Texts = ()
+    validation_episodes: dict[Text, Texts] = Field(default_factory=dict)  # by dataset
     split_by: Literal["episode", "task", "dataset"] = "episode"
     seed: int = 0
     min_accuracy: float | None = Field(default=None, gt=0, le=1)
+
+    @property
+    def family_caps(self) -> dict[str, float]:
+        """Not of a family with a share of its own, nor where the recipe has no family to make up the rest."""
+        caps = {"vqa": self.caps.vqa_share} | self.caps.family_shares
+        caps = {family: cap for family, cap in caps.items() if family not in self.shares.families}
+        return {} if self.families and caps.keys() >= set(self.families) else caps
 
     def takes(self, dataset: str) -> bool:
         return self.datasets is None or dataset in self.datasets
@@ -98,12 +133,17 @@ def load_recipe(workspace: Workspace, name: str, **overrides: object) -> Recipe:
     given = {key: value for key, value in overrides.items() if value is not None}
     recipe = validate(Recipe, _flattened(files[name], files, ()) | given, files[name])
     datasets, families = [each.name for each in workspace.settings.datasets], list(families_of(workspace.folder))
-    for dataset in (*(recipe.datasets or ()), *recipe.weights.datasets, *recipe.validation_datasets):
+    held_out = (*recipe.validation_datasets, *recipe.validation_episodes)
+    for dataset in (*(recipe.datasets or ()), *recipe.shares.datasets, *recipe.weights.datasets, *held_out):
         if dataset not in datasets:
             raise BadInput(f"Recipe {name}: the workspace has no dataset {dataset!r}. It has: {', '.join(datasets)}.")
-    for family in (*(recipe.families or ()), *recipe.weights.families):
+    sized = (*recipe.shares.families, *recipe.weights.families, *recipe.caps.family_shares)
+    for family in (*(recipe.families or ()), *sized):
         if family not in families:
             raise BadInput(f"{files[name]}: families: {family!r} is not one of {', '.join(families)}.")
+    for key in ("families", "datasets", "domains"):
+        if (taken := getattr(recipe, key)) and (left_out := getattr(recipe.shares, key).keys() - set(taken)):
+            raise BadInput(f"{files[name]}: shares.{key} has {min(left_out)!r}, which is not among the recipe's {key}.")
     return recipe
 
 
@@ -119,6 +159,10 @@ def _flattened(path: Path, files: Mapping[str, Path], descendants: tuple[Path, .
         if written.extends not in candidates:
             raise BadInput(f"{path} extends {written.extends!r}, which is not one of {', '.join(candidates)}.")
         merged = _flattened(candidates[written.extends], files, (*descendants, path)) | {"description": ""}
+    if "shares" in written.model_fields_set:  # two sets of them need not add up
+        merged.pop("shares", None)
+    elif written.domains and "domains" in merged.get("shares", {}):
+        merged["shares"]["domains"] = {k: v for k, v in merged["shares"]["domains"].items() if k in written.domains}
     merged = _overlaid(merged, written.model_dump(exclude_unset=True, include=set(Recipe.model_fields)))
     for key in ("families", "domains", "datasets"):
         if added := getattr(written, f"add_{key}"):
@@ -141,7 +185,8 @@ def original_of(episode: str) -> str:
 def split_of(dataset: str, episode: str, task: str, recipe: Recipe, *, by_original: bool = True) -> str:
     episode = original_of(episode) if by_original else episode
     is_drawn = _draw(dataset, episode, task, recipe.split_by) < recipe.validation_share
-    return "validation" if is_drawn or dataset in recipe.validation_datasets else "train"
+    is_listed = dataset in recipe.validation_datasets or episode in recipe.validation_episodes.get(dataset, ())
+    return "validation" if is_drawn or is_listed else "train"
 
 
 @functools.lru_cache(maxsize=16)  # asked for each of an episode's answers

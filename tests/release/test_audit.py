@@ -16,10 +16,10 @@ from groundmill.release import shards
 from groundmill.release.audit import audit_release
 from groundmill.release.audit.mix import MAX_ADVANTAGE, Guesser
 from groundmill.release.manifest import read_manifest
-from groundmill.release.select.balance import is_negative, pairing_key
+from groundmill.release.select.candidates import side_of
 from groundmill.scoring.asks import Ask
 from groundmill.scoring.queries import Query
-from tests.support.lerobot_writer import SIZE, write_lerobot
+from tests.support.coco_sets import write_scattered
 from tests.support.releases import build, tampered
 from tests.support.workspaces import WorkspaceDriver
 
@@ -27,14 +27,15 @@ from tests.support.workspaces import WorkspaceDriver
 @pytest.fixture(scope="module")
 def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("audit")
-    mill = WorkspaceDriver(folder / "workspace", write_lerobot(folder / "discs", 4), keyframes={"budget": 3})
+    mill = WorkspaceDriver(folder / "workspace", datasets=[write_scattered(folder / "discs", 24)])
     mill.annotate_in_process()
     return mill
 
 
 @pytest.fixture(scope="module")
 def published(mill):
-    return build(mill, families=["category", "position", "count", "existence"], caps={"near_identical_scenes": None})
+    caps = {"near_identical_scenes": None, "family_shares": {"existence": 1}, "questions_per_family": 3}
+    return build(mill, families=["category", "position", "count", "existence"], caps=caps, validation_share=0)
 
 
 def test_a_copied_release_audits_without_its_lake(published, tmp_path):
@@ -65,7 +66,9 @@ def point_at_the_edge(shard):
     index, turn = next((i, turn) for i, turn in enumerate(shard.samples) if turn.template == "category.point")
     target = next(each for scene in shard.scenes for each in scene.objects if each.object_id == turn.object_ids[0])
     row, column = np.argwhere(masks.decode(target.mask))[0]
-    shard.samples[index] = replace(turn, answer=json.dumps([to_answer_scale((column + 0.5, row + 0.5), SIZE)]))
+    shard.samples[index] = replace(
+        turn, answer=json.dumps([to_answer_scale((column + 0.5, row + 0.5), target.mask.size[::-1])])
+    )
 
 
 def add_a_weak(name_for):
@@ -93,9 +96,22 @@ def drop_a_negative(shard):
     shard.samples.remove(next(turn for turn in shard.samples if turn.answer == "no"))
 
 
+def count_only_ones(shard):
+    shard.samples[:] = [turn for turn in shard.samples if turn.template != "count.number" or turn.answer == "1"]
+
+
+def box_it_and_then_point(shard):
+    boxes = {turn.object_ids: turn for turn in shard.samples if turn.answer_form == "box"}
+    again = next(turn for turn in shard.samples if turn.answer_form == "point" and turn.object_ids in boxes)
+    box = boxes[again.object_ids]
+    shard.samples += [replace(turn, sample_id="twice", turn=number) for number, turn in enumerate((box, again))]
+
+
 @pytest.mark.parametrize(
     ("tamper", "check"),
     [
+        pytest.param(count_only_ones, "balance", id="one count"),
+        pytest.param(box_it_and_then_point, "conversations", id="turn given away"),
         pytest.param(change_turn("category.point", answer="[[5, 995]]"), "answers", id="moved point"),
         pytest.param(change_turn("position.box", answer="[0, 0, 500, 500]"), "answers", id="moved box"),
         pytest.param(change_turn("count.number", answer="7"), "answers", id="wrong count"),
@@ -113,7 +129,11 @@ def drop_a_negative(shard):
         pytest.param(point_at_the_edge, "answers", id="point on the edge"),
         pytest.param(add_a_weak(denied("banana", "plantain")), "evidence", id="true negative, by a synonym"),
         pytest.param(add_a_weak(denied("banana", "fruit")), "evidence", id="true negative, by a hypernym"),
-        pytest.param(add_a_weak(lambda turn: turn.family == "count" and "cup"), "evidence", id="doubtful instance"),
+        pytest.param(
+            add_a_weak(lambda turn: turn.family == "count" and json.loads(turn.query)["name"]),
+            "evidence",
+            id="doubtful instance",
+        ),
         pytest.param(skew_a_template, "balance", id="skewed template"),
         pytest.param(swap_images, "images", id="other image"),
         pytest.param(drop_a_negative, "balance", id="unbalanced"),
@@ -129,7 +149,7 @@ def test_the_audit_catches_a_planted_fault_even_under_fresh_checksums(published,
     [
         ({"licences": ["MIT"]}, "recipe"),
         ({"families": ["count"]}, "recipe"),
-        ({"domains": ["general"]}, "recipe"),
+        ({"domains": ["robot"]}, "recipe"),
         ({"caps": {"samples_per_episode": 2}}, "caps"),
         ({"caps": {"near_identical_scenes": 1}}, "caps"),
         ({"max_turns": 1}, "samples"),
@@ -185,8 +205,8 @@ def test_a_wording_that_gives_the_answer_away_fails_the_audit(published, tmp_pat
 
     def tamper(shard):
         for index, turn in enumerate(shard.samples):
-            if pairing_key(turn):
-                wording = wordings[turn.template][4 * is_negative(turn)]
+            if turn.family == "existence":
+                wording = wordings[turn.template][4 * (side_of(turn) == "negative")]
                 shard.samples[index] = replace(
                     turn, question=Wording(Query.model_validate_json(turn.query)).fill(wording)
                 )

@@ -4,7 +4,7 @@ import pytest
 
 from groundmill.errors import BadInput
 from groundmill.qa_templates.registry import FAMILIES
-from groundmill.release.recipe import Recipe, load_recipe, split_of
+from groundmill.release.recipe import Recipe, Shares, load_recipe, split_of
 from groundmill.settings.workspace import Workspace
 from tests.support.workspaces import WorkspaceDriver
 
@@ -39,6 +39,13 @@ def test_extending_merges_tables_replaces_lists_and_adds_on_request(tmp_path):
     assert (recipe.caps.samples_per_episode, recipe.caps.near_identical_scenes) == (5, None)
 
 
+def test_a_recipes_shares_replace_those_that_it_extends_and_follow_its_domains(tmp_path):
+    assert loaded(tmp_path, "1.1m").shares.domains == loaded(tmp_path, "1.5m").shares.domains == {"robot": 0.6}
+    assert loaded(tmp_path, mine="extends: 1.5m\ndomains: [general]").shares.domains == {}
+    own = loaded(tmp_path, mine="extends: 1.5m\nshares: {domains: {general: 0.9}}").shares
+    assert own == Shares(domains={"general": 0.9})
+
+
 def test_a_recipe_can_extend_the_shipped_one_that_it_replaces(tmp_path):
     recipe = loaded(tmp_path, "0.26m", **{"0.26m": "extends: 0.26m\nseed: 4"})
     assert (recipe.seed, recipe.target_samples) == (4, 260_000)
@@ -52,6 +59,10 @@ def test_a_recipe_can_extend_the_shipped_one_that_it_replaces(tmp_path):
         ("families: [counting]", "'counting' is not one of"),
         ("weights: {families: {counting: 2}}", "'counting' is not one of"),
         ("weights: {families: {count: 0}}", "greater than 0"),
+        ("shares: {families: {counting: 0.2}}", "'counting' is not one of"),
+        ("shares: {families: {count: 0.6, part: 0.5}}", "add up to 1.1"),
+        ("shares: {datasets: {nowhere: 0.5}}", "no dataset 'nowhere'"),
+        ("extends: 0.26m\nshares: {families: {part: 0.1}}", "'part', which is not among the recipe's families"),
         ("datasets: [nowhere]", "no dataset 'nowhere'"),
         ("extends: 0.26m\nadd_domains: [sea]", "add_domains"),
         ("add_families: [count]", "all families are taken already"),

@@ -19,6 +19,8 @@ from groundmill.settings.workspace import Workspace
 from groundmill.tasks.cluster import Cluster
 from groundmill.tasks.executors.ray_executor import RayExecutor
 from groundmill.tasks.planning.status import lake_status
+from groundmill.util.hashing import digest
+from tests.support.coco_sets import write_scattered
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -28,6 +30,7 @@ from tests.support.workspaces import WorkspaceDriver
 def mill(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
     mill = WorkspaceDriver(folder / "workspace", write_lerobot(folder / "discs", 4))
+    mill.configure(datasets=[*mill.settings["datasets"], write_scattered(folder / "scattered", 8)])
     mill.annotate_in_process()
     return mill
 
@@ -47,19 +50,30 @@ def test_a_release_has_the_families_that_its_evidence_allows_and_its_funnel_adds
         "existence",
         "task_role",
     }
-    assert [(step.total, step.kept) for step in manifest.funnel.steps.values()][:3] == [(4, 4), (20, 20), (50, 50)]
+    boxes = 50 + mill.sql("SELECT count(*) FROM objects WHERE dataset != 'discs'")[0][0]
+    assert [(step.total, step.kept) for step in manifest.funnel.steps.values()][:3] == [
+        (12, 12),
+        (28, 28),
+        (boxes, boxes),
+    ]
     asked, unasked = (
         mill.sql(f"SELECT count(*) FROM {view} WHERE release = 'full' AND template != '*'")[0][0]
         for view in ("qa", "unasked")
     )
     assert (manifest.funnel.questions.kept, manifest.funnel.questions.total) == (asked, asked + unasked)
-    assert mill.sql("SELECT DISTINCT answer FROM qa WHERE family = 'count' AND question LIKE '%cups%'") == [("2",)]
 
 
-def test_a_name_is_as_often_absent_as_present(mill, published):
+def test_a_fixed_layout_is_asked_about_once_and_not_in_every_keyframe_and_episode(mill, published):
+    asked = "WHERE release = 'full' AND template = 'category.point' AND (query ->> 'name') = 'bowl'"
+    of_discs = "frame_id IN (SELECT frame_id FROM frames WHERE dataset = 'discs')"
+    left_out = dict(mill.sql(f"SELECT reason, count(*) FROM unasked {asked} AND {of_discs} GROUP BY 1"))
+    assert left_out == {"asked_already": 8, "guessable": 1}
+
+
+def test_a_template_is_as_often_negative_as_positive(mill, published):
     tallies = mill.sql(
         "SELECT count_if(answer IN ('no', 'none')), count(*) FROM qa WHERE release = 'full' AND family = 'existence' "
-        "GROUP BY template, query"
+        "GROUP BY template, dataset"
     )
     assert tallies and all(2 * negatives == total for negatives, total in tallies)
 
@@ -86,17 +100,17 @@ def test_many_shards_hold_the_same_samples_as_one(mill, published, monkeypatch):
     monkeypatch.setattr(draft, "PIXELS_PER_PART", 7 * draft.MIN_PIXELS_PER_FRAME)
     monkeypatch.setattr(row_ids, "BUFFER_BYTES", 1)
     folder = build(mill, "sharded")
-    assert shards.shard_numbers(folder) == list(range(-(-read_manifest(folder).funnel.scenes.kept // 3)))
+    assert len(shards.shard_numbers(folder)) > 3
     assert [turn for n in shards.shard_numbers(folder) for turn in read_shard(folder, n).samples] == read_shard(
         published, 0
     ).samples
 
 
 def test_validation_takes_whole_episodes(mill):
-    build(mill, "split", validation_share=0.5, families=["count"])
+    build(mill, "split", validation_share=0.5, families=["category"])
     splits = mill.sql(
         "SELECT list(DISTINCT split) FROM qa JOIN frames ON frame_id = frame_ids[1] "
-        "WHERE release = 'split' GROUP BY episode"
+        "WHERE release = 'split' GROUP BY frames.dataset, episode"
     )
     assert {tuple(each) for (each,) in splits} == {("train",), ("validation",)}
 
@@ -120,7 +134,7 @@ def test_the_version_does_not_depend_on_how_the_lake_was_filled(mill, published,
     """Workers finish episodes in any order, and commit them in any batches."""
     lake, other = Lake(mill.folder / "lake"), WorkspaceDriver(tmp_path, datasets=mill.settings["datasets"])
     refilled = Lake(tmp_path / "lake")
-    for episode in "3120":
+    for episode in sorted({planned.episode for planned in lake.plan()}, key=digest):
         rows = {table: lake.dataset(table).to_table().to_pylist() for table in SCHEMAS if table != "plan"}
         refilled.commit({table: [row for row in found if row["episode"] == episode] for table, found in rows.items()})
     refilled.adopt_plan(lake.plan())

@@ -1,9 +1,11 @@
 """The smallest labelled sets that fill a lake."""
 
 import json
+import math
+import random
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from tests.support import lerobot_writer
 from tests.support.labelled_sets import write_image, write_json
@@ -19,6 +21,28 @@ def write_coco(root, images=2):
     }
     write_json(root / "annotations/instances.json", content)
     return root
+
+
+def write_scattered(root, images, seed=0):
+    """Discs of a few names, in numbers, colours and places that nobody could guess. Returns the dataset's settings."""
+    names, paints = ("cup", "bowl", "bottle", "banana"), ((205, 25, 30), (35, 160, 55), (30, 70, 205))
+    listed, annotations, (width, height) = [], [], (size := (240, 160))
+    (root / "images").mkdir(parents=True)
+    for number in range(images):
+        rng = random.Random(f"{seed} {number}")
+        pen = ImageDraw.Draw(image := Image.new("RGB", size, (128, 128, 128)))
+        kinds = [kind for kind in range(len(names)) for _ in range(rng.choice((0, 0, 1, 1, 2, 3)))] or [0]
+        for kind, cell in zip(kinds, rng.sample(range(24), len(kinds)), strict=True):
+            x, y = 20 + cell % 6 * 40 + rng.randint(-4, 4), 20 + cell // 6 * 40 + rng.randint(-4, 4)
+            outline = [(x + 14 * math.cos(n * math.pi / 8), y + 14 * math.sin(n * math.pi / 8)) for n in range(16)]
+            pen.polygon(outline, rng.choice(paints))
+            shape = {"bbox": [x - 14, y - 14, 28, 28], "segmentation": [[value for xy in outline for value in xy]]}
+            annotations.append({"id": len(annotations), "image_id": number, "category_id": kind, **shape})
+        image.save(root / f"images/{number:04d}.png")
+        listed.append({"id": number, "file_name": f"{number:04d}.png", "width": width, "height": height})
+    categories = [{"id": kind, "name": name} for kind, name in enumerate(names)]
+    write_json(root / "instances.json", {"images": listed, "annotations": annotations, "categories": categories})
+    return {"name": root.name, "path": str(root), "complete": True}
 
 
 def photo(seed):

@@ -53,11 +53,14 @@ def audit_data(folder: Path, executor: Executor = INLINE, workspace: Workspace |
             for scene in checked.scenes:
                 repeats.add(scene)
             if checked.mix:
-                mix.add(checked.mix)
+                mix.add(checked.mix, checked.turns)
                 counts.add(checked.turns)
                 bar.update(counts.answers - bar.n)
     mix.conclude()
     audit.blind_scores = blind_scores(to_guess)
+    for family, scores in audit.blind_scores.items() if manifest.has_no_shortcuts else ():
+        for shortcut in scores.shortcuts():
+            audit.record("shortcuts", f"family {family}", shortcut)
     if counts != manifest.counts or counts.samples > recipe.target_samples:
         audit.record("counts", "manifest.json", "the samples do not add up to its counts, or exceed its target")
     audit.samples, audit.answers_checked = counts.samples, counts.answers

@@ -13,14 +13,16 @@ from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix
 from groundmill.release.blind import BlindQuestion, BlindSampler
 from groundmill.release.manifest import Manifest
+from groundmill.release.mix import with_domains
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.conversations import subjects_of
 from groundmill.release.shards import Shard, ShardTables
 from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query, query_from
 
 UNREADABLE = (OSError, ValueError, LookupError, pa.ArrowException, GroundmillError)
-_COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split"]
+_COUNTED = ["sample_id", "frame_ids", "dataset", "family", "answer_form", "split", "domain"]
 
 
 @dataclass
@@ -48,8 +50,8 @@ class ShardCheck(ImageCheck):
             with manifest.using_its_names():
                 scenes = list(self.check_images(shard, audit))
                 to_guess = check_turns(shard, manifest, self.recipe, self.asks, audit)
-                mix = ShardMix.of(shard, self.recipe, self.asks)
-                return Checked(audit, mix, scenes, piece.samples.select(_COUNTED), to_guess)
+                mix = ShardMix.of(shard, manifest, self.recipe, self.asks)
+                return Checked(audit, mix, scenes, with_domains(piece.samples, piece.scenes).select(_COUNTED), to_guess)
         except UNREADABLE as error:  # a row, or a mask in it
             record_unreadable(audit, number, error)
             return Checked(audit)
@@ -80,8 +82,20 @@ def check_turns(shard: Shard, manifest: Manifest, recipe: Recipe, asks: Asks, au
                 audit.record(fault[0], f"{where} turn {turn.turn}", fault[1])
             else:
                 sound.append(turn)
+        if manifest.has_no_shortcuts:
+            _check_nothing_is_given_away(sound, view, asks, audit)
         to_guess += sampler.questions_in(sound, view)
     return to_guess
+
+
+def _check_nothing_is_given_away(conversation: list[Turn], view: SceneView, asks: Asks, audit: Audit) -> None:
+    said: set[str] = set()
+    for turn in conversation if len(conversation) > 1 else ():
+        subjects = subjects_of(turn, query := query_from(turn.query), ask_of(query, asks), view)
+        if again := subjects & said:
+            where = f"sample {turn.sample_id} turn {turn.turn}"
+            audit.record("conversations", where, f"an earlier turn is about the same {min(again)}")
+        said |= subjects
 
 
 def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe, asks: Asks) -> tuple[str, str] | None:

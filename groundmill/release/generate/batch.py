@@ -12,15 +12,17 @@ from groundmill.lake.labels import labels_from
 from groundmill.lake.scenes import scenes_of
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
-from groundmill.qa_templates.registry import Family, asks_of
+from groundmill.qa_templates.registry import Family
 from groundmill.records.labels import Scene, Turn, Unasked
-from groundmill.release.generate.questions import questions_about
+from groundmill.release.generate.questions import candidates_about
 from groundmill.release.generate.row_ids import scene_position, with_positions
 from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.candidates import Candidate
 from groundmill.release.select.duplicates import Likeness
 from groundmill.release.select.episodes import Admission
-from groundmill.release.select.questions import Standing
+from groundmill.release.select.questions import Standing, standings_of
+from groundmill.release.select.still_objects import repeats_among
 from groundmill.scoring.scene_features import with_measurements
 
 WHOLE_FRAME = "*"  # the template of a row that says why a frame got no question at all
@@ -78,12 +80,11 @@ class BatchGenerator:
                 frame_ids = [frame.frame_id for frame in scene.frames]
                 if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
                     generated.scenes_left_out[why] += 1
-                by_scene += [
-                    {"unasked": frames_unasked(frame_ids, why)} if why else self._about(_evidence(scene), place)
-                ]
+                by_scene += [{"unasked": frames_unasked(frame_ids, why)} if why else self._about(_evidence(scene))]
             for pair in scene_pairs([scene for found in by_scene for scene in found.get("scenes", ())]):
-                found = self._about(pair, place)  # it counts as a scene only if it can be asked about
-                by_scene += [found if found["turns"] else {"unasked": found["unasked"]}]
+                found = self._about(pair)  # it counts as a scene only if it can be asked about
+                by_scene += [found if found["candidates"] else {"unasked": found["unasked"]}]
+            self._make_turns([found for found in by_scene if "candidates" in found])
             for number, found in enumerate(by_scene):
                 first = scene_position(place, number)
                 for kind, rows in found.items():
@@ -93,17 +94,24 @@ class BatchGenerator:
             generated.rows[kind] = with_positions(to_table(records[kind], record_type), positions[kind])
         return generated
 
-    def _about(self, scene: Scene, place: int) -> dict[str, list[Any]]:
-        questions = list(questions_about(scene, self.recipe, self.name_counts, self.families))
-        asks = asks_of(self.families.values())
-        turns = [each for each in questions if isinstance(each, Turn)]
+    def _about(self, scene: Scene) -> dict[str, list[Any]]:
+        questions = list(candidates_about(scene, self.recipe, self.name_counts, self.families))
         return {
             "scenes": [scene],
             "likenesses": [Likeness.of(scene)],
-            "turns": turns,
-            "standings": [Standing.of(turn, place, self.recipe, asks) for turn in turns],
+            "candidates": [each for each in questions if isinstance(each, Candidate)],
             "unasked": [each for each in questions if isinstance(each, Unasked)],
         }
+
+    def _make_turns(self, by_scene: Sequence[dict[str, list[Any]]]) -> None:
+        """Of the candidates of one episode's scenes, in their place."""
+        repeats = repeats_among([each for found in by_scene for each in found["candidates"]], self.recipe.seed)
+        for found in by_scene:
+            candidates = found.pop("candidates")
+            new = [each for each in candidates if each not in repeats]
+            found["turns"], found["standings"] = [each.turn for each in new], list(standings_of(new, self.recipe.seed))
+            again = (each.turn for each in candidates if each in repeats)
+            found["unasked"] += [Unasked(t.frame_ids[-1], t.template, t.query, "asked_already") for t in again]
 
 
 def _evidence(stored: Scene) -> Scene:

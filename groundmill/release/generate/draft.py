@@ -5,7 +5,7 @@ This process handles Arrow tables only, and never more than a part of the releas
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 
@@ -26,9 +26,11 @@ from groundmill.records.labels import Unasked
 from groundmill.release.generate.batch import RECORDS, WHOLE_FRAME, BatchGenerator, EpisodeBatch, frames_unasked
 from groundmill.release.generate.row_ids import Sorter, positions_of, scene_position, scenes_of_rows, with_positions
 from groundmill.release.manifest import Funnel
+from groundmill.release.rejected import REJECTED, RejectedAnswers
 from groundmill.release.report.funnel import step_of
+from groundmill.release.select.conversations import in_samples
 from groundmill.release.select.duplicates import Likeness, NearIdenticalCap
-from groundmill.release.select.questions import Selection, in_samples
+from groundmill.release.select.questions import GUESSABLE, Selection, as_unasked
 from groundmill.release.shards import ShardTables, StoredImage, cut_into_shards
 from groundmill.util.progress import progress_bar
 
@@ -60,9 +62,13 @@ class Drafting:
         plan: Sequence[PlannedEpisode],
         pixels: Mapping[tuple[str, str], int],
         generator: BatchGenerator,
+        rejected: RejectedAnswers,
         scratch: Path,
+        guessable: Collection[str] = (),
     ) -> None:
-        self._results, self._generator, self._scratch = results, generator, scratch
+        """The `guessable` families are left out whole."""
+        self._guessable = guessable
+        self._results, self._generator, self._rejected, self._scratch = results, generator, rejected, scratch
         self._plan = [planned for planned in plan if results.is_finished(planned)]
         self._pixels = np.array([pixels.get((each.dataset, each.episode), 0) for each in self._plan], np.int64)
         part_of_episode = (self._pixels.cumsum() - self._pixels) // PIXELS_PER_PART
@@ -75,23 +81,24 @@ class Drafting:
         self._unasked: Counter[str] = Counter()
         self.admitted: list[PlannedEpisode] = []
         self.episodes_by_benchmark: Counter[str] = Counter()
+        self.guessable_by_family: Counter[str] = Counter()  # questions
 
     def shards(self, unasked_path: Path, funnel: Funnel, executor: Executor) -> Iterator[ShardTables]:
         """Also writes the questions that were left out, and fills in the funnel's last steps."""
         self._generate(funnel.frames.kept, executor)
         capped = self._apply_cap(standings_path := self._scratch / "standings.parquet")
         with (
-            closing(Selection(ds.dataset(standings_path), self._generator.recipe)) as selection,
+            closing(Selection(ds.dataset(standings_path), self._generator.recipe, self._guessable)) as selection,
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
             self._fetch_images(selection.episodes())
             parts = (self._chosen_in(part, capped[part], selection, unasked_file) for part in self._parts)
-            with progress_bar("write", answers := selection.answers(), "answer") as bar:
+            with progress_bar("write", selected := selection.answers(), "answer") as bar:
                 for shard in cut_into_shards(parts):
                     yield shard
                     bar.update(len(shard.samples))
         funnel.scenes = step_of(self._scenes_by_reason.pop("", 0), self._scenes_by_reason)
-        funnel.questions = step_of(answers, self._unasked)
+        funnel.questions = step_of(selected - self._unasked[REJECTED], self._unasked)
 
     def _batches(self, places: Iterable[int]) -> Iterator[dict[int, PlannedEpisode]]:
         order = np.array(sorted(places, key=lambda place: self._results.stored_at(self._plan[place])), np.int64)
@@ -142,8 +149,15 @@ class Drafting:
     ) -> ShardTables:
         turns, unasked = (_without(self._sorters[kind].take(part), capped) for kind in ("turns", "unasked"))
         chosen, left_out = selection.split(turns)
+        templates = left_out["template"].filter(pc.equal(left_out["reason"], GUESSABLE))
+        for each in pc.value_counts(templates).to_pylist():
+            self.guessable_by_family[each["values"].partition(".")[0]] += each["counts"]
+        # Only now, so that a rejected answer leaves a hole and disturbs no other.
+        is_rejected = self._rejected.mask(chosen)
+        holes = as_unasked(chosen.filter(is_rejected), [REJECTED] * int(is_rejected.sum()))
+        chosen = chosen.filter(~is_rejected)
         whole_frames = [row for frame_ids in capped.values() for row in frames_unasked(frame_ids, "near_identical_cap")]
-        unasked = pa.concat_tables([unasked.drop_columns("position"), to_table(whole_frames, Unasked), left_out])
+        unasked = pa.concat_tables([unasked.drop_columns("position"), to_table(whole_frames, Unasked), left_out, holes])
         unasked_file.write_table(unasked)
         reasons = unasked["reason"].filter(pc.not_equal(unasked["template"], WHOLE_FRAME))
         self._unasked.update({each["values"]: each["counts"] for each in pc.value_counts(reasons).to_pylist()})
@@ -153,7 +167,7 @@ class Drafting:
         shown = frame_ids.filter(pc.is_in(frame_ids, pc.unique(pc.list_flatten(chosen["frame_ids"]))))
         images = self._sorters["images"].take(part).drop_columns("position")
         images = images.take(pc.index_in(shown, images["frame_id"].combine_chunks()))
-        return ShardTables(in_samples(chosen, self._generator.recipe), scenes, images)
+        return ShardTables(in_samples(chosen), scenes, images)
 
 
 def _without(rows: pa.Table, scene_positions: Iterable[int]) -> pa.Table:

@@ -1,6 +1,5 @@
 """Every question that a scene could be asked, with its answer or the reason that it has none."""
 
-import itertools
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from groundmill.qa_templates.wording import VARIANTS, Wording
 from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.generate.views import views_of
 from groundmill.release.recipe import Recipe, split_of
+from groundmill.release.select.candidates import Candidate
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query
 from groundmill.util.hashing import digest
@@ -21,7 +21,14 @@ from groundmill.util.progress import has_controls
 def questions_about(
     scene: Scene, recipe: Recipe, name_counts: NameCounts, families: Mapping[str, Family] = FAMILIES
 ) -> Iterator[Turn | Unasked]:
-    """`scene` has its measurements. A turn's `sample_id` is the lot that it is drawn in; selection regroups them."""
+    """`scene` has its measurements. A turn is in no sample yet."""
+    for each in candidates_about(scene, recipe, name_counts, families):
+        yield each.turn if isinstance(each, Candidate) else each
+
+
+def candidates_about(
+    scene: Scene, recipe: Recipe, name_counts: NameCounts, families: Mapping[str, Family] = FAMILIES
+) -> Iterator[Candidate | Unasked]:
     for view in views_of(scene, recipe.seed):
         proposals = []
         for name, family in families.items():
@@ -30,11 +37,9 @@ def questions_about(
         # A dataset's conversation keeps its order.
         proposals.sort(key=lambda each: (each[1].said_at or (), _seed_of(each[0], each[1], view, recipe)))
         asked: Counter[str] = Counter()
-        lot_ids = (digest(recipe.seed, view.frame_ids, number) for number in itertools.count())
-        lots = (lot_id for lot_id in lot_ids for _ in range(recipe.max_turns))
         for template, query, ask in proposals:
             name = template.partition(".")[0]
-            # A cap on two-sided questions would only cost them their partners.
+            # A cap on two-sided questions would only cost them their rarer side.
             is_capped = not ask.is_two_sided and not query.said
             if is_capped and asked[name] == recipe.caps.questions_per_family:
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
@@ -51,8 +56,8 @@ def questions_about(
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "control_characters")
                 continue
             asked[name] += is_capped
-            yield Turn(
-                sample_id=digest(recipe.seed, view.frame_ids, query.said_at[:1]) if query.said_at else next(lots),
+            turn = Turn(
+                sample_id="",
                 turn=0,
                 split=split_of(scene.dataset, scene.episode, scene.task, recipe),
                 dataset=scene.dataset,
@@ -66,6 +71,7 @@ def questions_about(
                 object_ids=tuple(each.object_id for each in (*truth.objects, *truth.references)),
                 query=query.to_json(),
             )
+            yield Candidate.of(turn, query, ask, truth, view)
 
 
 def _seed_of(template: str, query: Query, view: SceneView, recipe: Recipe) -> str:

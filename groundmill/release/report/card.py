@@ -11,7 +11,7 @@ import jinja2
 from ruamel.yaml import YAML
 
 from groundmill.lake.releases import CARD_FILE
-from groundmill.release import blind
+from groundmill.release import blind, mix
 from groundmill.release.manifest import Input, Manifest
 from groundmill.scoring import conventions
 from groundmill.util.progress import printable
@@ -147,12 +147,12 @@ def _data_files(manifest: Manifest) -> dict[str, object]:
 def _count_tables(manifest: Manifest) -> list[str]:
     counts = manifest.counts
     tallies = {
-        "Family": counts.by_family,
-        "Dataset": counts.by_dataset,
+        "Family": {} if manifest.mix else counts.by_family,
+        "Dataset": {} if manifest.mix else counts.by_dataset,
         "Split": counts.by_split,
         "Answer form": counts.by_answer_form,
     }
-    return [
+    return [table(mix.HEADER, mix.table_of(manifest.mix))] * bool(manifest.mix) + [
         table((title, "Answers"), ((name, f"{count:,}") for name, count in tally.items()))
         for title, tally in tallies.items()
         if tally

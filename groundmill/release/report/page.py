@@ -16,7 +16,7 @@ from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.geometry import as_box, from_answer_scale
 from groundmill.records.labels import Frame, Scene, Turn
-from groundmill.release import blind
+from groundmill.release import blind, mix
 from groundmill.release.manifest import Funnel, Manifest
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.asks import ASKS
@@ -107,7 +107,8 @@ def _label_figures(scenes: Sequence[Scene], limit: int) -> Iterator[Figure]:
 def write_release_report(path: Path, manifest: Manifest, gallery: Gallery, scenes: Sequence[Scene]) -> None:
     title = f"Release {manifest.name}, version {manifest.version}"
     figures = {"answers": gallery.figures(), "labelled": _label_figures(scenes, LABELLED_FRAMES_IN_RELEASE)}
-    write_page(path, _TEMPLATE, title=title, manifest=manifest, funnel=manifest.funnel, blind=blind, **figures)
+    tables = {"blind": blind, "mix": mix}
+    write_page(path, _TEMPLATE, title=title, manifest=manifest, funnel=manifest.funnel, **tables, **figures)
 
 
 def write_pilot_report(path: Path, funnel: Funnel, scenes: Sequence[Scene]) -> None:

@@ -1,11 +1,13 @@
-"""Choosing which of the answerable questions a release keeps. DuckDB does it, on a few integers for each."""
+"""Choosing which of the answerable questions a release keeps. DuckDB does it, on a few integers for each.
+
+Every step keeps those with the lowest of a hash of the question. So other data moves only a step's limit, and with it
+the few questions at that limit.
+"""
 
 import itertools
-from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,165 +19,258 @@ from groundmill.lake.index import in_memory_database, keep_small
 from groundmill.records.labels import Turn, Unasked
 from groundmill.release.generate.row_ids import EPISODE_SHIFT, positions_of, with_positions
 from groundmill.release.recipe import Recipe
-from groundmill.release.select import balance
-from groundmill.scoring.asks import ASKS, Asks
-from groundmill.util.hashing import digest, short_hash
+from groundmill.release.select.balance import Level, Limits, limits_on
+from groundmill.release.select.candidates import OBVIOUS, Aim, Candidate
+from groundmill.release.select.conversations import as_bits, in_samples, packed
+from groundmill.release.select.shares import Cell, Quotas
+from groundmill.util.hashing import short_hash, uniform
 
-_NEVER = 2**62
+LOTS_PER_VIEW = 8  # a lot's questions are drawn together, so that a thinned release still has conversations
+GUESSABLE = "guessable"  # the reason in `unasked`
+NEAR_ENOUGH = 0.9999  # of the target
+_ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
     """What selection needs to know about a turn."""
 
-    dataset: int
+    family: str
+    dataset: str
+    domain: str
     episode: int
-    lot: int  # a seeded hash, and so a uniform random number
-    draw: float  # the lowest are kept
+    is_validation: bool
+    # Balancing goes by the first and thinning by the second. With one number, thinning would take the common answers
+    # that balancing left, which are those with the lowest, and undo it.
+    luck: float
+    draw: float
     pack: int  # turns with the same one may share a sample
-    pairing_key: int | None
-    is_negative: bool
-    is_vqa: bool
-    is_count: bool
-    is_one: bool
-
-    @classmethod
-    def of(cls, turn: Turn, episode: int, recipe: Recipe, asks: Asks = ASKS) -> Self:
-        weight = recipe.weights.families.get(turn.family, 1) * recipe.weights.datasets.get(turn.dataset, 1)
-        is_vqa, is_count = turn.answer_form == "text", turn.answer_form == "count"
-        lot, key = int(turn.sample_id[:15], 16), balance.pairing_key(turn, asks)
-        return cls(
-            dataset=short_hash(turn.dataset),
-            episode=episode,
-            lot=lot,
-            draw=(lot >> 12) / weight,
-            pack=lot if is_vqa else short_hash(" ".join(turn.frame_ids)),
-            pairing_key=short_hash(key) if key else None,
-            is_negative=balance.is_negative(turn),
-            is_vqa=is_vqa,
-            is_count=is_count,
-            is_one=is_count and turn.answer == "1",
-        )
+    stays_whole: bool  # its pack is a dataset's own conversation
+    subjects: int  # as bits
+    limits: Limits
+    aim: Aim | None
+    stratum: int  # thinning takes the same part of each, and so keeps the balance
+    offset: float  # the part of an answer that its stratum is rounded by
 
 
-_RANK = """
-CREATE TABLE ranked AS
-WITH lots AS (
-    SELECT *, dense_rank() OVER (PARTITION BY dataset, episode ORDER BY lot) > $per_episode AS over_episode_cap
-    FROM (SELECT DISTINCT dataset, episode, lot, draw FROM standings)
-), ranks AS (
-    SELECT lot, draw, over_episode_cap, dense_rank() OVER (ORDER BY draw, lot) AS rank,
-        dense_rank() OVER (PARTITION BY dataset, over_episode_cap ORDER BY lot) > $per_dataset AS over_dataset_cap
-    FROM lots
-)
-SELECT * EXCLUDE (dataset, episode, lot, draw), NOT over_episode_cap AND NOT over_dataset_cap AS is_allowed
-FROM standings JOIN ranks USING (lot, draw)
+def standings_of(candidates: Sequence[Candidate], seed: int) -> Iterator[Standing]:
+    """Those about the same images come together."""
+    for frame_ids, of_view in itertools.groupby(candidates, key=lambda each: each.turn.frame_ids):
+        same = list(of_view)
+        for each, subjects in zip(same, as_bits([each.subjects for each in same]), strict=True):
+            turn, conversation = each.turn, each.query.said_at and each.query.said_at[:1]
+            lot = conversation or short_hash(turn.query) % LOTS_PER_VIEW
+            guess = "" if each.is_located or conversation else turn.answer if each.query.options else each.guess
+            limits = limits_on(each)
+            template = limits.groups[Level.TEMPLATE_IN_SOURCE]
+            yield Standing(
+                family=turn.family,
+                dataset=turn.dataset,
+                domain=each.scene.domain,
+                episode=short_hash(f"{turn.dataset} {each.scene.episode}"),
+                is_validation=turn.split == "validation",
+                luck=uniform(seed, frame_ids, turn.query),
+                draw=uniform(seed, frame_ids, lot),
+                pack=short_hash(repr((frame_ids, conversation))),
+                stays_whole=bool(conversation),
+                subjects=subjects,
+                limits=limits,
+                aim=each.aim,
+                stratum=short_hash(f"{template} {guess}"),
+                offset=uniform(template, each.ask.is_two_sided or guess),  # a yes and a no stay or go together
+            )
+
+
+_START = """
+CREATE TABLE cells AS
+SELECT row_number() OVER (ORDER BY family, dataset, domain)::INTEGER - 1 AS cell, family, dataset, domain
+FROM standings GROUP BY family, dataset, domain;
+CREATE TABLE turns AS
+SELECT position, cell, episode, is_validation, luck, draw, pack, stays_whole, subjects, stratum, "offset"
+FROM standings JOIN cells USING (family, dataset, domain);
+CREATE TABLE dropped (position BIGINT, reason VARCHAR);
+CREATE TABLE spare (position BIGINT);
+CREATE VIEW live AS FROM turns ANTI JOIN dropped USING (position);
 """
-# Within a template and a query, as many negatives as positives: the words alone then say nothing of the answer. The
-# nth positive and the nth negative come in together, at the rank of the later. A count of 1, and a conversation, also
-# have a place in a queue, of which only the front is kept.
-_QUEUE = f"""
+_LEAVE_OUT = "INSERT INTO dropped SELECT position, $reason FROM turns JOIN cells USING (cell) WHERE family IN $families"
+# Each cell's first validation turn is drawn as if it were about the cell's third, so that thinning leaves it there.
+_FAVOUR_VALIDATION = """
+UPDATE turns SET {number} = least({number}, early)
+FROM (SELECT cell, min({number}) FILTER (is_validation) AS first, 2 / count(*) AS early FROM live GROUP BY cell) own
+WHERE turns.cell = own.cell AND {number} = first
+"""
+_FIX_SAMPLES = """
+UPDATE turns SET pack = sample, draw = lowest
+FROM (SELECT position AS own, sample, min(draw) OVER (PARTITION BY sample) AS lowest FROM turns NATURAL JOIN samples)
+WHERE position = own
+"""
+_CAP = """
+INSERT INTO dropped SELECT position, $reason FROM live JOIN cells USING (cell)
+QUALIFY dense_rank() OVER (PARTITION BY {unit} ORDER BY draw, pack) > $cap
+"""
+# A guess keeps its nth answer if, with every guess held to n, that leaves it within its share. It may have one more,
+# since what is asked once teaches no habit. Such spare answers are the first to go from a wider group.
+# Before a fixed camera a plate is in many cells of a grid, and yet the mean of its places hits it every time.
+_BALANCE = """
+CREATE TABLE judged AS
+WITH limited AS (
+    SELECT position, limits.groups[$level + 1] AS "group", limits.*, aim FROM standings WHERE "group" IS NOT NULL
+), guessed AS (
+    SELECT position, "group", max_share, luck, is_two_sided AND $is_exact AS is_exact, CASE
+        WHEN $is_by_letter THEN ascii(letter)
+        WHEN abs(aim.x - avg(aim.x) OVER own) <= aim.reach_x AND abs(aim.y - avg(aim.y) OVER own) <= aim.reach_y
+        THEN $obvious ELSE guess END AS guess
+    FROM limited JOIN live USING (position) WINDOW own AS (PARTITION BY "group")
+), numbered AS (
+    SELECT position, "group", max_share, is_exact,
+        row_number() OVER (PARTITION BY "group", guess ORDER BY spare.position IS NOT NULL, luck, position) AS n
+    FROM guessed LEFT JOIN spare USING (position)
+), counted AS (
+    SELECT position, is_exact,
+        (n - max_share * count(*) OVER (PARTITION BY "group" ORDER BY n)) / (1 - max_share) AS excess
+    FROM numbered
+)
+SELECT position, is_exact OR excess > 1 + 1e-6 AS is_dropped FROM counted WHERE excess > 1e-6
+"""
+_APPLY_BALANCE = f"""
+INSERT INTO dropped SELECT position, '{GUESSABLE}' FROM judged WHERE is_dropped;
+INSERT INTO spare SELECT position FROM judged ANTI JOIN spare USING (position) WHERE NOT is_dropped;
+DROP TABLE judged
+"""
+# A cell with a quota of n keeps the places up to n. A conversation's turns share a place, as a yes and a no do.
+_QUEUE = """
 CREATE TABLE queued AS
-WITH numbered AS (
-    SELECT position, rank, pairing_key,
-        row_number() OVER (PARTITION BY pairing_key, is_negative ORDER BY rank, position) AS number
-    FROM ranked WHERE is_allowed AND pairing_key IS NOT NULL
-), paired AS (
-    SELECT position, if(count(*) OVER pair = 2, max(rank) OVER pair, {_NEVER}) AS comes_at
-    FROM numbered WINDOW pair AS (PARTITION BY pairing_key, number)
-), places AS (
-    SELECT position, row_number() OVER (ORDER BY rank, position) AS place FROM ranked WHERE is_allowed AND is_one
-    UNION ALL SELECT position, dense_rank() OVER (ORDER BY rank) FROM ranked WHERE is_allowed AND is_vqa
+WITH spread AS (
+    SELECT *, if(stays_whole, draw, (row_number() OVER own - "offset") / count(*) OVER stratum) AS "at"
+    FROM live WINDOW stratum AS (PARTITION BY cell, stratum), own AS (stratum ORDER BY draw, position)
 )
-SELECT * EXCLUDE (pairing_key, is_negative, is_allowed, comes_at), coalesce(comes_at, rank) AS comes_at
-FROM ranked LEFT JOIN paired USING (position) LEFT JOIN places USING (position) ORDER BY position;
-DROP TABLE ranked;
-CREATE MACRO judged(last, ones, conversations) AS TABLE SELECT *, CASE
-    WHEN over_episode_cap THEN 'episode_cap' WHEN over_dataset_cap THEN 'dataset_cap'
-    WHEN rank > last THEN 'over_target' WHEN comes_at > last THEN 'unpaired'
-    WHEN is_one AND place > ones THEN 'too_many_ones' WHEN is_vqa AND place > conversations THEN 'vqa_share'
-END AS reason FROM queued
+SELECT position, cell, pack, subjects, stays_whole, count(*) OVER (PARTITION BY cell ORDER BY "at") AS place
+FROM spread ORDER BY position;
+DROP VIEW live; DROP TABLE turns; DROP TABLE spare
 """
-_JUDGED = "judged($last, $ones, $conversations)"
-_OTHER_COUNTS = f"SELECT count(*) FROM {_JUDGED} WHERE reason IS NULL AND is_count AND NOT is_one"
-_GROUNDED_SAMPLES = f"""
-SELECT coalesce(sum(ceil(turns / $max_turns)), 0)
-FROM (SELECT pack, count(*) AS turns FROM {_JUDGED} WHERE reason IS NULL AND NOT is_vqa GROUP BY pack)
+_WITHIN_QUOTA = "(FROM queued JOIN quotas USING (cell) WHERE place <= quota)"
+_CONCLUDE = """
+CREATE TABLE verdicts AS
+SELECT position, sample, NULL::VARCHAR AS reason FROM samples
+UNION ALL SELECT position, NULL, reason FROM dropped
+UNION ALL SELECT position, NULL, if(place > untargeted.quota, 'over_share', 'over_target')
+FROM queued JOIN quotas USING (cell) JOIN untargeted USING (cell) WHERE place > quotas.quota
+ORDER BY position;
+DROP TABLE queued; DROP TABLE dropped; DROP TABLE samples
 """
-_VQA_SAMPLES = f"SELECT count(DISTINCT pack) FROM {_JUDGED} WHERE reason IS NULL AND is_vqa"
 
 
 class Selection:
-    def __init__(self, standings: pa.Table | ds.Dataset, recipe: Recipe) -> None:
-        """`standings` have positions."""
+    def __init__(self, standings: pa.Table | ds.Dataset, recipe: Recipe, guessable: Collection[str] = ()) -> None:
+        """`standings` have positions. The `guessable` families are left out whole."""
         self._recipe, self._database = recipe, keep_small(in_memory_database())
-        self._limits: dict[str, int] = {}
         self._database.register("standings", standings)
-        caps, target = recipe.caps, recipe.target_samples
-        limits = {"per_episode": caps.samples_per_episode or _NEVER, "per_dataset": caps.samples_per_dataset or _NEVER}
-        self._database.execute(_RANK, limits)
+        self._database.execute(_START)
+        if guessable:
+            self._database.execute(_LEAVE_OUT, {"reason": GUESSABLE, "families": list(guessable)})
+        self._database.execute(_FAVOUR_VALIDATION.format(number="luck"))
+        self._balance()
+        self._database.execute(_FAVOUR_VALIDATION.format(number="draw"))
+        self._cap_samples()
         self._database.execute(_QUEUE)
-        # Pairing and packing shrink the lots, so look for how far down the drawn list the target is reached.
-        last = self._database.execute("SELECT coalesce(max(rank), 0) FROM queued").fetchall()[0][0]
-        if self._draw_down_to(last) > target:
-            self._draw_down_to(bisect_right(range(last), target, key=self._draw_down_to) - 1)
+        self._fill_shares()
+        self._database.execute(_CONCLUDE)
 
     def close(self) -> None:
         self._database.close()
 
-    def _draw_down_to(self, last: int) -> int:
-        """Sets the limits, and returns the samples that they give."""
-        self._limits = {"last": last, "ones": 0, "conversations": 0}
-        self._limits["ones"] = balance.max_counts_of_one(self._number(_OTHER_COUNTS))
-        grounded = self._number(_GROUNDED_SAMPLES, max_turns=self._recipe.max_turns)
-        self._limits["conversations"] = balance.max_vqa_samples(grounded, self._recipe)
-        return grounded + self._number(_VQA_SAMPLES)
+    def _balance(self) -> None:
+        for level in Level:
+            rules = {"is_exact": level is Level.TEMPLATE_IN_SOURCE, "is_by_letter": level is Level.LETTER_IN_SOURCE}
+            self._database.execute(_BALANCE, {"level": int(level), "obvious": short_hash(OBVIOUS), **rules})
+            self._database.execute(_APPLY_BALANCE)
 
-    def _number(self, query: str, **parameters: int) -> int:
-        return int(self._database.execute(query, self._limits | parameters).fetchall()[0][0])
+    def _cap_samples(self) -> None:
+        caps = {"episode": self._recipe.caps.samples_per_episode, "dataset": self._recipe.caps.samples_per_dataset}
+        if not any(caps.values()):
+            return
+        self._pack("live")
+        self._database.execute(_FIX_SAMPLES)  # from here on they only lose turns
+        for unit, cap in caps.items():
+            if cap:
+                self._database.execute(_CAP.format(unit=unit), {"reason": f"{unit}_cap", "cap": cap})
+        self._balance()
+
+    def _fill_shares(self) -> None:
+        counted = "FROM cells LEFT JOIN (SELECT cell, count(*) AS n FROM queued GROUP BY cell) USING (cell)"
+        cells = self._database.execute(f"SELECT family, dataset, domain, coalesce(n, 0) {counted} ORDER BY cell")
+        quotas = Quotas({Cell(*names): count for *names, count in cells.fetchall()}, self._recipe)
+        self._set_quotas("untargeted", quotas.at(quotas.best_size(quotas.most)))
+        most = self._take_up_to_target(quotas, quotas.most)
+        if (size := quotas.best_size(most)) < most - 1:
+            self._take_up_to_target(quotas, size)
+
+    def _take_up_to_target(self, quotas: Quotas, most: float) -> float:
+        """Of at most that many answers, takes as many as the target has samples for, and returns how many."""
+        target = self._recipe.target_samples
+        low, low_samples, high, high_samples = 0.0, 0, most, self._take(quotas, most)
+        if high_samples <= target:
+            return most
+        # Only packing tells how many samples some answers make, but the two are nearly in proportion.
+        while high - low > 0.1 and low_samples < NEAR_ENOUGH * target:
+            part = (target - low_samples) / (high_samples - low_samples)
+            size = low + (high - low) * float(np.clip(part, 0.02, 0.98))
+            if (samples := self._take(quotas, size)) <= target:
+                low, low_samples = size, samples
+            else:
+                high, high_samples = size, samples
+        self._take(quotas, low)
+        return low
+
+    def _take(self, quotas: Quotas, size: float) -> int:
+        self._set_quotas("quotas", quotas.at(size))
+        return self._pack(_WITHIN_QUOTA)
+
+    def _set_quotas(self, name: str, by_cell: np.ndarray) -> None:
+        self._database.register("given", pa.table({"cell": np.arange(len(by_cell)), "quota": by_cell}))
+        self._database.execute(f"CREATE OR REPLACE TABLE {name} AS FROM given")
+
+    def _pack(self, turns: str) -> int:
+        """Fills the table `samples`, and returns how many there are."""
+        self._database.execute("CREATE OR REPLACE TABLE samples (position BIGINT, sample BIGINT)")
+        with self._database.cursor() as reader:
+            reader.execute(f"SELECT pack, position, subjects, stays_whole FROM {turns} ORDER BY pack, position")
+            rows = itertools.chain.from_iterable(iter(lambda: reader.fetchmany(_ROWS_AT_ONCE), []))
+            found = packed(rows, self._recipe.max_turns)
+            while len(pairs := np.fromiter(itertools.islice(found, _ROWS_AT_ONCE), np.dtype((np.int64, 2)))):
+                self._database.from_arrow(pa.table(list(pairs.T), ["position", "sample"])).insert_into("samples")
+        return self._number("SELECT count(*) FROM samples WHERE position = sample")
+
+    def _number(self, query: str) -> int:
+        return int(self._database.execute(query).fetchall()[0][0])
 
     def answers(self) -> int:
-        return self._number(f"SELECT count(*) FROM {_JUDGED} WHERE reason IS NULL")
+        return self._number("SELECT count(*) FROM verdicts WHERE reason IS NULL")
 
     def episodes(self) -> list[int]:
         """Those with a chosen turn."""
-        query = f"SELECT DISTINCT position >> {EPISODE_SHIFT} FROM {_JUDGED} WHERE reason IS NULL ORDER BY ALL"
-        return [place for (place,) in self._database.execute(query, self._limits).fetchall()]
+        query = f"SELECT DISTINCT position >> {EPISODE_SHIFT} FROM verdicts WHERE reason IS NULL ORDER BY ALL"
+        return [place for (place,) in self._database.execute(query).fetchall()]
 
     def split(self, turns: pa.Table) -> tuple[pa.Table, pa.Table]:
-        """Of all the turns between two positions, in order: those chosen, and the rest as `Unasked` rows."""
+        """Of all the turns between two positions, in order: those chosen, by `sample`, and the rest as `Unasked`."""
         first, final = positions_of(turns)[[0, -1]].tolist() if len(turns) else (0, -1)
-        query = f"SELECT reason FROM {_JUDGED} WHERE position BETWEEN $first AND $final ORDER BY position"
-        judged = self._database.sql(query, params=self._limits | {"first": first, "final": final})
-        reasons = judged.to_arrow_table()["reason"]
-        rest = turns.filter(reasons.is_valid())
-        frame_ids = rest["frame_ids"].combine_chunks()
-        last_frames = frame_ids.flatten().take(np.cumsum(frame_ids.value_lengths().to_numpy()) - 1)
-        unasked = [last_frames, rest["template"], rest["query"], reasons.drop_null()]
-        return turns.filter(reasons.is_null()).drop_columns("position"), pa.table(unasked, schema=schema_of(Unasked))
+        query = "SELECT sample, reason FROM verdicts WHERE position BETWEEN ? AND ? ORDER BY position"
+        verdicts = self._database.sql(query, params=[first, final]).to_arrow_table()
+        is_chosen = verdicts["reason"].is_null()
+        chosen = turns.append_column("sample", verdicts["sample"]).filter(is_chosen).sort_by("sample")
+        return chosen, as_unasked(turns.filter(pc.invert(is_chosen)), verdicts["reason"].drop_null())
 
 
-def in_samples(turns: pa.Table, recipe: Recipe) -> pa.Table:
-    """Regroups the chosen turns about the same images, whichever lots they were drawn in."""
-    is_vqa = pc.equal(turns["answer_form"], "text")
-    packs = pc.if_else(is_vqa, turns["sample_id"], pc.binary_join(turns["frame_ids"], " "))
-    sample_ids: list[str] = []
-    places: list[int] = []
-    for (pack, is_whole), same in itertools.groupby(zip(packs.to_pylist(), is_vqa.to_pylist(), strict=True)):
-        count, name = len(list(same)), pack if is_whole else digest(pack.split())
-        size = count if is_whole else recipe.max_turns
-        for sample, start in enumerate(range(0, count, size)):
-            length = min(size, count - start)
-            sample_ids += [digest(recipe.seed, name, sample)] * length
-            places += range(length)
-    columns = dict(zip(turns.column_names, turns.columns, strict=True))
-    return pa.table(columns | {"sample_id": sample_ids, "turn": places}, schema=schema_of(Turn))
+def as_unasked(turns: pa.Table, reasons: pa.ChunkedArray | Sequence[str]) -> pa.Table:
+    frame_ids = turns["frame_ids"].combine_chunks()
+    last_frames = frame_ids.flatten().take(np.cumsum(frame_ids.value_lengths().to_numpy()) - 1)
+    return pa.table([last_frames, turns["template"], turns["query"], reasons], schema=schema_of(Unasked))
 
 
-def select_turns(questions: Sequence[tuple[str, Turn]], recipe: Recipe) -> tuple[list[Turn], list[Unasked]]:
-    """All of the above, for a few questions that are held in memory, each with its episode."""
-    standings = to_table([Standing.of(turn, short_hash(episode), recipe) for episode, turn in questions], Standing)
-    turns, positions = to_table([turn for _, turn in questions], Turn), range(len(questions))
+def select_turns(candidates: Sequence[Candidate], recipe: Recipe) -> tuple[list[Turn], list[Unasked]]:
+    """All of the above, for a few questions that are held in memory."""
+    standings, positions = to_table(list(standings_of(candidates, recipe.seed)), Standing), range(len(candidates))
     with closing(Selection(with_positions(standings, positions), recipe)) as selection:
-        chosen, rest = selection.split(with_positions(turns, positions))
-    return from_table(in_samples(chosen, recipe), Turn), from_table(rest, Unasked)
+        chosen, rest = selection.split(with_positions(to_table([each.turn for each in candidates], Turn), positions))
+    return from_table(in_samples(chosen), Turn), from_table(rest, Unasked)
