@@ -1,4 +1,4 @@
-"""Tries `placement_3d` and `free_space` answers in the simulator's physics. Needs the `simulator` extra.
+"""Tries `placement_3d`, `free_space` and `depth` answers in the simulator. Needs the `simulator` extra.
 
 python -m benchmarks.placement --first-seed 1000 --scenes 80, in the repository's root.
 """
@@ -18,12 +18,13 @@ from groundmill.records import geometry
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
-from groundmill.scoring.judge import parse_coordinates
+from groundmill.scoring.judge import LENGTH_TOLERANCE, length_cm, parse_coordinates
 from groundmill.scoring.places import zones
 from groundmill.scoring.queries import Query
 from groundmill.scoring.scene_features import with_measurements
 from groundmill.simulator.clutter import TABLE_END_X_M, Clutter, cluttered_table
 from tests.support.putting_down import (
+    centre_m,
     is_touching_more_than_the_table,
     middle_m,
     outline_m,
@@ -31,7 +32,7 @@ from tests.support.putting_down import (
     try_putting,
 )
 
-TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 3, "fits: yes": 1, "fits: no": 3}
+TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 20, "fits: yes": 2, "fits: no": 3, "nearer": 10, "distance": 10}
 TURNED = "placement_3d, turned at random"  # more than the answer promises
 SEARCH_STEP_M = 0.01
 SEARCH_YAWS_DEG = range(0, 360, 45)
@@ -43,15 +44,23 @@ class Answer:
     object_ids: tuple[str, ...]  # the moved thing, if there is one, and then the references
     direction: str
     point: tuple[int, ...] = ()  # 0 to 1000
+    distance_m: float = 0.0
 
 
 def answers_about(scene: Scene) -> Iterator[Answer]:
     """As a release writes them, before it selects among them."""
-    recipe = Recipe(families=("placement_3d", "free_space"))
+    recipe = Recipe(families=("placement_3d", "free_space", "depth"))
     for turn in questions_about(with_measurements(scene), recipe, NameCounts()):
-        if isinstance(turn, Turn) and (where := Query.model_validate_json(turn.query).where):
+        if not isinstance(turn, Turn):
+            continue
+        query = Query.model_validate_json(turn.query)
+        if query.ask == "distance":
+            yield Answer("distance", turn.object_ids, query.ask, distance_m=length_cm(turn.answer) / 100)
+        elif query.options:
+            yield Answer("nearer", turn.object_ids, query.ask)
+        elif where := query.where:
             if points := parse_coordinates(turn.answer, "point"):
-                yield Answer(turn.family, turn.object_ids, where.kind, tuple(points[0]))
+                yield from (Answer(turn.family, turn.object_ids, where.kind, tuple(point)) for point in points)
             else:
                 yield Answer(f"fits: {turn.answer.lower().rstrip('.')}", turn.object_ids, where.kind)
 
@@ -91,15 +100,27 @@ def _zone(clutter: Clutter, direction: str, references: list[int], radius_m: flo
     return positions_m[positions_m[:, 0] < TABLE_END_X_M - 0.03]
 
 
-def outcome_of(clutter: Clutter, answer: Answer, rng: random.Random, turn_deg: float = 0.0) -> str:
+def _agrees_with_true_centres(clutter: Clutter, answer: Answer, thing_ids: list[int]) -> bool:
+    centres_m = np.array([centre_m(clutter, each) for each in thing_ids])
+    if answer.kind == "distance":  # a reply of the true distance must be scored as right
+        true_m = np.linalg.norm(centres_m[0] - centres_m[1])
+        return bool(abs(true_m - answer.distance_m) <= LENGTH_TOLERANCE * answer.distance_m)
+    ranges_m = np.linalg.norm(centres_m - clutter.camera.position_m, axis=1)
+    return (ranges_m.argmin() if answer.direction == "nearest" else ranges_m.argmax()) == 0
+
+
+def outcome_of(clutter: Clutter, answer: Answer, turn_deg: float = 0.0) -> str:
     first, *others = (clutter.instance_ids[each] for each in answer.object_ids)
+    if answer.kind in ("nearer", "distance"):
+        return "right" if _agrees_with_true_centres(clutter, answer, [first, *others]) else "wrong"
     if not answer.point:
         return (
             "right" if has_room(clutter, first, answer.direction, others) == (answer.kind == "fits: yes") else "wrong"
         )
-    if answer.kind == "free_space":
-        first = rng.choice([each for each in clutter.world.thing_ids if each not in (first, *others)])
     x_px, y_px = geometry.from_answer_scale(answer.point, clutter.scene.frames[0].size)
+    if answer.kind == "free_space":  # it promises a bare surface, and no room
+        shown = clutter.world.instances[clutter.instance_image[int(y_px), int(x_px)]].name
+        return "right" if shown == "table" else "wrong"
     return try_putting(clutter, first, (x_px, y_px), turn_deg)
 
 
@@ -121,11 +142,11 @@ def main() -> None:
                 given = [each for each in answers if each.kind == kind]
                 scenes_with[kind] += bool(given)
                 for answer in rng.sample(given, min(limit, len(given))):
-                    outcome = outcome_of(clutter, answer, rng)
+                    outcome = outcome_of(clutter, answer)
                     outcomes[kind][outcome] += 1
                     if kind == "placement_3d":
-                        outcomes[TURNED][outcome_of(clutter, answer, rng, rng.uniform(0, 360))] += 1
-                    if outcome not in ("rests", "right") and kind != "free_space":
+                        outcomes[TURNED][outcome_of(clutter, answer, rng.uniform(0, 360))] += 1
+                    if outcome not in ("rests", "right"):
                         labels = [clutter.world.instances[clutter.instance_ids[i]].name for i in answer.object_ids]
                         print(
                             f"seed {seed}: {kind}, {outcome}: {labels[0]} {answer.direction} {labels[1:]}", flush=True

@@ -19,7 +19,8 @@ from groundmill.records.labels import SceneObject
 from groundmill.scoring.ambiguity import named
 from groundmill.scoring.asks import resolve
 from groundmill.scoring.context import SceneView, Truth
-from groundmill.scoring.queries import Query
+from groundmill.scoring.queries import Query, Referent
+from groundmill.scoring.referents import mark_of
 from groundmill.util.hashing import uniform
 
 Item = TypeVar("Item")
@@ -117,6 +118,21 @@ class Subject:
         # Sorting by these keys is a weighted draw without replacement.
         drawn = sorted(weights, key=lambda name: -math.log(1 - self.draw(name)) / weights[name])
         return list(itertools.islice((name for name in drawn if not named(name, view).doubt), MAX_ABSENT_NAMES))
+
+    def landmarks(self, at_most: int) -> dict[SceneObject, Referent]:
+        """Objects that are plain to see, each with a way to say it: its name where that will do, and else its box."""
+        view, image = self.view, len(self.view.frames) - 1
+        plain = [
+            each for each in view.kept_objects if self.is_prominent(each) and not is_surroundings(each.label or "")
+        ]
+        drawn = sorted(self.some(plain, len(plain)), key=lambda each: each.label not in self.unique_names)
+        return {
+            each: Referent(
+                name=each.label if each.label in self.instance_counts else None,
+                mark=None if each.label in self.unique_names else mark_of(each, view, image),
+            )
+            for each in drawn[:at_most]
+        }
 
     def is_prominent(self, each: SceneObject) -> bool:
         """Neither a speck, nor a sliver at the image's edge."""

@@ -2,6 +2,7 @@
 
 from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
 from groundmill.qa_templates.options import among_boxes, name_options
+from groundmill.records.geometry import edges_touched
 from groundmill.scoring.queries import Query
 from groundmill.scoring.referents import mark_of
 
@@ -17,8 +18,15 @@ def propose(subject: Subject) -> Proposals:
     for name in subject.some(subject.unique_names, CHOICES_PER_FRAME):
         yield from among_boxes(subject, Query(ask="box", name=name))
     # The right name is drawn as the wrong ones are, or the commonest would be a good guess.
+    view = subject.view
     nameable = [name for name in subject.instance_counts if not is_surroundings(name) and subject.all_prominent(name)]
     for name in subject.some(nameable, CHOICES_PER_FRAME, "name"):
-        target = next(each for each in subject.view.kept_objects if each.label == name)
-        if options := name_options(subject, target):
-            yield "name", Query(ask="box", mark=mark_of(target, subject.view), options=options)
+        # What the edge cuts may be known only by its surroundings.
+        whole = [
+            each for each in view.kept_objects if each.label == name and not edges_touched(each.box, view.frame.size)
+        ]
+        for target in subject.some(whole, 1):
+            options = name_options(subject, target)
+            # Unless another option is in the image too, the box need not be looked at.
+            if sum(option.name in subject.instance_counts for option in options) > 1:
+                yield "name", Query(ask="box", mark=mark_of(target, view), options=options)

@@ -6,6 +6,7 @@ from groundmill import names
 from groundmill.names import affordances
 from groundmill.qa_templates.attribute import can_take, seen_attributes
 from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
+from groundmill.records.geometry import edges_touched
 from groundmill.scoring.queries import Query, Referent, Relation, RelationKind
 
 # Most names have one instance or none, and these would take up the family's share of a frame.
@@ -42,7 +43,10 @@ def _attributes_for(name: str, subject: Subject) -> list[str]:
 
 
 def _relations(subject: Subject, counted: str) -> Iterator[Relation]:
-    for name in subject.some(subject.unique_names, REFERENCES_PER_NAME, counted):
+    # Anyone knows that nothing is left of an object that the left edge cuts.
+    view = subject.view
+    cut = {each.label for each in view.kept_objects if edges_touched(each.box, view.frame.size)}
+    for name in subject.some([name for name in subject.unique_names if name not in cut], REFERENCES_PER_NAME, counted):
         yield from (Relation(kind=kind, reference=Referent(name=name)) for kind in _SIDES)
         if affordances.is_one_of(name, affordances.table("containers")):
             yield Relation(kind="inside", reference=Referent(name=name))

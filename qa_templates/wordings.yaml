@@ -44,61 +44,64 @@ formats:
 # entries of `first side` and `nth side`.
 phrases:
   ordinals: [first, second, third, fourth, fifth]
-  first side: ["the {side}most {name}", "the {name} nearest the {side} of the picture"]
-  nth side: ["the {nth} {name} from the {side}", "the {nth} {name}, counting from the {side} of the picture"]
+  first side: ["the {side}most {name}", "the {name} nearest the {side} of the image"]
+  nth side: ["the {nth} {name} from the {side}", "the {nth} {name} from the {side} of the image"]
   first near: ["the {name} nearest to the camera", "the closest {name} to the camera"]
   nth near: ["the {nth} nearest {name} to the camera"]
   first far: ["the {name} furthest from the camera", "the most distant {name}"]
   nth far: ["the {nth} furthest {name} from the camera"]
-  largest: ["the {name} that looks largest", "the {name} that takes up the most of the picture"]
-  smallest: ["the {name} that looks smallest", "the {name} that takes up the least of the picture"]
+  largest: ["the largest {name}", "the biggest {name}", "the {name} that looks largest"]
+  smallest: ["the smallest {name}", "the smallest {name} in the image", "the {name} that looks smallest"]
   left_of: ["to the left of {reference}", "left of {reference}"]
   right_of: ["to the right of {reference}", "right of {reference}"]
-  above: ["higher in the picture than {reference}", "further up the image than {reference}"]
-  below: ["lower in the picture than {reference}", "further down the image than {reference}"]
+  above: ["higher in the image than {reference}", "higher up in the image than {reference}"]
+  below: ["lower in the image than {reference}", "lower down in the image than {reference}"]
   in_front_of: ["in front of {reference}"]
   behind: ["behind {reference}"]
-  between: ["between {reference} and {other}", "in between {reference} and {other}"]
+  between: ["between {reference} and {other}"]
   inside: ["in {reference}", "inside {reference}"]
   closest_to: ["closest to {reference}", "nearest to {reference}"]
   nearer_than: ["closer to the camera than {reference}", "nearer to the camera than {reference}"]
   further_than: ["further from the camera than {reference}", "further away than {reference}"]
   marked: ["the {name} at {box}", "the {name} in the box {box}"]
   part: ["the {part} of {whole}"]
-  moved: [the object that the robot has to move, the object that the robot must handle, the thing that this task moves]
-  receiver: [what the object is to be put in or on, the thing that the object should end up in or on]
+  moved: [the object that the robot has to move, the object to move, the object that has to be moved]
+  receiver: [what the object goes in or on, the thing that the object should be put in or on]
   touched: ["the object that the {toucher} is touching", "the object in contact with the {toucher}"]
   until grasp: [until it grasps the object, up to the moment of the grasp]
   until release: [until it lets go of the object, up to the moment that it releases the object]
   until end: [until the task is done, to the end of the task]
 
 templates:
-  category.point: &point
+  category.point:
     form: point
-    asks:
+    plain:
       - Point to {target}.
+      - Point at {target}.
+      - Can you point out {target}?
+      - Put a point on {target}.
+      - Please point to {target} in the image.
+    asks:
       - Where {is} {target}?
       - Locate {target} in the image.
       - Find {target}.
       - Show me {target}.
-      - Mark a spot on {target}.
-      - Can you point out {target}?
-      - I am looking for {target}.
-      - Indicate {target}.
-      - Put a point on {target}.
-  category.box: &box
+      - Mark {target}.
+      - I'm looking for {target}.
+  category.box:
     form: box
-    asks:
+    plain:
       - Draw a box around {target}.
+      - Box {target}.
+      - Give the bounding box of {target}.
+      - Can you put a box around {target}?
+      - What is the bounding box of {target}?
+    asks:
       - Where {is} {target}?
       - Locate {target} in the image.
       - Find {target}.
-      - Give the bounding box of {target}.
       - Detect {target}.
-      - Can you box {target}?
-      - I am looking for {target}.
-      - Mark the extent of {target}.
-      - Which region shows {target}?
+      - I'm looking for {target}.
   category.name:
     form: choice
     plain:
@@ -120,26 +123,30 @@ templates:
   # These suit any phrase, even one that starts with "where" or "something".
   function.point: &point_to_phrase
     form: point
-    asks:
+    plain:
       - Point to {target}.
+      - Can you point out {target}?
+      - Please point out {target}.
+      - In this image, point to {target}.
+    asks:
       - Find {target}.
       - Show me {target}.
       - Locate {target}.
-      - Can you point out {target}?
-      - I am looking for {target}.
-      - Indicate {target}.
-      - In this image, find {target}.
+      - Mark {target}.
+      - I'm looking for {target}.
   function.box: &box_phrase
     form: box
-    asks:
+    plain:
       - Draw a box around {target}.
+      - Box {target}.
+      - Give the bounding box of {target}.
+      - Can you put a box around {target}?
+    asks:
       - Find {target}.
       - Show me {target}.
       - Locate {target}.
-      - Can you mark {target}?
-      - I am looking for {target}.
-      - Indicate {target}.
-      - In this image, find {target}.
+      - Mark {target}.
+      - I'm looking for {target}.
   attribute.point: *point_to_phrase
   attribute.box: *box_phrase
   position.point: *point_to_phrase
@@ -152,16 +159,23 @@ templates:
   contact.box: *box_phrase
   task_role.point:
     form: point
+    plain:
+      - The task is "{task}". Point to {target}.
+      - 'Task: "{task}". Point out {target}.'
     asks: &role
       - The task is "{task}". Find {target}.
       - 'Instruction: "{task}". Show me {target}.'
       - A robot is told "{task}". Locate {target}.
-      - Given the instruction "{task}", indicate {target}.
-      - For the task "{task}", identify {target}.
-      - 'Task: "{task}". Can you mark {target}?'
-  task_role.box: {form: box, asks: *role}
+      - Given the instruction "{task}", mark {target}.
+  task_role.box:
+    form: box
+    plain:
+      - The task is "{task}". Draw a box around {target}.
+      - 'Task: "{task}". Give the bounding box of {target}.'
+    asks: *role
   expression.point:
     form: point
+    plain: ["Point to {target}.", "Point to what {target} describes."]
     asks: &described
       - Find what {target} refers to.
       - Locate {target}.
@@ -169,18 +183,25 @@ templates:
       - 'Ground this description: {target}.'
       - Show me the object meant by {target}.
       - Where is the thing described as {target}?
-  expression.box: {form: box, asks: *described}
+  expression.box:
+    form: box
+    plain: ["Draw a box around {target}.", "Give the bounding box of {target}."]
+    asks: *described
   expression.box_or_none: {form: box_or_none, asks: *described}
   cross_view.point:
     form: point
+    plain: ["Look at {target} in the first image. Point to it in the second."]
     asks: &other_view
       - Two cameras see one scene. Take {target} in the first image, and find it in the second.
       - Look at {target} in the first image. Where is it in the second image?
       - The first image shows {target}. Locate the same object in the second image.
       - Both images show the same scene. In the second, find what matches {target} in the first.
       - Match {target} in the first view to its place in the second view.
-      - Which object in the second image is {target} in the first?
-  cross_view.box: {form: box, asks: *other_view}
+      - Find {target} of the first image in the second.
+  cross_view.box:
+    form: box
+    plain: ["Look at {target} in the first image. Draw a box around it in the second."]
+    asks: *other_view
   count.number:
     form: count
     plain:
@@ -188,16 +209,16 @@ templates:
       - In this image, how many {plural_are}?
       - How many {plural} can you see?
       - Count the {plural}.
-      - Tell me how many {plural_are}.
+      - How many {plural} does the image show?
       - Give the number of {plural}.
-      - Count any {plural}.
+      - Count the {plural}, if any.
   every_instance.points:
     form: points
     plain:
       - Point to every {name}.
       - Point to all {plural}.
       - Put a point on each {name}.
-      - Point out any {plural}, missing none.
+      - Point out any {plural}.
     asks:
       - Mark each {name} that you can see.
       - Find all {plural}.
@@ -205,15 +226,17 @@ templates:
       - Show me any {plural}.
   existence.yes_no: &is_there
     form: yes_no
-    asks:
+    plain:
       - "{is} there {a_name} in the image?"
+      - "{is} there {a_name}?"
       - Can you see {a_name}?
-      - Does this picture show {a_name}?
+      - Does this image show {a_name}?
       - Do you see {a_name} here?
       - Does the scene contain {a_name}?
       - "{is} there {a_name} anywhere in view?"
-      - Can you find {a_name} in this picture?
+    asks:
       - Check whether there {is} {a_name}.
+      - Check for {a_name}.
   existence.point_or_none: &if_there
     form: point_or_none
     asks:
@@ -227,57 +250,120 @@ templates:
   attribute_existence.point_or_none: *if_there
   spatial_yes_no.yes_no:
     form: yes_no
-    asks:
+    plain:
       - "{is} {target} {where}?"
       - In this image, {is} {target} {where}?
-      - As the camera sees it, {is} {target} {where}?
+      - From this view, {is} {target} {where}?
       - Is it true that {target} {is} {where}?
       - Would you say that {target} {is} {where}?
+    asks:
       - Check whether {target} {is} {where}.
+  depth.nearer:
+    form: choice
+    plain:
+      - Which is closer to the camera?
+      - Which of the two objects is nearer to the camera?
+      - Pick the object that is closer to the camera.
+      - Which object is nearer to the viewer?
+  depth.further:
+    form: choice
+    plain:
+      - Which is further from the camera?
+      - Which of the two objects is further away?
+      - Pick the object that is further from the camera.
+      - Which object is further from the viewer?
+  depth.nearest:
+    form: choice
+    plain:
+      - Which of these is closest to the camera?
+      - Pick the object that is nearest to the camera.
+      - Which of these objects is nearest to the viewer?
+  depth.furthest:
+    form: choice
+    plain:
+      - Which of these is furthest from the camera?
+      - Pick the object that is furthest away.
+      - Which of these objects is furthest from the viewer?
+  depth.distance:
+    form: length
+    plain:
+      - How many centimetres apart are the centres of {target} and {other}?
+      - Estimate the distance in cm from {target} to {other}, centre to centre.
+    asks:
+      - How far apart are {target} and {other}, centre to centre?
+      - How far is the centre of {target} from that of {other}?
+      - What is the distance between the centres of {target} and {other}?
+  # A bare patch may be too small for any object, so none of these speaks of room.
   free_space.point:
     form: point
+    plain:
+      - Point to a bare spot on the surface {where}.
+      - Point at a spot {where} where the surface is bare.
     asks:
-      - Point to free space on the surface {where}.
-      - Find an empty spot on the surface just {where}.
-      - Where is the surface clear {where}?
-      - Mark a vacant spot close by, {where}.
-      - Show me an unoccupied patch of the surface {where}.
-      - Locate a spot {where} that has nothing on it.
+      - Find an uncovered spot of the surface {where}.
+      - Where is the surface bare {where}?
+      - Mark a bare patch of the surface close by, {where}.
+      - Locate a spot on the surface {where} that has nothing on it.
+  free_space.points:
+    form: spots
+    plain:
+      - Point to several bare spots on the surface {where}.
+      - Put a few points on the bare surface {where}.
+    asks:
+      - Find several uncovered spots of the surface {where}.
+      - Where is the surface bare {where}?
+      - Mark out the bare patch of the surface {where}.
+      - Locate a few spots on the surface {where} that have nothing on them.
   placement_3d.point:
     form: point
+    plain:
+      - Point to a spot {where} where {target} would fit.
+      - Point to a place {where} with room for {target}.
     asks:
       - Where could {target} be set down {where} without touching anything?
       - Find a spot {where} with room for {target}.
       - Move {target} to a spot {where}, clear of everything else. Where should the centre go?
-      - Point to a place {where} where {target} would fit.
       - I want to put {target} down {where}. Show me a spot with enough room.
-      - Choose a clear spot {where} on which to set {target}.
+      - Place {target} {where}, clear of everything else.
   placement_3d.fits:
     form: yes_no
-    asks:
+    plain:
       - Would {target} fit just {where}?
       - Is there room for {target} directly {where}?
       - Could {target} be set down just {where} without touching anything?
       - Is the space immediately {where} large enough for {target}?
-      - Can I put {target} down just {where} without moving anything else?
+    asks:
       - Check whether {target} would fit just {where}.
+  placement_3d.gap_fits:
+    form: yes_no
+    plain:
+      - Would {target} fit in the gap {where}?
+      - Is there room for {target} right {where}?
+      - Could {target} be set down right {where} without touching anything?
+      - Is the gap {where} wide enough for {target}?
+    asks:
+      - Check whether {target} would fit in the gap {where}.
   destination.point:
     form: point
+    plain:
+      - 'Instruction: "{task}". Point to where the object should be put down.'
+      - 'Task: "{task}". Point to where the object goes.'
     asks:
       - The task is "{task}". Where should the object end up?
-      - 'Instruction: "{task}". Point to the spot where the object is to be put down.'
       - A robot is told "{task}". Where should it set the object down?
       - Given the instruction "{task}", mark the object's final place.
-      - For the task "{task}", show the spot to place the object.
-      - 'Task: "{task}". Where will the object be once it is done?'
+      - For the task "{task}", show where to place the object.
+      - 'Task: "{task}". Where will the object be afterwards?'
   contact.where:
     form: point
+    plain:
+      - Point to the spot where the {toucher} meets the object.
+      - Point to where the {toucher} touches the object.
     asks:
       - Where does the {toucher} touch the object?
-      - Point to the spot where the {toucher} meets the object.
       - Mark the contact between the {toucher} and the object.
       - Which spot on the object is the {toucher} in contact with?
-      - Locate the point of contact of the {toucher}.
+      - Find the {toucher}'s point of contact.
       - Show me where on the object the {toucher} is.
   trajectory.points:
     form: path

@@ -30,11 +30,23 @@ class Sketch:
     true_mask: masks.Mask | None = None
     true_boxes: Sequence[Box] = ()
     true_path: Sequence[Point] = ()
+    letters: dict[str, Box] = field(default_factory=dict)  # of the boxes that are a multiple choice's options
 
 
 def _resized(image: Image.Image, side_px: int = WIDTH_PX) -> tuple[Image.Image, float]:
     scale = side_px / max(image.size)
     return image.resize((max(1, round(image.width * scale)), max(1, round(image.height * scale)))), scale
+
+
+def _tag(pen: ImageDraw.ImageDraw, corner: Point, text: str, colour: str) -> None:
+    pen.rectangle(grow(pen.textbbox(corner, text, font=_FONT), 2), fill=colour)
+    pen.text(corner, text, fill="black", font=_FONT)
+
+
+def _wrapped(text: str) -> list[str]:
+    """Each option keeps its own line, if there is room."""
+    lines = [line for part in text.splitlines() for line in textwrap.wrap(part, 64)]
+    return lines if len(lines) <= MAX_CAPTION_LINES else textwrap.wrap(text, 64, max_lines=MAX_CAPTION_LINES)
 
 
 def draw_sketch(sketch: Sketch, side_px: int = WIDTH_PX) -> Image.Image:
@@ -45,6 +57,8 @@ def draw_sketch(sketch: Sketch, side_px: int = WIDTH_PX) -> Image.Image:
     for boxes, colour in ((sketch.given, _GIVEN), (sketch.true_boxes, _KEPT), (sketch.boxes, _ANSWER)):
         for box in boxes:
             pen.rectangle([value * scale for value in box], outline=colour, width=3)
+    for letter, box in sketch.letters.items():
+        _tag(pen, (box[0] * scale + 4, box[1] * scale), letter, _ANSWER if box in sketch.boxes else _GIVEN)
     pen.line([(x * scale, y * scale) for x, y in sketch.true_path], fill=_KEPT, width=3)
     pen.line([(x * scale, y * scale) for x, y in sketch.path], fill=_ANSWER, width=3)
     for number, (x, y) in enumerate((*sketch.path, *sketch.points)):
@@ -57,8 +71,7 @@ def draw_answer(sketches: Sequence[Sketch], question: str, answer: str) -> Image
     """The images side by side with the answer on them, above the question and the answer's text."""
     images = [draw_sketch(sketch, max(1, WIDTH_PX // len(sketches))) for sketch in sketches]
     height_px = max(image.height for image in images)
-    lines = [(line, "white") for line in textwrap.wrap(question, 64, max_lines=MAX_CAPTION_LINES)]
-    lines += [(line, "#ff9be9") for line in textwrap.wrap(answer, 64, max_lines=MAX_CAPTION_LINES)]
+    lines = [(line, "white") for line in _wrapped(question)] + [(line, "#ff9be9") for line in _wrapped(answer)]
     canvas = Image.new("RGB", (WIDTH_PX, height_px + _LINE_PX * len(lines) + 10), "#1c1c1c")
     for number, image in enumerate(images):
         canvas.paste(image, (number * WIDTH_PX // len(images), 0))
@@ -85,7 +98,5 @@ def draw_labels(image: Image.Image, objects: Sequence[SceneObject]) -> Image.Ima
             if each.kind == "part":  # their captions would hide the image
                 continue
             caption = (each.label or each.kind) + (f" {each.score:.2f}" if each.origin == "model" else "")
-            corner = (box[0] + 2, max(0, box[1] - _LINE_PX))
-            pen.rectangle(grow(pen.textbbox(corner, caption, font=_FONT), 2), fill=colour)
-            pen.text(corner, caption, fill="black", font=_FONT)
+            _tag(pen, (box[0] + 2, max(0, box[1] - _LINE_PX)), caption, colour)
     return canvas

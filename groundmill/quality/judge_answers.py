@@ -24,14 +24,15 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     """None where the truth does not say. `view` holds the predictions, with the images."""
     ask = ask_of(query := query_from(turn.query))
     cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
-    asked_names = sorted(set(_names_in(query)))
+    asked_names = sorted({*_names_in(query), *(each.name for each in query.options or () if each.name)})
     if len(view.frames) > 1 or ask.truth_from == "geometry":
         return None
-    if query.options:
+    if isinstance(ask, MultipleChoice) and ask.open_ask.form != "choice":
         return _judge_choice(turn, query, view, truth, matching)
     if ask.truth_from != "labels":
         return _judge_place(turn, query, view, truth, matching)
-    found = ask.truth(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
+    is_measured = bool(query.attribute or view.frame.depth_png_mm)
+    found = ask.truth(query, _true_view(view, truth, asked_names, measured=is_measured))
     if isinstance(found, Truth):
         return not ask.check(turn.answer, query, found, view, MEASURE)
     if _is_refuted(turn, query, truth):
@@ -42,7 +43,7 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     if is_fully_labelled and found.reason in _TOO_CLOSE:
         if not all(set_is_right(name, view.kept_objects, truth, matching) for name in asked_names):
             return False
-        if query.attribute:  # only the prediction's own pixels speak for it
+        if query.attribute or query.marks():  # only the prediction's own pixels speak for it
             return None
         own = ask.truth(query, view)
         assert isinstance(own, Truth)
@@ -61,8 +62,6 @@ def _judge_choice(turn: Turn, query: Query, view: SceneView, truth: FrameTruth, 
     # A name is right if the object is, and a name that the truth does not list is not known to be wrong.
     if chosen.name and ((verdict := matching.verdicts.get(own.objects[0].object_id)) is not True or query.mark):
         return verdict
-    if ask.open_ask.form == "choice":
-        return None
     found = resolve(open_query := query.without_options(), view)
     if isinstance(found, Unknown) or isinstance(answer := ask.open_ask.write(open_query, found, view), Unknown):
         return None
@@ -89,6 +88,8 @@ def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
 
 def _names_in(referent: Referent) -> Iterator[str]:
     yield from [referent.name] if referent.name else []
+    if compared := getattr(referent, "other", None):
+        yield from _names_in(compared)
     for relation in (referent.relation, getattr(referent, "where", None)):
         for other in relation.referents if relation else ():
             yield from _names_in(other)

@@ -12,6 +12,7 @@ import groundmill
 from groundmill import names
 from groundmill.errors import BadInput
 from groundmill.qa_templates.registry import families_of
+from groundmill.scoring.visibility import MIN_TARGET_PX
 from groundmill.settings.base import StrictModel, Text, Texts, one_is_a_list
 from groundmill.settings.schema import Domain
 from groundmill.settings.workspace import Workspace
@@ -78,6 +79,7 @@ class Recipe(StrictModel):
     weights: RecipeWeights = RecipeWeights()
     caps: Caps = Caps()
     max_turns: int = Field(default=3, ge=1, le=100)
+    min_target_px: int = Field(default=MIN_TARGET_PX, ge=0)  # the side of a square, at the size that the trainer uses
     validation_share: float = Field(default=0.02, ge=0, lt=1)
     validation_datasets: Texts = ()
     validation_episodes: dict[Text, Texts] = Field(default_factory=dict)  # by dataset

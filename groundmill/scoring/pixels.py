@@ -12,6 +12,8 @@ from groundmill.records.labels import Rle, SceneObject
 from groundmill.scoring.context import SceneView, cached_per_view
 
 MIN_POINT_DEPTH_PX = 2.5  # from the mask's edge, after rounding
+MAX_SPOTS = 6
+MIN_SPOT_SPACING = 0.025  # of the image's longer side
 
 
 @cached_per_view
@@ -41,6 +43,22 @@ def point_on(target: SceneObject, view: SceneView) -> Point | None:
 def point_in(region: Mask, view: SceneView) -> Point | None:
     deepest = masks.deepest_point(region)
     return deepest[0] if deepest and deepest[1] >= _needed_depth_px(view) else None
+
+
+def points_in(region: Mask, view: SceneView) -> list[Point]:
+    """Spread over the region's inner part, from left to right. A larger region gets more."""
+    if not (own := Patch(0, 0, region).trimmed()).pixels.size:
+        return []
+    depths_px = masks.depth_px(np.pad(own.pixels, 1))[1:-1, 1:-1]
+    inner = np.argwhere(depths_px >= max(_needed_depth_px(view), depths_px.max() / 3))
+    points: list[Point] = []
+    gaps_px = depths_px[tuple(inner.T)] + max(view.frame.size)  # so that the deepest comes first
+    # Each next point is the one furthest from those before it.
+    while len(points) < MAX_SPOTS and gaps_px.max(initial=0) >= MIN_SPOT_SPACING * max(view.frame.size):
+        row, column = chosen = inner[gaps_px.argmax()]
+        points.append((float(own.left + column) + 0.5, float(own.top + row) + 0.5))
+        gaps_px = np.minimum(gaps_px, np.linalg.norm(inner - chosen, axis=1))
+    return sorted(points)
 
 
 def _needed_depth_px(view: SceneView) -> float:

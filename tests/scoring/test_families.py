@@ -13,7 +13,7 @@ from tests.support.episodes import EPISODE_FAMILIES
 from tests.support.random_scenes import collage, table_top, turns_about
 
 SHIPPED_WORDINGS = wordings_of(family for name, family in FAMILIES.items() if name not in EPISODE_FAMILIES)
-COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(8)
+COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(10)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +49,8 @@ def test_the_scenes_give_both_answers_and_every_way_to_pick_an_object(asked):
 def wrong_answers(turn):
     if turn.answer_form == "choice":
         return {"other": "B" if turn.answer == "A" else "A"}
+    if turn.answer_form == "length":
+        return {"half as far again": f"{round(1.5 * int(turn.answer[:-3]))} cm", "no unit": turn.answer[:-3]}
     if turn.answer == "[]":
         return {"one more": "[[500, 500]]"}
     if turn.answer[0] != "[":
@@ -63,7 +65,7 @@ def wrong_answers(turn):
             "swapped": [[y, x] if abs(x - y) > 250 else [x, y] for x, y in numbers],
             "moved": [[(x + 400) % 1000, y] for x, y in numbers],
             "one more": [*numbers, numbers[0]],
-            "one fewer": numbers[1:],
+            "one fewer": numbers[:1] if turn.template == "free_space.points" else numbers[1:],
         }
     return {"denied": "none"} | {kind: json.dumps(each) for kind, each in wrong.items() if each != numbers}
 
@@ -76,7 +78,7 @@ def test_brute_force_catches_wrong_answers(template, asked):
             tried[kind] += 1
             caught[kind] += fault_in(replace(turn, answer=answer), world) is not None
     # A point can land on another right spot, and a fit can depend on how far "just left of" goes.
-    leeway = {"swapped": 0.8, "moved": 0.8, "other": 0.8 if template == "placement_3d.fits" else 1}
+    leeway = {"swapped": 0.8, "moved": 0.8, "other": 0.8 if template.endswith("fits") else 1}
     assert tried
     assert {
         kind: caught[kind] / count for kind, count in tried.items() if caught[kind] < leeway.get(kind, 1) * count

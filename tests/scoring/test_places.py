@@ -245,9 +245,15 @@ def test_a_centre_needs_depth_on_most_of_the_mask():
     expected = (CAMERA.world_to_camera @ (0.1, 0, 0.035, 1))[:3]
     assert np.linalg.norm(centre_m(view.frame, can) - expected) < 0.04
     depth_mm = np.array(Image.open(io.BytesIO(view.frame.depth_png_mm)))
-    for value in (0, 3000):
-        depth_mm[::2] = value
-        Image.fromarray(depth_mm).save(encoded := io.BytesIO(), "PNG")
-        assert centre_m(replace(view.frame, depth_png_mm=encoded.getvalue()), can) is None
+
+    def centre_with(rows, value):
+        changed_mm = depth_mm.copy()
+        changed_mm[rows] = value
+        Image.fromarray(changed_mm).save(encoded := io.BytesIO(), "PNG")
+        return centre_m(replace(view.frame, depth_png_mm=encoded.getvalue()), can)
+
+    assert centre_with(np.s_[: int(can.box[1] + can.box[3]) // 2 + 2], 0) is None
+    assert centre_with(np.s_[::2], 3000) is None
+    assert np.linalg.norm(centre_with(np.s_[::2], 0) - expected) < 0.04  # a coarser sensor's rows still cover it
     assert centre_m(replace(view.frame, intrinsics=None), can) is None
     assert centre_m(view.frame, replace(can, mask=None)) is None

@@ -29,8 +29,12 @@ COCOS = {"coco_url": "http://images.cocodataset.org/val2017/1.jpg"}
 def write_coco(folder, image=None, category=None, annotation=None, info=None, names=("cup", "banana", "fork")):
     """Two cups and a banana in the first image, and a fork in the second."""
     images = [{"id": n, "file_name": f"{n}.jpg", "width": 400, "height": 200} | (image or {}) for n in (1, 2)]
+    shapes = [
+        {"bbox": [x, 50, 60, 60], "segmentation": [[x, 50, x + 60, 50, x + 60, 110, x, 110]]}
+        for x in (20, 140, 260, 20)
+    ]
     annotations = [
-        {"id": n, "image_id": picture, "category_id": name, "bbox": [20 + 120 * n, 50, 60, 60]} | (annotation or {})
+        {"id": n, "image_id": picture, "category_id": name} | shapes[n] | (annotation or {})
         for n, (picture, name) in enumerate([(1, 0), (1, 0), (1, 1), (2, 2)])
     ]
     categories = [{"id": n, "name": name} | (category or {}) for n, name in enumerate(names)]

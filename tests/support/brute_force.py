@@ -38,9 +38,9 @@ ACTIONS = {"hold": ("hold|grasp", "handle"), "cut": ("cut|sharp", "blade")}
 RELATION_WORDS = {
     "left_of": "(to the )?left of",
     "right_of": "(to the )?right of",
-    "above": "(higher in the picture|further up the image) than",
-    "below": "(lower in the picture|further down the image) than",
-    "between": "(in )?between",
+    "above": "higher (up )?in the image than",
+    "below": "lower (down )?in the image than",
+    "between": "between",
     "inside": "in(side)?",
     "closest_to": "(closest|nearest) to",
     "nearer_than": "(closer|nearer) to the camera than",
@@ -56,16 +56,22 @@ FORMATS = {
     "point_or_none": POINT + ".* none .*",
     "box_or_none": BOX + ".* none .*",
     "points": "one point for each.*1000",
+    "free_spots": "(several|a few) points.*1000",
+    "distance": "centimetres",
     "path": "8 .*points.*1000",
     "count": "(number|integer only)",
     "choice": "letter",
 }
 # Words that leave no doubt about the form, where a question has no sentence about it.
 SELF_EVIDENT = {
-    **dict.fromkeys(("point", "free_spot", "placement", "destination", "contact_point"), r"[Pp]oint (to|out|on|at) "),
+    **dict.fromkeys(
+        ("point", "free_spot", "placement", "destination", "contact_point"), r"[Pp]oint (to|out|on|at) (?!several)"
+    ),
     **dict.fromkeys(("exists", "holds", "fits"), r"(^|, )(?i:is|are|do|does|can|could|would|will)\b.*\?$"),
     "box": r"(?i)\b(a|bounding) box (around|of|for)\b|^box ",
     "points": r"(?i)point (to|out|on) (every|all|each|any)\b",
+    "free_spots": "Point to several|a few points",
+    "distance": "centimetres| cm ",
     "count": "[Hh]ow many|^Count|number of",
     "choice": r"\nA\. .*\nB\. ",
 }
@@ -104,10 +110,8 @@ def _words(referent):
     if "mark" in referent:
         return rf"the {name} (at|in the box) {re.escape(str(referent['mark']['box']))}"
     if "size" in referent:
-        return (
-            f"the {name} that "
-            + {"largest": "(looks largest|.* most)", "smallest": "(looks smallest|.* least)"}[referent["size"]]
-        )
+        size = {"largest": "(largest|biggest)", "smallest": "smallest"}[referent["size"]]
+        return f"the ({size} {name}|{name} that looks {size})"
     if "position" in referent:
         side, rank = referent["position"]["side"], referent["position"]["rank"]
         nth = ["", "second ", "third ", "fourth ", "fifth "][rank - 1]
@@ -117,7 +121,7 @@ def _words(referent):
             return f"the {nth}({name} furthest from|most distant {name}|furthest {name} from)"
         if rank == 1:
             return f"the ({side}most {name}|{name} nearest the {side})"
-        return f"the {nth}{name}(, counting)? from the {side}"
+        return f"the {nth}{name} from the {side}"
     return f"the {name}" + (f" {_relation_words(referent['relation'])}" if "relation" in referent else "")
 
 
@@ -152,7 +156,13 @@ def check_question(question, query):
         name = _words(query).removeprefix("the ")
         article = "any" if query["name"] == "scissors" else "an" if name[0] in "aeiouE" else "a"
         needed.append(rf"\b(the|{article}{'|any' * (query['name'] == 'fruit')}) {name}\b")
-    elif ask not in ("free_spot", "destination"):
+    elif ask in ("nearest", "furthest"):
+        needed.append({"nearest": "close|near", "furthest": "further|furthest"}[ask])
+    elif ask == "distance":
+        needed += [_words(query), _words(query["other"]), "centre"]
+    elif ask in ("free_spot", "free_spots"):
+        needed.append("^(?!.*(room|fit|free|space)).*(bare|uncovered|nothing on)")
+    elif ask != "destination":
         needed.append(_words(query))
     for pattern in needed:
         require(re.search(pattern, question), f"the question does not say {pattern}")
@@ -166,6 +176,11 @@ def _centre(thing):
 
 def _ground_m(thing):
     return np.reshape(thing.footprint_m, (2, 2)).mean(0)
+
+
+def _middle_m(thing):
+    require(thing.footprint_m, "there is no depth")
+    return np.array([*_ground_m(thing), thing.height_m / 2])
 
 
 def _clear(lead, margin):
@@ -183,8 +198,7 @@ class Judge:
         self.labelled = [each for each in self.things if each.fate != "missed"]
 
     def range_m(self, thing):
-        require(thing.footprint_m, "there is no depth")
-        return np.linalg.norm([*_ground_m(thing), thing.height_m / 2] - self.picture.camera.position_m)
+        return np.linalg.norm(_middle_m(thing) - self.picture.camera.position_m)
 
     def apart(self, one, other):
         place = _ground_m if self.picture.camera else _centre
@@ -332,12 +346,19 @@ class Judge:
         if query["ask"] == "fits":
             require(self.fits(self.only(query), where) in (None, answer == "yes"), "the fit is the opposite")
             return
-        (point,) = _points(answer, 1)
-        require(self.is_well_inside(point, picture.table), "the point is not on bare table")
-        spot = self.on_table_m(point) if picture.camera else np.array(point) * picture.size / 1000
-        reach = 0.2 if picture.camera else max(picture.size) / 4
-        require(self.is_place(spot, where, degrees=50, reach=reach), "the spot is somewhere else")
-        require(query["ask"] == "free_spot" or self.has_room(self.only(query), spot), "it would not fit there")
+        points = _points(answer, max(2, answer.count("[") - 1) if query["ask"] == "free_spots" else 1)
+        require(len(set(map(tuple, points))) == len(points), "a point is repeated")
+        for point in points:
+            require(self.is_well_inside(point, picture.table), "the point is not on bare table")
+            spot = self.on_table_m(point) if picture.camera else np.array(point) * picture.size / 1000
+            reach = 0.2 if picture.camera else max(picture.size) / 4
+            require(self.is_place(spot, where, degrees=50, reach=reach), "the spot is somewhere else")
+            require(query["ask"] != "placement" or self.has_room(self.only(query), spot), "it would not fit there")
+
+    def check_distance(self, query, answer):
+        true_cm = 100 * np.linalg.norm(_middle_m(self.only(query)) - _middle_m(self.only(query["other"])))
+        require(re.fullmatch(r"\d+ cm", answer), "a malformed answer")
+        require(abs(int(answer[:-3]) - true_cm) <= 0.15 * true_cm, f"they are {true_cm:.0f} cm apart")
 
     def check_path(self, query, answer):
         points = self.picture.carried if "role" in query else self.picture.paths[query.get("arm", ""), query["until"]]
@@ -348,7 +369,10 @@ class Judge:
         require(np.abs(np.array(_points(answer, 8)) - expected).max() < 5, "these are not even steps along the path")
 
     def check_choice(self, query, answer):
-        target = self.only(query)
+        if sign := {"nearest": 1, "furthest": -1}.get(query["ask"]):
+            (target,) = self.ranked(map(self.only, query["options"]), lambda each: sign * self.range_m(each), 1, 0.03)
+        else:
+            target = self.only(query)
         called = (target.name, *ALSO_CALLED.get(target.name, ()))
         right = [
             letter
@@ -367,8 +391,10 @@ class Judge:
             require(answer in ("yes", "no"), "neither yes nor no")
         if ask == "text":
             require(answer == picture.conversation[query["said"]], "not the dataset's answer")
-        elif ask in ("free_spot", "placement", "fits"):
+        elif ask in ("free_spot", "free_spots", "placement", "fits"):
             self.check_place(query, answer)
+        elif ask == "distance":
+            self.check_distance(query, answer)
         elif ask == "path":
             self.check_path(query, answer)
         elif ask == "destination":

@@ -18,11 +18,21 @@ def on_table_m(clutter: Clutter, point_px: Point) -> np.ndarray:
     return (eye_m + ray * (TABLE_HEIGHT_M - eye_m[2]) / ray[2])[:2]
 
 
-def outline_m(clutter: Clutter, thing_id: int) -> np.ndarray:
-    """Points (n, 2) all over a thing as it stands, seen from above."""
+def _points_m(clutter: Clutter, thing_id: int) -> np.ndarray:
     instance, pose = clutter.world.instances[thing_id], clutter.world.pose(thing_id)
     points_m = build_model(instance.name, instance.colour).points_m
-    return (Rotation.from_quat(pose[3:]).apply(points_m) + pose[:3])[:, :2]
+    return Rotation.from_quat(pose[3:]).apply(points_m) + pose[:3]
+
+
+def outline_m(clutter: Clutter, thing_id: int) -> np.ndarray:
+    """Points (n, 2) all over a thing as it stands, seen from above."""
+    return _points_m(clutter, thing_id)[:, :2]
+
+
+def centre_m(clutter: Clutter, thing_id: int) -> np.ndarray:
+    """Of the upright box around the whole of it."""
+    points_m = _points_m(clutter, thing_id)
+    return (points_m.min(axis=0) + points_m.max(axis=0)) / 2
 
 
 def middle_m(clutter: Clutter, thing_id: int) -> np.ndarray:

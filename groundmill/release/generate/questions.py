@@ -45,6 +45,8 @@ def candidates_about(
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
                 continue
             truth = ask.truth(query, view)
+            if not isinstance(truth, Unknown) and (why := ask.why_hard_to_see(truth, view, recipe.min_target_px)):
+                truth = Unknown(why)
             answer = truth if isinstance(truth, Unknown) else ask.write(query, truth, view)
             if isinstance(answer, Unknown):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)

@@ -21,7 +21,7 @@ from groundmill.release.manifest import Funnel, Manifest
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.asks import ASKS
 from groundmill.scoring.judge import Reading
-from groundmill.scoring.queries import Query
+from groundmill.scoring.queries import LETTERS, Query
 from groundmill.util.hashing import digest
 from groundmill.util.html import data_url, write_page
 
@@ -76,14 +76,17 @@ def draw_turn(turn: Turn, images: Sequence[bytes]) -> Image.Image:
     """Drawn from the answer's text and not from its evidence, so that a wrong answer looks wrong."""
     decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in images]
     query = Query.model_validate_json(turn.query)
-    given = query.mark or (query.part and query.part.of.mark)
     sketches = [Sketch(image) for image in decoded]
     if turn.answer_form != "text":
         said, last = Reading.exact(turn.answer, turn.answer_form, decoded[-1].size), sketches[-1]
         last.boxes.extend(said.boxes)
         (last.path if query.ask in ASKS and ASKS[query.ask].shape == "path" else last.points).extend(said.points)
-    if given:
-        sketches[given.image].given.append(as_box(from_answer_scale(given.box, decoded[given.image].size)))
+    letters = {option.mark: letter for letter, option in zip(LETTERS, query.options or (), strict=False)}
+    for mark in query.marks():
+        sketch, box = sketches[mark.image], as_box(from_answer_scale(mark.box, decoded[mark.image].size))
+        (sketch.boxes if letters.get(mark) == turn.answer else sketch.given).append(box)
+        if mark in letters:
+            sketch.letters[letters[mark]] = box
     return draw_answer(sketches, turn.question, turn.answer)
 
 

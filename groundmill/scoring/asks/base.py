@@ -10,9 +10,20 @@ from groundmill.scoring import judge
 from groundmill.scoring.ambiguity import may_be_several
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.guesses import involves_presumed, why_unconfirmed
-from groundmill.scoring.judge import AUDIT, EMPTY_LIST, STORED_FORM, AnswerKey, GivenBox, Reading, Shape, Strictness
-from groundmill.scoring.pixels import point_in, point_on
+from groundmill.scoring.judge import (
+    AUDIT,
+    EMPTY_LIST,
+    MIN_SPOTS,
+    STORED_FORM,
+    AnswerKey,
+    GivenBox,
+    Reading,
+    Shape,
+    Strictness,
+)
+from groundmill.scoring.pixels import point_in, point_on, points_in
 from groundmill.scoring.queries import Query
+from groundmill.scoring.visibility import why_hard_to_see
 
 MIN_BOX_AREA_PX = 100  # nobody could find a smaller object
 # Each form has its sentences in wordings.yaml. These two offer `none`, and any other is a `Shape`.
@@ -92,6 +103,12 @@ class Ask(ABC):
             return EMPTY_LIST
         return "none" if self.may_decline and not truth.objects else truth.text
 
+    def why_hard_to_see(self, truth: Truth, view: SceneView, min_side_px: int) -> str | None:
+        """Of the objects that answer the question or, where none does, those that it is about."""
+        reasons = [why_hard_to_see(each, view, min_side_px) for each in truth.objects or truth.references]
+        is_one_enough = self.form == "yes_no" and truth.objects  # "Is there a cup?"
+        return None if is_one_enough and None in reasons else next(filter(None, reasons), None)
+
     def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
         involved, size = (*truth.objects, *truth.references), view.frame.size
         # A dataset's bare point has no extent to judge by.
@@ -109,8 +126,8 @@ class Ask(ABC):
             return json.dumps(box) if x1 < x2 and y1 < y2 else Unknown("too_small")
         points: list[Point | None] = [*truth.path] or [point_on(each, view) for each in truth.objects]
         if truth.region is not None:
-            points = [point_in(truth.region, view)]
-        if None in points:
+            points = [*points_in(truth.region, view)] if self.shape == "spots" else [point_in(truth.region, view)]
+        if None in points or (self.shape == "spots" and len(points) <= MIN_SPOTS):
             return Unknown("no_safe_point")
         return json.dumps([to_answer_scale(point, size) for point in points if point])
 

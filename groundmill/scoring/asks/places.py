@@ -35,6 +35,10 @@ class FreeSpot(_AboutAPlace):
         return places.free_space(view, *place)
 
 
+class FreeSpots(FreeSpot):
+    name, form = "free_spots", "spots"
+
+
 class PlacementSpot(_AboutAPlace):
     name, form = "placement", "point"
 

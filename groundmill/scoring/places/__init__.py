@@ -49,6 +49,8 @@ def placement(
     if isinstance(found := _for_moving(view, moved, direction, references), Unknown):
         return found
     plan, own, footprints = found
+    if own.hidden_share > MAX_HIDDEN_SHARE_OF_MOVED:
+        return Unknown("partly_hidden")
     cells = zones.on_support(plan, direction, footprints, own.radius_m) & plan.certainly_free(own)
     region = _pixels(plan, direction, references, _next_to(plan, footprints, cells, own))
     return Truth(references=(moved, *references), region=region) if region.any() else Unknown("no_room")
@@ -64,7 +66,12 @@ def fits(
         return found
     plan, own, footprints = found
     zone = zones.on_support(plan, direction, footprints, own.radius_m, loosely=True)
-    if not zone.any() or not plan.holds(zone) or (zone & plan.possibly_free(moved, own)).any():
+    cells = zone & plan.possibly_free(moved, own)
+    for each in footprints:
+        cells[cells.copy()] = ~each.encloses(plan.xy_m[cells])  # depth shows only its skin, so its inside looks free
+    if direction != "between":  # the far side of a third object is not "just left of" the reference
+        cells = plan.possibly_in_line_with(footprints[0], cells, (*footprints, own))
+    if not zone.any() or not plan.holds(zone) or cells.any():
         return Unknown("fit_unsure")
     return Truth(references=(moved, *references), text="no")
 
@@ -128,7 +135,7 @@ def _for_moving(
     # Only an object that stands here shows which way up it goes.
     if (own := plan.support.footprint(moved)) is None:
         return Unknown("not_on_surface")
-    if own.hidden_share > MAX_HIDDEN_SHARE_OF_MOVED:
+    if own.hidden_share > MAX_HIDDEN_SHARE_OF_REFERENCE:  # what is hidden only makes it larger, which keeps a `no`
         return Unknown("partly_hidden")
     above_m = plan.support.plane.camera_height_m - own.height_m
     if own.height_m > MAX_HEIGHT_M or above_m < MIN_SLOPE_OF_SIGHT * np.linalg.norm(own.centre_m):

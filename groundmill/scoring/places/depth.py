@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from groundmill.imaging import masks
 from groundmill.records.labels import Frame, SceneObject
-from groundmill.scoring.places.regions import shrunk
+from groundmill.scoring.places.regions import grown, shrunk
 
 MIN_POINTS = 30
 MIN_SHARE_WITH_DEPTH = 0.6
@@ -67,8 +67,11 @@ def pixels_of(frame: Frame, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 
 @functools.lru_cache(maxsize=32)
-def object_points(frame: Frame, each: SceneObject) -> np.ndarray | None:
-    """The points (n, 3) of an object's visible side; None where its depth is mostly missing or inconsistent."""
+def object_points(frame: Frame, each: SceneObject, *, may_be_sparse: bool = False) -> np.ndarray | None:
+    """The points (n, 3) of an object's visible side; None where its depth is mostly missing or inconsistent.
+
+    Depth that was aligned to a finer colour image is a grid with gaps. That will do for a centre, if not a footprint.
+    """
     if not has_depth(frame) or each.mask is None:
         return None
     mask = masks.decode(each.mask)
@@ -76,9 +79,11 @@ def object_points(frame: Frame, each: SceneObject) -> np.ndarray | None:
         return None
     window = ndimage.find_objects(mask.astype(np.uint8))[0]
     # Along an outline, mask and depth disagree about what a pixel shows.
-    inside_m = points_of(frame)[window][shrunk(np.pad(mask[window], 1), 1)[1:-1, 1:-1]]
-    points_m = inside_m[np.isfinite(inside_m[:, 2])]
-    if len(points_m) < max(MIN_POINTS, MIN_SHARE_WITH_DEPTH * len(inside_m)):
+    inside = shrunk(np.pad(mask[window], 1), 1)[1:-1, 1:-1]
+    is_measured = inside & np.isfinite(points_of(frame)[window][..., 2])
+    points_m = points_of(frame)[window][is_measured]
+    covered = inside & grown(is_measured, 1) if may_be_sparse else is_measured
+    if len(points_m) < MIN_POINTS or covered.sum() < MIN_SHARE_WITH_DEPTH * inside.sum():
         return None
     assert frame.intrinsics
     middle_m = np.median(points_m[:, 2])
@@ -89,7 +94,7 @@ def object_points(frame: Frame, each: SceneObject) -> np.ndarray | None:
 
 def centre_m(frame: Frame, each: SceneObject) -> tuple[float, float, float] | None:
     """The median of an object's visible side, in the camera's axes."""
-    if (points_m := object_points(frame, each)) is None:
+    if (points_m := object_points(frame, each, may_be_sparse=True)) is None:
         return None
     x, y, z = (round(float(value), 4) for value in np.median(points_m, axis=0))
     return x, y, z

@@ -42,6 +42,7 @@ class FloorPlan:
             self._bare = self._bare & np.any([masks.decode(each.bare) for each in surfaces], axis=0)
         self._distances_m: dict[Footprint, np.ndarray] = {}
         self._free: dict[Footprint, Mask] = {}
+        self._not_blocked: dict[Footprint, Mask] = {}
         self._clear_by_layer = [self._bare.ravel()[self._pixel] & self._in_view]
 
     def in_image(self, cells: Mask) -> Mask:
@@ -68,6 +69,11 @@ class FloorPlan:
 
     def possibly_free(self, each: SceneObject, moved: Footprint) -> Mask:
         """Everywhere but where the object's core would meet something seen, or its centre be over a seen drop."""
+        if moved not in self._not_blocked:
+            self._not_blocked[moved] = self._no_obstacle_for(each, moved)
+        return self._not_blocked[moved]
+
+    def _no_obstacle_for(self, each: SceneObject, moved: Footprint) -> Mask:
         assert each.mask
         tolerance_m = self.support.plane.tolerance_m
         core_m = CORE_SHARE * moved.half_widths_m.min()
@@ -81,15 +87,23 @@ class FloorPlan:
 
     def in_line_with(self, reference: Footprint, cells: Mask, apart_from: Sequence[Footprint]) -> Mask:
         """Those of the cells that have nothing between them and the reference."""
-        blocked = self._obstacles
-        for each in apart_from:
-            blocked = blocked & (self.distance_to_m(each) > OWN_RIM_M)
+        blocked = self._obstacles_but(apart_from)
         # In the image an object is also in the way of a line that passes behind it.
         blocked = blocked | (np.append(blocked.ravel(), False)[self._cell.ravel()[self._pixel]] & self._in_view)
+        return self._not_across(regions.grown(blocked, 1), reference, cells)
+
+    def possibly_in_line_with(self, reference: Footprint, cells: Mask, apart_from: Sequence[Footprint]) -> Mask:
+        """All but those of the cells that something is seen to part from the reference."""
+        return self._not_across(self._obstacles_but(apart_from), reference, cells)
+
+    def _obstacles_but(self, footprints: Sequence[Footprint]) -> Mask:
+        return np.all([self._obstacles, *(self.distance_to_m(each) > OWN_RIM_M for each in footprints)], axis=0)
+
+    def _not_across(self, blocked: Mask, reference: Footprint, cells: Mask) -> Mask:
         shares = np.linspace(0, 1, 60)[:, None, None]
         along = self._cells_of(reference.centre_m * shares + self.xy_m[cells] * (1 - shares))
         in_line = np.zeros_like(cells)
-        in_line[cells] = ~np.append(regions.grown(blocked, 1).ravel(), False)[along].any(axis=0)
+        in_line[cells] = ~np.append(blocked.ravel(), False)[along].any(axis=0)
         return in_line
 
     def holds(self, cells: Mask) -> bool:

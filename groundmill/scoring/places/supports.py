@@ -35,6 +35,11 @@ class Footprint:
     def radius_m(self) -> float:
         return float(self.half_widths_m.max())
 
+    def encloses(self, xy_m: np.ndarray) -> np.ndarray:
+        """Which of the places (n, 2) are within the convex outline of what is seen of it."""
+        low_m, high_m = np.percentile(self.points_m[:, :2] @ HEADINGS, (1, 99), axis=0)
+        return ((xy_m @ HEADINGS >= low_m) & (xy_m @ HEADINGS <= high_m)).all(axis=-1)
+
 
 class Support:
     """A plane of one frame, which may be one that objects stand on."""

@@ -36,7 +36,7 @@ def on_support(
     length_m = max(float(np.linalg.norm(last.centre_m - first.centre_m)), 1e-6)
     along_m, across_m = _along_and_across(offset_m, (last.centre_m - first.centre_m) / length_m)
     if loosely:
-        return (along_m > 0) & (along_m < length_m) & (across_m <= max(first.radius_m, last.radius_m, length_m / 4))
+        return (along_m > 0) & (along_m < length_m) & (across_m <= length_m / 4)
     gap_m = length_m - first.radius_m - last.radius_m
     in_gap = np.abs(along_m - first.radius_m - gap_m / 2) <= gap_m / 4
     return in_gap & (across_m <= min(first.radius_m, last.radius_m, length_m / 5)) & (gap_m <= MAX_GAP_BETWEEN_M)

@@ -27,7 +27,8 @@ _OF_A_NUMBER = ("counting", "every_instance")
 def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) -> Iterator[StoredQuestion]:
     """The scene's frames must hold their images."""
     scene = with_measurements(scene)
-    for turn in questions_about(scene, Recipe(families=FAMILIES), name_counts):
+    recipe = Recipe(families=FAMILIES, min_target_px=0)  # small objects are one of its groups
+    for turn in questions_about(scene, recipe, name_counts):
         if not isinstance(turn, Turn) or turn.template not in TEMPLATES:
             continue
         view = SceneView.of(scene, turn.frame_ids)
