@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 from pycocotools import mask as coco_mask
 
-from tests.support.lerobot_writer import CAMERAS, COLOURS, identify, write_lerobot
+from tests.support.lerobot_writer import CAMERAS, COLOURS, FPS, identify, write_lerobot
 from tests.support.workspaces import WorkspaceDriver
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -45,7 +45,8 @@ def test_labels_join_the_datasets_own_rows_and_the_dataset_is_untouched(tmp_path
     root = write_lerobot(tmp_path / "discs", 2, cameras=CAMERAS)
     edit_column(root / "data/chunk-000/episode_000001.parquet", "frame_index", lambda own: pc.add(own, 100))  # trimmed
     before, mill = contents(root), annotated(tmp_path, root)
-    frames, objects, _ = tables(mill)
+    frames, objects, said = tables(mill)
+    assert "timestamp" not in said and all(each["matches_timestamp"] for each in frames)
     assert sorted(each["frame_id"] for each in frames) == [
         each for (each,) in mill.sql("SELECT frame_id FROM frames ORDER BY 1")
     ]
@@ -95,6 +96,17 @@ def test_video_that_lerobot_would_look_for_elsewhere_is_left_out(tmp_path):
     assert mill.sql("SELECT count(DISTINCT episode) FROM frames") == [(2,)]
     assert {each["episode_index"] for each in frames} == {0}
     assert f"Episode 1, {CAMERAS[0]}, is left out" in said
+
+
+def test_timestamps_that_drift_from_the_video_are_reported(tmp_path):
+    """As in home-made recordings, which log the wall clock. LeRobot seeks by them."""
+    root = write_lerobot(tmp_path / "discs", 2, "v3.0")
+    edit_column(root / "data/chunk-000/file-000.parquet", "timestamp", lambda own: pc.multiply(own, 1.2))
+    frames, _, said = tables(annotated(tmp_path, root))
+    for each in frames:
+        assert each["video_time_s"] == pytest.approx(each["frame_index"] / FPS)
+        assert each["matches_timestamp"] == (each["frame_index"] * 0.2 < 0.5)
+    assert f"in {sum(each['frame_index'] > 2 for each in frames)} of {len(frames)} frames" in said
 
 
 def test_other_formats_and_datasets_with_no_labels_yet_are_refused(tmp_path):

@@ -12,7 +12,7 @@ from groundmill.errors import BadInput, Unreadable
 from groundmill.lake.arrow import schema_of, to_table
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import EpisodeLabels, Frame, Rle
+from groundmill.records.labels import EpisodeLabels, Rle
 from groundmill.release.export.destination import check_replaceable, replacing
 from groundmill.settings.schema import DatasetSettings
 from groundmill.sources import open_source
@@ -22,8 +22,6 @@ from groundmill.util.hashing import digest
 from groundmill.util.progress import log, progress_bar
 
 EPISODES_PER_ROW_GROUP = 256
-
-Key = tuple[int, int, str]
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,8 @@ class FrameRow(_Keyed):
     height: int
     reason: str
     frame_id: str
+    video_time_s: float | None  # from the episode's start; None where the dataset stores images
+    matches_timestamp: bool  # so that LeRobot decodes the image that was labelled
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ def export_labels(
     if waiting := len(episodes) - len(finished):
         log(f"Episodes left out as pending or failed: {waiting:,}.")
     counts = Counter(dict.fromkeys(_TABLES, 0))
+    off_time = 0
     all_labels = results.read(finished, ("frames", "objects", "tracks", "roles"), images=False)
     with (
         replacing(out, {"dataset": dataset.name, "format": "lerobot"}) as draft,
@@ -95,7 +96,13 @@ def export_labels(
             for (name, row_type), file in zip(_TABLES.items(), (frames_file, objects_file), strict=True):
                 file.write_table(table := to_table([row for row in rows if isinstance(row, row_type)], row_type))
                 counts[name] += len(table)
+            off_time += sum(not row.matches_timestamp for row in rows if isinstance(row, FrameRow))
             bar.update(len(group))
+    if off_time:
+        log(
+            f"Warning: in {off_time:,} of {counts['frames']:,} frames the dataset's `timestamp` is not the time of the "
+            "row's image, so LeRobot would decode another or fail. Mend it, or decode at `video_time_s`."
+        )
     return dict(counts)
 
 
@@ -120,21 +127,25 @@ def _check_unchanged(reader: LeRobotDataset, episodes: Sequence[PlannedEpisode])
 def _rows(labels: EpisodeLabels, reader: LeRobotDataset, rejected: Collection[str]) -> Iterator[FrameRow | ObjectRow]:
     tracks = {each.object_id: each.track_id for each in labels.tracks}
     roles = {each.object_id: each.role for each in labels.roles}
-    for frame, key in _keyed_frames(labels, reader):
+    for frame in _frame_rows(labels, reader):
         if frame.frame_id in rejected:
             continue
-        yield FrameRow(*key, frame.width, frame.height, frame.reason, frame.frame_id)
+        yield frame
+        key = frame.episode_index, frame.frame_index, frame.camera
         for each in (each for each in labels.objects if each.kept and each.frame_id == frame.frame_id):
             in_episode = tracks.get(each.object_id), roles.get(each.object_id)
             origin = each.score, each.origin, each.object_id
             yield ObjectRow(*key, each.label, each.kind, *each.box, each.mask, *in_episode, *origin)
 
 
-def _keyed_frames(labels: EpisodeLabels, reader: LeRobotDataset) -> Iterator[tuple[Frame, Key]]:
+def _frame_rows(labels: EpisodeLabels, reader: LeRobotDataset) -> Iterator[FrameRow]:
     """The lake counts an episode's rows from 0, and a trimmed episode's own `frame_index` does not."""
-    frame_indices = reader.stated_frame_indices(labels.episode)
+    frame_indices = reader.stated_frame_indices(episode := labels.episode)
     for camera, frames in labels.frames_by_camera().items():
-        if reader.is_where_listed(labels.episode, camera):
-            yield from ((each, (int(labels.episode), frame_indices[each.frame_index], camera)) for each in frames)
-        else:
-            log(f"Episode {labels.episode}, {camera}, is left out: by its metadata, LeRobot would decode other video.")
+        if not reader.is_where_listed(episode, camera):
+            log(f"Episode {episode}, {camera}, is left out: by its metadata, LeRobot would decode other video.")
+            continue
+        times_s = reader.video_times_s(episode, camera, [each.frame_index for each in frames])
+        for each, (time_s, matches) in zip(frames, times_s, strict=True):
+            key = int(episode), frame_indices[each.frame_index], camera
+            yield FrameRow(*key, each.width, each.height, each.reason, each.frame_id, time_s, matches)

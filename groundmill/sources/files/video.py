@@ -77,6 +77,12 @@ class VideoStretch:
                 images[index] = image or Unreadable(f"{self.name} is cut short or damaged at frame {index}")
         return images
 
+    def shown_at_s(self, row: int, timestamps_s: NDArray[np.float64]) -> float | None:
+        """When the frame that `pictures` takes for a row is shown, from `from_s`. Decodes nothing."""
+        frames = _frame_index(self, self.files.stat(self.name))
+        pts = self._pts_of_row(row, timestamps_s, frames)
+        return None if pts is None else float(frames.times_s[np.searchsorted(frames.pts, pts)] - self.from_s)
+
     def _pts_of_row(self, row: int, timestamps_s: NDArray[np.float64], frames: "_FrameIndex") -> int | None:
         # Home-made exports log wall-clock times that drift from the video's, so a frame for each row wins over them.
         if abs(len(frames.pts) - len(timestamps_s)) <= 1:

@@ -152,6 +152,18 @@ class LeRobotDataset(RecordingReader):
         found = self._place(episode, camera).video
         return found.path == listed.path and abs((found.from_s or 0) - (listed.from_s or 0)) < 0.5 / self._info.fps
 
+    def video_times_s(self, episode: str, camera: str, rows: Sequence[int]) -> list[tuple[float | None, bool]]:
+        """When each row's image is in the episode's video, and whether its timestamp, which LeRobot seeks, says so."""
+        if camera not in self._entries[episode].videos:
+            return [(None, True)] * len(rows)
+        stated_s, half_frame_s = self._timestamps_s(self._rows(episode)), 0.5 / self._info.fps
+        is_regular = np.abs(stated_s - np.arange(len(stated_s)) / self._info.fps).max() < half_frame_s
+        if self.files.is_remote and is_regular:  # not worth downloading every video for
+            return [(float(stated_s[row]), True) for row in rows]
+        video = self._video(episode, camera)
+        shown = ((video.shown_at_s(row, stated_s), float(stated_s[row])) for row in rows)
+        return [(at_s, at_s is not None and abs(at_s - own_s) <= half_frame_s) for at_s, own_s in shown]
+
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         entry = self._entries[episode]
         return self._place(episode, camera).video.path if camera in entry.videos else self._data.paths(entry)[0]
