@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -27,6 +28,7 @@ from groundmill.release.mix import MixTally, with_domains
 from groundmill.release.recipe import Recipe, original_of
 from groundmill.release.report.card import licence_warnings, write_card
 from groundmill.release.report.page import Gallery, sample_scenes, write_release_report
+from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
 from groundmill.util.atomic import move_into_place
 from groundmill.util.hashing import sha256_file
@@ -109,7 +111,7 @@ def _write_draft(
         version="",
         published_at=datetime.now(UTC).isoformat(timespec="seconds"),
         recipe=recipe.model_dump(mode="json"),
-        settings=workspace.settings.model_dump(mode="json", include={"keyframes", "decide"}),
+        settings=_settings_behind(workspace.settings, recipe),
         models=sources.models,
         inputs=inputs.inputs(),
         benchmarks=[
@@ -139,7 +141,15 @@ def _write_draft(
     manifest.version = manifest.content_version()
     manifest.write(draft)
     # Of admitted episodes only, or the report itself would leak a benchmark's images.
-    return manifest, gallery, sample_scenes(sources.results, drafting.admitted)
+    return manifest, gallery, sources.rejected.without_frames(sample_scenes(sources.results, drafting.admitted))
+
+
+def _settings_behind(settings: Settings, recipe: Recipe) -> dict[str, Any]:
+    """Those that shape the labels, with the lists of each dataset that has its own."""
+    found = settings.model_dump(mode="json", include={"keyframes", "decide"})
+    for each in (each for each in settings.datasets if (each.rename or each.block) and recipe.takes(each.name)):
+        found.setdefault("datasets", {})[each.name] = each.model_dump(mode="json", include={"rename", "block"})
+    return found
 
 
 def _publish(draft: Path, storage: Storage, name: str, version: str, executor: Executor, workspace: Workspace) -> Path:

@@ -16,6 +16,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
 from groundmill.records.labels import Scene
+from groundmill.records.review import REJECTED
 from groundmill.release.blind import BlindScores
 from groundmill.release.error_rates import ErrorRate
 from groundmill.release.mix import MixRow
@@ -185,10 +186,13 @@ class Manifest(BaseModel):
         if self.empty_because:
             return f"It is empty. {self.empty_because}"
         counts, target = self.counts, self.recipe["target_samples"]
-        shortfall = ", which is all that the data gives under the recipe's rules" if counts.samples < target else ""
+        unasked = {drop.reason: drop.count for drop in self.funnel.questions.drops}
+        is_short = counts.samples < target and "over_target" not in unasked
+        shortfall = ", which is all that the data gives under the recipe's rules" if is_short else ""
         held = f"{counts.answers:,} answers about {counts.images:,} images"
         waiting = sum(drop.count for drop in self.funnel.episodes.drops if drop.reason in ("pending", "failed"))
         left_out = f" Episodes left out as pending or failed: {waiting:,}." if waiting else ""
+        left_out += f" Answers left out as rejected: {unasked[REJECTED]:,}." if REJECTED in unasked else ""
         return " ".join([f"{counts.samples:,} of {target:,} samples{shortfall}: {held}.{left_out}", *self.shortfalls()])
 
     def shortfalls(self) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -19,6 +20,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import rejections_in_force
 from groundmill.lake.releases import shard_paths
 from groundmill.records.geometry import as_box, iou
+from groundmill.records.labels import Scene
 from groundmill.records.review import REJECTED as REJECTED
 from groundmill.records.review import Rejection
 from groundmill.settings.schema import Settings
@@ -64,6 +66,10 @@ class RejectedAnswers:
 
     def covers(self, question: Question) -> bool:
         return self.rejection_of(question.frame_ids, question.query) is not None
+
+    def without_frames(self, scenes: Iterable[Scene]) -> list[Scene]:
+        """For showing them: the rejected frames are gone, and nothing else is changed."""
+        return [replace(s, frames=tuple(f for f in s.frames if f.frame_id not in self.frame_ids)) for s in scenes]
 
     def mask(self, turns: pa.Table) -> NDArray[np.bool_]:
         """`covers`, for each row."""

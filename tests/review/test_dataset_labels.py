@@ -53,18 +53,18 @@ def rejection_of(each):
     return Rejection(each.object_id, "object", "data", "0", ("f",), "ann", "", "", label=each.label, box=each.box)
 
 
-@pytest.mark.parametrize("is_for_all", [False, True])
-def test_the_lists_apply_without_the_datasets_files(mill, tmp_path, prefect_url, is_for_all):
-    build(mill, "1.5m")
+def test_the_lists_apply_without_the_datasets_files(mill, tmp_path, prefect_url):
+    old = build(mill, "1.5m")
     assert about(mill, "handbag") and about(mill, "tv")
     assert mill.sql("SELECT DISTINCT stage FROM stages") == [("import",)]
-    lists = {"block": ["Handbags"], "rename": {"tv": "television"}}
-    mill.configure(**{"decide": lists} if is_for_all else {"datasets": [mill.settings["datasets"][0] | lists]})
+    own = mill.settings["datasets"][0] | {"block": ["Handbags"]}
+    mill.configure(decide={"rename": {"tv": "television"}}, datasets=[own])
     shutil.rmtree(tmp_path / "set")
     mill.environment["PREFECT_API_URL"] = prefect_url
     mill.run("release", "1.5m", "--no-annotate")
     assert (about(mill, "handbag"), about(mill, "tv")) == (0, 0) and about(mill, "television")
     assert mill.sql("SELECT DISTINCT label, drop_reason FROM objects WHERE NOT kept") == [("handbag", "blocked")]
+    assert any(each["key"] == "settings.datasets.set.block" for each in mill.json("diff", old, "1.5m")["changes"])
     assert mill.sql("SELECT count(*) FROM objects") == [(4 * len(TABLETOPS),)]
     assert mill.sql("SELECT count(*), count(DISTINCT (frame_id, name)) FROM coverage") == [(36, 36)]
 
@@ -114,14 +114,14 @@ def test_a_verdict_takes_the_datasets_spelling_and_follows_a_rename():
 
 
 def test_a_rejected_object_makes_no_other_answer_wrong():
-    labels = labelled(thing("cup", LEFT), thing("cup", MIDDLE), thing("banana", RIGHT), absent=["bowl"])
+    labels = labelled(thing("cup", LEFT), thing("cup", MIDDLE), thing("banana", RIGHT), absent=["laptop"])
     labels.coverage.append(Coverage("f", ("dog",), "absent", 1, "review"))
     leftmost = {"name": "cup", "position": Position(side="left")}
-    assert [answer(labels, "count", name="cup"), answer(labels, "exists", name="bowl")] == ["2", "no"]
+    assert [answer(labels, "count", name="cup"), answer(labels, "exists", name="laptop")] == ["2", "no"]
     assert answer(labels, "box", **leftmost)
     correct(labels, DecideSettings(), rejections=[rejection_of(labels.objects[0])])
     assert not any(answer(labels, ask, name="cup") for ask in ("count", "point", "points", "point_or_none"))
-    assert not (answer(labels, "box", **leftmost) or answer(labels, "exists", name="bowl"))
+    assert not (answer(labels, "box", **leftmost) or answer(labels, "exists", name="laptop"))
     assert [answer(labels, "count", name="banana"), answer(labels, "exists", name="dog")] == ["1", "no"]
 
 

@@ -1,6 +1,7 @@
 """`reject`, from the command to the next release. The rejections are test data."""
 
 import json
+import shlex
 import tarfile
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from groundmill.util.hashing import answer_id_of
 from tests.support.coco_sets import write_tabletops
 from tests.support.lakes import lake_of
 from tests.support.lerobot_writer import write_lerobot
+from tests.support.manual import code_in
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
 
@@ -38,6 +40,61 @@ def answers(mill, release="r"):
 
 def first(mill, column, where="true"):
     return mill.sql(f"SELECT {column} FROM qa WHERE {where} ORDER BY answer_id")[0][0]
+
+
+def test_the_guide_goes_from_a_wrong_answer_to_a_release_without_it(mill, prefect_url):
+    mill.environment["PREFECT_API_URL"] = prefect_url
+    (mill.folder / "recipes").mkdir()
+    (mill.folder / "recipes/mine.yaml").write_text("target_samples: 15")
+    version = Path(mill.run("release", "mine", "--no-annotate").stdout.strip()).parent.name
+    before, wrong = answers(mill, "mine"), first(mill, "answer_id", "answer IN ('no', 'none')")
+    assert mill.sql("SELECT count(*) > 0 FROM unasked WHERE reason = 'over_target'") == [(True,)]
+
+    commands = code_in("docs/guides/rejecting.md", "sh").replace("ID", wrong).replace("VERSION", version).splitlines()
+    rejected, released, compared = (mill.run(*shlex.split(command)[1:]) for command in commands)
+
+    assert f"mine@{version}" in rejected.stdout
+    del before[wrong]
+    assert answers(mill, "mine") == before
+    assert f"Questions: 0 added, 1 removed, 0 answer changed, {len(before)} unchanged" in compared.stdout
+    assert "Rejections account for 1 of the 1 removed" in compared.stdout and "that is a bowl" in compared.stdout
+    assert mill.json("diff", f"mine@{version}", "mine")["samples"]["removed"] == 1
+    assert "left out as rejected: 1" in released.stderr and "all that the data gives" not in released.stderr
+    assert mill.sql("SELECT count(*) FROM unasked WHERE reason = 'rejected'") == [(1,)]
+    assert mill.json("audit", "mine")["faults"] == []
+
+    mill.run("reject", "--undo", wrong[:8])
+    assert build(mill, "mine", target_samples=15).name == version
+
+
+def test_a_sample_stays_out_under_another_seed_and_grouping(mill):
+    build(mill, families=["category"])
+    sample = first(mill, "sample_id", "turn = 1")
+    own = {each for (each,) in mill.sql(f"SELECT answer_id FROM qa WHERE sample_id = '{sample}'")}
+    other = {"families": ["category"], "seed": 7, "max_turns": 1, "caps": {"questions_per_family": 99}}
+    build(mill, "other", **other)
+    before = answers(mill, "other")
+    rows = mill.json("reject", sample, "--why", "it's <blurred>", "--by", "Zoë")
+    assert {answer_id_of(row["frame_ids"], row["query"]) for row in rows} == own
+    assert mill.sql("SELECT DISTINCT kind, reviewer, reason FROM rejections") == [("sample", "Zoë", "it's <blurred>")]
+    build(mill, "other", **other)
+    assert own & before.keys() and answers(mill, "other") == {key: before[key] for key in before.keys() - own}
+
+
+def test_a_frame_leaves_with_its_image_and_nothing_else_does(mill):
+    old, frame = build(mill), first(mill, "frame_ids[1]")
+    ((shown,),) = mill.sql(f"SELECT count(*) FROM qa WHERE list_contains(frame_ids, '{frame}')")
+    mill.run("reject", frame)
+    ((caption,),) = mill.sql(f"SELECT 'set, episode ' || episode || ',' FROM frames WHERE frame_id = '{frame}'")
+    assert caption in (old / "report.html").read_text()
+    new = build(mill)
+    found = mill.json("diff", old, new)
+    assert (found["images"]["removed"], found["images"]["added"], found["samples"]["added"]) == (1, 0, 0)
+    assert [(each["kind"], each["questions"]) for each in found["rejected"]] == [("frame", shown)]
+    assert found["questions"]["removed"] == shown
+    assert frame not in pq.read_table(new / "images-00000.parquet")["frame_id"].to_pylist()
+    assert caption not in (new / "report.html").read_text()
+    assert "rejected since" not in mill.run("export", "r", "--format", "trl", "--out", "new").stderr
 
 
 def test_an_object_of_a_dataset_leaves_with_every_answer_that_it_could_make_wrong(mill):
