@@ -16,8 +16,12 @@ from groundmill.lake.releases import find_release
 from groundmill.lake.repair import find_damage
 from groundmill.lake.scenes import read_scenes
 from groundmill.release.audit import audit_release
+from groundmill.release.rejected import RejectedAnswers
+from groundmill.scoring.queries import Query
 from groundmill.settings.profiles import training_settings
+from groundmill.settings.schema import DecideSettings
 from groundmill.settings.workspace import Workspace
+from groundmill.tasks.planning.decided import decided_plan
 from groundmill.tasks.planning.plan import stored_plan
 from groundmill.tasks.train import training_job
 from groundmill.training.loop import train
@@ -61,25 +65,60 @@ def test_a_merged_and_repaired_lake_of_format_2_with_a_benchmark_and_an_evaluati
     assert (again.unanswered, again.score) == (0, mill.sql("SELECT score FROM evaluations ORDER BY finished_at")[0][0])
 
 
+def views_like(written, mill):
+    """Each view's number of rows, and a hash of each column that `written` has."""
+    found = {}
+    with mill.database() as database:
+        for view, stored in written.items():
+            texts = (f'"{column}"::VARCHAR' for column in stored["md5"])
+            hashes = ", ".join(f"md5(coalesce(string_agg({each}, '|' ORDER BY {each}), ''))" for each in texts)
+            ((rows, *md5),) = database.execute(f"SELECT count(*), {hashes} FROM {view}").fetchall()
+            found[view] = {"rows": rows, "md5": dict(zip(stored["md5"], md5, strict=True))}
+    return found
+
+
 def test_a_lake_with_reviews_and_no_recorded_writer_has_every_value_before_and_after_gc(tmp_path):
     mill = WorkspaceDriver(tmp_path)
     with tarfile.open(Path(__file__).parents[1] / "stored/lake-with-reviews.tar.xz") as archive:
         archive.extractall(tmp_path, filter="data")
     written = json.loads((tmp_path / "views.json").read_text())  # by the version that wrote the lake
-
-    def views():
-        with mill.database() as database:
-            for view, stored in written.items():
-                texts = (f'"{column}"::VARCHAR' for column in stored["md5"])
-                hashes = ", ".join(f"md5(coalesce(string_agg({each}, '|' ORDER BY {each}), ''))" for each in texts)
-                ((rows, *md5),) = database.execute(f"SELECT count(*), {hashes} FROM {view}").fetchall()
-                yield view, {"rows": rows, "md5": dict(zip(stored["md5"], md5, strict=True))}
-
-    assert dict(views()) == written and written["reviews"]["rows"] == 3
+    assert views_like(written, mill) == written and written["reviews"]["rows"] == 3
     lake = Lake.of(Workspace.open(tmp_path))
     assert find_damage(lake, read_all=True)[0] == []
-    assert collect(lake, 0).files_removed and dict(views()) == written
+    assert collect(lake, 0).files_removed and views_like(written, mill) == written
     assert audit_release(find_release(lake.storage, "small")).faults == []
+
+
+def test_a_lake_of_format_3_keeps_its_rejections_and_corrected_labels(tmp_path):
+    """It has a rejection of each kind and an undone one, made before its labelled set was renamed."""
+    mill = WorkspaceDriver(tmp_path)
+    with tarfile.open(Path(__file__).parents[1] / "stored/lake-format-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    written, workspace = json.loads((tmp_path / "views.json").read_text()), Workspace.open(tmp_path)
+    lake = Lake.of(workspace)
+    assert (lake.marker().format_version, find_damage(lake, read_all=True)[0]) == (3, [])
+    assert views_like(written, mill) == written
+    assert mill.sql("SELECT DISTINCT kind, dataset, reviewer, reason FROM rejections ORDER BY ALL") == [
+        ("answer", "set", "ann", "too wide"),
+        ("frame", "set", "ann", "blurred"),
+        ("object", "discs", "ann", "a lemon"),
+        ("object", "set", "ann", "a bowl"),
+        ("sample", "set", "Zoë", "unclear"),
+    ]
+    rejected, frame_of = (
+        RejectedAnswers.of(lake, workspace.settings),
+        dict(mill.sql("SELECT episode, frame_id FROM frames")),
+    )
+    for episode, is_rejected in (("1", True), ("2", False), ("5", True)):
+        assert (
+            bool(rejected.rejection_of([frame_of[episode]], Query(ask="box", name="banana").to_json())) == is_rejected
+        )
+
+    # A changed list makes today's code decide again.
+    plan = decided_plan(lake, workspace.settings.model_copy(update={"decide": DecideSettings(block=["giraffe"])}))
+    objects = [each for scene in read_scenes(StageCache(lake, plan), plan, images=False) for each in scene.objects]
+    dropped = {(each.label, each.drop_reason) for each in objects if not each.kept}
+    assert dropped == {("banana", "rejected"), ("cup", "rejected"), ("handbag", "blocked")}
 
 
 def test_a_plan_from_before_guesses_were_recorded_confirms_none(tmp_path):
