@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from groundmill.evaluation.own_questions import score_reply, truth_of
+from groundmill.evaluation.own_questions import prompt_for, score_reply, truth_of
 from groundmill.lake.arrow import from_table
 from groundmill.records.labels import Scene, Turn
 from groundmill.release.manifest import read_manifest
+from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.scoring.judge import EVAL, AnswerKey
 from groundmill.training.data.samples import Sample
 
@@ -27,7 +28,7 @@ class RewardedQuestion:
 
 
 def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
-    """One of its turns, asked alone."""
+    """One of its turns, asked alone, and with the format sentence that its reward goes by."""
     assert sample.shard
     number, manifest = draw % len(sample.turns), _manifest(sample.shard.parent)
     wanted = (pc.field("sample_id") == sample.sample_id) & (pc.field("turn") == number)
@@ -39,4 +40,5 @@ def rewarded_question(sample: Sample, draw: int) -> RewardedQuestion:
     with manifest.using_its_names():
         ask, query, truth = truth_of(turn, view, manifest.asks)
         key = ask.key(query, truth, view, EVAL)
-    return RewardedQuestion(replace(sample, turns=sample.turns[number : number + 1]), key)
+    question, answer = sample.turns[number]
+    return RewardedQuestion(replace(sample, turns=((prompt_for(question, key, OWN_CONVENTION), answer),)), key)

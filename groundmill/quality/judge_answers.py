@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from groundmill.qa_templates.base import is_surroundings
 from groundmill.quality.match_boxes import Matching
@@ -11,8 +12,11 @@ from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.asks.choice import MultipleChoice
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.judge import EMPTY_LIST, MEASURE, Reading, Target, targets_of
-from groundmill.scoring.queries import LETTERS, Query, Referent, query_from
+from groundmill.scoring.queries import LETTERS, Option, Query, Referent, query_from
+from groundmill.scoring.referents import mark_of, matches
 from groundmill.scoring.scene_features import with_measurements
+
+Marked = TypeVar("Marked", Query, Referent, Option)
 
 # The truth says that the question has no one answer. Asking it was an error, whatever was answered.
 _ILL_POSED = {"several_match", "none_match", "too_few_instances", "reference_not_unique"}
@@ -32,7 +36,8 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     if ask.truth_from != "labels":
         return _judge_place(turn, query, view, truth, matching)
     is_measured = bool(query.attribute or view.frame.depth_png_mm)
-    found = ask.truth(query, _true_view(view, truth, asked_names, measured=is_measured))
+    true_query = _with_true_boxes(query, view, matching)
+    found = ask.truth(true_query, _true_view(view, truth, asked_names, measured=is_measured))
     if isinstance(found, Truth):
         return not ask.check(turn.answer, query, found, view, MEASURE)
     if _is_refuted(turn, query, truth):
@@ -75,6 +80,18 @@ def _judge_choice(turn: Turn, query: Query, view: SceneView, truth: FrameTruth, 
     return judge_turn(open_turn, view, truth, matching)
 
 
+def _with_true_boxes(holder: Marked, view: SceneView, matching: Matching) -> Marked:
+    """A box in a question means the same object, though the truth outlines it a little otherwise."""
+    update: dict[str, object] = {}
+    for each in matches(Referent(mark=holder.mark), view).sure if holder.mark else ():
+        if true := matching.matched.get(each.object_id):
+            update["mark"] = mark_of(true, view)
+    if isinstance(holder, Query):
+        update["other"] = holder.other and _with_true_boxes(holder.other, view, matching)
+        update["options"] = holder.options and tuple(_with_true_boxes(each, view, matching) for each in holder.options)
+    return holder.model_copy(update=update)
+
+
 def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
     """By the instances that the truth does have, even if it may lack others."""
     if not query.name or query.model_dump(exclude_none=True).keys() != {"ask", "name"}:
@@ -87,7 +104,8 @@ def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
 
 
 def _names_in(referent: Referent) -> Iterator[str]:
-    yield from [referent.name] if referent.name else []
+    """Those that must pick out their objects, which a name beside a box need not."""
+    yield from [referent.name] if referent.name and not referent.mark else []
     if compared := getattr(referent, "other", None):
         yield from _names_in(compared)
     for relation in (referent.relation, getattr(referent, "where", None)):

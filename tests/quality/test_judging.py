@@ -8,12 +8,15 @@ import pytest
 from groundmill.quality.judge_answers import judge_turn
 from groundmill.quality.match_boxes import Predicted, match
 from groundmill.quality.truth import FrameTruth
+from groundmill.records.geometry import grow
 from groundmill.records.labels import Coverage, Turn
 from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView
-from groundmill.scoring.queries import Position, Query, Referent, Relation
+from groundmill.scoring.queries import MarkedBox, Option, Position, Query, Referent, Relation
+from groundmill.scoring.referents import mark_of
 from groundmill.util.proportions import rate_of
 from tests.support.builders import scene, thing
+from tests.support.cans import Can, scene_of
 
 LEFT, MIDDLE, RIGHT, ALL = (20, 20, 60, 60), (180, 20, 220, 60), (340, 20, 380, 60), (0, 0, 400, 200)
 
@@ -98,6 +101,34 @@ BY_BANANA = CUP | {"relation": Relation(kind="left_of", reference=Referent(name=
 )
 def test_an_answer(ask, referent, seen, there, verdict):
     assert verdict_on(Query(ask=ask, **referent), [thing("cup", box) for box in seen], truth_of(*there)) is verdict
+
+
+@pytest.mark.parametrize("ask", ["count", "points"])
+def test_a_count_of_zero_and_an_empty_list_are_wrong_where_the_truth_has_one(ask):
+    seen, query = [thing("cup", LEFT)], Query(ask=ask, name="spoon")
+    truths = [truth_of(absent=("spoon",)), truth_of(true("spoon", RIGHT)), truth_of(ignored("spoon", ALL)), truth_of()]
+    assert [verdict_on(query, seen, truth) for truth in truths] == [True, False, False, None]
+
+
+def test_a_choice_is_as_right_as_the_label_behind_it():
+    seen = [thing("cup", LEFT), thing("banana", RIGHT)]
+    left, right = MarkedBox(box=(50, 100, 150, 300)), MarkedBox(box=(850, 100, 950, 300))
+    which_name = Query(ask="box", mark=left, options=[Option(name="banana"), Option(name="cup")])
+    which_box = Query(ask="box", name="cup", options=[Option(mark=left), Option(mark=right)])
+    as_seen, swapped = (truth_of(true("cup", a), true("banana", b)) for a, b in ((LEFT, RIGHT), (RIGHT, LEFT)))
+    for query in (which_name, which_box):
+        assert [verdict_on(query, seen, truth) for truth in (as_seen, swapped, truth_of())] == [True, False, None]
+
+
+def test_a_distance_between_given_boxes_is_judged_by_the_true_outlines():
+    table, cans = scene_of([Can(-0.15, 0), Can(0.15, 0)])
+    view = SceneView(table, table.frames)
+    query = Query(ask="distance", mark=mark_of(cans[0], view), other=Referent(mark=mark_of(cans[1], view)))
+    truth = truth_of(*(replace(each, box=grow(each.box, 2), origin="dataset") for each in cans))
+    matching = match([Predicted(each.object_id, each.label, each.box, 0.9) for each in cans], truth)
+    turn = Turn("s", 0, "train", "d", "s", view.frame_ids, "", "", "?", "", "length", ("0", "1"), query.to_json())
+    turns = (replace(turn, answer=answer) for answer in ("30 cm", "34 cm", "40 cm"))
+    assert [judge_turn(each, view, truth, matching) for each in turns] == [True, True, False]
 
 
 def test_a_reference_that_is_not_unique_makes_the_answer_wrong():

@@ -153,6 +153,7 @@ def test_the_audit_catches_a_planted_fault_even_under_fresh_checksums(published,
         ({"caps": {"samples_per_episode": 2}}, "caps"),
         ({"caps": {"near_identical_scenes": 1}}, "caps"),
         ({"max_turns": 1}, "samples"),
+        ({"min_target_px": 500}, "recipe"),
     ],
 )
 def test_the_audit_holds_a_release_to_its_recipe(published, tmp_path, recipe, check):

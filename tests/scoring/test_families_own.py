@@ -1,5 +1,6 @@
 """A family in the workspace's own qa_templates/ folder."""
 
+import json
 import re
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tests.support.brute_force import fault_in
 from tests.support.random_scenes import collage, turns_about
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/own-questions.md"
-EXAMPLE, _ = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+EXAMPLE, CHOICE_EXAMPLE, _ = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
 def own_families(workspace, source, name="beside"):
@@ -37,6 +38,16 @@ def test_the_example_in_the_docs_gives_right_answers(tmp_path):
     for turn, world in asked:
         assert re.search(r"(left|right) of the ", turn.question)
         assert fault_in(turn, world) is None
+
+
+def test_the_multiple_choice_in_the_docs_has_the_true_count_at_every_letter_and_rank(tmp_path):
+    asked, ranks = turns_of(own_families(tmp_path, CHOICE_EXAMPLE, "how_many")), set()
+    for turn, world in asked:
+        shown = dict(re.findall(r"^([A-C])\. (\d)$", turn.question, re.MULTILINE))
+        things, name = world.pictures[turn.frame_ids[-1]].things, json.loads(turn.query)["name"]
+        assert int(shown[turn.answer]) == sum(each.name == name for each in things)
+        ranks.add(sorted(shown.values()).index(shown[turn.answer]))
+    assert ({turn.answer for turn, _ in asked}, ranks) == ({"A", "B", "C"}, {0, 1, 2})
 
 
 @pytest.mark.parametrize(

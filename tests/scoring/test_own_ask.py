@@ -15,6 +15,7 @@ from PIL import Image
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmarks.held_out import load_held_out
+from groundmill.evaluation.own_questions import score_reply, truth_of
 from groundmill.lake.commits import Lake
 from groundmill.qa_templates.registry import families_of
 from groundmill.records.geometry import from_answer_scale, to_answer_scale
@@ -42,7 +43,7 @@ from tests.support.releases import build, tampered
 from tests.support.workspaces import WorkspaceDriver
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/own-questions.md"
-_, EXAMPLE = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+*_, EXAMPLE = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 RECIPE = {"families": ["closer"], "validation_datasets": ["sim"]}
 
 
@@ -183,6 +184,35 @@ def test_in_every_form_the_cited_objects_give_the_key_that_the_code_gives(form, 
         query, view = query_from(turn.query), SceneView.of(scene, turn.frame_ids)
         keys = [each.key(query, each.truth_of_turn(turn, query, view), view, EVAL) for each in (ask, declared)]
         assert keys[0].words == keys[1].words and (form == "yes_no" or keys[0] == keys[1])
+
+
+IN_WORDS = """
+from groundmill.families import Ask, Option, Query, Truth, Unknown, matches
+
+WORDINGS = {"any": {"form": "FORM", "asks": ["How wide is {target}?"]}}
+
+class Width(Ask):
+    name, form = "width", "FORM"
+
+    def resolve(self, query, view):
+        found = matches(query, view).the_one()
+        return found if isinstance(found, Unknown) else Truth(references=found.objects, text="20 cm")
+
+def propose(subject):
+    options = [Option(text="20 cm"), Option(text="1 m")] if "FORM" == "choice" else None
+    return (("any", Query(ask="width", name=name, options=options)) for name in subject.unique_names)
+"""
+
+
+@pytest.mark.parametrize(("form", "right", "wrong"), [("length", "About 0.22 m.", "30"), ("choice", "20 cm", "1 m")])
+def test_a_length_and_a_choice_are_scored_with_the_code_and_without(form, right, wrong, tmp_path):
+    folder = with_family(tmp_path, IN_WORDS.replace("FORM", form))
+    turn, scene = next((turn, scene) for turn, scene in turns_of(folder) if isinstance(turn, Turn))
+    view = SceneView.of(scene, turn.frame_ids)
+    for asks in (families_of(folder)["closer"].own_asks, {"width": DeclaredAsk("width", form, ())}):
+        ask, query, truth = truth_of(turn, view, asks)
+        key = ask.key(query, truth, view, EVAL)
+        assert [score_reply(key, reply).metrics["score"] for reply in (turn.answer, right, wrong)] == [1, 1, 0]
 
 
 @pytest.mark.parametrize(

@@ -1,90 +1,26 @@
 """Places on ray-traced tables of upright cylinders, checked against the cylinders' own geometry."""
 
 import io
-from dataclasses import dataclass, replace
+import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.distance import pdist
 
+from groundmill.evaluation.own_questions import score_reply
 from groundmill.imaging import masks
-from groundmill.imaging.frame_encoding import make_frame
-from groundmill.records.labels import EpisodeLabels, Keyframe, Scene, SceneObject
-from groundmill.records.recording import CameraGeometry
 from groundmill.scoring import places
-from groundmill.scoring.context import SceneView, Truth, Unknown
+from groundmill.scoring.asks import ask_of, resolve
+from groundmill.scoring.context import Truth, Unknown
+from groundmill.scoring.judge import EVAL
 from groundmill.scoring.places.depth import centre_m
-from groundmill.scoring.places.surfaces import find_surfaces
+from groundmill.scoring.queries import Query, Referent, Relation
 from groundmill.simulator.cameras import Camera, look_at
+from tests.support.cans import CAMERA, TABLE_HALF_M, Can, on_table, view_of
 
-# The viewer looks along y, so x is to the right.
-CAMERA = look_at((0, -0.65, 0.6), (0, 0, 0.02), 330, 320, 240)
 HEADINGS = {"left_of": (-1, 0), "right_of": (1, 0), "in_front_of": (0, -1), "behind": (0, 1)}
-TABLE_HALF_M = 0.33
-
-
-@dataclass(frozen=True)
-class Can:
-    x: float
-    y: float
-    radius: float = 0.03
-    top: float = 0.07
-    bottom: float = 0.0
-    label: str | None = "can"
-
-
-def rays_of(camera):
-    return camera.back_project(np.ones((camera.height, camera.width))) - camera.position_m
-
-
-def on_table(region, camera=CAMERA):
-    rays, eye = rays_of(camera)[region], camera.position_m
-    return (eye - rays * eye[2] / rays[:, 2:])[:, :2]
-
-
-def view_of(cans, camera=CAMERA, *, wall_y=None, holes=None, paper=None, table_label=None, with_depth=True):
-    """The view, and an object for each labelled can. `holes` and `paper` are discs on the table."""
-    rays, eye = rays_of(camera), camera.position_m
-    with np.errstate(all="ignore"):
-
-        def level(z, x, y, inside):
-            depth = (z - eye[2]) / rays[..., 2]
-            offsets = eye[:2] + depth[..., None] * rays[..., :2] - (x, y)
-            return np.where(inside(offsets) & (depth > 0), depth, np.inf)
-
-        def disc(z, x, y, radius):
-            return level(z, x, y, lambda offsets: np.linalg.norm(offsets, axis=-1) < radius)
-
-        layers = [level(0, 0, 0, lambda offsets: np.abs(offsets).max(axis=-1) < TABLE_HALF_M), disc(-0.7, 0, 0, 9)]
-        layers.append(np.full(rays.shape[:2], np.inf) if wall_y is None else (wall_y - eye[1]) / rays[..., 1])
-        for can in cans:
-            start = eye[:2] - (can.x, can.y)
-            a, b = (rays[..., :2] ** 2).sum(axis=-1), rays[..., :2] @ start
-            side = (-b - np.sqrt(b * b - a * (start @ start - can.radius**2))) / a
-            z = eye[2] + side * rays[..., 2]
-            side = np.where((z > can.bottom) & (z < can.top), side, np.inf)
-            layers.append(np.minimum(side, disc(can.top, can.x, can.y, can.radius)))
-        shown, depth = np.argmin(layers, axis=0), np.min(layers, axis=0)
-        rgb = np.where((shown == 0)[..., None], (130, 90, 50), (40, 70, 200)).astype(np.uint8)
-        if holes:
-            depth[np.isfinite(disc(0, *holes))] = 0
-        if paper:
-            rgb[np.isfinite(disc(0, *paper)) & (shown == 0)] = 245
-    geometry = CameraGeometry(depth if with_depth else None, camera.intrinsics)
-    frame = make_frame(
-        EpisodeLabels("set", "0"), "camera", Keyframe(0, 0, "start", ""), Image.fromarray(rgb), "", geometry
-    )
-
-    def labelled(name, label, mask):
-        rle = masks.encode(mask)
-        return SceneObject(name, frame.frame_id, label, masks.bounding_box(rle), rle, 1.0, True, origin="dataset")
-
-    things = [labelled(str(i), can.label, shown == i + 3) for i, can in enumerate(cans) if can.label]
-    tables = [labelled("table", table_label, shown == 0)] if table_label else []
-    objects = (*things, *tables)
-    stored = replace(frame, image=b"")  # as an audit gets it
-    surfaces = tuple(find_surfaces(frame, objects))
-    return SceneView(Scene("scene", "set", "0", (stored,), objects, (), surfaces=surfaces), (stored,)), things
 
 
 def random_cans(rng):
@@ -190,6 +126,27 @@ def test_a_fit_between_two_things_is_judged_only_by_a_margin(gap, expected):
     x = gap / 2 + 0.03
     view, (moved, *pair) = view_of([Can(0.15, -0.2, 0.05), Can(-x, 0.05), Can(x, 0.05)])
     assert getattr(places.fits(view, moved, "between", pair), "text", None) == expected
+
+
+def test_nothing_fits_just_left_of_a_can_that_has_a_low_wall_there():
+    wall = [Can(-0.065, y, 0.025, top=0.04, label=None) for y in np.arange(-0.16, 0.17, 0.02)]
+    assert placed_left(*wall)[1].text == "no"
+
+
+def test_several_spots_are_spread_over_the_bare_place_and_all_must_hit():
+    view, _ = view_of([REFERENCE])
+    query = Query(ask="free_spots", where=Relation(kind="left_of", reference=Referent(name="can")))
+    ask, truth = ask_of(query), resolve(query, view)
+    spots = json.loads(answer := ask.write(query, truth, view))
+    pixels = np.zeros_like(truth.region)
+    pixels[tuple((np.array(spots) * view.frame.size // 1000)[:, ::-1].T)] = True
+    places_m = on_table(pixels)
+    assert len(places_m) >= 3 and pdist(places_m).min() > 0.02
+    assert clearance(places_m, [REFERENCE]).min() > 0.01 and off_axis_deg(places_m, REFERENCE, "left_of").max() < 40
+    assert ask.check(answer, query, truth, view) is None
+    replies = (spots, spots[:2], spots[:1], spots[:1] * 2, [*spots, [500, 500]])
+    key = ask.key(query, truth, view, EVAL)
+    assert [score_reply(key, str(reply)).metrics["score"] for reply in replies] == [1, 1, 0, 0, 0]
 
 
 def test_a_thing_that_is_already_there_is_not_said_not_to_fit():

@@ -1,5 +1,6 @@
 """GRPO on tiny real architectures, rewarded by a real release's evidence."""
 
+import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -83,7 +84,8 @@ def test_a_releases_own_answers_are_rewarded_and_others_are_not(mill):
     for sample, position in stream_samples([build(mill, "all")], 0, 1, StreamPosition(), CAN_BE_SCORED):
         if position.passed % 4 == 0:
             task = rewards.rewarded_question(sample, position.passed // 4)
-            ((_, answer),) = task.sample.turns
+            ((question, answer),) = task.sample.turns
+            assert re.search(r"\s(Answer|Reply|Give|List) .*\.$", question)
             assert (task.reward(answer), task.reward("[[0, 0]]"), task.reward("")) == (1, 0, 0)
             seen.add(task.key.form)
     assert seen >= {"point", "box", "count", "yes_no"}

@@ -18,6 +18,7 @@ from groundmill.release.recipe import Recipe
 from groundmill.release.select.conversations import subjects_of
 from groundmill.release.shards import Shard, ShardTables
 from groundmill.scoring.asks import Asks, ask_of
+from groundmill.scoring.asks.base import DeclaredAsk
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.queries import Query, query_from
 
@@ -110,6 +111,10 @@ def _turn_fault(turn: Turn, view: SceneView, manifest: Manifest, recipe: Recipe,
         return "answers", f"{turn.answer!r} is wrong: {problem}"
     if turn.object_ids != tuple(each.object_id for each in (*truth.objects, *truth.references)):
         return "evidence", "it cites other objects than its query finds"
+    # Earlier releases set no limit. Without an ask's code, its targets are not known.
+    can_tell = "min_target_px" in manifest.recipe and not isinstance(asks[query.ask], DeclaredAsk)
+    if can_tell and (why := ask.why_hard_to_see(truth, view, recipe.min_target_px)):
+        return "recipe", f"its target cannot be seen at the recipe's min_target_px ({why})"
     if turn.answer_form != ask.answer_form(truth) or turn.family != turn.template.partition(".")[0]:
         return "answers", "its answer form or family is mislabelled"
     if not _is_worded_as(query, turn, manifest):
