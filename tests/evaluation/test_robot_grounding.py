@@ -115,9 +115,10 @@ def test_true_replies_score_100_in_every_convention(simulated):
 def test_replies_that_ignore_the_image_score_low(simulated):
     benchmark = load_robot_grounding(simulated[0], None)
     none = by_group(benchmark, lambda _: "none")
+    assert 0 < none.pop("every_instance") <= 1 / 3
     assert {group: score for group, score in none.items() if score} == {"existence": 0.5, "attribute_existence": 0.5}
     assert by_group(benchmark, lambda _: "yes")["spatial_yes_no"] == 0.5
-    assert by_group(benchmark, lambda _: "1")["counting"] <= 0.5
+    assert all(0 < by_group(benchmark, lambda _, n=number: n)["counting"] <= 1 / 3 for number in "01")
     assert fmean(by_group(benchmark, lambda _: "[[500, 500]]").values()) < 0.15
 
 

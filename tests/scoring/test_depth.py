@@ -15,7 +15,7 @@ from groundmill.scoring.judge import EVAL, length_cm
 from groundmill.scoring.queries import Option, Query, Referent
 from tests.support.cans import Can, view_of
 
-NAMES = ("can", "candle", "jar")
+NAMES = ("can", "candle", "sponge")
 DISTANCE = Query(ask="distance", name="can", other=Referent(name="candle"))
 
 
@@ -30,7 +30,7 @@ def among(ask, *names):
 def test_the_nearest_and_the_furthest_have_their_letters_in_any_order():
     view = table((0.1, -0.2), (-0.1, 0), (0.05, 0.25))
     for names in itertools.permutations(NAMES):
-        for ask, right in (("nearest", "can"), ("furthest", "jar")):
+        for ask, right in (("nearest", "can"), ("furthest", "sponge")):
             assert resolve(among(ask, *names), view).text == "ABC"[names.index(right)]
 
 
@@ -38,7 +38,7 @@ def test_the_nearest_and_the_furthest_have_their_letters_in_any_order():
     "places",
     [
         pytest.param([(-0.1, 0), (0.1, 0.03)], id="nearly level"),
-        pytest.param([(0.22, -0.03, 0.02, 0.03), (-0.1, 0.13, 0.15, 0.02)], id="a tray that reaches about as near"),
+        pytest.param([(0.1, -0.05, 0.02, 0.03), (-0.1, 0.1, 0.17, 0.03)], id="a tray that reaches about as near"),
     ],
 )
 def test_a_close_call_is_not_asked(places):
@@ -65,6 +65,7 @@ def test_distances_are_within_a_tenth_of_the_true_ones():
     [
         ([(0, 0), (0.07, 0)], "too_close_to_measure"),
         pytest.param([(0, 0), (0.33, -0.25)], "centre_unsure", id="cut by the image's edge"),
+        pytest.param([(0.05, -0.05, 0.05, 0.12), (0.08, 0.07, 0.04)], "centre_unsure", id="half behind the other"),
     ],
 )
 def test_a_distance_that_the_image_does_not_settle_is_not_asked(places, reason):
@@ -80,7 +81,7 @@ def test_a_guessed_unit_of_depth_stops_a_distance_but_not_an_order():
 
 @pytest.fixture(scope="module")
 def thirty_cm_apart():
-    view = table((-0.15, 0), (0.15, 0))
+    view = table((-0.153, 0), (0.153, 0))
     return DISTANCE, resolve(DISTANCE, view), view
 
 

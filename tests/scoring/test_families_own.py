@@ -82,7 +82,11 @@ def test_a_module_that_cannot_be_loaded_is_named_with_the_cause(tmp_path, name, 
         ('ask="count"', 'ask="tally"', "beside failed.*the ask 'tally' is not one of"),
         ('ask="count"', 'ask="count", where=relation', "beside failed.*the ask count takes no `where`"),
         ("{plural}", "{plural} {where}", "beside.* needs 'where'"),
-        ("name=name, relation=relation", 'name=name, position={"side": "left"}', "beside.* needs '(plural|name)'"),
+        (
+            "name=name, relation=relation",
+            'name=name, position={"side": "left"}',
+            "beside.* needs '(plural|plural_are|name)'",
+        ),
     ],
 )
 def test_a_family_that_would_ask_wrongly_stops_the_release(tmp_path, old, new, message):

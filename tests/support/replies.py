@@ -6,7 +6,7 @@ CONVENTIONS = ("xy_1000", "yx_1000", "xy_unit", "xy_percent", "xy_pixel", "xy_pi
 
 
 def rewritten(answer, convention, size):
-    if not answer.startswith("["):
+    if not answer.startswith("[") or answer == "[]":
         return answer
     scale = {"xy_unit": (1, 1), "xy_percent": (100, 100), "xy_pixel": size}.get(convention, (1000, 1000))
     scale = [round(side / 28) * 28 for side in size] if convention == "xy_pixel_28" else scale

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from groundmill.records.geometry import edges_touched
+from groundmill.records.geometry import edges_touched, share_inside
 from groundmill.records.labels import SceneObject
 from groundmill.scoring.asks.base import Ask
 from groundmill.scoring.context import SceneView, Truth, Unknown, cached_per_view
@@ -18,6 +18,7 @@ MIN_LEAD_OF_ENDS_M = 0.025
 MIN_DISTANCE_M = 0.1
 # Only an object's near side is seen, so its centre is uncertain by a part of its size.
 MIN_DISTANCE_IN_SIZES = 0.75
+MAX_COVERED_SHARE = 0.3  # of its box, by that of something in front
 MAX_DISAGREEMENT = 0.1  # of the distance, between the ways to find the centres
 
 
@@ -51,6 +52,12 @@ def _centre_if_solid_m(each: SceneObject, view: SceneView) -> np.ndarray:
     hidden_m = np.ptp(_bounds_m(each, view)[:, :2], axis=0).min() - np.ptp(bulk_m[:, 2])
     middle_m = bulk_m.mean(axis=0)
     return middle_m * (1 + max(0, hidden_m) / 2 / np.linalg.norm(middle_m))
+
+
+def _is_partly_out_of_sight(each: SceneObject, view: SceneView) -> bool:
+    covering = (other for other in view.kept_objects if share_inside(each.box, other.box) > MAX_COVERED_SHARE)
+    nearest_m = min((centre_m[2] for other in covering if (centre_m := view.looks(other).centre_m)), default=math.inf)
+    return bool(edges_touched(each.box, view.frame.size) or nearest_m < _bounds_m(each, view)[0, 2])
 
 
 class Nearest(Ask):
@@ -102,6 +109,6 @@ class Distance(Ask):
         by_medians_m = math.dist(*(view.looks(each).centre_m or () for each in pair))
         if_solid_m = math.dist(*(_centre_if_solid_m(each, view) for each in pair))
         disagreement = max(abs(other_m / distance_m - 1) for other_m in (by_medians_m, if_solid_m))
-        if disagreement > MAX_DISAGREEMENT or any(edges_touched(each.box, view.frame.size) for each in pair):
+        if disagreement > MAX_DISAGREEMENT or any(_is_partly_out_of_sight(each, view) for each in pair):
             return Unknown("centre_unsure")
         return Truth(references=tuple(pair), text=f"{round(100 * distance_m)} cm")

@@ -78,10 +78,10 @@ def _balanced(kind: str, questions: list[StoredQuestion]) -> list[StoredQuestion
     """In an order that keeps the balance wherever an even cap cuts it."""
     if kind in _TWO_SIDED:
         return [each for pair in _pairs(questions) for each in pair]
-    if kind in _OF_A_NUMBER:  # most names have one instance, and always saying 1 must not score
-        ones = [each for each in questions if len(each.key.targets) == 1]
-        others = [each for each in questions if len(each.key.targets) != 1]
-        return [each for index, other in enumerate(others) for each in (other, *ones[index : index + 1])]
+    if kind in _OF_A_NUMBER:  # most names have one instance or none, and always saying either must not score
+        zeros, ones = ([each for each in questions if len(each.key.targets) == number] for number in (0, 1))
+        others = [each for each in questions if len(each.key.targets) > 1]
+        return [each for at, other in enumerate(others) for each in (other, *ones[at : at + 1], *zeros[at : at + 1])]
     return questions
 
 
