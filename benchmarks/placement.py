@@ -32,7 +32,8 @@ from tests.support.putting_down import (
     try_putting,
 )
 
-TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 20, "fits: yes": 2, "fits: no": 3, "nearer": 10, "distance": 10}
+TRIED_PER_SCENE = {"placement_3d": 6, "free_space": 20, "nearer": 10, "distance": 10}
+TRIED_PER_SCENE |= {f"fits {where}: {answer}": 2 for where in ("beside", "between") for answer in ("yes", "no")}
 TURNED = "placement_3d, turned at random"  # more than the answer promises
 SEARCH_STEP_M = 0.01
 SEARCH_YAWS_DEG = range(0, 360, 45)
@@ -62,7 +63,8 @@ def answers_about(scene: Scene) -> Iterator[Answer]:
             if points := parse_coordinates(turn.answer, "point"):
                 yield from (Answer(turn.family, turn.object_ids, where.kind, tuple(point)) for point in points)
             else:
-                yield Answer(f"fits: {turn.answer.lower().rstrip('.')}", turn.object_ids, where.kind)
+                kind = f"fits {'between' if where.other else 'beside'}: {turn.answer}"
+                yield Answer(kind, turn.object_ids, where.kind)
 
 
 def has_room(clutter: Clutter, moved: int, direction: str, references: list[int]) -> bool:
@@ -114,9 +116,7 @@ def outcome_of(clutter: Clutter, answer: Answer, turn_deg: float = 0.0) -> str:
     if answer.kind in ("nearer", "distance"):
         return "right" if _agrees_with_true_centres(clutter, answer, [first, *others]) else "wrong"
     if not answer.point:
-        return (
-            "right" if has_room(clutter, first, answer.direction, others) == (answer.kind == "fits: yes") else "wrong"
-        )
+        return "right" if has_room(clutter, first, answer.direction, others) == answer.kind.endswith("yes") else "wrong"
     x_px, y_px = geometry.from_answer_scale(answer.point, clutter.scene.frames[0].size)
     if answer.kind == "free_space":  # it promises a bare surface, and no room
         shown = clutter.world.instances[clutter.instance_image[int(y_px), int(x_px)]].name

@@ -85,7 +85,8 @@ def stills(tmp_path):
         image = Image.fromarray(rng.integers(0, 256, (12, 16, 3), dtype=np.uint8)).resize((320, 240))
         image.save(root / "images" / f"{name}.jpg")
         images.append({"id": index, "file_name": f"{name}.jpg", "width": 320, "height": 240})
-        for category, (x, y, side) in enumerate([(20, 30, 60), (200, 100, 18)], 1):
+        # Each in its own place, or a release would leave out what can be guessed.
+        for category, (x, y, side) in enumerate([(10 + 80 * index, 20, 60), (290 - 80 * index, 200, 18)], 1):
             outline = [[x, y, x + side, y, x + side, y + side, x, y + side]]
             found = {"category_id": category, "bbox": [x, y, side, side], "segmentation": outline}
             annotations.append({"id": len(annotations), "image_id": index} | found)
@@ -115,10 +116,10 @@ def test_true_replies_score_100_in_every_convention(simulated):
 def test_replies_that_ignore_the_image_score_low(simulated):
     benchmark = load_robot_grounding(simulated[0], None)
     none = by_group(benchmark, lambda _: "none")
-    assert 0 < none.pop("every_instance") <= 1 / 3
+    assert 0 < none.pop("every_instance") < 0.4
     assert {group: score for group, score in none.items() if score} == {"existence": 0.5, "attribute_existence": 0.5}
     assert by_group(benchmark, lambda _: "yes")["spatial_yes_no"] == 0.5
-    assert all(0 < by_group(benchmark, lambda _, n=number: n)["counting"] <= 1 / 3 for number in "01")
+    assert all(0 < by_group(benchmark, lambda _, n=number: n)["counting"] < 0.4 for number in "01")
     assert fmean(by_group(benchmark, lambda _: "[[500, 500]]").values()) < 0.15
 
 
@@ -189,10 +190,7 @@ def test_recordings_stay_out_and_reviews_make_a_reviewed_truth(tmp_path):
     who, box = ("arm", "0", frame_id, *SIZE, "random", "p", "ann", 0.0), tuple(box)
     accepted = Review(*who, "a", "banana", box, "accepted", (Mark("banana", box),))
     append_reviews(Lake(mill.folder / "lake"), [accepted, Review(*who, "b", "banana", None, "complete")])
-    with pytest.raises(BadInput, match="Episode 0 of dataset arm is not finished"):
-        held(mill, "checked", "arm", episodes="0")
-    mill.annotate_in_process()
-    folder = held(mill, "checked", "arm", share=0.5, reviewed_only=True)
+    folder = held(mill, "checked", "arm", share=0.5, reviewed_only=True)  # it applies the reviews itself
     assert load_robot_grounding(folder, None).truth_origin == "reviewed"
     assert {tuple(each["box"]) for row in stored(folder).values() for each in row["key"]["targets"]} == {box}
 

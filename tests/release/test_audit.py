@@ -153,7 +153,6 @@ def test_the_audit_catches_a_planted_fault_even_under_fresh_checksums(published,
         ({"caps": {"samples_per_episode": 2}}, "caps"),
         ({"caps": {"near_identical_scenes": 1}}, "caps"),
         ({"max_turns": 1}, "samples"),
-        ({"min_target_px": 500}, "recipe"),
     ],
 )
 def test_the_audit_holds_a_release_to_its_recipe(published, tmp_path, recipe, check):
@@ -162,6 +161,12 @@ def test_the_audit_holds_a_release_to_its_recipe(published, tmp_path, recipe, ch
 
     folder = tampered(published, tmp_path, twin_a_scene, recipe=read_manifest(published).recipe | recipe)
     assert set(audit_release(folder).faults_by_check) == {check}
+
+
+def test_the_audit_fails_a_target_under_the_recipes_size(published, tmp_path):
+    recipe = read_manifest(published).recipe | {"min_target_px": 500}
+    faults = audit_release(tampered(published, tmp_path, lambda _: None, recipe=recipe)).faults
+    assert any("min_target_px (too_small)" in fault.problem for fault in faults)
 
 
 def strays_and_disorder(shard):
