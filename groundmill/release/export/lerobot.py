@@ -133,9 +133,18 @@ def _rows(labels: EpisodeLabels, reader: LeRobotDataset, rejected: Collection[st
         yield frame
         key = frame.episode_index, frame.frame_index, frame.camera
         for each in (each for each in labels.objects if each.kept and each.frame_id == frame.frame_id):
-            in_episode = tracks.get(each.object_id), roles.get(each.object_id)
-            origin = each.score, each.origin, each.object_id
-            yield ObjectRow(*key, each.label, each.kind, *each.box, each.mask, *in_episode, *origin)
+            yield ObjectRow(
+                *key,
+                each.label,
+                each.kind,
+                *each.box,
+                mask=each.mask,
+                track_id=tracks.get(each.object_id),
+                role=roles.get(each.object_id),
+                score=each.score,
+                origin=each.origin,
+                object_id=each.object_id,
+            )
 
 
 def _frame_rows(labels: EpisodeLabels, reader: LeRobotDataset) -> Iterator[FrameRow]:
