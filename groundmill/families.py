@@ -6,9 +6,9 @@ from groundmill.scoring.asks import Ask
 from groundmill.scoring.asks.choice import NOTHING
 from groundmill.scoring.context import Truth, Unknown
 from groundmill.scoring.queries import Option, Part, Position, Query, Referent, Relation
-from groundmill.scoring.referents import matches
+from groundmill.scoring.referents import mark_of, matches
 
 __all__ = [
     "NOTHING", "Ask", "Option", "Part", "Position", "Query", "Referent", "Relation", "Subject", "Truth", "Unknown",
-    "box_options", "matches", "name_options",
+    "box_options", "mark_of", "matches", "name_options",
 ]  # fmt: skip

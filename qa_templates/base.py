@@ -17,7 +17,7 @@ from groundmill.names import affordances
 from groundmill.records.geometry import area, edges_touched
 from groundmill.records.labels import SceneObject
 from groundmill.scoring.ambiguity import named
-from groundmill.scoring.asks import resolve
+from groundmill.scoring.asks import ask_of
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.queries import Query, Referent
 from groundmill.scoring.referents import mark_of
@@ -157,9 +157,15 @@ def _described(item: object) -> object:
 
 
 def one_form(subject: Subject, queries: Mapping[str, Query]) -> Proposal:
-    """One of several forms of a question, by template: `point_or_none` if its answer is none, and otherwise any."""
-    truth = resolve(queries["point_or_none"], subject.view)
-    form = "point_or_none" if isinstance(truth, Truth) and not truth.objects else subject.pick(list(queries))
+    """One of several forms of a question, by template. It is drawn from those that have an answer, if any has."""
+
+    def has_answer(form: str) -> bool:
+        ask = ask_of(query := queries[form])
+        truth = ask.truth(query, subject.view)
+        return isinstance(truth, Truth) and isinstance(ask.write(query, truth, subject.view), str)
+
+    drawn = sorted(queries, key=lambda form: subject.draw(form, queries[form]))
+    form = next(filter(has_answer, drawn), drawn[0])
     return form, queries[form]
 
 

@@ -5,5 +5,5 @@ from groundmill.scoring.queries import Query
 
 
 def propose(subject: Subject) -> Proposals:
-    if subject.view.scene.gripper_spans:
+    if subject.view.scene.grasps:
         yield "yes_no", Query(ask="gripper_open")

@@ -23,6 +23,7 @@ _ORDER = (
 )
 # A release must be scored without the code of a family's own ask, from the objects that each turn cites.
 _OWN_FORMS = ("point", "box", "points", "count", "yes_no", "point_or_none", "box_or_none", "choice", "length")
+_LOCATED = ("point", "box", "points")
 
 
 class Family:
@@ -74,6 +75,9 @@ def _guarded(own: Any, family: str) -> Ask:
                 truth = super().resolve(query, view)
                 if not (isinstance(truth, Unknown) or (isinstance(truth, Truth) and _suits(self, truth))):
                     raise TypeError(f"resolve must return Unknown, or a Truth that suits the form {self.form}")
+                answering = truth.objects if isinstance(truth, Truth) and self.shape in _LOCATED else ()
+                if any(each.frame_id != view.frame.frame_id for each in answering):
+                    raise TypeError("an answer's objects must be those of the last image")
             except Exception as error:
                 raise _failure(family, view, error) from error
             return truth

@@ -3,6 +3,7 @@ import pytest
 
 from groundmill.annotators.keyframes.from_actions import choose_keyframes
 from groundmill.annotators.keyframes.gripper_events import gripper_events
+from groundmill.annotators.keyframes.gripper_spans import gripper_spans
 from groundmill.records.recording import Gripper, Recording
 from groundmill.settings.schema import KeyframeSettings
 
@@ -93,3 +94,19 @@ def test_any_signal_gives_distinct_ordered_keyframes_within_the_budget():
         indices = [each.frame_index for each in choose_keyframes(episode, KeyframeSettings(budget=budget))]
         assert indices == sorted(set(indices))
         assert (indices[0], len(indices) <= budget, indices[-1] < length) == (0, True, True)
+
+
+@pytest.mark.parametrize(
+    ("signals", "high_means_open", "expected"),
+    [
+        ([steps((1, 2), (0, 3), (1, 1))], True, [(True, 0, 1.8), (False, 2.39, 4.8), (True, 5.39, 5.9)]),
+        ([steps((1, 2), (0, 3))], False, [(False, 0, 1.8), (True, 2.39, 4.9)]),
+        ([steps((1, 2), (0.5, 2), (0, 0.3), (1, 1))], True, [(True, 0, 1.8), (True, 4.69, 5.2)]),
+        ([steps((1, 5))], True, []),
+        ([steps((1, 2), (0, 3))] * 2, True, []),
+    ],
+    ids=["pick and place", "low is open", "half open, then a twitch", "idle", "two grippers"],
+)
+def test_a_gripper_is_open_or_closed_only_once_its_fingers_have_followed(signals, high_means_open, expected):
+    spans = gripper_spans(recording(*signals, high_means_open=high_means_open))
+    assert [(each.is_open, round(each.start_s, 2), round(each.end_s, 2)) for each in spans] == expected

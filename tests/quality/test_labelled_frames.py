@@ -72,3 +72,23 @@ def test_an_episode_is_judged_on_its_labelled_keyframes_alone(annotated, tmp_pat
 def test_labels_that_fit_nothing_are_refused(annotated, tmp_path, image, message):
     with pytest.raises(BadInput, match=message):
         LabelledEpisodes(annotated[0], [write_labels(tmp_path / "labels.json", image)])
+
+
+def test_a_keyframe_may_state_the_gripper_and_the_goal(annotated, tmp_path):
+    dataset, job = annotated
+
+    def truth_in(path):
+        (case,) = LabelledEpisodes(dataset, [path]).cases(job.lake, job.plan)
+        (truth,) = case.truths.values()
+        return (
+            truth.gripper,
+            [each.label for each in truth.objects if each.object_id in truth.held_ids],
+            truth.task_done,
+        )
+
+    path = write_labels(tmp_path / "labels.json", {"episode": 0, "gripper": "closed", "task_done": True})
+    assert truth_in(path) == ("closed", [], True)
+    content = json.loads(write_labels(path, {"episode": 0}).read_text(encoding="utf-8-sig"))
+    content["annotations"][-1]["held"] = True
+    path.write_text(json.dumps(content))
+    assert truth_in(path) == ("holding", ["mug"], None)

@@ -13,7 +13,7 @@ from groundmill.util.hashing import digest
 
 OTHER_VIEWS_PER_FRAME = 2
 # Earlier frames that each is paired with, by whether an object has moved since. All pairs would be too many, and alike.
-EARLIER_FRAMES = {True: 3, False: 1}
+EARLIER_FRAMES = {True: 3, False: 2}
 _ROWS_OF_A_FRAME = ("objects", "coverage", "expressions", "contacts", "roles", "tracks", "paths", "carried_paths")
 
 
@@ -45,10 +45,10 @@ def scene_pairs(instants: Sequence[Scene]) -> Iterator[Scene]:
                     by_change[is_changed].append(earlier)
             for is_changed, found in by_change.items():
                 found.sort(key=lambda earlier: digest(earlier.frame_ids, later.frame_ids))
-                yield from (_pair(earlier, later) for earlier in found[: EARLIER_FRAMES[is_changed]])
+                yield from (pair_of(earlier, later) for earlier in found[: EARLIER_FRAMES[is_changed]])
 
 
-def _pair(*views: SceneView) -> Scene:
+def pair_of(*views: SceneView) -> Scene:
     """It repeats both frames' evidence, so that it stands alone as any scene does; but not what places need."""
     frames: tuple[Frame, ...] = tuple(replace(view.frame, depth_png_mm=None) for view in views)
     frame_ids, scenes = [frame.frame_id for frame in frames], [view.scene for view in views]

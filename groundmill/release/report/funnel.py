@@ -68,6 +68,7 @@ EXPLANATIONS = {
     "relation_unclear": "people could disagree on whether the relation holds",
     "reference_not_unique": "the object that it is related to is not the only one of its name",
     "gripper_not_in_view": "nothing shows that the gripper can be seen in that image",
+    "no_gripper_signal": "the robot has several grippers, or its signal is yet to be read by `groundmill annotate`",
     "gripper_in_motion": "the fingers are opening or closing, or are about to",
     "grasp_not_seen": "the video does not show that a grasp carried that object",
     "has_not_moved": "nothing is plainly elsewhere in the later image",

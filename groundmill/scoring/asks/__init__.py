@@ -32,6 +32,8 @@ def ask_of(query: Query, asks: Asks = ASKS) -> Ask:
         raise ValueError(f"the ask {query.ask!r} is not one of {', '.join(asks)}")
     if query.options and ask.shape not in ("point", "box", "count", "yes_no", "choice"):
         raise ValueError(f"the ask {ask.name} takes no `options`")
+    if query.refers and not ask.takes_referent:
+        raise ValueError(f"the ask {ask.name} takes no description of an object")
     for field in ("where", "other", *ask.needs):
         if bool(getattr(query, field)) != (field in ask.needs):
             raise ValueError(f"the ask {ask.name} {'needs' if field in ask.needs else 'takes no'} `{field}`")

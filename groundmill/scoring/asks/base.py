@@ -39,6 +39,7 @@ class Ask(ABC):
     # `measure` and reviewers can confirm labels, and in part a bare surface, the object that receives another, or what
     # an episode's keyframes show of the robot.
     truth_from: Literal["labels", "bare_surface", "receiver", "episode", "geometry"] = "geometry"
+    takes_referent = True  # or its answer would ignore the object that a question names
     topic: str | None = None  # two questions on one topic give each other away, and never share a sample
 
     @abstractmethod

@@ -26,7 +26,7 @@ class MultipleChoice(Ask):
     form = "choice"
 
     def __init__(self, open_ask: Ask) -> None:
-        self.open_ask, self.topic = open_ask, open_ask.topic
+        self.open_ask = open_ask
         self.name, self.needs, self.truth_from = open_ask.name, open_ask.needs, open_ask.truth_from
         self.topic = open_ask.topic
 

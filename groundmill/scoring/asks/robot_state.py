@@ -1,47 +1,50 @@
-"""Asks about the robot in one frame. `scoring.progress` weighs the evidence."""
+"""Asks about the robot in one frame. `scoring.gripper` and `scoring.progress` weigh the evidence."""
 
-from groundmill.scoring import progress
+from groundmill.imaging import masks
+from groundmill.records.labels import SceneObject
+from groundmill.scoring import gripper, progress
 from groundmill.scoring.asks.base import Ask
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.queries import Query
 
-MIN_SIDE_FOR_FINGERS_PX = 240
-
 
 class AboutProgress(Ask):
-    topic, truth_from = "progress", "episode"
+    topic, truth_from, takes_referent = "progress", "episode", False
 
     def assumes(self, query: Query) -> set[str]:
         return {"polarity", "frame_rate"}
+
+    def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
+        if self.shape == "box" and not all(has_plain_box(each, view) for each in truth.objects):
+            return Unknown("partly_hidden")
+        return super().write(query, truth, view)
+
+
+def has_plain_box(each: SceneObject, view: SceneView) -> bool:
+    """Fingers cut an object into pieces, of which a tracker may lose one, or add a neighbour's."""
+    is_whole = each.mask is None or masks.count_pieces(each.mask) == 1
+    return each.origin != "model" or (is_whole and not gripper.grasps_now(view))
 
 
 class Held(AboutProgress):
     name, form = "held", "point_or_none"
 
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
-        return progress.held(view)
+        return gripper.held(view)
 
 
 class GripperIsOpen(AboutProgress):
     name, form = "gripper_open", "yes_no"
 
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
-        if (is_open := progress.is_open(view)) is None:
-            return Unknown("gripper_in_motion" if view.scene.gripper_spans else "no_evidence")
-        if min(view.frame.size) < MIN_SIDE_FOR_FINGERS_PX:
-            return Unknown("too_small")
-        # What it is seen to hold shows where its fingers are.
-        if not is_open and isinstance(holding := progress.held(view), Truth) and holding.objects:
-            return Truth(references=(*holding.references, *holding.objects), text="no")
-        arm = progress.arm_in_view(view)
-        return arm if isinstance(arm, Unknown) else Truth(references=(arm,), text="yes" if is_open else "no")
+        return gripper.openness(view)
 
 
 class NextGrasp(AboutProgress):
     name, form, needs = "next_grasp", "point", ("task",)
 
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
-        state = progress.stage_of_task(view)
+        state = progress.state_of_task(view)
         if self.may_decline and not isinstance(state, Unknown) and state.stage == progress.Stage.DONE:
             return Truth(references=state.objects)
         return progress.to_be_grasped(view)
@@ -59,6 +62,8 @@ class GoalHolds(AboutProgress):
     name, form, needs = "goal_holds", "yes_no", ("task",)
 
     def resolve(self, query: Query, view: SceneView) -> Truth | Unknown:
-        if isinstance(state := progress.stage_of_task(view), Unknown):
+        if isinstance(state := progress.state_of_task(view), Unknown):
             return state
+        if state.stage == progress.Stage.ARRIVING:
+            return Unknown("gripper_in_motion")
         return Truth(references=state.objects, text="yes" if state.stage == progress.Stage.DONE else "no")

@@ -1,0 +1,88 @@
+"""What one frame shows of the gripper. Its signal only says where to look: the frame's objects must bear it out."""
+
+from groundmill.imaging import masks
+from groundmill.records.geometry import edges_touched, gap
+from groundmill.records.labels import Grasp, SceneObject
+from groundmill.scoring.context import SceneView, Truth, Unknown
+
+SETTLING_S = 0.35  # this near to a grasp or a release, the fingers may be anywhere between open and closed
+MIN_ARM_SHARE = 0.015  # of the image; less may be a finger's tip, or a cable
+MIN_SIDE_FOR_FINGERS_PX = 240
+
+
+def grasps_between(view: SceneView, start_s: float, end_s: float) -> list[Grasp]:
+    """Those that are under way, beginning or ending in that time."""
+    begun = (each for each in view.scene.grasps if each.start_s - SETTLING_S < end_s)
+    return [each for each in begun if each.end_s is None or start_s < each.end_s + SETTLING_S]
+
+
+def grasps_now(view: SceneView) -> list[Grasp]:
+    return grasps_between(view, view.frame.timestamp_s, view.frame.timestamp_s)
+
+
+def carried_in(grasp: Grasp, view: SceneView) -> SceneObject | None:
+    found = [view.by_track[each] for each in grasp.track_ids if each in view.by_track]
+    return found[0] if len(found) == 1 else None
+
+
+def held(view: SceneView) -> Truth | Unknown:
+    """The object in the gripper, or none, and then the arm."""
+    if not (grasps := grasps_now(view)):
+        return _empty(view)
+    now_s, grasp = view.frame.timestamp_s, grasps[0]
+    is_firm = grasp.start_s + SETTLING_S <= now_s and (grasp.end_s is None or now_s < grasp.end_s)
+    if len(grasps) > 1 or not is_firm:
+        return Unknown("gripper_in_motion")
+    if not (carried := carried_in(grasp, view)):
+        return Unknown("grasp_not_seen")
+    holders = (view.by_id(row.hand_id) for row in view.scene.contacts if row.object_id == carried.object_id)
+    holder = next(holders, None)
+    return Truth((carried,), (holder,)) if holder else Unknown("gripper_not_in_view")
+
+
+def openness(view: SceneView) -> Truth | Unknown:
+    """`yes` if the gripper is open."""
+    if (is_open := _signal_says_open(view)) is None:
+        return Unknown("gripper_in_motion" if view.scene.gripper_spans else "no_gripper_signal")
+    # What it is seen to hold shows where its fingers are.
+    if not is_open and isinstance(holding := held(view), Truth) and holding.objects:
+        return Truth(references=(*holding.references, *holding.objects), text="no")
+    if min(view.frame.size) < MIN_SIDE_FOR_FINGERS_PX:
+        return Unknown("too_small")
+    arm = _arm_in_view(view)
+    return arm if isinstance(arm, Unknown) else Truth(references=(arm,), text="yes" if is_open else "no")
+
+
+def _signal_says_open(view: SceneView) -> bool | None:
+    now_s = view.frame.timestamp_s
+    return next((span.is_open for span in view.scene.gripper_spans if span.start_s <= now_s <= span.end_s), None)
+
+
+def _empty(view: SceneView) -> Truth | Unknown:
+    if isinstance(arm := _arm_in_view(view), Unknown):
+        return arm
+    if _signal_says_open(view):
+        return Truth(references=(arm,))
+    # It may rest closed, or have no signal of its own. Then the object that it takes or has left must lie clear of it.
+    now_s, grasps = view.frame.timestamp_s, view.scene.grasps
+    nearest = min(grasps, key=lambda each: abs(each.start_s - now_s), default=None)
+    if (lying := nearest and carried_in(nearest, view)) and gap(lying.box, arm.box):
+        return Truth(references=(arm,))
+    return Unknown("grasp_not_seen")
+
+
+def _arm_in_view(view: SceneView) -> SceneObject | Unknown:
+    """The arm's largest region, if it seems to end inside the image. A camera on the arm may not see the fingers."""
+    regions = [each for each in view.objects if each.object_id in view.scene.arm_ids and each.mask]
+    # Where no camera made out what it carried, the fingers are too far off or too dark to be read.
+    if view.frame.camera_moves or not regions or not any(grasp.track_ids for grasp in view.scene.grasps):
+        return Unknown("gripper_not_in_view")
+    largest, frame = max(regions, key=_area_px), view.frame
+    is_large = _area_px(largest) >= MIN_ARM_SHARE * frame.width * frame.height
+    # It comes in by one edge. At a second, its end may be outside.
+    is_whole = all(edges_touched(each.box, frame.size) <= 1 for each in regions)
+    return largest if is_large and is_whole else Unknown("gripper_not_in_view")
+
+
+def _area_px(each: SceneObject) -> int:
+    return masks.area_px(each.mask) if each.mask else 0
