@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -87,6 +88,21 @@ def test_what_the_models_finished_within_the_budget_is_still_decided(mill):
     loop = stage_loop.StageLoop(job.lake, budget=budget, advance=lambda *_: setattr(budget, "_ends_at_s", 0))
     stage_loop.run_pipeline(job, job.plan, loop)
     assert mill.sql("SELECT status FROM episodes ORDER BY episode") == [("done",), ("pending",)]
+
+
+def test_max_hours_ends_a_run_as_a_success_and_the_next_does_only_the_rest(tmp_path, prefect_url, monkeypatch):
+    mill = WorkspaceDriver(tmp_path / "workspace", write_lerobot(tmp_path / "discs", 3), prefect_url=prefect_url)
+
+    def an_hour_and_a_minute_for_each_detection():
+        return 3660 * (mill.log_path.read_text().count("detect ") if mill.log_path.exists() else 0)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(waves, "time", SimpleNamespace(monotonic=an_hour_and_a_minute_for_each_detection))
+        assert "The time budget is spent" in mill.run("annotate", "--max-hours", 1).stderr
+    assert mill.json("status")["episodes"]["pending"] == 3
+    mill.run("annotate")
+    assert sorted(line for line in mill.take_log() if line.startswith("detect")) == ["detect 0", "detect 1", "detect 2"]
+    assert mill.sql("SELECT DISTINCT status FROM episodes") == [("done",)]
 
 
 def test_a_streak_of_failures_stops_a_served_stage_once_and_not_for_ever(mill, monkeypatch):

@@ -1,7 +1,5 @@
 """`groundmill serve`, driven as users drive it: by Prefect's own command and UI."""
 
-import base64
-import json
 import os
 import subprocess
 import sys
@@ -11,38 +9,27 @@ from pathlib import Path
 
 import psutil
 import pytest
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_fixed
 
-from groundmill.deploy.login import CLIENT_LOGIN, served_from
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.processes import answers, wait_until
 from tests.support.ray_cluster import is_alive
-from tests.support.scripted_server import unused_port
+from tests.support.serving import api, latest_artifacts, run_deployment, serving
 from tests.support.tiny_vlms import save_tiny_vlm
 from tests.support.workspaces import WorkspaceDriver
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("served"), unused_port()
+    folder = tmp_path_factory.mktemp("served")
     mill = WorkspaceDriver(
         folder / "workspace", write_lerobot(folder / "discs"), backfill={"cron": "30 3 1 1 *", "settle_s": 0}
     )
-    mill.environment["PREFECT_HOME"] = str(folder / "prefect")
     (mill.folder / "1.5m").touch()  # Prefect cuts a deployment's name at the dot if a file has that name
     (mill.folder / ".env").write_text("MINE=1")
     (mill.folder / "recipes").mkdir()
     (mill.folder / "recipes/counts.yaml").write_text("families: [count]")
-    log = folder / "serve.log"
-    with log.open("w") as output, mill.start("serve", "--port", port, stdout=output, stderr=output) as process:
-        try:
-            wait_until(lambda: "prefect deployment run" in log.read_text() or process.poll() is not None, "serve")
-            assert process.poll() is None, log.read_text()
-            mill.url, mill.port, mill.pid = f"http://127.0.0.1:{port}", port, process.pid
-            mill.basic_login = base64.b64encode(served_from(mill.folder)[CLIENT_LOGIN].encode()).decode()
-            yield mill
-        finally:
-            process.terminate()
+    with serving(mill):
+        yield mill
     assert not answers(f"{mill.url}/api/health")
     assert (mill.folder / ".env").read_text() == "MINE=1"
 
@@ -52,21 +39,6 @@ def page(page, served):
     """Signed in, as Prefect's login form leaves it."""
     page.add_init_script(f"localStorage.setItem('prefect-password', '{served.basic_login}')")
     return page
-
-
-# Prefect answers 503 while its SQLite is busy, and its own client asks again.
-@retry(
-    retry=retry_if_exception(lambda error: getattr(error, "code", None) == 503),
-    stop=stop_after_attempt(10),
-    wait=wait_fixed(0.5),
-    reraise=True,
-)
-def api(mill, path, body=None, method="POST"):
-    content, headers = json.dumps(body or {}).encode(), {"Content-Type": "application/json"}
-    if login := getattr(mill, "basic_login", None):
-        headers["Authorization"] = f"Basic {login}"
-    request = urllib.request.Request(f"{mill.url}/api/{path}", content, headers, method=method)
-    return json.loads(urllib.request.urlopen(request).read() or "null")
 
 
 def deployments(mill):
@@ -99,15 +71,12 @@ def test_a_port_in_use_is_named(served):
 
 @pytest.mark.slow
 def test_the_deployments_annotate_and_publish_and_leave_artifacts(served):
-    environment = os.environ | served.environment  # with nothing exported
-    environment["PREFECT_SERVER_EPHEMERAL_ENABLED"] = "false"  # or it could get by with a server of its own
-    for deployment in (["annotate/nightly-backfill"], ["build-release/1.5m", "-p", "target_samples=12"]):
-        command = [sys.executable, "-m", "prefect", "deployment", "run", *deployment, "--watch"]
-        subprocess.run(command, cwd=served.folder, env=environment, check=True, timeout=400, stdout=subprocess.DEVNULL)
+    for name, parameters in (("annotate/nightly-backfill", {}), ("build-release/1.5m", {"target_samples": 12})):
+        run_deployment(served, name, **parameters)
         assert served.sql("SELECT DISTINCT status FROM episodes") == [("done",)]
     audit = served.json("audit", "1.5m")
     assert (audit["passed"], audit["samples"]) == (True, 12)
-    artifacts = {each["key"]: each["data"] for each in api(served, "artifacts/latest/filter")}
+    artifacts = latest_artifacts(served)
     assert (artifacts["annotation-progress"], artifacts["release-progress"]) == (100, 100)
     assert audit["version"] in artifacts["release-summary"] and "12 of 12 samples" in artifacts["release-summary"]
 
