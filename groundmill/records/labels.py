@@ -354,6 +354,16 @@ class GripperSpan:
 
 
 @dataclass(frozen=True, slots=True)
+class Augmentation:
+    """How a release made a frame from one in the lake."""
+
+    source_frame_id: str
+    source_phash: bytes  # a crop's own would not show that it is from a benchmark's image
+    window_px: tuple[int, int, int, int]  # the box that was cut out
+    is_mirrored: bool  # afterwards
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
     """Simultaneous frames, or one camera's at two instants, and all that is known about them.
 
@@ -387,6 +397,7 @@ class Scene:
     grasps: tuple[Grasp, ...] = ()  # all the episode's
     gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
     arm_ids: tuple[str, ...] = ()  # the objects that are surely the robot's arm
+    augmentation: Augmentation | None = None  # where its one frame is a copy. Its objects keep their ids.
 
     @property
     def spans_time(self) -> bool:

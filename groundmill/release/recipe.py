@@ -67,6 +67,12 @@ class Caps(StrictModel):
         return _PLENTIFUL | shares
 
 
+class Augment(StrictModel):
+    copies: int = Field(default=0, ge=0, le=32)  # of each frame
+    min_scale: float = Field(default=0.6, ge=0.25, le=1)  # of a crop's sides
+    mirror: bool = True
+
+
 class Recipe(StrictModel):
     description: str = ""
     target_samples: int = Field(default=1_500_000, ge=1)
@@ -78,6 +84,7 @@ class Recipe(StrictModel):
     shares: Shares = Shares()
     weights: RecipeWeights = RecipeWeights()
     caps: Caps = Caps()
+    augment: Augment = Augment()
     max_turns: int = Field(default=3, ge=1, le=100)
     min_target_px: int = Field(default=MIN_TARGET_PX, ge=0)  # the side of a square, at the size that the trainer uses
     validation_share: float = Field(default=0.02, ge=0, lt=1)

@@ -49,7 +49,8 @@ class RejectedAnswers:
                 self._of_images[each.frame_ids].append((json.loads(each.query), each))
         self._renames = {d.name: renames_of(settings.decide_for(d.name)) for d in settings.datasets} if settings else {}
         self.frame_ids = frozenset(self._of_frame)  # those that are rejected whole
-        self._concerned = pa.array({*self._of_frame, *(shown[-1] for shown in self._of_images)}, pa.string())
+        self.concerned_ids = self.frame_ids | {shown[-1] for shown in self._of_images}
+        self._concerned = pa.array(self.concerned_ids, pa.string())
 
     @classmethod
     def of(cls, lake: Lake, settings: Settings) -> Self:

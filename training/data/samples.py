@@ -34,9 +34,15 @@ def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAI
 
 
 def frames_in_split(release_folder: Path, split: str) -> set[str]:
-    in_split = pc.field("split") == split
-    tables = (pq.read_table(path, columns=["frame_ids"], filters=in_split) for path in _text_shards(release_folder))
-    return {frame_id for table in tables for frame_id in pc.list_flatten(table["frame_ids"]).to_pylist()}
+    """An augmented copy stands for the frame that it was made from."""
+    found = set()
+    for turns, scenes in zip(_text_shards(release_folder), shard_paths(release_folder, "scenes"), strict=True):
+        rows = pq.ParquetFile(scenes).read(["scene_id", "augmentation"]).to_pylist()  # earlier formats have no copies
+        sources = {row["scene_id"]: row["augmentation"]["source_frame_id"] for row in rows if row.get("augmentation")}
+        shown = pq.read_table(turns, columns=["scene_id", "frame_ids"], filters=pc.field("split") == split)
+        for row in shown.to_pylist():
+            found.update([sources[row["scene_id"]]] if row["scene_id"] in sources else row["frame_ids"])
+    return found
 
 
 def episodes_in_split(release_folder: Path, split: str) -> set[str]:

@@ -59,7 +59,9 @@ def _seen(folder: Path, version: str, listed: Benchmarks, held_out_of: Path | No
         for scene, frame in _training_frames(folder):
             phash = perceptual_hash(shared_image(frame.image))
             name = unchecked.match_episode("", scene.episode, scene.fingerprint) or unchecked.match_frame(frame, phash)
-            if name or held_out.same_as(frame, phash):
+            if source := scene.augmentation:
+                name = name or unchecked.match_frame(frame, source.source_phash)
+            if name or held_out.same_as(frame, phash) or (source and held_out.has_episode_of(scene)):
                 names.append(name or HELD_OUT)
         return Findings(ids=names)
 

@@ -1,7 +1,7 @@
 """From a batch of the lake's rows to its evidence and questions. Batches are independent, and any core can take one."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
 from groundmill.qa_templates.registry import Family
 from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.release.generate.augmenting import augmented_copies
 from groundmill.release.generate.questions import candidates_about
 from groundmill.release.generate.row_ids import scene_position, with_positions
 from groundmill.release.generate.views import scene_pairs
@@ -23,6 +24,7 @@ from groundmill.release.select.duplicates import Likeness
 from groundmill.release.select.episodes import Admission
 from groundmill.release.select.questions import Standing, standings_of
 from groundmill.release.select.still_objects import repeats_among
+from groundmill.release.shards import StoredImage
 from groundmill.scoring.scene_features import with_measurements
 
 WHOLE_FRAME = "*"  # the template of a row that says why a frame got no question at all
@@ -32,6 +34,7 @@ RECORDS: dict[str, type] = {
     "turns": Turn,
     "standings": Standing,
     "unasked": Unasked,
+    "images": StoredImage,  # of augmented copies. The lake has the others.
 }
 
 
@@ -60,6 +63,7 @@ class BatchGenerator:
     recipe: Recipe
     families: Mapping[str, Family]
     name_counts: NameCounts
+    not_to_copy: frozenset[str] = frozenset()  # frames about which something was rejected
 
     def __call__(self, batch: EpisodeBatch) -> Generated:
         generated = Generated()
@@ -76,14 +80,17 @@ class BatchGenerator:
                 generated.admitted.append(place)
             generated.frames += len(labels.frames)
             by_scene: list[dict[str, list[Any]]] = []
+            copies: list[dict[str, list[Any]]] = []
             for scene in scenes:
                 frame_ids = [frame.frame_id for frame in scene.frames]
                 if not (why := reason) and (why := self.admission.why_scene_left_out(planned, scene)):
                     generated.scenes_left_out[why] += 1
                 by_scene += [{"unasked": frames_unasked(frame_ids, why)} if why else self._about(_evidence(scene))]
+                copies += [] if why else self._about_copies(planned, scene)
             for pair in scene_pairs([scene for found in by_scene for scene in found.get("scenes", ())]):
                 found = self._about(pair)  # it counts as a scene only if it can be asked about
                 by_scene += [found if found["candidates"] else {"unasked": found["unasked"]}]
+            by_scene += copies
             self._make_turns([found for found in by_scene if "candidates" in found])
             for number, found in enumerate(by_scene):
                 first = scene_position(place, number)
@@ -102,6 +109,14 @@ class BatchGenerator:
             "candidates": [each for each in questions if isinstance(each, Candidate)],
             "unasked": [each for each in questions if isinstance(each, Unasked)],
         }
+
+    def _about_copies(self, planned: PlannedEpisode, scene: Scene) -> Iterator[dict[str, list[Any]]]:
+        frames = [frame for frame in scene.frames if frame.frame_id not in self.not_to_copy]
+        for copy in augmented_copies(scene, frames, self.recipe.augment, self.recipe.seed):
+            # A crop may look like an image that must stay out, where the whole frame does not.
+            if not (self.admission.benchmark_of(planned, [copy]) or self.admission.why_scene_left_out(planned, copy)):
+                images = [StoredImage(frame.frame_id, frame.image) for frame in copy.frames]
+                yield self._about(_evidence(copy)) | {"images": images}
 
     def _make_turns(self, by_scene: Sequence[dict[str, list[Any]]]) -> None:
         """Of the candidates of one episode's scenes, in their place."""

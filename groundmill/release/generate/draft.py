@@ -31,7 +31,7 @@ from groundmill.release.report.funnel import step_of
 from groundmill.release.select.conversations import in_samples
 from groundmill.release.select.duplicates import Likeness, NearIdenticalCap
 from groundmill.release.select.questions import GUESSABLE, Selection, as_unasked
-from groundmill.release.shards import ShardTables, StoredImage, cut_into_shards
+from groundmill.release.shards import ShardTables, cut_into_shards
 from groundmill.util.progress import progress_bar
 
 # In pixels, since memory and time go by them.
@@ -75,7 +75,7 @@ class Drafting:
         self._parts = np.unique(part_of_episode).tolist()
         self._sorters = {
             kind: Sorter(scratch / kind, schema_of(record_type), part_of_episode)
-            for kind, record_type in (RECORDS | {"images": StoredImage}).items()
+            for kind, record_type in RECORDS.items()
         }
         self._scenes_by_reason: Counter[str] = Counter()
         self._unasked: Counter[str] = Counter()
@@ -129,7 +129,7 @@ class Drafting:
             for part in self._parts:
                 rows = self._sorters["likenesses"].take(part)
                 scenes = zip(positions_of(rows).tolist(), from_table(rows, Likeness), strict=True)
-                capped[part] = {position: each.frame_ids for position, each in scenes if not cap.admit(each)}
+                capped[part] = dict(_over_cap(scenes, cap))
                 self._scenes_by_reason += {"": len(rows) - len(capped[part]), "near_identical_cap": len(capped[part])}
                 file.write_table(_without(self._sorters["standings"].take(part), capped[part]))
         return capped
@@ -168,6 +168,15 @@ class Drafting:
         images = self._sorters["images"].take(part).drop_columns("position")
         images = images.take(pc.index_in(shown, images["frame_id"].combine_chunks()))
         return ShardTables(in_samples(chosen), scenes, images)
+
+
+def _over_cap(scenes: Iterable[tuple[int, Likeness]], cap: NearIdenticalCap) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """With their augmented copies, which look different and would get round it."""
+    frame_ids: set[str] = set()
+    for position, each in scenes:
+        if each.source_frame_id in frame_ids or not cap.admit(each):
+            frame_ids.update(each.frame_ids)
+            yield position, each.frame_ids
 
 
 def _without(rows: pa.Table, scene_positions: Iterable[int]) -> pa.Table:

@@ -51,7 +51,7 @@ class Sources:
         self.recipe = recipe  # with the episodes that were added to validation
         scored_on = validation_images(scored) if (scored := scored_release(workspace)) else ()
         admission = Admission(self.results, plan, recipe, settings, self.benchmarks, scored_on)
-        self._generator = BatchGenerator(admission, recipe, self.families, name_counts)
+        self._generator = BatchGenerator(admission, recipe, self.families, name_counts, self.rejected.concerned_ids)
 
     def drafting(self, scratch: Path, guessable: Collection[str] = ()) -> Drafting:
         return Drafting(self.results, self.taken, self._pixels, self._generator, self.rejected, scratch, guessable)

@@ -31,6 +31,7 @@ class Likeness:
     content: str
     phashes: bytes  # joined
     frame_ids: tuple[str, ...]  # that get no question if it is capped
+    source_frame_id: str | None = None  # of an augmented copy
 
     @classmethod
     def of(cls, scene: Scene) -> Self:
@@ -42,7 +43,9 @@ class Likeness:
             [row.text for row in scene.expressions],
         )
         frame_ids = () if scene.spans_time else tuple(frame.frame_id for frame in scene.frames)
-        return cls(content, b"".join(scene.phashes), frame_ids)
+        return cls(
+            content, b"".join(scene.phashes), frame_ids, scene.augmentation and scene.augmentation.source_frame_id
+        )
 
 
 class NearIdenticalCap:
@@ -107,6 +110,9 @@ class HeldOutImages:
         gain = np.clip(own.std() / theirs.std(axis=1, keepdims=True), 0.8, 1.25)
         return [self._images[row] for row in rows[np.abs(gain * theirs - own).max(axis=1) <= _MAX_DIFFERENCE]]
 
+    def has_episode_of(self, scene: Scene) -> bool:
+        return (scene.dataset, scene.episode) in self._instants
+
     def shown_in(self, scene: Scene) -> list[HeldOutImage]:
         return [each for pair in zip(scene.frames, scene.phashes, strict=True) for each in self.same_as(*pair)]
 
@@ -125,7 +131,7 @@ class HeldOutImages:
 
 
 def validation_images(release_folder: Path) -> Iterator[HeldOutImage]:
-    """Reads only the parts of the image files that hold one."""
+    """Not their augmented copies. Reads only the parts of the image files that hold one."""
     for number in shard_numbers(release_folder):
         samples, scenes, images = (shard_path(release_folder, kind, number) for kind in RECORDS)
         turns = pq.ParquetFile(samples).read(["split", "frame_ids"]).filter(pc.field("split") == "validation")
@@ -133,10 +139,14 @@ def validation_images(release_folder: Path) -> Iterator[HeldOutImage]:
             continue
         owners = {
             frame["frame_id"]: (row["dataset"], row["episode"], frame["frame_index"])
-            for batch in pq.ParquetFile(scenes).iter_batches(256, columns=["dataset", "episode", "frames"])
+            for batch in pq.ParquetFile(scenes).iter_batches(
+                256, columns=["dataset", "episode", "frames", "augmentation"]
+            )
             for row in batch.to_pylist()
+            if not row.get("augmentation")
             for frame in row["frames"]
         }
+        wanted &= owners.keys()
         with pq.ParquetFile(images) as file:
             for group in range(file.num_row_groups):
                 if not wanted.isdisjoint(file.read_row_group(group, ["frame_id"])["frame_id"].to_pylist()):
