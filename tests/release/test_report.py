@@ -1,9 +1,11 @@
 import base64
 import io
+from collections import Counter
 
 import numpy as np
 from PIL import Image
 
+from tests.support.coco_sets import write_scattered
 from tests.support.lerobot_writer import LAYOUTS, SIZE, write_lerobot
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -46,3 +48,27 @@ def test_an_empty_release_explains_itself(page, tmp_path):
     open_report(page, tmp_path, decide={"min_mask_score": 0.99})
     assert "All 25 boxes were dropped, 25 of them as poor_mask" in page.inner_text("#why-empty")
     assert page.locator("#labels img").count() == 10
+
+
+def test_the_filter_finds_each_family_and_dataset_and_each_figure_has_its_id(page, tmp_path):
+    small = write_scattered(tmp_path / "small", 2, seed=1) | {"name": "</style><b>small"}
+    mill = WorkspaceDriver(tmp_path / "workspace", datasets=[write_scattered(tmp_path / "large", 12), small])
+    mill.annotate_in_process()
+    page.goto((build(mill) / "report.html").as_uri())
+    held = {row[0]: row[1:] for row in mill.sql("SELECT sample_id || ':' || turn, family, dataset FROM qa")}
+
+    def shown(family="all", dataset="all"):
+        page.select_option("#family", label=family)
+        page.select_option("#dataset", label=dataset)
+        found = [held[each] for each in page.locator("#answers figure:visible code").all_inner_texts()]
+        assert page.is_visible(".none") == (not found)
+        return found
+
+    families = Counter(family for family, _ in held.values())
+    assert Counter(family for family, _ in shown()) == {family: min(count, 6) for family, count in families.items()}
+    assert {family for family, _ in shown("count")} == {"count"}
+    assert set(shown(dataset=small["name"])) == {each for each in held.values() if each[1] == small["name"]}
+    frame_ids = {each for (each,) in mill.sql("SELECT frame_id FROM frames WHERE dataset != 'large'")}
+    assert set() < set(page.locator("#labels figure:visible code").all_inner_texts()) <= frame_ids
+    for family in families:
+        assert set(shown(family, small["name"])) == {(family, small["name"])} & set(held.values())

@@ -62,6 +62,6 @@ def drawn_reply(question: Question, truth: Illustration, score: Score) -> list[s
         boxes = [clip((min(a, c), min(b, d), max(a, c), max(b, d)), size) for a, b, c, d in score.boxes]
         points = [clip((x, y, x, y), size)[:2] for x, y in score.points]
         dots, path = ([], points) if truth.path else (points, [])
-        sketches.append(Sketch(decoded[-1], dots, path, boxes, [], truth.mask, truth.boxes, truth.path))
+        sketches.append(Sketch(decoded[-1], dots, path, boxes, truth.mask, truth.boxes, truth.path))
         sketches[0].given.extend(truth.given)
     return [data_url(draw_sketch(each, WIDTH_PX // min(2, len(sketches)))) for each in sketches]
