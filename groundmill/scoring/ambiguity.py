@@ -34,21 +34,32 @@ def rivals_of(name: str, objects: Sequence[SceneObject]) -> list[SceneObject]:
 @cached_per_view
 def named(name: str, view: SceneView) -> Matches:
     if not (instances := instances_of(name, view.objects)):
-        return Matches(doubt=_why_not_absent(name, view))
-    if rivals_of(name, view.objects):
-        return Matches(tuple(instances), "possible_rival")
+        return _without_instances(name, view)
+    if rivals := rivals_of(name, view.objects):
+        return Matches(tuple(instances), "possible_rival", rivals=tuple(rivals))
     return Matches(tuple(instances), None if view.coverage.get(name) == "complete" else "set_not_known_complete")
 
 
-def _why_not_absent(name: str, view: SceneView) -> str | None:
+def _without_instances(name: str, view: SceneView) -> Matches:
     if view.coverage.get(name) != "absent":
-        return "not_known_to_be_absent"
+        return Matches(doubt="not_known_to_be_absent")
     hints = {hint for each in view.objects for hint in hints_of(each)}
-    if any(names.related(name, hint) for hint in (*hints, *view.scene.vocabulary)):
-        return "possible_rival"
+    if related := {hint for hint in (*hints, *view.scene.vocabulary) if names.related(name, hint)}:
+        return Matches(doubt="possible_rival", rivals=hinting_at(related, view.objects))
     # A name that nothing is known about could be anything's synonym.
     involved = (name, *(each.label for each in view.kept_objects))
-    return "unknown_relatives" if view.vets_names and not all(n and names.is_known(n) for n in involved) else None
+    is_unknown = view.vets_names and not all(n and names.is_known(n) for n in involved)
+    return Matches(doubt="unknown_relatives" if is_unknown else None)
+
+
+def hinting_at(hints: set[str], objects: Sequence[SceneObject]) -> tuple[SceneObject, ...]:
+    return tuple(each for each in objects if not hints.isdisjoint(hints_of(each)))
+
+
+def twins_of(each: SceneObject, objects: Sequence[SceneObject]) -> tuple[SceneObject, ...]:
+    """The others that have its name, or may have."""
+    label = each.label or ""
+    return tuple(other for other in (*instances_of(label, objects), *rivals_of(label, objects)) if other is not each)
 
 
 def hints_of(each: SceneObject) -> list[str]:

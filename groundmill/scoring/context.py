@@ -122,6 +122,7 @@ class Matches:
     sure: tuple[SceneObject, ...] = ()
     doubt: str | None = None
     references: tuple[SceneObject, ...] = ()
+    rivals: tuple[SceneObject, ...] = field(default=(), compare=False)  # behind a `possible_rival`, for `show` to name
 
     def the_one(self) -> Truth | Unknown:
         if self.doubt or len(self.sure) != 1:

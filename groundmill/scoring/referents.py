@@ -8,7 +8,7 @@ from groundmill.names.instructions import parse_instruction
 from groundmill.records.geometry import as_box, iou, to_answer_scale
 from groundmill.records.labels import SceneObject
 from groundmill.scoring import relations
-from groundmill.scoring.ambiguity import hints_of, instances_of, named, rivals_of
+from groundmill.scoring.ambiguity import hinting_at, hints_of, named, twins_of
 from groundmill.scoring.attributes import colour_words, has_attribute
 from groundmill.scoring.context import Matches, SceneView, Unknown
 from groundmill.scoring.queries import MarkedBox, Part, Referent, Relation
@@ -41,7 +41,8 @@ def _described(expression: str, view: SceneView) -> Matches:
     # Two labellers may each write "man", and mean different ones.
     meanings = {frozenset(row.object_ids) for row in rows if words and names.words_of(row.text) == words}
     if len(meanings) != 1:
-        return Matches(doubt="possible_rival" if meanings else "no_evidence")
+        rivals = tuple(each for each in view.objects if any(each.object_id in meant for meant in meanings))
+        return Matches(doubt="possible_rival" if meanings else "no_evidence", rivals=rivals)
     (meant,) = meanings
     sure = tuple(each for each in view.objects if each.object_id in meant and each.kept)
     return Matches(sure, None if len(sure) == len(meant) else "no_evidence")
@@ -95,7 +96,7 @@ def _marked(mark: MarkedBox, name: str | None, view: SceneView) -> Matches:
     overlaps = [(iou(as_box(mark.box), as_box(mark_of(each, view, mark.image).box)), each) for each in wholes]
     near = [(overlap, each) for overlap, each in overlaps if overlap > MAX_OTHER_MARK_IOU]
     if len(near) != 1 or near[0][0] < MARK_IOU or not near[0][1].kept or name not in (None, near[0][1].label):
-        return Matches(doubt="possible_rival")
+        return Matches(doubt="possible_rival", rivals=tuple(each for _, each in near))
     source = near[0][1]
     if source.frame_id == view.frame.frame_id:
         return Matches((source,))
@@ -104,9 +105,8 @@ def _marked(mark: MarkedBox, name: str | None, view: SceneView) -> Matches:
     if len(same) != 1:
         return Matches(doubt="not_matched_across_views")
     # Geometry may tell two oranges apart, but looks would not.
-    label = same[0].label
-    has_twin = bool(label and (len(instances_of(label, view.objects)) > 1 or rivals_of(label, view.objects)))
-    return Matches((same[0],), "possible_rival" if has_twin else None, (source,))
+    twins = twins_of(same[0], view.objects) if same[0].label else ()
+    return Matches((same[0],), "possible_rival" if twins else None, (source,), twins)
 
 
 def _serving(key: str, view: SceneView) -> Matches:
@@ -114,11 +114,14 @@ def _serving(key: str, view: SceneView) -> Matches:
         return Matches(doubt="no_evidence")
     sure = tuple(each for each in view.kept_objects if affordances.is_plainly_one_of(each.label, function["names"]))
     own_ids = {each.object_id for each in sure}
-    others = (each for each in view.objects if own_ids.isdisjoint((each.object_id, each.parent_id)))
-    hints = {hint for each in others if each.drop_reason != "unlikely" for hint in hints_of(each)}
+    others = [each for each in view.objects if own_ids.isdisjoint((each.object_id, each.parent_id))]
+    others = [each for each in others if each.drop_reason != "unlikely"]
+    hints = {hint for each in others for hint in hints_of(each)}
     might = function["names"] + function.get("maybe", [])
-    if any(affordances.is_one_of(hint, might) or any(names.may_be_called(hint, n) for n in might) for hint in hints):
-        return Matches(sure, "possible_rival")
+    if fitting := {
+        h for h in hints if affordances.is_one_of(h, might) or any(names.may_be_called(h, n) for n in might)
+    }:
+        return Matches(sure, "possible_rival", rivals=hinting_at(fitting, others))
     looked_for = {names.canonical(names.spoken(name)) for name in view.coverage}
     # A mug that is known to be the only one stands in for "cup", which a labeller would not also call absent.
     unknown = [
@@ -144,8 +147,9 @@ def _part(part: Part, view: SceneView) -> Matches:
         if each.kind == "part" and each.parent_id == whole.object_id and affordances.part_name(each.label) in wanted
     ]
     # A part that has no label may still be there.
-    doubt = "no_evidence" if not parts else None if all(each.kept for each in parts) else "possible_rival"
-    return Matches(tuple(each for each in parts if each.kept), doubt, (whole,))
+    rivals = tuple(each for each in parts if not each.kept)
+    doubt = "no_evidence" if not parts else "possible_rival" if rivals else None
+    return Matches(tuple(each for each in parts if each.kept), doubt, (whole,), rivals)
 
 
 def in_role(role: str, view: SceneView) -> Matches:
@@ -162,9 +166,8 @@ def in_role(role: str, view: SceneView) -> Matches:
     if len(found) != 1 or found[0] not in view.kept_objects:
         return Matches(doubt="no_evidence")
     # The robot took one of two bananas, but the instruction would fit either.
-    label = found[0].label or ""
-    has_twin = len(instances_of(label, view.objects)) > 1 or rivals_of(label, view.objects)
-    return Matches((found[0],), "possible_rival" if has_twin else None)
+    twins = twins_of(found[0], view.objects)
+    return Matches((found[0],), "possible_rival" if twins else None, rivals=twins)
 
 
 def _by_phrase(phrase: str, view: SceneView) -> Matches:
@@ -190,7 +193,7 @@ def touched_by(toucher: str, view: SceneView) -> Matches:
     holding = {row.hand_id for row in view.scene.contacts}
     hands = [each for each in hands if (each.kind, each.origin) != ("robot", "model") or each.object_id in holding]
     if [toucher_name(each) for each in hands] != [toucher]:  # "the hand" could be the "left hand" too
-        return Matches(doubt="possible_rival" if hands else "no_evidence")
+        return Matches(doubt="possible_rival" if hands else "no_evidence", rivals=tuple(hands))
     touched = {row.object_id for row in view.scene.contacts if row.hand_id == hands[0].object_id}
     sure = tuple(each for each in view.objects if each.object_id in touched)
     return Matches(sure, None if sure and all(each.kept for each in sure) else "no_evidence", (hands[0],))
