@@ -11,6 +11,7 @@ import typer
 from groundmill.cli import (
     add,
     annotate,
+    browse,
     demo,
     doctor,
     eval,
@@ -24,6 +25,7 @@ from groundmill.cli import (
     release,
     review,
     serve,
+    show,
     train,
 )
 from groundmill.errors import GroundmillError
@@ -49,6 +51,8 @@ for command in (
     export.export,
     export.export_labels,
     release.diff,
+    browse.browse,
+    show.show,
     reject.reject,
     lake.sql,
     measure.measure,

@@ -1,0 +1,1 @@
+"""`browse`: answers or frames as tiles in FiftyOne, whose tags reject them."""
