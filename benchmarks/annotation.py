@@ -43,8 +43,8 @@ def clocked(name: str, folder: Path, *arguments: object) -> float:
 
 
 def report_labels(name: str, episodes: list[EpisodeLabels], data: Path, cpu_seconds: float) -> None:
-    frames = sum(len(labels.frames) for labels in episodes)
-    print(f"{name}: {frames} keyframes of {len(episodes)} episodes, {cpu_seconds / frames:.1f} CPU-s each")
+    frames, present = sum(len(each.frames) for each in episodes), sum(bool(each.frames) for each in episodes)
+    print(f"{name}: {frames} keyframes of {present} episodes, {cpu_seconds / frames:.1f} CPU-s each")
     cases = [case for labels in episodes for case in episode_cases([labels], label_files(data, labels.dataset))]
     if cases:
         report(name, cases, lambda case: DecideSettings())
