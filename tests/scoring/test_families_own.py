@@ -9,10 +9,11 @@ import pytest
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.qa_templates.registry import FAMILIES, families_of
 from tests.support.brute_force import fault_in
+from tests.support.episodes import asked_about, pick_and_place
 from tests.support.random_scenes import collage, turns_about
 
 GUIDE = Path(__file__).parents[2] / "docs/guides/own-questions.md"
-EXAMPLE, CHOICE_EXAMPLE, _ = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+EXAMPLE, CHOICE_EXAMPLE, TIME_EXAMPLE, _ = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
 def own_families(workspace, source, name="beside"):
@@ -93,3 +94,30 @@ def test_a_family_that_would_ask_wrongly_stops_the_release(tmp_path, old, new, m
     families = own_families(tmp_path, changed(old, new))
     with pytest.raises(GroundmillError, match=message):
         turns_of(families)
+
+
+def test_the_example_over_time_finds_only_what_has_moved(tmp_path):
+    families = own_families(tmp_path, TIME_EXAMPLE, "where_now")
+    asked = {
+        each.turn.frame_ids: each.turn for each in asked_about(pick_and_place(), 0, list(families), families=families)
+    }
+    assert {turn.object_ids[0] for turn in asked.values()} == {"banana 3", "banana 5", "banana 7"}
+    assert all(first < second for first, second in asked)
+    assert re.search(r"the banana (at|in the box) \[125, 556, 271, 667\]", asked["f0", "f7"].question)
+    x, y = json.loads(asked["f0", "f7"].answer)[0]
+    assert 719 < x < 865 and 667 < y < 778
+
+
+def test_an_own_ask_may_not_point_into_the_first_image(tmp_path):
+    own = """
+from groundmill.families import Ask, Truth
+
+class Earlier(Ask):
+    name, form = "earlier", "point"
+
+    def resolve(self, query, view):
+        return Truth(tuple(view.first.kept_objects[:1]))
+"""
+    families = own_families(tmp_path, TIME_EXAMPLE.replace("later_point", "earlier") + own, "where_now")
+    with pytest.raises(GroundmillError, match="objects must be those of the last image"):
+        asked_about(pick_and_place(), 0, list(families), families=families)
