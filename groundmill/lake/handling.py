@@ -3,10 +3,15 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from groundmill.records.labels import EpisodeLabels, Grasp, GripperSpan
+from groundmill.imaging import masks
+from groundmill.records.geometry import edges_touched
+from groundmill.records.labels import EpisodeLabels, Frame, Grasp, GripperSpan, SceneObject
 from groundmill.records.review import REJECTED
+from groundmill.scoring.changes import is_still
 
 FINGER_TRAVEL_S = 0.3
+FINGERS_SHARE_OF_IMAGE = (0.02, 0.3)  # as a wrist camera sees them
+MIN_SHARE_WITH_FINGERS = 0.75  # of its keyframes
 
 
 def grasps_of(labels: EpisodeLabels) -> Iterator[Grasp]:
@@ -23,15 +28,47 @@ def grasps_of(labels: EpisodeLabels) -> Iterator[Grasp]:
             if grasp.frame_index <= index_of[row.frame_id]
             and not (release and release.frame_index <= index_of[row.frame_id])
         ]
-        track_ids = tuple(sorted({track_of[each] for each in seen if each in track_of}))
+        tracks = sorted({track_of[each] for each in seen if each in track_of})
+        track_ids = tuple(each for each in tracks if not _stays_put(each, grasp.timestamp_s, labels))
         yield Grasp(grasp.arm, grasp.timestamp_s, release.timestamp_s if release else None, track_ids)
+
+
+def _stays_put(track_id: str, grasp_s: float, labels: EpisodeLabels) -> bool:
+    """A fixed camera sees it in one place, from before the grasp to the end. So it was only covered for a while."""
+    own_ids = {row.object_id for row in labels.tracks if row.track_id == track_id}
+    in_frame = {each.frame_id: each for each in labels.objects if each.object_id in own_ids}
+    for frames in labels.frames_by_camera().values():
+        seen = [frame for frame in frames if frame.frame_id in in_frame and not frame.camera_moves]
+        before = [in_frame[frame.frame_id] for frame in seen if frame.timestamp_s < grasp_s]
+        after = [in_frame[frame.frame_id] for frame in seen if frame.timestamp_s > grasp_s]
+        if before and after and seen[-1] is frames[-1] and all(is_still(before[-1], each) for each in after):
+            return True
+    return False
 
 
 def arm_ids(labels: EpisodeLabels) -> set[str]:
     """A detector's "robot" is often a stove or the robot's base, so a model's region must have moved as an arm does."""
     moving = {each.object_id for each in labels.robot_regions}
-    robots = (each for each in labels.objects if each.kind == "robot" and each.drop_reason != REJECTED)
-    return {each.object_id for each in robots if each.object_id in moving or (each.kept and each.origin != "model")}
+    robots = [each for each in labels.objects if each.kind == "robot" and each.drop_reason != REJECTED]
+    fixed = {frame.frame_id for frame in labels.frames if not frame.camera_moves}
+    sure = (each for each in robots if each.object_id in moving or (each.kept and each.origin != "model"))
+    fingers = (_fingers_among(robots, frames) for frames in labels.frames_by_camera().values())
+    return {each.object_id for each in sure if each.frame_id in fixed}.union(*fingers)
+
+
+def _fingers_among(robots: Sequence[SceneObject], frames: Sequence[Frame]) -> set[str]:
+    """A wrist camera sees a gripper at the image's edge wherever it goes, or else does not see its own."""
+    by_id, (least, most) = {frame.frame_id: frame for frame in frames if frame.camera_moves}, FINGERS_SHARE_OF_IMAGE
+
+    def could_be_fingers(each: SceneObject) -> bool:
+        if not (each.label == "gripper" and each.mask and (frame := by_id.get(each.frame_id))):
+            return False
+        share = masks.area_px(each.mask) / (frame.width * frame.height)
+        return least <= share <= most and edges_touched(each.box, frame.size) > 0
+
+    found = list(filter(could_be_fingers, robots))
+    is_constant = len({each.frame_id for each in found}) >= MIN_SHARE_WITH_FINGERS * len(frames)
+    return {each.object_id for each in found if is_constant}
 
 
 def spans_of(labels: EpisodeLabels, grasps: Sequence[Grasp]) -> tuple[GripperSpan, ...]:

@@ -36,7 +36,9 @@ def held(view: SceneView) -> Truth | Unknown:
     if not (carried := carried_in(grasp, view)):
         return Unknown("grasp_not_seen")
     holders = (view.by_id(row.hand_id) for row in view.scene.contacts if row.object_id == carried.object_id)
-    holder = next(holders, None)
+    # A wrist camera has no contacts, but its own fingers are always in front.
+    fingers = (each for each in _arm_regions(view) if view.frame.camera_moves and not gap(each.box, carried.box))
+    holder = next(holders, None) or next(fingers, None)
     return Truth((carried,), (holder,)) if holder else Unknown("gripper_not_in_view")
 
 
@@ -47,7 +49,7 @@ def openness(view: SceneView) -> Truth | Unknown:
     # What it is seen to hold shows where its fingers are.
     if not is_open and isinstance(holding := held(view), Truth) and holding.objects:
         return Truth(references=(*holding.references, *holding.objects), text="no")
-    if min(view.frame.size) < MIN_SIDE_FOR_FINGERS_PX:
+    if min(view.frame.size) < MIN_SIDE_FOR_FINGERS_PX and not view.frame.camera_moves:
         return Unknown("too_small")
     arm = _arm_in_view(view)
     return arm if isinstance(arm, Unknown) else Truth(references=(arm,), text="yes" if is_open else "no")
@@ -66,22 +68,28 @@ def _empty(view: SceneView) -> Truth | Unknown:
     # It may rest closed, or have no signal of its own. Then the object that it takes or has left must lie clear of it.
     now_s, grasps = view.frame.timestamp_s, view.scene.grasps
     nearest = min(grasps, key=lambda each: abs(each.start_s - now_s), default=None)
-    if (lying := nearest and carried_in(nearest, view)) and gap(lying.box, arm.box):
+    if not view.frame.camera_moves and (lying := nearest and carried_in(nearest, view)) and gap(lying.box, arm.box):
         return Truth(references=(arm,))
     return Unknown("grasp_not_seen")
 
 
 def _arm_in_view(view: SceneView) -> SceneObject | Unknown:
-    """The arm's largest region, if it seems to end inside the image. A camera on the arm may not see the fingers."""
-    regions = [each for each in view.objects if each.object_id in view.scene.arm_ids and each.mask]
-    # Where no camera made out what it carried, the fingers are too far off or too dark to be read.
-    if view.frame.camera_moves or not regions or not any(grasp.track_ids for grasp in view.scene.grasps):
+    """The arm's largest region, if it seems to end inside the image."""
+    if not (regions := _arm_regions(view)):
         return Unknown("gripper_not_in_view")
     largest, frame = max(regions, key=_area_px), view.frame
+    if frame.camera_moves:
+        return largest
+    # Where no camera made out what it carried, the fingers are too far off or too dark to be read.
+    is_readable = any(grasp.track_ids for grasp in view.scene.grasps)
     is_large = _area_px(largest) >= MIN_ARM_SHARE * frame.width * frame.height
     # It comes in by one edge. At a second, its end may be outside.
     is_whole = all(edges_touched(each.box, frame.size) <= 1 for each in regions)
-    return largest if is_large and is_whole else Unknown("gripper_not_in_view")
+    return largest if is_readable and is_large and is_whole else Unknown("gripper_not_in_view")
+
+
+def _arm_regions(view: SceneView) -> list[SceneObject]:
+    return [each for each in view.objects if each.object_id in view.scene.arm_ids and each.mask]
 
 
 def _area_px(each: SceneObject) -> int:

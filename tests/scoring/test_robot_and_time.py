@@ -188,3 +188,23 @@ def test_only_frames_of_one_camera_are_paired():
 def test_an_ask_that_would_ignore_a_name_refuses_it():
     with pytest.raises(ValueError, match="held takes no description"):
         ask_of(Query(ask="held", name="cup"))
+
+
+@pytest.mark.parametrize(
+    ("shown_in", "expected"),
+    [(BANANA, ["yes", "no", "none", "banana 3"]), ((START, CARRY), ["gripper_not_in_view"] * 4)],
+    ids=["its own fingers", "something that passes by"],
+)
+def test_a_wrist_camera_must_see_fingers_wherever_it_goes(shown_in, expected):
+    labels = replace(pick_and_place(camera_moves=True, robot=dict.fromkeys(shown_in, ARM[CARRY])), contacts=[])
+    labels.objects = [replace(each, label="gripper") if each.kind == "robot" else each for each in labels.objects]
+    assert [answer(labels, name, index) for name in ("gripper_open", "held") for index in (START, CARRY)] == expected
+
+
+def test_an_object_that_stays_put_was_not_carried():
+    assert answer(pick_and_place(banana=LYING), "held", CARRY) == "grasp_not_seen"
+
+
+def test_an_object_must_be_large_enough_to_see_in_both_frames():
+    asked = asked_about(pick_and_place(banana=BANANA | {CARRY: (170, 110, 185, 125)}), names=["tracking", "movement"])
+    assert {frame_id for each in asked for frame_id in each.turn.frame_ids} == {"f0", "f2", "f5", "f7"}

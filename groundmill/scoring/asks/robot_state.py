@@ -14,6 +14,11 @@ class AboutProgress(Ask):
     def assumes(self, query: Query) -> set[str]:
         return {"polarity", "frame_rate"}
 
+    def why_hard_to_see(self, truth: Truth, view: SceneView, min_side_px: int) -> str | None:
+        """Between two frames, an object must be seen in both."""
+        shown = Truth(references=(*truth.objects, *truth.references)) if view.instants == 2 else truth
+        return super().why_hard_to_see(shown, view, min_side_px)
+
     def write(self, query: Query, truth: Truth, view: SceneView) -> str | Unknown:
         if self.shape == "box" and not all(has_plain_box(each, view) for each in truth.objects):
             return Unknown("partly_hidden")
