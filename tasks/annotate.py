@@ -129,9 +129,7 @@ def _conclude(status: dict[str, Any]) -> None:
     log(f"Episodes: {tally}." + (" `groundmill status` gives the reasons." if status["problems"] else ""))
 
 
-def redecide(
-    lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings, *, in_flow: bool = True
-) -> Sequence[PlannedEpisode]:
+def redecide(lake: Lake, plan: Sequence[PlannedEpisode], settings: Settings) -> Sequence[PlannedEpisode]:
     """Applies today's thresholds, lists and reviews to what is already in the lake, and returns the plan for that."""
     check_commits(lake, MAX_COMMITS_REBUILT_UNASKED)
     decide, corrections = Decide(settings), Corrections(settings)
@@ -140,8 +138,7 @@ def redecide(
     lake.adopt_plan(plan)
     invalidate_downstream(lake, plan)
     settings.decide.check_models(StageCache(lake, plan).models)
-    run_group = _as_tasks(StageLoop(lake)) if in_flow else StageLoop(lake).run_group
-    run_group([decide], plan)
+    _as_tasks(StageLoop(lake))([decide], plan)
     if corrected := [planned for planned in plan if corrections.name in planned.stage_keys]:
-        run_group([corrections], corrected)
+        _as_tasks(StageLoop(lake))([corrections], corrected)
     return plan

@@ -108,12 +108,11 @@ def _show_dry_run(workspace: Workspace, name: str, as_json: bool) -> None:
     from groundmill.release import blind, mix
     from groundmill.release.dry_run import dry_run
     from groundmill.release.recipe import load_recipe
-    from groundmill.tasks.annotate import redecide
-    from groundmill.tasks.planning.plan import stored_plan
+    from groundmill.tasks.planning.decided import decided_plan
 
-    recipe, settings = load_recipe(workspace, name), workspace.settings
+    recipe = load_recipe(workspace, name)
     with (lake := Lake.of(workspace)).in_use():
-        found = dry_run(lake, redecide(lake, stored_plan(lake, settings), settings, in_flow=False), recipe, workspace)
+        found = dry_run(lake, decided_plan(lake, workspace.settings), recipe, workspace)
     if as_json:
         print_json(found.model_dump())
         return

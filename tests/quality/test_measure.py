@@ -59,19 +59,20 @@ def test_a_measurement_finds_the_planted_errors_resumes_and_gates_a_release(tmp_
     assert (found["boxes"]["precision"], found["boxes"]["recall"]) == (9 / 10, 9 / 10)
     assert list(found["boxes"]["by_stage"]) == ["proposed", "detect", "segment", "recognise", "verify", "decide"]
     counts = found["answers"]["by_family"]["count"]
-    assert (counts["right"], counts["judged"], found["answers"]["counts_of_two_or_more"]["accuracy"]) == (6, 8, 0.5)
+    # Of those that a release would keep, which has the cups counted in one image only.
+    assert (counts["right"], counts["judged"], found["answers"]["counts_of_two_or_more"]["accuracy"]) == (6, 9, 0)
     assert {each["episode"] for each in found["answers"]["wrong"]} == {"p0", "p1"}
     assert mill.sql("SELECT DISTINCT dataset FROM episodes") == [("recordings",)]
     assert mill.take_log()
     assert "90.0%" in mill.run("measure", labelled).stdout
     assert not mill.take_log()
 
-    with pytest.raises(GroundmillError, match=r"min_accuracy 80\.0%, and on discs .* 75\.0%"):
+    with pytest.raises(GroundmillError, match=r"min_accuracy 80\.0%, and on discs .* 66\.7%"):
         release(mill, families=["count"], min_accuracy=0.8)
     assert not (mill.folder / "lake/releases/r").exists()
-    folder = release(mill, families=["count"], min_accuracy=0.7)
-    assert [(each.measured_on, each.accuracy.judged) for each in read_manifest(folder).error_rates] == [("discs", 8)]
-    assert all("error rate of 25.0%" in (folder / name).read_text() for name in ("README.md", "report.html"))
+    folder = release(mill, families=["count"], min_accuracy=0.6)
+    assert [(each.measured_on, each.accuracy.judged) for each in read_manifest(folder).error_rates] == [("discs", 9)]
+    assert all("error rate of 33.3%" in (folder / name).read_text() for name in ("README.md", "report.html"))
 
     mill.configure(decide={"min_confidence": 0.5})
     mill.annotate_in_process()

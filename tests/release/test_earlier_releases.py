@@ -14,7 +14,7 @@ from groundmill.release.exclusion import trained_on
 from groundmill.settings.profiles import training_settings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.train import training_job
-from tests.support.coco_sets import photo, write_coco
+from tests.support.coco_sets import photo, write_cups
 from tests.support.evaluations import ScriptedExecutor, write_pointing_benchmark
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -30,9 +30,7 @@ def checkpoint(folder, **groundmill):
 @pytest.fixture
 def mill(tmp_path, index_cache):
     """One of its three images is in the benchmark `seen`, at another size, and none is in `unseen`."""
-    dataset = write_coco(tmp_path / "set", 3)
-    for number in range(3):
-        photo(number).resize((40, 30)).save(dataset / f"images/{number}.png")
+    dataset = write_cups(tmp_path / "set", {f"{number}.png": photo(number) for number in range(3)})
     mill = WorkspaceDriver(tmp_path / "workspace", dataset, training={"model": checkpoint(tmp_path / "base")})
     shutil.copytree(write_pointing_benchmark(mill.folder / "unseen", 2), mill.folder / "seen")
     Image.open(dataset / "images/0.png").resize((200, 100), Image.Resampling.LANCZOS).save(

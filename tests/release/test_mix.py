@@ -18,7 +18,7 @@ from groundmill.release.shards import read_shard
 from groundmill.settings.workspace import Workspace
 from tests.support.coco_sets import write_scattered
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.releases import build, tampered
+from tests.support.releases import build, guessable_allowed, tampered
 from tests.support.workspaces import WorkspaceDriver
 
 SHARES = {"families": {"relation": 0.1, "part": 0.05}, "domains": {"robot": 0.6}}
@@ -146,9 +146,8 @@ def test_a_shipped_family_that_a_guesser_can_do_is_left_out(fixed_camera, unbala
     assert manifest.guessable_families.keys() == {"task_role"} and not manifest.counts.answers
 
 
-def test_only_a_release_of_an_earlier_format_may_hold_such_a_family(fixed_camera, unbalanced, monkeypatch, tmp_path):
-    with monkeypatch.context() as patch:
-        patch.setattr("groundmill.release.blind.MAX_SHARE_BEYOND_CHANCE", 1)
+def test_only_a_release_of_an_earlier_format_may_hold_such_a_family(fixed_camera, unbalanced, tmp_path):
+    with guessable_allowed():
         folder = build(fixed_camera, families=["task_role"], **unbalanced)
     assert [(fault.check, fault.where) for fault in audit_release(folder).faults] == [("shortcuts", "family task_role")]
     assert audit_release(tampered(folder, tmp_path, lambda shard: None, format_version=2)).passed

@@ -70,10 +70,10 @@ def test_a_fixed_layout_is_asked_about_once_and_not_in_every_keyframe_and_episod
     assert left_out == {"asked_already": 8, "guessable": 1}
 
 
-def test_a_template_is_as_often_negative_as_positive(mill, published):
+def test_a_family_is_as_often_negative_as_positive(mill, published):
     tallies = mill.sql(
         "SELECT count_if(answer IN ('no', 'none')), count(*) FROM qa WHERE release = 'full' AND family = 'existence' "
-        "GROUP BY template, dataset"
+        "GROUP BY dataset"
     )
     assert tallies and all(2 * negatives == total for negatives, total in tallies)
 

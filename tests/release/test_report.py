@@ -1,5 +1,6 @@
 import base64
 import io
+import re
 from collections import Counter
 
 import numpy as np
@@ -36,12 +37,14 @@ def test_the_report_stands_alone_and_keeps_users_text_as_text(page, tmp_path):
 def test_a_point_is_drawn_on_the_object_that_the_question_names(page, tmp_path):
     open_report(page, tmp_path)
     figures = page.eval_on_selector_all("#family-every_instance img", "images => images.map(i => [i.alt, i.src])")
-    assert figures
+    assert any(question.endswith("]]") for question, _ in figures)
     for question, data_url in figures:
         pixels = np.asarray(Image.open(io.BytesIO(base64.b64decode(data_url.partition(",")[2]))), dtype=int)
-        for name, x, y in LAYOUTS[0] + LAYOUTS[1]:
-            colour = pixels[round((y + 0.5) * 512 / SIZE[0]), round((x + 0.5) * 512 / SIZE[0])]
-            assert (np.abs(colour - (255, 0, 200)).sum() < 110) == (name in question), (question, name)
+        discs, scale = LAYOUTS[0] + LAYOUTS[1], 512 / SIZE[0]
+        colours = [(name, pixels[round((y + 0.5) * scale), round((x + 0.5) * scale)]) for name, x, y in discs]
+        marked = [name for name, colour in colours if np.abs(colour - (255, 0, 200)).sum() < 110]
+        named = re.search("|".join(name for name, _, _ in discs), question)[0]  # any later one is a reference
+        assert marked == [named] * len(re.findall(r"\[\d+, \d+\]", question)), question
 
 
 def test_an_empty_release_explains_itself(page, tmp_path):

@@ -68,7 +68,7 @@ def test_caps_on_episodes_and_datasets():
     assert reasons == {"episode_cap": 72, "dataset_cap": 10}
 
 
-def test_a_name_is_about_as_often_negative_as_positive_and_a_template_exactly():
+def test_a_name_is_about_as_often_negative_as_positive_and_a_family_exactly():
     turns, reasons = select(exists([("cup", "yes")] * 9 + [("cup", "no")] * 2 + [("fork", "no")] * 7))
     assert (by_name(turns), reasons) == ({"cup": {"yes": 3, "no": 2}, "fork": {"no": 1}}, {"guessable": 12})
 

@@ -51,13 +51,16 @@ def photo(seed):
 
 
 def write_cups(folder, pictures):
-    """Each image has one cup."""
+    """Each image has one cup. They are in different places, or a release would ask for only one of them."""
     (folder / "images").mkdir(parents=True)
     images, annotations = [], []
     for number, (name, image) in enumerate(pictures.items()):
         image.save(folder / "images" / name, quality=70)
         images.append({"id": number, "file_name": name, "width": image.width, "height": image.height})
-        annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": [20, 30, 60, 40]})
+        place = (number * 5 + len(folder.name) * 2) % 12  # around the image's edge
+        column, row = [(x, y) for x in range(4) for y in range(4) if {x, y} & {0, 3}][place]
+        box = [(column + 0.1) * image.width / 4, (row + 0.1) * image.height / 4, image.width / 5, image.height / 5]
+        annotations.append({"id": number, "image_id": number, "category_id": 1, "bbox": box})
     content = {"images": images, "annotations": annotations, "categories": [{"id": 1, "name": "cup"}]}
     (folder / "instances.json").write_text(json.dumps(content))
     return folder

@@ -1,6 +1,9 @@
 """Building a workspace's release in process, and damaging one as a bug in the generator would."""
 
 import shutil
+from contextlib import contextmanager
+
+import pytest
 
 from groundmill.lake.arrow import to_table
 from groundmill.lake.commits import Lake
@@ -16,6 +19,17 @@ def build(mill, name="r", **recipe):
     workspace = Workspace.open(mill.folder)
     lake = Lake.of(workspace)
     return build_release(lake, lake.plan(), name, Recipe(**recipe), workspace)
+
+
+@contextmanager
+def guessable_allowed():
+    """For a test that wants every count or point of a fixed layout. Two-sided families would fail their audit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("groundmill.release.generate.batch.repeats_among", lambda *_: set())
+        patch.setattr("groundmill.release.select.questions.Selection._balance", lambda self: None)
+        patch.setattr("groundmill.release.audit.mix.MixCheck._check_spread", lambda self: None)
+        patch.setattr("groundmill.release.blind.MAX_SHARE_BEYOND_CHANCE", 1)
+        yield
 
 
 def write_shard(folder, number, shard):

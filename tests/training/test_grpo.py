@@ -17,7 +17,7 @@ from groundmill.training.data.tokenise import NO_LABEL, continued
 from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.releases import build, tampered
+from tests.support.releases import build, guessable_allowed, tampered
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, assert_same_run, job_for, noise, start
 from tests.support.workspaces import WorkspaceDriver
@@ -35,7 +35,8 @@ def mill(tmp_path_factory):
 @pytest.fixture(scope="module")
 def counts(mill):
     """The answer is 2 for cups, and 1 for all else."""
-    return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
+    with guessable_allowed():
+        return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
 
 
 @pytest.fixture(scope="module")
@@ -123,7 +124,8 @@ def test_a_steps_gradient_is_the_formulas(two_views, guesser, kind, tmp_path, mo
 
 def test_the_reward_rises(mill, guesser, tmp_path):
     """Every answer here is 1, and the model has been taught to guess between 1 and 2."""
-    ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
+    with guessable_allowed():
+        ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
     train(
         job := grpo_job(ones, guesser["idefics3"], tmp_path, {"max_questions": 45, "temperature": 1.5}, epochs=9), CPU
     )

@@ -4,10 +4,17 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
+from groundmill.records.labels import Turn
 from groundmill.release.recipe import Recipe
+from groundmill.scoring.queries import Query
 
 FREE_COUNTS_OF_ONE = 100
 FREE_VQA_SAMPLES = 10
+
+
+def pairing_key(turn: Turn, query: Query) -> str:
+    """Two-sided questions with the same one are as often negative as positive."""
+    return turn.template if query.expression else f"{turn.template} {turn.query}"
 
 
 def caps_exceeded(counts: Counter[str], samples_by_is_vqa: Counter[bool], recipe: Recipe) -> Iterator[tuple[str, str]]:

@@ -95,8 +95,7 @@ class ShardMix(Mix):
                 continue
             frame_id = "".join(turn.frame_ids[-1:])
             if ask.is_two_sided:
-                is_paired = not (manifest.has_no_shortcuts or query.expression)
-                key = f"{turn.template} {turn.query}" if is_paired else turn.template
+                key = turn.family if manifest.has_no_shortcuts else earlier_formats.pairing_key(turn, query)
                 mix.positives_over_negatives[key] += -1 if side_of(turn) == "negative" else 1
                 # The wording says which pair of answers is on offer, so the guess is only between the two.
                 # Expressions are a dataset's own words, and the others' fairness must not hide a shortcut in them.

@@ -1,7 +1,7 @@
 """The limits that keep a question's words from giving its answer away, for any family.
 
 A limit says how much of a group of answers one guess may get. Groups widen from one query, through each name in it,
-to a whole template. Some lie within a source (one domain of one dataset), and so hold in whatever shares the sources
+to a template and a family. Some lie within a source (one domain of one dataset), and so hold in whatever shares the sources
 are mixed. The others span the release, as a guesser does.
 """
 
@@ -25,14 +25,14 @@ class Level(IntEnum):
     SECOND_TERM = 3
     TEMPLATE_IN_SOURCE = 4
     TEMPLATE = 5
-    LETTER_IN_SOURCE = 6
+    LAST = 6  # in a source: the two sides of a family, exactly, or the letters of a template
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
     groups: tuple[int | None, ...]  # at each level
     guess: int
-    letter: str | None  # the guess at the last level
+    letter: str | None  # of a choice, which is the guess at the last level
     max_share: float
     is_two_sided: bool
 
@@ -63,13 +63,15 @@ def _groups_of(candidate: Candidate) -> dict[Level, object]:
         Level.QUERY: words,
     }
     if not candidate.is_located:
-        # With the relation, since a clock is as often above as not below.
+        # With the relation, since a clock is mostly above things and seldom below them.
         form = "two-sided" if ask.is_two_sided else (ask.form, template[1])
         offered = sorted(each.name for each in query.options or () if each.name)
         terms = filter(None, (*(each.name for each in query.referents()), query.task, offered))
         for level, term in zip((Level.FIRST_TERM, Level.SECOND_TERM), terms, strict=False):
             groups[level] = (turn.family, form, relations, term)
-    if ask.is_two_sided:  # "inside" is nearly always false, and few things are purple
-        return groups | {Level.TEMPLATE_IN_SOURCE: (template, source, query.attribute, relations)}
-    groups |= {Level.TEMPLATE_IN_SOURCE: (template, source), Level.TEMPLATE: template}
-    return groups | ({Level.LETTER_IN_SOURCE: (template, source)} if query.options else {})
+    # "Inside" is nearly always false, and few things are purple.
+    kind = (template, query.attribute, relations) if ask.is_two_sided else template
+    groups |= {Level.TEMPLATE_IN_SOURCE: (kind, source), Level.TEMPLATE: kind}
+    if ask.is_two_sided or query.options:
+        groups[Level.LAST] = (turn.family if ask.is_two_sided else template, source)
+    return groups

@@ -24,7 +24,8 @@ def subjects_of(turn: Turn, query: Query, ask: Ask, view: SceneView) -> frozense
     if turn.answer_form == "text":  # a dataset's own conversation stays as it is
         return frozenset()
     cited = [each for each in view.scene.objects if each.object_id in turn.object_ids]
-    said = [each.name for each in (*query.referents(), *(query.options or ()))] + [each.label for each in cited]
+    said = [each.name for each in query.referents()] + [each.name for each in query.options or ()]
+    said += [each.label for each in cited]
     subjects = {f"object {each}" for one in cited for each in (one.object_id, one.parent_id) if each}
     subjects |= {f"name {names.head(name) or names.canonical(name)}" for name in said if name}
     # A dataset may label one thing twice, and two free spots may be the same.

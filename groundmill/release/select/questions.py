@@ -62,7 +62,7 @@ def standings_of(candidates: Sequence[Candidate], seed: int) -> Iterator[Standin
             lot = conversation or short_hash(turn.query) % LOTS_PER_VIEW
             guess = "" if each.is_located or conversation else turn.answer if each.query.options else each.guess
             limits = limits_on(each)
-            template = limits.groups[Level.TEMPLATE_IN_SOURCE]
+            group = limits.groups[Level.LAST] or limits.groups[Level.TEMPLATE_IN_SOURCE]
             yield Standing(
                 family=turn.family,
                 dataset=turn.dataset,
@@ -76,8 +76,8 @@ def standings_of(candidates: Sequence[Candidate], seed: int) -> Iterator[Standin
                 subjects=subjects,
                 limits=limits,
                 aim=each.aim,
-                stratum=short_hash(f"{template} {guess}"),
-                offset=uniform(template, each.ask.is_two_sided or guess),  # a yes and a no stay or go together
+                stratum=short_hash(f"{group} {guess}"),
+                offset=uniform(group, each.ask.is_two_sided or guess),  # a yes and a no stay or go together
             )
 
 
@@ -116,8 +116,8 @@ CREATE TABLE judged AS
 WITH limited AS (
     SELECT position, limits.groups[$level + 1] AS "group", limits.*, aim FROM standings WHERE "group" IS NOT NULL
 ), guessed AS (
-    SELECT position, "group", max_share, luck, is_two_sided AND $is_exact AS is_exact, CASE
-        WHEN $is_by_letter THEN ascii(letter)
+    SELECT position, "group", max_share, luck, is_two_sided AND $is_last AS is_exact, CASE
+        WHEN $is_last AND letter IS NOT NULL THEN ascii(letter)
         WHEN abs(aim.x - avg(aim.x) OVER own) <= aim.reach_x AND abs(aim.y - avg(aim.y) OVER own) <= aim.reach_y
         THEN $obvious ELSE guess END AS guess
     FROM limited JOIN live USING (position) WINDOW own AS (PARTITION BY "group")
@@ -181,8 +181,8 @@ class Selection:
 
     def _balance(self) -> None:
         for level in Level:
-            rules = {"is_exact": level is Level.TEMPLATE_IN_SOURCE, "is_by_letter": level is Level.LETTER_IN_SOURCE}
-            self._database.execute(_BALANCE, {"level": int(level), "obvious": short_hash(OBVIOUS), **rules})
+            parameters = {"level": int(level), "is_last": level is Level.LAST, "obvious": short_hash(OBVIOUS)}
+            self._database.execute(_BALANCE, parameters)
             self._database.execute(_APPLY_BALANCE)
 
     def _cap_samples(self) -> None:
