@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
 
 from groundmill.evaluation.benchmark import Illustration, Question, Score
 from groundmill.evaluation.harness.results import Estimate, Evaluated, scored
-from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
+from groundmill.imaging.drawing import WIDTH_PX, Outline, Sketch, draw_sketch
 from groundmill.lake.tables import ScoredReply
 from groundmill.records.geometry import clip
 from groundmill.util.hashing import digest
@@ -63,5 +63,5 @@ def drawn_reply(question: Question, truth: Illustration, score: Score) -> list[s
         points = [clip((x, y, x, y), size)[:2] for x, y in score.points]
         dots, path = ([], points) if truth.path else (points, [])
         sketches.append(Sketch(decoded[-1], dots, path, boxes, truth.mask, truth.boxes, truth.path))
-        sketches[0].given.extend(truth.given)
+        sketches[0] = replace(sketches[0], outlines=[Outline("given", box) for box in truth.given])
     return [data_url(draw_sketch(each, WIDTH_PX // min(2, len(sketches)))) for each in sketches]
