@@ -10,7 +10,7 @@ from groundmill.records.labels import Coverage, EpisodeLabels, SceneObject
 from groundmill.records.review import REJECTED, Rejection
 
 
-def identity_of(rejections: Sequence[Rejection]) -> list[object]:
+def identity_of(rejections: Sequence[Rejection]) -> Sequence[object]:
     """For a stage's key: all that changes the labels."""
     return sorted([each.rejected_id, each.frame_ids, each.label, each.box] for each in rejections)
 

@@ -79,7 +79,7 @@ def hold_back_growing(job: AnnotationJob) -> None:
         return replace(planned, unreadable=STILL_BEING_WRITTEN, fingerprint=None, stage_keys={})
 
     plan = [held_back(each) if each.id in growing else each for each in job.plan]
-    job.plan = with_decide_keys(plan, job.lake, job.decide)
+    job.plan = with_decide_keys(plan, job.lake, job.decide, job.corrections)
     if growing:
         log(f"Left for the next run, since they are still being written: {len(growing):,} episodes.")
 
