@@ -25,7 +25,7 @@ def apply_rejections(labels: EpisodeLabels, rejections: Sequence[Rejection]) -> 
 
 
 def set_aside(labels: EpisodeLabels, object_ids: Collection[str], reason: str) -> None:
-    """Roles stay, or a question about the task would fall back on another object that its words fit."""
+    """Roles and tracks stay. Without them another object could pass for the task's, or for the only one that moved."""
     dropped = [each for each in labels.objects if each.object_id in object_ids]
     # While it was kept, an object of an unknown name stopped every denial, since it could be anything.
     unsure = {each.frame_id for each in dropped if each.kept and each.kind == "thing" and not _is_known(each)}
@@ -36,7 +36,6 @@ def set_aside(labels: EpisodeLabels, object_ids: Collection[str], reason: str) -
     ]
     labels.coverage = [row for row in labels.coverage if not (row.state == "absent" and row.frame_id in unsure)]
     labels.image_paths = [path for path in labels.image_paths if path.frame_id not in moved]
-    labels.tracks = [row for row in labels.tracks if row.object_id not in object_ids]
     # What a hand holds stays, or the other of two things in it would seem the only one.
     labels.contacts = [row for row in labels.contacts if row.hand_id not in object_ids]
 

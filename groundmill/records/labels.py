@@ -233,7 +233,7 @@ class SceneObject:
 
     @property
     def is_set_aside(self) -> bool:
-        """The user rejected or blocked what may be a right label. It still stops the questions that it stopped."""
+        """The user rejected or blocked it, and yet its label may be right."""
         return self.drop_reason == REJECTED or (self.drop_reason == "blocked" and self.origin != "model")
 
 

@@ -34,7 +34,8 @@ _OBJECTS = f"FROM boxed WHERE {_wanted('object_id')}"
 _IN_THE_LAKE = "CREATE VIEW boxed AS SELECT *, [x1, y1, x2, y2] AS box FROM objects"
 _IN_THE_EVIDENCE = """
 CREATE VIEW frames AS SELECT dataset, episode, unnest(frames).frame_id AS frame_id FROM scenes;
-CREATE VIEW boxed AS SELECT dataset, episode, o.* FROM (SELECT dataset, episode, unnest(objects) AS o FROM scenes)
+CREATE VIEW boxed AS SELECT dataset, episode, o.*
+FROM (SELECT dataset, episode, unnest(objects) AS o FROM scenes WHERE {is_no_copy})
 """
 
 
@@ -171,7 +172,9 @@ def _in_the_evidence(release: _Release, wanted: pa.Table) -> Iterator[Found]:
     if release.scenes.files:
         with in_memory_database() as database:
             database.register("scenes", release.scenes)
-            database.execute(_IN_THE_EVIDENCE)
+            # An augmented copy has its source's object ids, under a frame that the lake does not know.
+            is_no_copy = "augmentation IS NULL" if "augmentation" in release.scenes.schema.names else "true"
+            database.execute(_IN_THE_EVIDENCE.format(is_no_copy=is_no_copy))
             yield from _frames_and_objects(database, wanted, release.title)
 
 

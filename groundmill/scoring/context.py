@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from groundmill.imaging.masks import Mask
@@ -58,8 +58,12 @@ class SceneView:
         return [each for each in self.objects if each.kept and each.kind == "thing"]
 
     @functools.cached_property
-    def set_aside(self) -> list[SceneObject]:
-        return [each for each in self.objects if each.is_set_aside and each.kind == "thing"]
+    def restored(self) -> "SceneView | None":
+        """As it would be if the user had set no object aside; None if they have not."""
+        if not any(each.is_set_aside for each in self.scene.objects):
+            return None
+        objects = tuple(replace(o, kept=True, drop_reason=None) if o.is_set_aside else o for o in self.scene.objects)
+        return SceneView(replace(self.scene, objects=objects), self.frames, self.vets_names)
 
     @functools.cached_property
     def by_track(self) -> dict[str, SceneObject]:

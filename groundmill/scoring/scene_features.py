@@ -25,7 +25,7 @@ def with_measurements(scene: Scene) -> Scene:
 
 
 def _looks_in(view: SceneView) -> Iterator[Looks]:
-    outlined = [each for each in view.kept_objects if each.mask]
+    outlined = [each for each in (view.restored or view).kept_objects if each.mask]
     palette = Palette(shared_image(view.frame.image)) if outlined else None
     for each in outlined:
         looks = Looks(each.object_id, centre_m=centre_m(view.frame, each))

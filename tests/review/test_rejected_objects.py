@@ -8,7 +8,7 @@ import pytest
 from groundmill.annotators.decide.rejections import apply_rejections
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.registry import FAMILIES
-from groundmill.records.labels import Coverage, EpisodeLabels, Scene, Turn
+from groundmill.records.labels import Coverage, EpisodeLabels, Scene, Track, Turn
 from groundmill.records.review import Rejection
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
@@ -93,6 +93,19 @@ def test_what_lay_on_the_moved_object_may_still_have_gone_along(is_twin):
         for each in in_role(labels, "moved")
     ]
     assert not faults_in_episode(replace(labels, objects=[*labels.objects, *riders]), riders)
+
+
+def test_another_object_that_moved_too_is_not_forgotten():
+    labels = true_labels(0)
+    pushed = [
+        replace(o, object_id=f"2 {o.object_id}", label="coin", box=beside(o.box)) for o in in_role(labels, "moved")
+    ]
+    tracks = [*labels.tracks, *(Track(each.frame_id, each.object_id, "coin") for each in pushed)]
+    assert not faults_in_episode(replace(labels, objects=[*labels.objects, *pushed], tracks=tracks), pushed)
+
+
+def beside(box):
+    return box[0] + 200, box[1], box[2] + 200, box[3]
 
 
 def test_an_instruction_that_fitted_two_objects_does_not_come_to_fit_one():

@@ -12,7 +12,8 @@ from groundmill.records.labels import Scene, Turn, Unasked
 from groundmill.release.generate.views import views_of
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.candidates import Candidate
-from groundmill.scoring.context import SceneView, Unknown
+from groundmill.scoring.asks.base import Ask
+from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.queries import Query
 from groundmill.util.hashing import digest
 from groundmill.util.progress import has_controls
@@ -44,10 +45,10 @@ def candidates_about(
             if is_capped and asked[name] == recipe.caps.questions_per_family:
                 yield Unasked(view.frame.frame_id, template, query.to_json(), "family_cap")
                 continue
-            truth = ask.truth(query, view)
-            if not isinstance(truth, Unknown) and (why := ask.why_hard_to_see(truth, view, recipe.min_target_px)):
-                truth = Unknown(why)
+            truth = _plain_truth(ask, query, view, recipe)
             answer = truth if isinstance(truth, Unknown) else ask.write(query, truth, view)
+            if isinstance(answer, str) and view.restored and not _holds_in(view.restored, answer, ask, query, recipe):
+                answer = Unknown("needs_an_object_gone")
             if isinstance(answer, Unknown):
                 yield Unasked(view.frame.frame_id, template, query.to_json(), answer.reason)
                 continue
@@ -74,6 +75,20 @@ def candidates_about(
                 query=query.to_json(),
             )
             yield Candidate.of(turn, query, ask, truth, view)
+
+
+def _plain_truth(ask: Ask, query: Query, view: SceneView, recipe: Recipe) -> Truth | Unknown:
+    truth = ask.truth(query, view)
+    why = None if isinstance(truth, Unknown) else ask.why_hard_to_see(truth, view, recipe.min_target_px)
+    return Unknown(why) if why else truth
+
+
+def _holds_in(view: SceneView, answer: str, ask: Ask, query: Query, recipe: Recipe) -> bool:
+    """A rejected or blocked object may really be there. So an answer must hold with it too, whatever its family."""
+    truth = _plain_truth(ask, query, view, recipe)
+    if isinstance(truth, Unknown) or isinstance(ask.write(query, truth, view), Unknown):
+        return False
+    return ask.check(answer, query, truth, view) is None
 
 
 def _seed_of(template: str, query: Query, view: SceneView, recipe: Recipe) -> str:

@@ -43,6 +43,7 @@ EXPLANATIONS = {
     "outside_picture": "it has no area, or most of it lies outside the image",
     "crowd_or_ignore": "the dataset marks it as a crowd, or as a region to ignore",
     "possible_rival": "another region, rejected or named alike, may be one too",
+    "needs_an_object_gone": "it holds only if a rejected or blocked object is not there",
     "set_not_known_complete": "another keyframe shows more of them, or a region like them was never named",
     "several_match": "more than one object has that name",
     "order_too_close": "the objects are too nearly in line to be ordered",
