@@ -351,6 +351,7 @@ class GripperSpan:
     is_open: bool
     start_s: float
     end_s: float
+    is_shut: bool | None = None  # closed as far as it can go, and not only as far as it goes in this episode
 
 
 @dataclass(frozen=True, slots=True)

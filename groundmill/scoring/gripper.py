@@ -2,7 +2,7 @@
 
 from groundmill.imaging import masks
 from groundmill.records.geometry import edges_touched, gap
-from groundmill.records.labels import Grasp, SceneObject
+from groundmill.records.labels import Grasp, GripperSpan, SceneObject
 from groundmill.scoring.context import SceneView, Truth, Unknown
 
 SETTLING_S = 0.35  # this near to a grasp or a release, the fingers may be anywhere between open and closed
@@ -44,26 +44,28 @@ def held(view: SceneView) -> Truth | Unknown:
 
 def openness(view: SceneView) -> Truth | Unknown:
     """`yes` if the gripper is open."""
-    if (is_open := _signal_says_open(view)) is None:
+    if not (span := _span_now(view)):
         return Unknown("gripper_in_motion" if view.scene.gripper_spans else "no_gripper_signal")
     # What it is seen to hold shows where its fingers are.
-    if not is_open and isinstance(holding := held(view), Truth) and holding.objects:
+    if not span.is_open and isinstance(holding := held(view), Truth) and holding.objects:
         return Truth(references=(*holding.references, *holding.objects), text="no")
+    if not (span.is_open or span.is_shut):  # it may have stopped half way, on nothing
+        return Unknown("grasp_not_seen")
     if min(view.frame.size) < MIN_SIDE_FOR_FINGERS_PX and not view.frame.camera_moves:
         return Unknown("too_small")
     arm = _arm_in_view(view)
-    return arm if isinstance(arm, Unknown) else Truth(references=(arm,), text="yes" if is_open else "no")
+    return arm if isinstance(arm, Unknown) else Truth(references=(arm,), text="yes" if span.is_open else "no")
 
 
-def _signal_says_open(view: SceneView) -> bool | None:
+def _span_now(view: SceneView) -> GripperSpan | None:
     now_s = view.frame.timestamp_s
-    return next((span.is_open for span in view.scene.gripper_spans if span.start_s <= now_s <= span.end_s), None)
+    return next((span for span in view.scene.gripper_spans if span.start_s <= now_s <= span.end_s), None)
 
 
 def _empty(view: SceneView) -> Truth | Unknown:
     if isinstance(arm := _arm_in_view(view), Unknown):
         return arm
-    if _signal_says_open(view):
+    if (span := _span_now(view)) and span.is_open:
         return Truth(references=(arm,))
     # It may rest closed, or have no signal of its own. Then the object that it takes or has left must lie clear of it.
     now_s, grasps = view.frame.timestamp_s, view.scene.grasps

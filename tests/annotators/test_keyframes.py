@@ -110,3 +110,13 @@ def test_any_signal_gives_distinct_ordered_keyframes_within_the_budget():
 def test_a_gripper_is_open_or_closed_only_once_its_fingers_have_followed(signals, high_means_open, expected):
     spans = gripper_spans(recording(*signals, high_means_open=high_means_open))
     assert [(each.is_open, round(each.start_s, 2), round(each.end_s, 2)) for each in spans] == expected
+
+
+@pytest.mark.parametrize(
+    ("levels", "is_shut"),
+    [((-1, 1, 1), True), ((0, 0.5, 0.99), True), ((0, 0.3, 0.67), False), ((0, 1, 0.85), False), ((0, 40, 90), False)],
+    ids=["on and off", "nearly all the way", "part of the way", "short of its furthest", "unknown units"],
+)
+def test_a_gripper_is_shut_only_at_the_known_end_of_its_travel(levels, is_shut):
+    spans = gripper_spans(recording(steps(*zip(levels, (2, 0.5, 2), strict=True)), high_means_open=False))
+    assert [(each.is_open, each.is_shut) for each in spans] == [(True, False), (False, is_shut)]

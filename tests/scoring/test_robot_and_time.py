@@ -160,10 +160,15 @@ def test_a_grasp_that_nobody_saw_may_have_moved_anything():
 
 
 def test_a_gripper_that_rests_closed_is_closed_and_empty():
-    labels = replace(pick_and_place(), gripper_spans=(GripperSpan(False, 0, 0.5),))
+    labels = replace(pick_and_place(), gripper_spans=(GripperSpan(False, 0, 0.5, is_shut=True),))
     assert [answer(labels, name, START) for name in ("gripper_open", "held")] == ["no", "none"]
     touching = replace(pick_and_place(robot=ARM | {START: ARM[GRASP]}), gripper_spans=labels.gripper_spans)
     assert answer(touching, "held", START) == "grasp_not_seen"
+
+
+def test_a_gripper_that_stops_half_way_is_closed_only_if_it_is_seen_to_grip():
+    labels = replace(pick_and_place(), gripper_spans=(GripperSpan(False, 0, 4),))
+    assert [answer(labels, "gripper_open", index) for index in (START, CARRY)] == ["grasp_not_seen", "no"]
 
 
 def test_nothing_rests_on_a_guess_about_which_way_the_gripper_opens():

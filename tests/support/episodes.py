@@ -75,7 +75,11 @@ def pick_and_place(task=TASK, size=SIZE, camera_moves=False, **boxes):
                 labels.tracks += [Track(shown.frame_id, object_id, key)] * is_thing
                 labels.robot_regions += [RobotRegion(object_id)] * (not is_thing)
     labels.gripper_events = [GripperEvent("", "grasp", GRASP, GRASP), GripperEvent("", "release", RELEASE, RELEASE)]
-    labels.gripper_spans = (GripperSpan(True, 0, 1.8), GripperSpan(False, 2.4, 4.8), GripperSpan(True, 5.4, 7))
+    labels.gripper_spans = (
+        GripperSpan(True, 0, 1.8),
+        GripperSpan(False, 2.4, 4.8, is_shut=True),
+        GripperSpan(True, 5.4, 7),
+    )
     labels.movements = [Movement("front", "", GRASP, RELEASE, object_id="banana 0")]
     labels.contacts = [Contact(f"f{index}", f"robot {index}", f"banana {index}") for index in (GRASP, CARRY)]
     return labels
