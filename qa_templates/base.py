@@ -134,11 +134,11 @@ class Subject:
             for each in drawn[:at_most]
         }
 
-    def is_prominent(self, each: SceneObject) -> bool:
+    def is_prominent(self, each: SceneObject, min_share: float = PROMINENT_SHARE) -> bool:
         """Neither a speck, nor a sliver at the image's edge."""
         frame = self.view.frame
         share = (masks.area_px(each.mask) if each.mask else area(each.box) / 2) / (frame.width * frame.height)
-        return share >= (PROMINENT_SHARE_IF_CUT if edges_touched(each.box, frame.size) else PROMINENT_SHARE)
+        return share >= max(min_share, PROMINENT_SHARE_IF_CUT if edges_touched(each.box, frame.size) else 0)
 
     def all_prominent(self, name: str) -> bool:
         return all(self.is_prominent(each) for each in self.view.kept_objects if each.label == name)

@@ -1,7 +1,7 @@
 """Point to, box or choose the only object of a name; and choose the name of a boxed object."""
 
 from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
-from groundmill.qa_templates.options import among_boxes, name_options
+from groundmill.qa_templates.options import RECOGNISABLE_SHARE, among_boxes, name_options
 from groundmill.records.geometry import edges_touched
 from groundmill.scoring.queries import Query
 from groundmill.scoring.referents import mark_of
@@ -25,7 +25,7 @@ def propose(subject: Subject) -> Proposals:
         whole = [
             each for each in view.kept_objects if each.label == name and not edges_touched(each.box, view.frame.size)
         ]
-        for target in subject.some(whole, 1):
+        for target in subject.some([each for each in whole if subject.is_prominent(each, RECOGNISABLE_SHARE)], 1):
             options = name_options(subject, target)
             # Unless another option is in the image too, the box need not be looked at.
             if sum(option.name in subject.instance_counts for option in options) > 1:

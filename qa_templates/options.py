@@ -13,6 +13,7 @@ from groundmill.util.hashing import digest
 
 OPTIONS = 4
 MIN_OPTIONS = 3
+RECOGNISABLE_SHARE = 0.008  # of the image. To tell what something is takes more pixels than to find it.
 
 
 def name_options(subject: Subject, target: SceneObject | None, extra: Sequence[Option] = ()) -> tuple[Option, ...]:
@@ -29,7 +30,8 @@ def name_options(subject: Subject, target: SceneObject | None, extra: Sequence[O
 def box_options(subject: Subject, target: SceneObject) -> tuple[Option, ...]:
     """The target's box and those of other objects, its namesakes first. Empty if too few are surely wrong."""
     view, image = subject.view, len(subject.view.frames) - 1
-    others = [o for o in view.kept_objects if subject.is_prominent(o) and not is_surroundings(o.label or "")]
+    large = (each for each in view.kept_objects if subject.is_prominent(each, RECOGNISABLE_SHARE))
+    others = [each for each in large if not is_surroundings(each.label or "")]
     drawn = sorted(subject.some(others, len(others), target), key=lambda each: each.label != target.label)
     own, *wrong = (Option(mark=mark_of(each, view, image)) for each in (target, *drawn))
     return _filled([own], wrong, target, view)
@@ -38,7 +40,7 @@ def box_options(subject: Subject, target: SceneObject) -> tuple[Option, ...]:
 def among_boxes(subject: Subject, query: Query) -> Proposals:
     """The query under the wordings `choice`, with boxes as options, if it picks out one object that is plain to see."""
     found = matches(query, subject.view).the_one()
-    if isinstance(found, Truth) and subject.is_prominent(target := found.objects[0]):
+    if isinstance(found, Truth) and subject.is_prominent(target := found.objects[0], RECOGNISABLE_SHARE):
         options = box_options(subject, target)
         yield from [("choice", query.model_copy(update={"options": options}))] if options else []
 

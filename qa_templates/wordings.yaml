@@ -220,7 +220,7 @@ templates:
       - Put a point on each {name}.
       - Point out any {plural}.
     asks:
-      - Mark each {name} that you can see.
+      - Mark each {name}.
       - Find all {plural}.
       - Locate every {name}.
       - Show me any {plural}.

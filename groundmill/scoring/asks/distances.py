@@ -1,7 +1,6 @@
 """Asks that depth settles: which object is nearest to the camera or furthest from it, and how far apart two are."""
 
 import math
-from statistics import fmean
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from groundmill.records.geometry import edges_touched, share_inside
 from groundmill.records.labels import SceneObject
 from groundmill.scoring.asks.base import Ask
 from groundmill.scoring.context import SceneView, Truth, Unknown, cached_per_view
+from groundmill.scoring.places import regions
 from groundmill.scoring.places.depth import object_points
 from groundmill.scoring.queries import Query, Referent
 from groundmill.scoring.referents import matches
@@ -16,9 +16,7 @@ from groundmill.scoring.relations import is_nearer
 
 MIN_LEAD_OF_ENDS_M = 0.025
 MIN_DISTANCE_M = 0.1
-# Only an object's near side is seen, so its centre is uncertain by a part of its size.
-MIN_DISTANCE_IN_SIZES = 0.75
-MAX_COVERED_SHARE = 0.3  # of its box, by that of something in front
+MAX_OVERLAP = 0.3  # of either box, with something that may be in front
 MAX_DISAGREEMENT = 0.1  # of the distance, between the ways to find the centres
 
 
@@ -55,9 +53,15 @@ def _centre_if_solid_m(each: SceneObject, view: SceneView) -> np.ndarray:
 
 
 def _is_partly_out_of_sight(each: SceneObject, view: SceneView) -> bool:
-    covering = (other for other in view.kept_objects if share_inside(each.box, other.box) > MAX_COVERED_SHARE)
-    nearest_m = min((centre_m[2] for other in covering if (centre_m := view.looks(other).centre_m)), default=math.inf)
-    return bool(edges_touched(each.box, view.frame.size) or nearest_m < _bounds_m(each, view)[0, 2])
+    def may_hide_it(other: SceneObject) -> bool:
+        own_m, others_m = view.looks(each).centre_m, view.looks(other).centre_m
+        is_further = own_m and others_m and others_m[2] > own_m[2]
+        return (
+            not is_further and max(share_inside(each.box, other.box), share_inside(other.box, each.box)) > MAX_OVERLAP
+        )
+
+    others = (other for other in view.kept_objects if other is not each and not regions.surface_name(other))
+    return bool(edges_touched(each.box, view.frame.size)) or any(map(may_hide_it, others))
 
 
 class Nearest(Ask):
@@ -102,8 +106,8 @@ class Distance(Ask):
             return pair
         bounds_m = [_bounds_m(each, view) for each in pair]
         distance_m = math.dist(*(each.mean(axis=0) for each in bounds_m))
-        size_m = fmean(np.ptp(each, axis=0).max() for each in bounds_m)
-        if distance_m < max(MIN_DISTANCE_M, MIN_DISTANCE_IN_SIZES * size_m):
+        # Only an object's near side is seen, so its centre is uncertain by a part of its size.
+        if distance_m < max(MIN_DISTANCE_M, np.ptp(bounds_m, axis=1).max()):
             return Unknown("too_close_to_measure")
         # Most pixels of something long that points at the camera show its near end, so its median is not its middle.
         by_medians_m = math.dist(*(view.looks(each).centre_m or () for each in pair))
