@@ -124,6 +124,6 @@ def test_a_lake_on_s3_is_trained_and_scored_from_with_no_local_copy(tmp_path, s3
     shutil.rmtree(mill.folder / "lake-copies")
     again = mill.run("train", "r", "--max-steps", 1, "--evaluate", "--json")
     assert json.loads(again.stdout)["scores"] == trained["scores"] and "CPU worker" not in again.stderr
-    (result,) = mill.json("eval", "--model", trained["model"], "--benchmark", "held-out", "--data", "r")["results"]
+    result = mill.json("eval", "--model", trained["model"], "--benchmark", "held-out", "--data", "r")
     assert result["score"] == trained["scores"]["held-out"]["trained"]["score"]
     assert f"r@{first}" in next(mill.folder.glob(f"lake-copies/**/r/{second}/report.html")).read_text()
