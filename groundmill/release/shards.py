@@ -52,7 +52,7 @@ class ShardTables:
 
     def image_bytes_by_scene(self) -> NDArray[np.float64]:
         images = self.images_by_scene()
-        return np.bincount(images["scene"], images["bytes"], len(self.scenes))
+        return np.bincount(images["scene"], images["bytes"], len(self.scenes)).astype(np.float64)
 
     def run_starts(self) -> NDArray[np.int64]:
         """For each scene, the row at which its run begins. Scenes that share a frame or an id are in one run."""

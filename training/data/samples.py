@@ -92,7 +92,7 @@ def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> l
 
 
 def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
-    """A sample belongs to the block of its first image. A second one may be in the next."""
+    """A sample belongs to the block of its first image. Its others may be in any block."""
     image_file = _images_beside(shard)
     group_of = {
         frame_id: group
