@@ -29,7 +29,7 @@ from groundmill.scoring.scene_features import with_measurements
 from groundmill.settings.schema import DatasetSettings
 from groundmill.simulator.truth import DEMO_DATASET
 from groundmill.sources import open_source
-from tests.support.episodes import asked_about
+from tests.support.episodes import EPISODE_FAMILIES, asked_about
 from tests.support.random_scenes import collage, table_top, turns_about
 from tests.support.written_releases import picture, scene_of, stored_release, turn, write_release
 
@@ -42,10 +42,13 @@ def stored(tmp_path_factory):
     return stored_release(tmp_path_factory.mktemp("format-2"), 2)
 
 
-def turns_with_scenes():
+def turns_with_scenes(wanted):
+    """`wanted` are the templates still to be found. Which of them a question takes is drawn, so seeds are tried."""
     labels = EpisodeLabels("sim", "0")
     open_source(DatasetSettings(name="sim", path=str(DEMO_DATASET), format="simulator")).import_into(labels)
-    for seed in range(3):
+    for seed in range(20):
+        if not any(each.startswith(EPISODE_FAMILIES) for each in wanted):
+            break
         yield from ((each.turn, each.view.scene) for each in asked_about(labels, seed))
     worlds = itertools.chain([table_top(0), table_top(2)], map(collage, range(70)), map(table_top, range(3, 8)))
     for seed, world in enumerate(worlds):
@@ -57,7 +60,7 @@ def turns_with_scenes():
 def asked():
     """Each turn is a sample of its own, with its answer key."""
     by_template, wanted = defaultdict(list), set(wordings_of(FAMILIES.values()))
-    for each, scene in turns_with_scenes():
+    for each, scene in turns_with_scenes(wanted):
         # Rare kinds of answer and question have room of their own.
         kind = (each.template, each.answer[:2] in ("[]", "no"), bool(split_format_sentence(each.question)[1]))
         if len(by_template[kind]) < TURNS_PER_TEMPLATE:
