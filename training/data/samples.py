@@ -35,7 +35,7 @@ def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAI
 
 def frames_in_split(release_folder: Path, split: str) -> set[str]:
     """An augmented copy stands for the frame that it was made from."""
-    found = set()
+    found: set[str] = set()
     for turns, scenes in zip(_text_shards(release_folder), shard_paths(release_folder, "scenes"), strict=True):
         rows = pq.ParquetFile(scenes).read(["scene_id", "augmentation"]).to_pylist()  # earlier formats have no copies
         sources = {row["scene_id"]: row["augmentation"]["source_frame_id"] for row in rows if row.get("augmentation")}

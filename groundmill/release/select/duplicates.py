@@ -43,9 +43,8 @@ class Likeness:
             [row.text for row in scene.expressions],
         )
         frame_ids = () if scene.spans_time else tuple(frame.frame_id for frame in scene.frames)
-        return cls(
-            content, b"".join(scene.phashes), frame_ids, scene.augmentation and scene.augmentation.source_frame_id
-        )
+        source_frame_id = scene.augmentation.source_frame_id if scene.augmentation else None
+        return cls(content, b"".join(scene.phashes), frame_ids, source_frame_id)
 
 
 class NearIdenticalCap:
