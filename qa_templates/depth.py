@@ -2,26 +2,31 @@
 
 import itertools
 
-from groundmill.qa_templates.base import Proposals, Subject, is_surroundings
+from groundmill.qa_templates.base import Proposals, Subject
 from groundmill.scoring.queries import Option, Query, Referent
 from groundmill.scoring.referents import mark_of
 
 OBJECTS_PER_FRAME = 6
-TRIPLES_PER_FRAME = 8
+TRIPLES_PER_FRAME = 4
 
 
 def propose(subject: Subject) -> Proposals:
     view = subject.view
-    measured = [each for each in view.kept_objects if view.looks(each).centre_m and subject.is_prominent(each)]
-    objects = subject.some([each for each in measured if not is_surroundings(each.label or "")], OBJECTS_PER_FRAME)
-    triples = subject.some(list(itertools.combinations(objects, 3)), TRIPLES_PER_FRAME)
-    for group in (*itertools.combinations(objects, 2), *triples):
-        # All by name or all by box, so that none stands out.
-        by_name = all(each.label in subject.unique_names for each in group)
-        ways = [Referent(name=each.label) if by_name else Referent(mark=mark_of(each, view)) for each in group]
-        options = tuple(Option(name=each.name, mark=each.mark) for each in ways)
-        is_near = subject.pick((True, False), group)
-        key = ("nearer", "further")[not is_near] if len(group) == 2 else ("nearest", "furthest")[not is_near]
-        yield key, Query(ask="nearest" if is_near else "furthest", options=options)
-        if len(group) == 2:
-            yield "distance", Query(ask="distance", name=ways[0].name, mark=ways[0].mark, other=ways[1])
+    if not view.frame.depth_png_mm:
+        return
+    objects = [each for each in subject.landmarks(len(view.kept_objects)) if view.looks(each).centre_m]
+    del objects[OBJECTS_PER_FRAME:]
+    for pair in itertools.combinations(objects, 2):
+        # Both by name or both by box, so that neither stands out.
+        by_name = all(each.label in subject.unique_names for each in pair)
+        one, other = (Referent(name=each.label) if by_name else Referent(mark=mark_of(each, view)) for each in pair)
+        yield "distance", Query(ask="distance", name=one.name, mark=one.mark, other=other)
+    # On a table the lower box is nearly always the nearer, so boxes are offered only for objects that have no names.
+    named = [Option(name=each.label) for each in objects if each.label in subject.unique_names]
+    nameless = [Option(mark=mark_of(each, view)) for each in objects if each.label not in subject.instance_counts]
+    for options in (named, nameless):
+        for two in itertools.combinations(options, 2):
+            key, ask = subject.pick((("nearer", "nearest"), ("further", "furthest")), two)
+            yield key, Query(ask=ask, options=two)
+        for three in subject.some(list(itertools.combinations(options, 3)), TRIPLES_PER_FRAME):
+            yield from ((ask, Query(ask=ask, options=three)) for ask in ("nearest", "furthest"))

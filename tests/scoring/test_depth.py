@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from groundmill.evaluation.own_questions import score_reply
+from groundmill.qa_templates.base import NameCounts
 from groundmill.records.labels import Guess
+from groundmill.release.generate.questions import questions_about
+from groundmill.release.recipe import Recipe
 from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.judge import EVAL, length_cm
@@ -77,6 +80,13 @@ def test_a_guessed_unit_of_depth_stops_a_distance_but_not_an_order():
     view = SceneView(replace(view.scene, guesses=(Guess(about="depth_unit"),)), view.frames)
     assert resolve(DISTANCE.model_copy(update={"name": "jar"}), view) == Unknown("depth_unit_guessed")
     assert resolve(among("nearest", "jar", "candle"), view).text == "B"
+
+
+@pytest.mark.parametrize(("label", "is_asked"), [("can", False), ("obj_000001", True)])
+def test_which_box_is_nearer_is_asked_only_of_objects_without_names(label, is_asked):
+    view, _ = view_of([Can(0.1, -0.2, label=label), Can(-0.1, 0.1, label=label)])
+    rows = questions_about(view.scene, Recipe(families=("depth",)), NameCounts())
+    assert {row.answer_form for row in rows} == {"length", *["choice"] * is_asked}
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from tests.support.episodes import EPISODE_FAMILIES
 from tests.support.random_scenes import collage, table_top, turns_about
 
 SHIPPED_WORDINGS = wordings_of(family for name, family in FAMILIES.items() if name not in EPISODE_FAMILIES)
-COLLAGE_SEEDS, TABLE_SEEDS = range(70), range(10)
+COLLAGE_SEEDS, TABLE_SEEDS = range(70), (*range(9), 21, 22)  # the last two have a nearest of three
 
 
 @pytest.fixture(scope="module")
