@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
-from groundmill.release.recipe import Recipe
+from groundmill.release.recipe import By, Recipe
 
-By = Literal["family", "dataset", "domain"]
 # Rounding to whole answers, pairs and conversations leaves a share a little off.
 TOLERANCE, TOLERANCE_ANSWERS = 0.03, 3
 
@@ -54,8 +53,8 @@ class MixTally:
                 self._answers[by, row[by], row["split"]] += row["count_all"]
 
     def rows(self, recipe: Recipe) -> list[MixRow]:
-        shares, rows = recipe.shares, []
-        for by, asked in zip(get_args(By), (shares.families, shares.datasets, shares.domains), strict=True):
+        shares, rows = recipe.shares, list[MixRow]()
+        for by, asked in shares.by_dimension().items():
             answers = Counter(dict.fromkeys(asked, 0))
             for (each_by, name, _), count in self._answers.items():
                 answers.update({name: count} if each_by == by else {})

@@ -23,6 +23,7 @@ _SHIPPED = Path(groundmill.__file__).parent / "deploy" / "recipes"
 
 Share = Annotated[float, Field(gt=0, le=1)]
 Weight = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+By = Literal["family", "dataset", "domain"]
 Cap = Annotated[int, Field(ge=1)]
 Domains = Annotated[tuple[Domain, ...], BeforeValidator(one_is_a_list)]
 # Any frame gives dozens of these, so they would crowd out the rest.
@@ -50,6 +51,10 @@ class Shares(StrictModel):
         if round(sum(shares.values()), 6) > 1:
             raise ValueError(f"they add up to {sum(shares.values()):g}, which is more than 1")
         return shares
+
+    def by_dimension(self) -> dict[By, dict[str, float]]:
+        domains = {str(domain): share for domain, share in self.domains.items()}
+        return {"family": self.families, "dataset": self.datasets, "domain": domains}
 
 
 class Caps(StrictModel):

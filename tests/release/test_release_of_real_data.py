@@ -33,10 +33,10 @@ def families_by_dataset(mill):
 
 
 def answers_of(mill, template, field):
-    """Each with its image's file name, and that field of its query."""
+    """Each with its image's file name, and that field of its query, which nothing narrows down."""
     rows = mill.sql(
         f"SELECT source_path, query ->> '{field}', answer FROM qa JOIN frames ON frame_id = frame_ids[-1] "
-        f"WHERE template = '{template}'"
+        f"WHERE template = '{template}' AND NOT list_has_any(json_keys(query), ['attribute', 'relation'])"
     )
     assert rows, template
     return [(Path(path).name, asked, answer) for path, asked, answer in rows]

@@ -34,7 +34,7 @@ def mill(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def counts(mill):
-    """The answer is 2 for cups, and 1 for all else."""
+    """Every count of the discs, which are from 0 to 2."""
     with guessable_allowed():
         return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
 
@@ -123,7 +123,7 @@ def test_a_steps_gradient_is_the_formulas(two_views, guesser, kind, tmp_path, mo
 
 
 def test_the_reward_rises(mill, guesser, tmp_path):
-    """Every answer here is 1, and the model has been taught to guess between 1 and 2."""
+    """Every answer here is 1, and the model has been taught to guess from 0 to 2."""
     with guessable_allowed():
         ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
     train(
@@ -132,7 +132,7 @@ def test_the_reward_rises(mill, guesser, tmp_path):
     steps = job.finished_progress().steps
     before, after = (fmean(each.reward for each in part) for part in (steps[:2], steps[-5:]))
     print([round(each.reward, 2) for each in steps])
-    assert job.finished_progress().samples == 45 and before < 0.7 and after > 0.9
+    assert job.finished_progress().samples == 45 and before < 0.7 and after > before + 0.3
     assert any(each.clipped_share for each in steps)
     assert "GRPO: the mean reward was" in (job.model_folder / "README.md").read_text()
 

@@ -1,8 +1,8 @@
 """The limits that keep a question's words from giving its answer away, for any family.
 
 A limit says how much of a group of answers one guess may get. Groups widen from one query, through each name in it,
-to a template and a family. Some lie within a source (one domain of one dataset), and so hold in whatever shares the sources
-are mixed. The others span the release, as a guesser does.
+to a template and a family. Some lie within a source (one domain of one dataset), and so hold in whatever shares the
+sources are mixed. The others span the release, as a guesser does.
 """
 
 from dataclasses import dataclass

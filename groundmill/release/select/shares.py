@@ -57,11 +57,10 @@ class Quotas:
     def __init__(self, available: Mapping[Cell, int], recipe: Recipe) -> None:
         cells, shares = list(available), recipe.shares
         self._floor = shares.keep_at_least
-        # Where two shares cannot both hold, the later one does.
+        # Where two shares cannot both hold, the one that is fitted last does: the family's.
         self._dimensions = [
-            _Dimension.of(shares.domains, [cell.domain for cell in cells]),
-            _Dimension.of(shares.datasets, [cell.dataset for cell in cells]),
-            _Dimension.of(shares.families, [cell.family for cell in cells]),
+            _Dimension.of(asked, [getattr(cell, by) for cell in cells])
+            for by, asked in reversed(shares.by_dimension().items())
         ]
         self._available = np.array(list(available.values()), float)
         for each in self._dimensions:
