@@ -67,6 +67,7 @@ def test_the_guide_goes_from_a_wrong_answer_to_a_release_without_it(mill, prefec
     assert build(mill, "mine", target_samples=15).name == version
 
 
+@pytest.mark.slow
 def test_a_sample_stays_out_under_another_seed_and_grouping(mill):
     build(mill, families=["category"])
     sample = first(mill, "sample_id", "turn = 1")
@@ -97,6 +98,7 @@ def test_a_frame_leaves_with_its_image_and_nothing_else_does(mill):
     assert "rejected since" not in mill.run("export", "r", "--format", "trl", "--out", "new").stderr
 
 
+@pytest.mark.slow
 def test_an_object_of_a_dataset_leaves_with_every_answer_that_it_could_make_wrong(mill):
     old = build(mill)
     cups = (
