@@ -21,7 +21,7 @@ def propose(subject: Subject) -> Proposals:
         by_name = all(each.label in subject.unique_names for each in pair)
         one, other = (Referent(name=each.label) if by_name else Referent(mark=mark_of(each, view)) for each in pair)
         yield "distance", Query(ask="distance", name=one.name, mark=one.mark, other=other)
-    # On a table the lower box is nearly always the nearer, so boxes are offered only for objects that have no names.
+    # On a table the lower box is nearly always the nearer, so few such questions survive balancing. Names do.
     named = [Option(name=each.label) for each in objects if each.label in subject.unique_names]
     nameless = [Option(mark=mark_of(each, view)) for each in objects if each.label not in subject.instance_counts]
     for options in (named, nameless):

@@ -72,14 +72,15 @@ class BlindQuestion:
     episode: str
     answer: str
     key: AnswerKey
+    options: tuple[object, ...]  # what a guesser knows each by: its words or, for a bare box, its rank
     centre_is_right: bool | None
     copy_is_right: bool | None
 
     @property
     def answer_class(self) -> object:
         """Equal for answers that are about the same."""
-        if self.key.options:
-            return self.key.options[LETTERS.index(self.answer)]
+        if self.options:
+            return self.options[LETTERS.index(self.answer)]
         rows = parse_coordinates(self.answer, self.key.form)
         return tuple(value * CELLS // ANSWER_SCALE for row in rows for value in row) if rows else self.answer
 
@@ -106,6 +107,7 @@ class BlindSampler:
                 episode=f"{scene.dataset} {scene.episode}",
                 answer=turn.answer,
                 key=key,
+                options=(key.options and query.ranks_of_boxes()) or key.options,
                 centre_is_right=_is_right(centre, key) if centre else None,
                 copy_is_right=any(_is_right(each, key) for each in copies) if copies else None,
             )
@@ -172,7 +174,7 @@ class _Memory:
 
     def guess(self, question: BlindQuestion) -> str:
         exact, general = (question.template, question.query), (question.template,)
-        if options := dict(zip(LETTERS, question.key.options, strict=False)):
+        if options := dict(zip(LETTERS, question.options, strict=False)):
             seen = self.classes[exact]
             return max(options, key=lambda letter: (seen[options[letter]], self.letters[letter]))
         words = exact if self.classes[exact] else general

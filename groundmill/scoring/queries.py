@@ -137,6 +137,16 @@ class Query(Referent):
     def without_options(self) -> "Query":
         return self.model_copy(update={"options": None})
 
+    def ranks_of_boxes(self) -> tuple[int, ...]:
+        """Each option's place from the top of the image, if the question is only a choice between boxes.
+
+        A guesser can go by that: on a table, the lower box is nearly always the nearer.
+        """
+        bottoms = [each.mark.box[3] for each in self.options or () if each.mark]
+        if len(bottoms) < len(self.options or ()) or self.without_options() != Query(ask=self.ask):
+            return ()
+        return tuple(sum(other < bottom for other in bottoms) for bottom in bottoms)
+
     def marks(self) -> list[MarkedBox]:
         """Every box that the question gives."""
         holders: list[Referent | Option] = [*self.referents(), *(self.options or ())]

@@ -8,10 +8,14 @@ from groundmill.records.labels import Turn
 from groundmill.release import blind
 from groundmill.release.audit import audit_release
 from groundmill.release.manifest import read_manifest
+from groundmill.release.recipe import Recipe
+from groundmill.release.select.candidates import Candidate
+from groundmill.release.select.questions import select_turns
 from groundmill.scoring.asks import ASKS, ask_of
-from groundmill.scoring.context import SceneView
-from groundmill.scoring.queries import MarkedBox, Option, Query
-from tests.support.builders import HEIGHT, WIDTH, scene, thing
+from groundmill.scoring.context import SceneView, Truth
+from groundmill.scoring.judge import AnswerKey
+from groundmill.scoring.queries import MarkedBox, Option, Query, query_from
+from tests.support.builders import HEIGHT, WIDTH, frame, scene, thing
 from tests.support.lerobot_writer import write_lerobot
 from tests.support.releases import build
 from tests.support.workspaces import WorkspaceDriver
@@ -110,6 +114,33 @@ def test_a_choice_is_guessed_by_its_words_wherever_it_stands(is_shuffled):
 
     found = scores(always_one)
     assert (found.chance, found.wording.share, found.centre.share) == (0.25, 1, None)
+
+
+def test_the_lower_box_being_the_nearer_is_a_shortcut_that_selection_removes():
+    candidates = []
+    for number in range(60):
+        rng, frame_id = random.Random(number), f"f{number}"
+        boxes = [(x := rng.randrange(900), y := rng.randrange(900), x + 50, y + 50) for _ in "AB"]
+        query = Query(ask="nearest", options=[Option(mark=MarkedBox(box=box, image=0)) for box in boxes])
+        answer = "AB"[(boxes[1][3] > boxes[0][3]) == bool(number % 10)]  # the lower, nine times in ten
+        turn = Turn(
+            "", 0, "train", "d", "s", (frame_id,), "depth", "depth.x", "?", answer, "choice", (), query.to_json()
+        )
+        view = SceneView(replace(scene(), episode=frame_id), (frame(frame_id),))
+        candidates.append(Candidate.of(turn, query, ask_of(query), Truth(), view))
+
+    def guessed(turns):
+        questions = []
+        for turn in turns:
+            query = query_from(turn.query)
+            key = AnswerKey("choice", (WIDTH, HEIGHT), words=turn.answer, options=("one box", "another"))
+            about = ("depth", "depth.x", "", turn.frame_ids[0], turn.answer, key, query.ranks_of_boxes(), None, None)
+            questions.append(blind.BlindQuestion(*about))
+        return blind.blind_scores(questions)["depth"]
+
+    assert guessed(each.turn for each in candidates).shortcuts()
+    kept, _ = select_turns(candidates, Recipe())
+    assert len(kept) >= 10 and guessed(kept).wording.share < 0.65
 
 
 def test_a_huge_family_is_sampled():

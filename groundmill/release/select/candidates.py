@@ -65,6 +65,8 @@ class Candidate:
         if ask.form in ("point", "box", "path", "spots"):
             aim = _aim_at(turn, truth, view)
             guess = OBVIOUS if _is_obvious(aim, query, ask, truth, view) else aim.cell
+        elif query.options and (ranks := query.ranks_of_boxes()):
+            guess = f"box {ranks[LETTERS.index(turn.answer)]} from the top"
         elif query.options and (mark := query.options[LETTERS.index(turn.answer)].mark):
             guess = (aim := Aim.at(mark.box)).cell
         else:
