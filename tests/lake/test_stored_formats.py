@@ -15,7 +15,9 @@ from groundmill.lake.labels import StageCache
 from groundmill.lake.releases import find_release
 from groundmill.lake.repair import find_damage
 from groundmill.lake.scenes import read_scenes
-from groundmill.release.audit import audit_release
+from groundmill.release.audit import audit_data, audit_release
+from groundmill.release.export import export_release
+from groundmill.release.manifest import read_manifest
 from groundmill.release.rejected import RejectedAnswers
 from groundmill.scoring.queries import Query
 from groundmill.settings.profiles import training_settings
@@ -52,6 +54,20 @@ def test_a_workspace_with_a_release_of_format_2(tmp_path):
     assert mill.sql("SELECT count(*), count(DISTINCT family) FROM qa") == [(37, 9)]
     audit = audit_release(find_release(Storage.of(Workspace.open(tmp_path)), "1.5m"))
     assert (audit.version, audit.faults) == ("873e9bee3aa0", [])
+
+
+def test_a_release_of_format_3_with_shares_choices_depth_and_two_instants(tmp_path):
+    """Its report, which is larger than all the rest, is not stored."""
+    with tarfile.open(Path(__file__).parents[1] / "stored/release-format-3.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    manifest, audit = read_manifest(folder := tmp_path / "release"), audit_data(folder)
+    assert (audit.version, audit.faults, audit.answers_checked) == ("ea44f410ca49", [], 132)
+    assert len(manifest.blind_scores) == 25
+    assert [(row.name, row.answers, row.short_by) for row in manifest.mix if row.asked_share] == [
+        ("vqa", 0, 7),
+        ("robot", 79, 0),
+    ]
+    assert sum(export_release(folder, "trl", tmp_path / "out").values()) == 90
 
 
 def test_a_merged_and_repaired_lake_of_format_2_with_a_benchmark_and_an_evaluation(tmp_path):
