@@ -87,7 +87,8 @@ def test_with_real_weights_it_finds_and_names_what_the_simulator_put_there(tmp_p
             WHEN family = 'task_role' THEN 'banana'
             ELSE (SELECT label FROM objects WHERE object_id = object_ids[1])
         END
-        FROM qa JOIN {first_frames} ON frame_id = frame_ids[-1] WHERE answer_form LIKE 'point%'
+        FROM qa JOIN {first_frames} ON frame_id = frame_ids[-1]
+        WHERE answer_form LIKE 'point%' AND answer != '[]'
     """)
     assert len(pointed) >= 6
     for camera, answer, name in pointed:

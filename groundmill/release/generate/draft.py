@@ -13,7 +13,6 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from groundmill.executor import Executor
@@ -88,7 +87,7 @@ class Drafting:
         self._generate(funnel.frames.kept, executor)
         capped = self._apply_cap(standings_path := self._scratch / "standings.parquet")
         with (
-            closing(Selection(ds.dataset(standings_path), self._generator.recipe, self._guessable)) as selection,
+            closing(Selection(standings_path, self._generator.recipe, self._guessable)) as selection,
             pq.ParquetWriter(unasked_path, schema_of(Unasked), compression="zstd") as unasked_file,
         ):
             self._fetch_images(selection.episodes())

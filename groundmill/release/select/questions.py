@@ -4,15 +4,16 @@ Every step keeps those with the lowest of a hash of the question. So other data 
 the few questions at that limit.
 """
 
+import glob
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset as ds
 
 from groundmill.lake.arrow import from_table, schema_of, to_table
 from groundmill.lake.index import in_memory_database, keep_small
@@ -161,10 +162,13 @@ DROP TABLE queued; DROP TABLE dropped; DROP TABLE samples
 
 
 class Selection:
-    def __init__(self, standings: pa.Table | ds.Dataset, recipe: Recipe, guessable: Collection[str] = ()) -> None:
+    def __init__(self, standings: pa.Table | Path, recipe: Recipe, guessable: Collection[str] = ()) -> None:
         """`standings` have positions. The `guessable` families are left out whole."""
         self._recipe, self._database = recipe, keep_small(in_memory_database())
-        self._database.register("standings", standings)
+        if isinstance(standings, Path):  # Arrow's reader would keep much of a large file in memory
+            self._database.read_parquet(glob.escape(str(standings))).create_view("standings")
+        else:
+            self._database.register("standings", standings)
         self._database.execute(_START)
         if guessable:
             self._database.execute(_LEAVE_OUT, {"reason": GUESSABLE, "families": list(guessable)})
