@@ -61,8 +61,9 @@ def browse(
         if not matching:
             raise BadInput(f"There are no {unit} in {title}{' that meet --where' if where else ''}.")
         tiles.write()
-        share = f"all {matching:,}" if len(tiles) == matching else f"a random {len(tiles):,} of the {matching:,}"
-        log(f"Loading {share} {unit} in {title}{' that meet --where' if where else ''}.")
+        drawn = f", of which a random {len(tiles):,} are shown" * (len(tiles) < matching)
+        log(f"{unit.capitalize()} in {title}{' that meet --where' if where else ''}: {matching:,}{drawn}.")
+        log("Starting FiftyOne.")
         with app.running(programs, Path(folder), f"{unit} in {title}"[-100:], listener) as served:
             tagged = served.tagged()
             follower = TagFollower(lake, tiles.found, by, tagged) if lake else None

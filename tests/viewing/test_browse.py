@@ -85,7 +85,7 @@ def test_an_answer_is_found_seen_and_rejected_with_a_tag(copy, page, tmp_path):
             red, green, blue = np.moveaxis(
                 np.asarray(Image.open(io.BytesIO(part("sample-canvas").screenshot())).convert("RGB"), int), 2, 0
             )
-            if is_drawn := ((red > green + 60) & (blue > green + 40) & (red > blue)).any():
+            if is_drawn := ((red > 150) & (green < 90) & (blue > 120)).any():
                 break
             page.wait_for_timeout(500)
         assert is_drawn
@@ -117,7 +117,7 @@ def test_frames_are_served_on_loopback_alone_and_a_tag_removed_at_the_last_momen
             assert client.get("/groundmill/tags", headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
         part = open_app(page, url)
         part("action-tag-sample-labels").click()
-        part("tagger-container").get_by_text("reject: blurred").click()
+        page.get_by_title("reject: blurred").locator("..").get_by_role("checkbox").click()
         with page.expect_response(re.compile("/tag$")):
             page.get_by_text("Apply", exact=True).click()
     assert copy.json("reject", "--list") == []

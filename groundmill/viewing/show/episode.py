@@ -148,7 +148,7 @@ class _Writer:
         ]
         below = [views.TimeSeriesView(origin="/grippers", name="grippers: 1 is open")] * has_grippers
         below.append(views.TextLogView(origin="/log", name="questions and events"))
-        layout = views.Vertical(views.Grid(*images), views.Horizontal(*below), row_shares=[2, 1])
+        layout = views.Vertical(views.Grid(*images), views.Horizontal(*below, column_shares=[1, 2][: len(below)]), row_shares=[2, 1])
         return views.Blueprint(layout, views.TimePanel(timeline=TIMELINE), views.SelectionPanel(state="collapsed"))
 
     def keyframes(self, camera: str, frames: Sequence[Frame]) -> None:
