@@ -96,7 +96,7 @@ class Tags:
 
     def now(self) -> list[dict[str, Any]]:
         paths = ["tags", *(f"{name}.{key}.tags" for name, key in self._lists.items())]
-        conditions = [{f"{path}.0": {"$exists": True}} for path in paths]
+        conditions: list[dict[str, Any]] = [{f"{path}.0": {"$exists": True}} for path in paths]
         conditions.append({"_id": {"$in": list({tile_id for tile_id, _ in self._tagged})}})
         for tile in self._dataset._sample_collection.find({"$or": conditions}):
             for holder, ids in self._holders(tile):
@@ -125,7 +125,7 @@ class Gate:
     def _is_token(self, text: str) -> bool:
         return secrets.compare_digest(text.encode(), self._token.encode())
 
-    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
         if scope["type"] == "lifespan":
             return await app(scope, receive, send)
         if scope["type"] != "http":

@@ -120,10 +120,8 @@ class Tiles:
             if marks.path:
                 labels["answer_path"].append({"points": [[canvas.point(image, each) for each in marks.path]]})
         query = query_from(turn.query)
-        names = [
-            *(each.label for each, _ in cited),
-            *(each.name for each in (*query.referents(), *(query.options or ()))),
-        ]
+        names = [each.label for each, _ in cited] + [each.name for each in query.referents()]
+        names += [each.name for each in query.options or ()]
         names += [each.part.name for each in query.referents() if each.part]
         fields = {
             **{name: getattr(turn, name) for name in ("question", "family", "template", "answer_form", "split")},

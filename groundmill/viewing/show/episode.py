@@ -148,7 +148,9 @@ class _Writer:
         ]
         below = [views.TimeSeriesView(origin="/grippers", name="grippers: 1 is open")] * has_grippers
         below.append(views.TextLogView(origin="/log", name="questions and events"))
-        layout = views.Vertical(views.Grid(*images), views.Horizontal(*below, column_shares=[1, 2][: len(below)]), row_shares=[2, 1])
+        layout = views.Vertical(
+            views.Grid(*images), views.Horizontal(*below, column_shares=[1, 2][: len(below)]), row_shares=[2, 1]
+        )
         return views.Blueprint(layout, views.TimePanel(timeline=TIMELINE), views.SelectionPanel(state="collapsed"))
 
     def keyframes(self, camera: str, frames: Sequence[Frame]) -> None:
@@ -185,7 +187,7 @@ class _Writer:
         turns = [turn for turn in turns if frames.keys() >= set(turn.frame_ids)]
         style = {"show_labels": False, "colors": _rgb(COLOURS["answer"])}
         for frame in frames.values():
-            points, boxes, paths = [], [], []
+            points, boxes, paths = (list[tuple[Any, str]]() for _ in range(3))  # shapes, with their words
             for turn in (turn for turn in turns if turn.frame_ids[-1] == frame.frame_id):
                 shown = ", ".join(f"{frames[each].camera} {frames[each].frame_index}" for each in turn.frame_ids)
                 said = f"{in_brief(turn.question)} -> {answer_in_full(turn)}"

@@ -51,8 +51,10 @@ class ExplainedFrame:
 
 
 def explain(lake: Lake, found: Found, releases: Iterable[Release], *, as_published: bool) -> ExplainedFrame:
-    """The questions are those of the first of `releases` that considered the frame. The labels are the lake's, unless
-    that release holds the frame and either they are wanted `as_published` or the lake has lost what the id names."""
+    """The questions are those of the first of `releases` that considered the frame.
+
+    The labels are that release's too, if they are wanted `as_published` or the lake has lost what the id names.
+    """
     (frame_id,) = found.frame_ids
     plan = [planned for planned in lake.plan() if planned.id == (found.dataset, found.episode)]
     in_lake = list(read_scenes(StageCache(lake, plan), plan, images=True))
