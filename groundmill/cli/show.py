@@ -151,6 +151,8 @@ def _rejections(lake: "Lake", found: "Found") -> list[dict[str, Any]]:
 def _print_where(frame: Described) -> None:
     where = f"{frame['dataset']}/{frame['episode']}, {frame['camera']}, frame {frame['frame_index']}"
     print(f"Frame {frame['frame_id']}: {where} ({frame['reason']})")
+    if frame["copy_of"]:
+        print(f"It is an augmented copy of frame {frame['copy_of']}.")
     if frame["instruction"]:
         print(f"Instruction: {frame['instruction']}")
 

@@ -33,4 +33,6 @@ def object_json(each: SceneObject, objects: Sequence[SceneObject] = ()) -> dict[
 
 def frame_json(scene: Scene, frame: Frame) -> dict[str, Any]:
     fields = ("frame_id", "camera", "frame_index", "timestamp_s", "reason", "instruction", "width", "height")
-    return {"dataset": scene.dataset, "episode": scene.episode} | {field: getattr(frame, field) for field in fields}
+    copy_of = scene.augmentation.source_frame_id if scene.augmentation else None
+    where = {"dataset": scene.dataset, "episode": scene.episode, "copy_of": copy_of}
+    return where | {field: getattr(frame, field) for field in fields}

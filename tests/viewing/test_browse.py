@@ -35,7 +35,8 @@ def _programs():
 @contextmanager
 def browsing(mill, *arguments, prefix=()):
     """Yields the command's process and its address. On Ctrl-C it must end well, and leave nothing."""
-    process = mill.start("browse", *arguments, prefix=prefix, stdout=subprocess.PIPE, start_new_session=True)
+    heed_ctrl_c = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # even in a background job
+    process = mill.start("browse", *arguments, prefix=prefix, prelude=heed_ctrl_c, stdout=subprocess.PIPE)
     try:
         url = process.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:")

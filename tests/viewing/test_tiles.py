@@ -170,6 +170,23 @@ def test_tags_reject_and_their_removal_undoes_it(copy, new_tiles):
     )
 
 
+def test_an_augmented_copy_is_shown_and_a_tag_on_its_box_rejects_the_sources_object(copy, new_tiles):
+    release, lake = build(copy, "mine", augment={"copies": 1}), lake_of(copy)
+    ((answer_id,), *_) = copy.sql(
+        "SELECT answer_id FROM qa WHERE answer_form = 'point' AND len(object_ids) = 1 "
+        "AND frame_ids[1] NOT IN (SELECT frame_id FROM frames) ORDER BY ALL"
+    )
+    filling.add_answers(tiles := new_tiles(), Release(release), Draw(f"answer_id = '{answer_id}'", 1, 0))
+    (tile,) = written(tiles)
+    source_id, object_id = tile["fields"]["copy_of"], tile["labels"]["evidence"][0]["object_id"]
+    for own_id in (answer_id, tile["fields"]["frame_id"]):
+        assert f"augmented copy of frame {source_id}" in copy.run("show", own_id).stdout
+    list(TagFollower(lake, tiles.found, "ann", []).follow([{"ids": {"object": object_id}, "tags": ["reject"]}]))
+    (stored,) = rejections_in_force(lake)
+    in_lake = copy.sql(f"SELECT frame_id, x1, y1, x2, y2 FROM objects WHERE object_id = '{object_id}'")
+    assert [(*stored.frame_ids, *stored.box)] == in_lake
+
+
 def test_what_is_missing_or_wrong_is_said_before_anything_starts(built, tmp_path, monkeypatch):
     def refusal(*arguments):
         return built.run("browse", *arguments, status=2).stderr

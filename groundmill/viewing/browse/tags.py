@@ -9,7 +9,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import rejections_in_force
 from groundmill.records.review import Rejection
 from groundmill.review import rejecting
-from groundmill.review.ids import Found
+from groundmill.review.ids import Found, find
 
 _TAG = re.compile(r"reject(?:[ _-]+(answer|sample|frame|object))?\s*(?::(.*))?", re.IGNORECASE | re.DOTALL)
 # A tile or a label: its `tags`, and in `ids` what a tag could name, by kind. A plain `reject` names the first.
@@ -36,7 +36,9 @@ def read_tags(tagged: Iterable[Tagged]) -> tuple[dict[str, str], set[str]]:
 class TagFollower:
     """Makes the lake follow the changes of tags. What others reject or undo meanwhile is left as it is."""
 
-    def __init__(self, lake: Lake, found: Mapping[str, Found], by: str | None, at_first: Iterable[Tagged]) -> None:
+    def __init__(
+        self, lake: Lake, found: Mapping[str, Found | None], by: str | None, at_first: Iterable[Tagged]
+    ) -> None:
         self._lake, self._found, self._by = lake, found, by
         self._reasons, self._misplaced = read_tags(at_first)
 
@@ -53,7 +55,7 @@ class TagFollower:
             yield from (f"Undone: {each.kind} {each.rejected_id}: {each.subject}" for each in undone)
         by_reason = defaultdict(list)
         for key in sorted((reasons.keys() - self._reasons.keys()) & self._found.keys()):
-            by_reason[reasons[key]].append(self._found[key])
+            by_reason[reasons[key]].append(self._found[key] or find(self._lake, key))
         for why, found in by_reason.items():
             new = rejecting.reject(self._lake, found, why, self._by)
             self._reasons |= {each.id: why for each in found}

@@ -74,7 +74,8 @@ class Tiles:
     def __init__(self, folder: Path, rejections: Iterable[Rejection] = ()) -> None:
         """What is in `rejections` starts out tagged."""
         self.folder = folder
-        self.found: dict[str, Found] = {}  # by id: all that a tag could name
+        self.found: dict[str, Found | None] = {}  # by id: all that a tag could name; None if it must be looked up
+        self._copies: set[str] = set()  # frame ids
         self._rejections = {each.rejected_id: each for each in rejections}
         self._lines: list[tuple[int, str]] = []
         self._media = folder / "media"
@@ -98,6 +99,8 @@ class Tiles:
     def add_answer(self, rank: int, answer: Answer, sample: Sequence[Turn], release: str) -> None:
         """`sample` has all the turns of its sample."""
         turn, cited = answer.turn, answer.cited()
+        if augmentation := answer.view.scene.augmentation:
+            self._copies.update(turn.frame_ids)
         canvas = _Canvas(answer.frames, in_brief(turn.question), answer_in_full(turn))
         own = Found(
             "answer", answer.id, turn.dataset, answer.view.scene.episode, turn.frame_ids, (turn,), None, release
@@ -127,6 +130,7 @@ class Tiles:
             **{name: getattr(turn, name) for name in ("question", "family", "template", "answer_form", "split")},
             **{"answer": answer_in_full(turn), "names": sorted(set(filter(None, names))), "images": len(canvas.frames)},
             **{"answer_id": own.id, "sample_id": turn.sample_id, "turn": turn.turn},
+            "copy_of": augmentation.source_frame_id if augmentation else None,
         }
         whole_sample = replace(own, kind="sample", id=turn.sample_id, turns=tuple(sample))
         self._add(rank, canvas, [own, whole_sample, frame], fields, labels)
@@ -171,10 +175,11 @@ class Tiles:
         return labels
 
     def _object(self, canvas: _Canvas, source: Found, each: SceneObject, *, with_mask: bool) -> dict[str, Any]:
-        bare = replace(each, mask=None)
-        self.found[each.object_id] = replace(
-            source, kind="object", id=each.object_id, frame_ids=(each.frame_id,), object=bare
+        own = replace(
+            source, kind="object", id=each.object_id, frame_ids=(each.frame_id,), object=replace(each, mask=None)
         )
+        # An augmented copy has its source's object ids, but not its frame or its boxes.
+        self.found[each.object_id] = None if each.frame_id in self._copies else own
         image = [frame.frame_id for frame in canvas.frames].index(each.frame_id)
         box = each.box if area(each.box) else grow(each.box, BARE_POINT_RADIUS_PX)
         rejection = self._rejections.get(each.object_id)
