@@ -82,14 +82,15 @@ def standings_of(candidates: Sequence[Candidate], seed: int) -> Iterator[Standin
             )
 
 
-_START = """
+_START = f"""
+CREATE TYPE reason AS ENUM ('{GUESSABLE}', 'episode_cap', 'dataset_cap', 'over_share', 'over_target');
 CREATE TABLE cells AS
 SELECT row_number() OVER (ORDER BY family, dataset, domain)::INTEGER - 1 AS cell, family, dataset, domain
 FROM standings GROUP BY family, dataset, domain;
 CREATE TABLE turns AS
 SELECT position, cell, episode, is_validation, luck, draw, pack, stays_whole, subjects, stratum, "offset"
 FROM standings JOIN cells USING (family, dataset, domain);
-CREATE TABLE dropped (position BIGINT, reason VARCHAR);
+CREATE TABLE dropped (position BIGINT, reason reason);
 CREATE TABLE spare (position BIGINT);
 CREATE VIEW live AS FROM turns ANTI JOIN dropped USING (position);
 """
@@ -146,18 +147,20 @@ WITH spread AS (
     FROM live WINDOW stratum AS (PARTITION BY cell, stratum), own AS (stratum ORDER BY draw, position)
 )
 SELECT position, cell, pack, subjects, stays_whole, count(*) OVER (PARTITION BY cell ORDER BY "at") AS place
-FROM spread ORDER BY position;
+FROM spread;
 DROP VIEW live; DROP TABLE turns; DROP TABLE spare
 """
 _WITHIN_QUOTA = "(FROM queued JOIN quotas USING (cell) WHERE place <= quota)"
+# Three runs, each in order so that a range of positions is quick to find. Sorted together, they may not fit in memory.
 _CONCLUDE = """
-CREATE TABLE verdicts AS
-SELECT position, sample, NULL::VARCHAR AS reason FROM samples
-UNION ALL SELECT position, NULL, reason FROM dropped
-UNION ALL SELECT position, NULL, if(place > untargeted.quota, 'over_share', 'over_target')
-FROM queued JOIN quotas USING (cell) JOIN untargeted USING (cell) WHERE place > quotas.quota
-ORDER BY position;
-DROP TABLE queued; DROP TABLE dropped; DROP TABLE samples
+CREATE TABLE verdicts (position BIGINT, sample BIGINT, reason reason);
+INSERT INTO verdicts SELECT position, NULL, if(place > untargeted.quota, 'over_share', 'over_target')::reason
+FROM queued JOIN quotas USING (cell) JOIN untargeted USING (cell) WHERE place > quotas.quota ORDER BY position;
+DROP TABLE queued;
+INSERT INTO verdicts SELECT position, NULL, reason FROM dropped ORDER BY position;
+DROP TABLE dropped;
+INSERT INTO verdicts SELECT position, sample, NULL FROM samples ORDER BY position;
+DROP TABLE samples
 """
 
 
@@ -259,7 +262,7 @@ class Selection:
     def split(self, turns: pa.Table) -> tuple[pa.Table, pa.Table]:
         """Of all the turns between two positions, in order: those chosen, by `sample`, and the rest as `Unasked`."""
         first, final = positions_of(turns)[[0, -1]].tolist() if len(turns) else (0, -1)
-        query = "SELECT sample, reason FROM verdicts WHERE position BETWEEN ? AND ? ORDER BY position"
+        query = "SELECT sample, reason::TEXT AS reason FROM verdicts WHERE position BETWEEN ? AND ? ORDER BY position"
         verdicts = self._database.sql(query, params=[first, final]).to_arrow_table()
         is_chosen = verdicts["reason"].is_null()
         chosen = turns.append_column("sample", verdicts["sample"]).filter(is_chosen).sort_by("sample")
