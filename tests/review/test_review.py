@@ -109,7 +109,7 @@ def test_a_reviewed_random_sample_gives_a_release_its_error_rate(annotated, tmp_
     (measurement,) = measurements_for(lake, lake.plan(), Workspace.open(mill.folder).settings)
     # The rate is of the predictions as they were before that correction.
     rate = measurement.error_rate(["category"])
-    assert (rate.is_own_data, rate.accuracy.right, rate.accuracy.judged) == (True, 0, 2)
+    assert (rate.is_own_data, rate.accuracy.right, rate.accuracy.judged) == (True, 0, 3)  # a point, a box, a choice
     assert list(rate.breakdown) == ["family", "dataset", "camera", "keyframe"]
     assert "2 right and 1 wrong boxes" in mill.run("calibrate", status=2).stderr
 
