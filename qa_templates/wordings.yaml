@@ -414,7 +414,12 @@ templates:
       - 'Task: "{task}". Locate the next object to take hold of.'
       - To "{task}", which object must the robot grasp next?
   next_grasp.box: {form: box, asks: *next_grasp}
-  next_grasp.point_or_none: {form: point_or_none, asks: *next_grasp}
+  next_grasp.point_or_none:  # `none` means that the task is done, though its object is in sight
+    form: point_or_none
+    asks:
+      - The task is "{task}". Find any object that is still waiting to be moved.
+      - 'Instruction: "{task}". Is there something that the robot has yet to pick up? Show me.'
+      - A robot is told "{task}". Show me any object that it still has to grasp.
   goal.yes_no:
     form: yes_no
     plain:
