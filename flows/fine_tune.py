@@ -49,11 +49,11 @@ def fine_tune(
     benchmarks = benchmarks_for(opened, folder) if evaluate else []
     with turn_to_train(opened) as cluster:
         trained = (tuner := FineTuner(opened, cluster, benchmarks)).run(job)
+        if destination:
+            copy_model(job, destination)
+            trained.model = str(destination)
         if benchmarks:
             trained.verdict = give_verdict(opened, tuner, job, trained.training_id)
-    if destination:
-        copy_model(job, destination)
-        trained.model = str(destination)
     leave_training_summary(trained)
     for name, scores in trained.scores.items():
         log(f"{name}: {scores.trained.shown}; the base model scores {scores.base.shown}.")

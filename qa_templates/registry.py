@@ -121,14 +121,18 @@ def families_of(workspace_folder: Path) -> dict[str, Family]:
             continue
         if path.stem in FAMILIES or not path.stem.isidentifier():
             raise BadInput(f"{path}: a family's name must be a Python identifier, and not that of a shipped family.")
-        try:
-            family = Family(path.stem, runpy.run_path(str(path)))
-            if taken := family.own_asks.keys() & asks_of(families.values()):
-                raise BadInput(f"there is already an ask named {min(taken)}")
-        except Exception as error:  # whatever the user's own code raises
-            raise BadInput(f"{path} cannot be loaded as a question family: {one_line(error)}") from error
+        family = load_family(path)
+        if taken := family.own_asks.keys() & asks_of(families.values()):
+            raise BadInput(f"{path} cannot be loaded as a question family: there is already an ask named {min(taken)}")
         families[path.stem] = family
     return families
+
+
+def load_family(path: Path) -> Family:
+    try:
+        return Family(path.stem, runpy.run_path(str(path)))
+    except Exception as error:  # whatever the user's own code raises
+        raise BadInput(f"{path} cannot be loaded as a question family: {one_line(error)}") from error
 
 
 def asks_of(families: Iterable[Family]) -> Asks:

@@ -1,18 +1,22 @@
 """Finding the model of a release's previous version, and scoring it on the same questions as the new one."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow.compute as pc
 
+from groundmill.errors import GroundmillError, one_line
 from groundmill.evaluation.harness.options import Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT
 from groundmill.lake.arrow import from_table
 from groundmill.lake.commits import Lake
+from groundmill.lake.files import Storage
 from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, find_release, versions_of
 from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import pin
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on
+from groundmill.release.manifest import read_intact_manifest
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.artifacts import leave_verdict
 from groundmill.tasks.train import FineTuner
@@ -26,29 +30,36 @@ def give_verdict(workspace: Workspace, tuner: FineTuner, job: TrainingJob, train
     lake, verdict, changes = Lake.of(workspace), Verdict(training_id=training_id), list[Change]()
     if previous := _previous_training(lake, job):
         verdict.against = f"{previous.release}@{previous.version}"
-        release = find_release(lake.storage, verdict.against)
         if not _is_trained_alike(previous, job):
             verdict.notes.append(
                 "That model has another base or other training settings, so the data is not all that differs."
             )
-        verdict.notes += [
-            f"{each} Its model may score too well." for each in benchmarks_trained_on(workspace, [release])
-        ]
-        model = pin(str(lake.storage.download(previous.model)), None, download=False)
-        for ours in tuner.latest_evaluations:
-            assert ours.benchmark
-            seen = episodes_in_split(release, "train") if ours.benchmark.name == HELD_OUT else set()
-            if left_out := sum(row.scene in seen for row in ours.rows):
-                verdict.notes.append(
-                    f"{left_out:,} held-out questions are left out: that model trained on their episodes."
-                )
-            match = Match(ours, tuner.evaluate(model, ours.benchmark, Protocol(), job.settings.gpus), seen)
-            verdict.differences += match.differences()
-            changes += match.changes()
+        try:
+            for match in _matches(workspace, tuner, job, previous, verdict.notes):
+                verdict.differences += match.differences()
+                changes += match.changes()
+        except (GroundmillError, OSError) as error:  # old files get deleted, and the new model is none the worse
+            verdict.notes.append(f"That model could not be scored: {one_line(error)}")
     add_to_report(report := job.release_folder / REPORT_FILE, verdict, changes)
     lake.storage.upload(report)
     leave_verdict(verdict, changes, report)
     return verdict
+
+
+def _matches(
+    workspace: Workspace, tuner: FineTuner, job: TrainingJob, previous: StoredTraining, notes: list[str]
+) -> Iterator[Match]:
+    storage = Storage.of(workspace)
+    release = find_release(storage, f"{previous.release}@{previous.version}")
+    read_intact_manifest(release)  # without its shards, it would seem to have trained on nothing
+    notes += [f"{each} Its model may score too well." for each in benchmarks_trained_on(workspace, [release])]
+    model = pin(str(storage.download(previous.model)), None, download=False)
+    for ours in tuner.latest_evaluations:
+        assert ours.benchmark
+        seen = episodes_in_split(release, "train") if ours.benchmark.name == HELD_OUT else set()
+        if left_out := sum(row.scene in seen for row in ours.rows):
+            notes.append(f"{left_out:,} held-out questions are left out: that model trained on their episodes.")
+        yield Match(ours, tuner.evaluate(model, ours.benchmark, Protocol(), job.settings.gpus), seen)
 
 
 def _previous_training(lake: Lake, job: TrainingJob) -> StoredTraining | None:

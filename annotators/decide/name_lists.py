@@ -9,7 +9,7 @@ from groundmill.annotators.decide.rejections import set_aside
 from groundmill.records.labels import Coverage, EpisodeLabels, SceneObject
 
 
-def _forms(label: str) -> tuple[str, str]:
+def forms_of(label: str) -> tuple[str, str]:
     """A user may list `005_soup_can` as it is written, or as "soup can"."""
     return names.canonical(label), names.canonical(names.spoken(label))
 
@@ -24,7 +24,7 @@ class Renaming:
             self._olds[self._new[old]].add(old)
 
     def __call__(self, label: str) -> str:
-        return next((self._new[form] for form in _forms(label) if form in self._new), label)
+        return next((self._new[form] for form in forms_of(label) if form in self._new), label)
 
     def apply(self, labels: EpisodeLabels) -> None:
         coverage = []
@@ -44,8 +44,8 @@ class Renaming:
         for new, olds in sorted(self._olds.items()):
             states = {name: row.state for row in rows for name in row.names if self(name) == new}
             shown = {each.label for each in objects if each.label and self(each.label) == new}
-            stated = {form for name in states for form in _forms(name)}
-            is_swap = any(names.canonical(new) in _forms(name) for row in rows for name in row.names)
+            stated = {form for name in states for form in forms_of(name)}
+            is_swap = any(names.canonical(new) in forms_of(name) for row in rows for name in row.names)
             is_code = not (names.is_known(new) and any(map(names.is_known, olds)))
             means_the_same = names.canonical(new) in stated or (olds <= stated and (is_swap or is_code))
             is_vouched_for = means_the_same and shown <= states.keys()
@@ -60,7 +60,7 @@ def apply_block(labels: EpisodeLabels, block: Collection[str], before: Sequence[
     blocked, given = set(map(names.canonical, block)), {each.object_id: each.label for each in before}
 
     def is_blocked(*known_as: str | None) -> bool:
-        return any(not blocked.isdisjoint(_forms(name)) for name in known_as if name)
+        return any(not blocked.isdisjoint(forms_of(name)) for name in known_as if name)
 
     def own_name(each: SceneObject) -> str | None:
         return given.get(each.object_id) if each.origin == "dataset" else None

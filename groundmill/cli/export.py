@@ -7,7 +7,7 @@ import typer
 
 from groundmill.cli.options import argument, option
 from groundmill.cli.release import ReleaseArgument, release_folder
-from groundmill.cli.startup import open_lake, rejections_here
+from groundmill.cli.startup import open_lake, rejections_for
 from groundmill.errors import BadInput
 from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import log
@@ -31,7 +31,7 @@ def export(
     from groundmill.release.export import export_release
     from groundmill.release.rejected import count_rejected_in
 
-    folder, (rejections, settings) = release_folder(name), rejections_here()
+    folder, (rejections, settings) = release_folder(name), rejections_for(name)
     samples = export_release(folder, format_name, out, convention=convention, where=where, max_pixels=max_pixels)
     if count := count_rejected_in(folder, rejections, settings):
         log(f"Warning: {count:,} of the release's answers have been rejected since. Build it again to leave them out.")

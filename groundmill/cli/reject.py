@@ -33,20 +33,20 @@ def reject(
         raise BadInput("--list takes no id, and no option but --json.")
     if not (as_list or ids):
         raise BadInput("Give the id of a sample, an answer, an object or a frame; or --list.")
-    if undo and (why or release):
-        raise BadInput("--undo does not go with --why or --release.")
+    if undo and why:
+        raise BadInput("--undo does not go with --why.")
     from groundmill.lake.rejections import rejections_in_force
     from groundmill.review import rejecting
     from groundmill.review.ids import find_all
 
-    lake = open_lake()
+    lake, folder = open_lake(), release_folder(release) if release else None
     if not ids:
         rows = rejections_in_force(lake)
         outcome = "" if rows else "Nothing is rejected."
     elif undo:
-        rows, outcome = rejecting.undo(lake, ids, by), "Undone. The next release may hold it again."
+        rows, outcome = rejecting.undo(lake, ids, by, folder), "Undone. The next release may hold it again."
     else:
-        found = find_all(lake, ids, release_folder(release) if release else None)
+        found = find_all(lake, ids, folder)
         new, named = rejecting.reject(lake, found, why or "", by), {each.id for each in found}
         rows = [each for each in rejections_in_force(lake) if each.rejected_id in named]
         outcome = "Rejected. No later release will hold it." if new else "It was rejected already."

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag
 from groundmill.cli.output import print_json, print_table
-from groundmill.cli.startup import check_inputs, rejections_here, start_prefect
+from groundmill.cli.startup import check_inputs, rejections_for, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
@@ -63,7 +63,7 @@ def diff(
     """Show what changed from release A to release B."""
     from groundmill.release.diff import diff_releases
 
-    found = diff_releases(release_folder(a), release_folder(b), *rejections_here())
+    found = diff_releases(release_folder(a), release_folder(b), *rejections_for(a, b))
     if as_json:
         print_json(found.model_dump())
         return

@@ -19,11 +19,14 @@ def open_lake() -> "Lake":
     return Lake.of(Workspace.open())
 
 
-def rejections_here() -> tuple[list[Rejection], Settings | None]:
-    """With the workspace's settings. There are none outside a workspace, where a release's folder can still be read."""
+def rejections_for(*releases: str) -> tuple[list[Rejection], Settings | None]:
+    """With the workspace's settings. There are none for release folders outside a workspace, which need none."""
     from groundmill.lake.rejections import rejections_in_force
+    from groundmill.lake.releases import MANIFEST_FILE
 
-    if not (workspace_folder() / SETTINGS_FILE).is_file():
+    here, paths = workspace_folder().resolve(), [Path(each).resolve() for each in releases]
+    are_elsewhere = all((path / MANIFEST_FILE).is_file() and not path.is_relative_to(here) for path in paths)
+    if are_elsewhere or not (here / SETTINGS_FILE).is_file():
         return [], None
     return rejections_in_force(open_lake()), Workspace.open().settings
 

@@ -11,7 +11,7 @@ from groundmill.executor import INLINE
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect, keep_small
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.qa_templates.registry import asks_of
+from groundmill.qa_templates.registry import FAMILIES, asks_of
 from groundmill.release.blind import BlindQuestion, BlindSampler, BlindScores, blind_scores
 from groundmill.release.generate.sources import Sources
 from groundmill.release.manifest import Counts, Drop
@@ -52,7 +52,8 @@ class DryRun(BaseModel):
             yield f"A draw of {self.frames_sampled:,} of the lake's {self.frames:,} frames gives {held}."
         yield from (row.shortfall() for row in self.mix if row.short_by)
         for family, scores in self.blind_scores.items():
-            yield from (f"The family {family} cannot be published: {how}." for how in scores.shortcuts())
+            outcome = "will be left out" if family in FAMILIES else "will stop the release"
+            yield from (f"The family {family} {outcome}: {how}." for how in scores.shortcuts())
 
 
 def dry_run(lake: Lake, plan: Sequence[PlannedEpisode], recipe: Recipe, workspace: Workspace) -> DryRun:

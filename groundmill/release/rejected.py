@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from groundmill import names
 from groundmill.annotators.decide.consensus import SAME_OBJECT_IOU
+from groundmill.annotators.decide.name_lists import forms_of
 from groundmill.annotators.decide.naming import renames_of
 from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import rejections_in_force
@@ -105,7 +106,7 @@ def _is_same(rejected: Any, asked: Any, renames: Mapping[str, str], field: str =
     if field == "options" and rejected and asked:  # another seed draws others, of the same sort
         return any("mark" in each for each in rejected) == any("mark" in each for each in asked)
     if field == "name" and rejected and asked:
-        return names.canonical(asked) in (name := names.canonical(rejected), renames.get(name))
+        return names.canonical(asked) in (names.canonical(rejected), *map(renames.get, forms_of(rejected)))
     return bool(rejected == asked)
 
 

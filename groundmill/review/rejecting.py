@@ -4,6 +4,7 @@ import getpass
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 
 from groundmill.errors import BadInput
 from groundmill.lake.commits import Lake
@@ -25,12 +26,12 @@ def reject(lake: Lake, found: Sequence[Found], why: str = "", by: str | None = N
     return new
 
 
-def undo(lake: Lake, ids: Sequence[str], by: str | None = None) -> list[Rejection]:
+def undo(lake: Lake, ids: Sequence[str], by: str | None = None, release: Path | None = None) -> list[Rejection]:
     """Returns the rows that are no longer in force. `ids` are theirs, or start so."""
     standing, undone = rejections_in_force(lake), dict[str, list[Rejection]]()
     for text in ids:
         start, turn = parse_id(text)
-        start = start if turn is None else find(lake, text).id
+        start = start if turn is None else find(lake, text, release).id
         own = [each for each in standing if each.rejected_id.startswith(start)]
         if not own:
             raise BadInput(f"Nothing is rejected under the id {text}. `groundmill reject --list` gives the ids.")

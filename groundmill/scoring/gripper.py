@@ -65,14 +65,9 @@ def _span_now(view: SceneView) -> GripperSpan | None:
 def _empty(view: SceneView) -> Truth | Unknown:
     if isinstance(arm := _arm_in_view(view), Unknown):
         return arm
-    if (span := _span_now(view)) and span.is_open:
-        return Truth(references=(arm,))
-    # It may rest closed, or have no signal of its own. Then the object that it takes or has left must lie clear of it.
-    now_s, grasps = view.frame.timestamp_s, view.scene.grasps
-    nearest = min(grasps, key=lambda each: abs(each.start_s - now_s), default=None)
-    if not view.frame.camera_moves and (lying := nearest and carried_in(nearest, view)) and gap(lying.box, arm.box):
-        return Truth(references=(arm,))
-    return Unknown("grasp_not_seen")
+    # A closed gripper may hold something from before the episode began, which need not have a label.
+    is_open = (span := _span_now(view)) and span.is_open
+    return Truth(references=(arm,)) if is_open else Unknown("grasp_not_seen")
 
 
 def _arm_in_view(view: SceneView) -> SceneObject | Unknown:

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 # Names come from other people's files, and some characters would command a terminal or reorder what is read:
 # C0 and C1 controls, but for tabs and line ends, and the overrides of text direction. Joiners are part of spelling.
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)")
 
 
 def has_controls(text: str) -> bool:

@@ -104,6 +104,11 @@ def test_a_new_version_gets_a_verdict_against_the_previous_versions_model(mill, 
     assert verdict["against"] == f"versioned@{second.name}" and not verdict["differences"]
     assert "that model trained on their episodes" in verdict["notes"][0]
 
+    for weights in mill.folder.glob("lake/trainings/versioned/*/model/*.safetensors"):
+        weights.unlink()
+    _, verdict = trained(validation_datasets=["held"], seed=2)
+    assert "could not be scored" in verdict["notes"][-1]
+
 
 def test_a_sweep_trains_once_at_each_learning_rate_and_names_the_best(mill, monkeypatch):
     monkeypatch.setattr(Cluster, "start", lambda cluster: pytest.fail("the inline executor started Ray"))

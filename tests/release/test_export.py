@@ -140,7 +140,7 @@ def test_llava_keeps_samples_of_several_images_apart(release, tmp_path):
 @pytest.mark.parametrize(
     ("where", "expected", "images"),
     [
-        ("family = 'count'", [("two-turns", ["count"], "s", "<image>How many?")], ["f"]),
+        ("family = 'count' AND answer_id <> ''", [("two-turns", ["count"], "s", "<image>How many?")], ["f"]),
         ("dataset = 'data' AND episode IN ('t')", [("next-shard", ["category"], "t", "<image>Any cup?")], ["h"]),
     ],
 )

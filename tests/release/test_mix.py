@@ -66,6 +66,12 @@ def test_each_domain_and_each_common_family_is_in_both_splits(published):
     assert len(rows) > 8 and all(0 < row.in_validation < row.answers / 2 for row in rows)
 
 
+def test_a_datasets_split_does_not_depend_on_the_others(mill, published):
+    lake, workspace = Lake.of(Workspace.open(mill.folder)), Workspace.open(mill.folder)
+    alone = Sources(lake, lake.plan(), Recipe(datasets=["rig"]), workspace).recipe.validation_episodes
+    assert list(alone["rig"]) == read_manifest(published).recipe["validation_episodes"]["rig"]
+
+
 def test_no_sample_cites_an_object_twice(published):
     turns = read_shard(published, 0).samples
     cited = Counter((turn.sample_id, each) for turn in turns for each in set(turn.object_ids))

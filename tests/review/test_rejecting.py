@@ -85,7 +85,7 @@ def test_a_sample_stays_out_under_another_seed_and_grouping(mill):
 def test_a_frame_leaves_with_its_image_and_nothing_else_does(mill):
     old, frame = build(mill), first(mill, "frame_ids[1]")
     ((shown,),) = mill.sql(f"SELECT count(*) FROM qa WHERE list_contains(frame_ids, '{frame}')")
-    mill.run("reject", frame)
+    assert mill.json("reject", frame, "--why", "caf\udce9")[0]["reason"] == "caf\\udce9"  # typed in Latin-1
     ((caption,),) = mill.sql(f"SELECT 'set, episode ' || episode || ',' FROM frames WHERE frame_id = '{frame}'")
     assert caption in (old / "report.html").read_text()
     new = build(mill)
@@ -184,6 +184,7 @@ def said(text, *at):
         (choice({"text": "1"}, {"text": "2"}), choice({"text": "3"}, {"text": "1"}, {"text": "0"}), True),
         (choice({"name": "cup"}), choice({"mark": {"box": [1, 1, 2, 2]}}), False),
         (choice({"name": "cup"}), {"ask": "point", "name": "cup"}, False),
+        ({"ask": "point", "name": "001_pringles"}, {"ask": "point", "name": "can"}, True),
         (said("Who?", 0, 1), said("Who?", 3, 1), True),
         (said("Who?", 0, 1), said("And why?", 0, 2), True),
         (said("Who?", 0, 1), said("What?", 0, 0), False),

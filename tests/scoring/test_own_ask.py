@@ -17,7 +17,7 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmarks.held_out import load_held_out
 from groundmill.evaluation.own_questions import score_reply, truth_of
 from groundmill.lake.commits import Lake
-from groundmill.qa_templates.registry import families_of
+from groundmill.qa_templates.registry import FAMILIES, families_of
 from groundmill.records.geometry import from_answer_scale, to_answer_scale
 from groundmill.records.labels import Turn
 from groundmill.release.audit import audit_release
@@ -27,6 +27,7 @@ from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe
 from groundmill.release.shards import read_shard
+from groundmill.scoring.asks import ASKS
 from groundmill.scoring.asks.base import DeclaredAsk
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.judge import EVAL
@@ -123,6 +124,12 @@ def test_without_the_file_the_audit_fails_and_names_it(release):
     assert audit.answers_checked == read_manifest(release).counts.answers
     (fault,) = audit.faults
     assert fault.check == "asks" and "qa_templates/closer.py" in fault.problem
+
+
+def test_a_release_still_passes_once_a_shipped_family_and_ask_have_its_names(mill, release, monkeypatch):
+    monkeypatch.setitem(FAMILIES, "closer", FAMILIES["count"])
+    monkeypatch.setitem(ASKS, "closer", ASKS["count"])
+    assert audit_release(release, workspace=Workspace.open(mill.folder)).passed
 
 
 def test_code_that_came_inside_a_release_is_never_run(release, tmp_path):

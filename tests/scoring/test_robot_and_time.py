@@ -159,11 +159,9 @@ def test_a_grasp_that_nobody_saw_may_have_moved_anything():
     assert answer(labels, "moved_or_none", RELEASE, END) == "has_not_moved"
 
 
-def test_a_gripper_that_rests_closed_is_closed_and_empty():
+def test_a_gripper_that_starts_closed_is_not_taken_to_be_empty():
     labels = replace(pick_and_place(), gripper_spans=(GripperSpan(False, 0, 0.5, is_shut=True),))
-    assert [answer(labels, name, START) for name in ("gripper_open", "held")] == ["no", "none"]
-    touching = replace(pick_and_place(robot=ARM | {START: ARM[GRASP]}), gripper_spans=labels.gripper_spans)
-    assert answer(touching, "held", START) == "grasp_not_seen"
+    assert [answer(labels, name, START) for name in ("gripper_open", "held")] == ["no", "grasp_not_seen"]
 
 
 def test_a_gripper_that_stops_half_way_is_closed_only_if_it_is_seen_to_grip():

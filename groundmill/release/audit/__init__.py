@@ -5,7 +5,7 @@ from pathlib import Path
 
 from groundmill.executor import INLINE, Executor
 from groundmill.lake.releases import CARD_FILE, REPORT_FILE
-from groundmill.qa_templates.registry import FAMILIES, families_of
+from groundmill.qa_templates.registry import Family, load_family
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import RepeatCheck
 from groundmill.release.audit.mix import MixCheck
@@ -69,9 +69,12 @@ def audit_data(folder: Path, executor: Executor = INLINE, workspace: Workspace |
 
 def _asks(folder: Path, manifest: Manifest, workspace: Workspace | None, audit: Audit) -> Asks:
     """A release is data. Code is run only from a workspace, and never from one that came inside the release."""
-    asks, families = dict(manifest.asks), FAMILIES
+    asks, families = dict(manifest.asks), dict[str, Family]()
     if manifest.own_asks and workspace and not workspace.folder.is_relative_to(folder.resolve()):
-        families = families_of(workspace.folder)
+        # Only those that it names, and even where a shipped family or ask has taken the name since.
+        named = {own.family for own in manifest.own_asks.values()}
+        paths = (workspace.folder / "qa_templates").glob("*.py")
+        families = {path.stem: load_family(path) for path in paths if path.stem in named}
     for name, own in manifest.own_asks.items():
         if own.family in families and (ask := families[own.family].own_asks.get(name)):
             asks[name] = ask

@@ -9,18 +9,20 @@ from groundmill.errors import BadInput, one_line
 from groundmill.lake.arrow import to_table
 from groundmill.lake.index import in_memory_database
 from groundmill.records.labels import Turn
+from groundmill.util.hashing import ANSWER_ID_SQL
 
 
 def matching(turns: Sequence[Turn], episodes: Mapping[str, str], condition: str) -> list[Turn]:
     """`episodes` is by scene id. A dataset's own conversation is kept or left out whole, since its turns build up."""
     table = to_table(turns, Turn).append_column("episode", pa.array([episodes[t.scene_id] for t in turns], pa.string()))
     with in_memory_database() as database:
+        questions = database.from_arrow(table).select(f"*, {ANSWER_ID_SQL} AS answer_id")
         try:
-            chosen = set(database.from_arrow(table).filter(condition).select("sample_id", "turn").fetchall())
+            chosen = set(questions.filter(condition).select("sample_id", "turn").fetchall())
         except duckdb.Error as error:
             raise BadInput(
                 f"--where is not a SQL condition on these questions: {one_line(error)} "
-                f"Text goes in single quotes, and the columns are {', '.join(table.column_names)}."
+                f"Text goes in single quotes, and the columns are {', '.join(questions.columns)}."
             ) from error
     cut = {each.sample_id for each in turns if each.answer_form == "text" and (each.sample_id, each.turn) not in chosen}
     return [each for each in turns if (each.sample_id, each.turn) in chosen and each.sample_id not in cut]

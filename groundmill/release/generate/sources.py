@@ -47,7 +47,7 @@ class Sources:
         self.results, self.rejected = StageCache(lake, plan), RejectedAnswers.of(lake, settings)
         if stratifies:
             allowed = Admission(self.results, (), Recipe(licences=recipe.licences), settings, self.benchmarks)
-            recipe = stratified(recipe, self.results, self.taken, allowed, self.families, name_counts)
+            recipe = stratified(recipe, self.results, self.taken, allowed, self.families)
         self.recipe = recipe  # with the episodes that were added to validation
         scored_on = validation_images(scored) if (scored := scored_release(workspace)) else ()
         admission = Admission(self.results, plan, recipe, settings, self.benchmarks, scored_on)

@@ -66,7 +66,7 @@ def in_samples(turns: pa.Table) -> pa.Table:
     """Numbers the turns of each `sample`, which come together, and gives it an id that names its content."""
     sample_ids: list[str] = []
     numbers: list[int] = []
-    columns = (turns[name].to_pylist() for name in ("sample", "frame_ids", "query", "question", "answer"))
+    columns = (turns[name].to_pylist() for name in ("sample", "frame_ids", "template", "query", "question", "answer"))
     for _, rows in itertools.groupby(zip(*columns, strict=True), key=lambda row: row[0]):
         content = [row[1:] for row in rows]
         sample_ids += [digest(content)] * len(content)
