@@ -101,7 +101,7 @@ def assert_same_run(job, other, tolerance):
     ]
     for name in ("loss", "gradient_norm"):
         ours, theirs = ([getattr(step, name) for step in each] for each in (steps, other_steps))
-        assert ours == pytest.approx(theirs, rel=tolerance, abs=0)
+        assert ours == pytest.approx(theirs, rel=tolerance, abs=1e-6)  # a GRPO loss may be 0 but for rounding
     torch.testing.assert_close(weights_of(job.model_folder), weights_of(other.model_folder), atol=tolerance, rtol=0)
 
 
