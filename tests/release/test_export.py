@@ -140,7 +140,7 @@ def test_llava_keeps_samples_of_several_images_apart(release, tmp_path):
 @pytest.mark.parametrize(
     ("where", "expected", "images"),
     [
-        ("family = 'count' AND answer_id <> ''", [("two-turns", ["count"], "s", "<image>How many?")], ["f"]),
+        ("family = 'count' AND answer_id IS NOT NULL", [("two-turns", ["count"], "s", "<image>How many?")], ["f"]),
         ("dataset = 'data' AND episode IN ('t')", [("next-shard", ["category"], "t", "<image>Any cup?")], ["h"]),
     ],
 )
@@ -149,7 +149,7 @@ def test_where_keeps_the_questions_that_match_and_only_their_images(release, tmp
     rows = json_lines(tmp_path / "out/train.jsonl")
     assert [(r["sample_id"], r["family"], r["episode"], r["messages"][0]["content"]) for r in rows] == expected
     assert [path.stem for path in (tmp_path / "out").rglob("*.png")] == images
-    assert where in (tmp_path / "out/README.md").read_text()
+    assert where in (tmp_path / "out/README.md").read_text().replace("\\", "")
 
 
 def test_where_never_cuts_a_datasets_own_conversation(stored, tmp_path):
