@@ -8,9 +8,11 @@ from typing import Any
 
 from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.qa_templates.base import Subject
+from groundmill.qa_templates.options import in_drawn_order
 from groundmill.qa_templates.wording import Template, shipped_wordings
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of, asks_defined_in
 from groundmill.scoring.context import SceneView, Truth, Unknown
+from groundmill.scoring.judge import length_cm
 from groundmill.scoring.queries import Query
 
 # A seed's questions depend on the order of the families. One that is not listed here comes after these.
@@ -20,7 +22,8 @@ _ORDER = (
     *("free_space", "destination", "placement_3d", "part", "contact", "trajectory", "cross_view", "vqa"),
 )
 # A release must be scored without the code of a family's own ask, from the objects that each turn cites.
-_OWN_FORMS = ("point", "box", "points", "count", "yes_no", "point_or_none", "box_or_none")
+_OWN_FORMS = ("point", "box", "points", "count", "yes_no", "point_or_none", "box_or_none", "choice", "length")
+_LOCATED = ("point", "box", "points")
 
 
 class Family:
@@ -30,9 +33,15 @@ class Family:
         if not (wordings and "propose" in module):
             raise BadInput(f"it does not define {'propose' if wordings else 'WORDINGS'}")
         self.name, self._propose = name, module["propose"]
-        self.images: int | None = module.get("IMAGES", 1)  # that each of its samples shows; None for any number
+        self.instants: int = module.get("INSTANTS", 1)  # 2: one camera's frames at two instants, in either order
+        if self.instants not in (1, 2) or (self.instants == 2 and module.get("IMAGES", 2) != 2):
+            raise BadInput("INSTANTS is 1, or 2 for samples of two images")
+        self.images: int | None = module.get("IMAGES", self.instants)  # of each sample; None for any number
         self.templates = {f"{name}.{key}": Template(parts) for key, parts in wordings.items()}
         self.own_asks = {ask.name: _guarded(ask, name) for ask in asks_defined_in(module)}
+
+    def suits(self, view: SceneView) -> bool:
+        return self.images in (None, len(view.frames)) and self.instants == view.instants
 
     def proposals(self, subject: Subject) -> list[tuple[str, Query, Ask]]:
         """Each with its template, and checked against that and its ask."""
@@ -43,6 +52,7 @@ class Family:
                     raise TypeError("propose must yield a key of WORDINGS and a Query")
                 if (template := f"{self.name}.{key}") not in self.templates:
                     raise ValueError(f"it proposed the template {template}, which has no wordings")
+                query = in_drawn_order(query, subject.view)
                 found[template, query] = ask = ask_of(query, asks)
                 self.templates[template].check_says(ask, query)
         except Exception as error:  # it may be the user's own code
@@ -65,6 +75,9 @@ def _guarded(own: Any, family: str) -> Ask:
                 truth = super().resolve(query, view)
                 if not (isinstance(truth, Unknown) or (isinstance(truth, Truth) and _suits(self, truth))):
                     raise TypeError(f"resolve must return Unknown, or a Truth that suits the form {self.form}")
+                answering = truth.objects if isinstance(truth, Truth) and self.shape in _LOCATED else ()
+                if any(each.frame_id != view.frame.frame_id for each in answering):
+                    raise TypeError("an answer's objects must be those of the last image")
             except Exception as error:
                 raise _failure(family, view, error) from error
             return truth
@@ -74,11 +87,17 @@ def _guarded(own: Any, family: str) -> Ask:
 
 
 def _suits(ask: Ask, truth: Truth) -> bool:
-    if truth.region is not None or truth.path or truth.text not in (None, *(("yes", "no") * (ask.form == "yes_no"))):
+    if truth.region is not None or truth.path:
+        return False
+    if ask.form == "choice":
+        return bool(truth.text) or len(truth.objects) == 1
+    if ask.form == "length":
+        return length_cm(truth.text or "") > 0
+    if truth.text not in (None, *(("yes", "no") * (ask.form == "yes_no"))):
         return False
     if ask.shape in ("point", "box"):
         return len(truth.objects) == 1 or (ask.may_decline and not truth.objects)
-    return bool(truth.objects) or ask.form != "points"
+    return True
 
 
 def _modules_in(folder: Path) -> list[Path]:
@@ -102,14 +121,18 @@ def families_of(workspace_folder: Path) -> dict[str, Family]:
             continue
         if path.stem in FAMILIES or not path.stem.isidentifier():
             raise BadInput(f"{path}: a family's name must be a Python identifier, and not that of a shipped family.")
-        try:
-            family = Family(path.stem, runpy.run_path(str(path)))
-            if taken := family.own_asks.keys() & asks_of(families.values()):
-                raise BadInput(f"there is already an ask named {min(taken)}")
-        except Exception as error:  # whatever the user's own code raises
-            raise BadInput(f"{path} cannot be loaded as a question family: {one_line(error)}") from error
+        family = load_family(path)
+        if taken := family.own_asks.keys() & asks_of(families.values()):
+            raise BadInput(f"{path} cannot be loaded as a question family: there is already an ask named {min(taken)}")
         families[path.stem] = family
     return families
+
+
+def load_family(path: Path) -> Family:
+    try:
+        return Family(path.stem, runpy.run_path(str(path)))
+    except Exception as error:  # whatever the user's own code raises
+        raise BadInput(f"{path} cannot be loaded as a question family: {one_line(error)}") from error
 
 
 def asks_of(families: Iterable[Family]) -> Asks:

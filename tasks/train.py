@@ -24,7 +24,6 @@ from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.results import Evaluated, compare
 from groundmill.evaluation.harness.run import avg_7_of
 from groundmill.evaluation.harness.scoring import evaluate_on, needs_judge
-from groundmill.evaluation.own_questions import OWN_CONVENTION
 from groundmill.lake.arrow import to_rows
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
@@ -32,6 +31,7 @@ from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest
+from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.settings.training import PixelRange, TrainingSettings
 from groundmill.settings.workspace import Workspace
 from groundmill.tasks.annotate import UNCACHED
@@ -148,6 +148,7 @@ class FineTuner:
         self._lake, self._cluster, self._benchmarks = Lake.of(workspace), cluster, benchmarks
         self._workspace, self._settings = workspace, workspace.settings.evaluation
         self._first: dict[str, Evaluated] = {}
+        self.latest_evaluations: list[Evaluated] = []  # of the last job's model
 
     def run(self, job: TrainingJob, *, is_own_split: bool = True) -> TrainedModel:
         """Scores on another release's split are not recorded with this one."""
@@ -174,8 +175,8 @@ class FineTuner:
         # Recorded before it is scored, too, since that can fail.
         if not Path(trained.report).exists():
             self._record(job, trained, model)
-        trained.scores, evaluations = self._score(job, model)
-        if evaluations and is_own_split:
+        trained.scores, self.latest_evaluations = self._score(job, model)
+        if (evaluations := self.latest_evaluations) and is_own_split:
             write_evaluation_report(job.folder / "evaluation.html", evaluations, avg_7_of(evaluations))
             self._record(job, trained, model)
         return trained

@@ -1,22 +1,20 @@
-"""`release`, and the commands that read a published one: `audit`, `export` and `diff`."""
+"""`release`, and the commands that read a published one: `audit` and `diff`."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import typer
-
-from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag, option
+from groundmill.cli.options import GpusOption, JsonFlag, ProfileOption, argument, flag
 from groundmill.cli.output import print_json, print_table
-from groundmill.cli.startup import check_inputs, start_prefect
+from groundmill.cli.startup import check_inputs, rejections_for, start_prefect
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.settings.schema import Settings
 from groundmill.settings.workspace import Workspace
+from groundmill.util.progress import printable
 
 _RELEASE_HELP = "A release, NAME@VERSION, or a release's folder."
 ReleaseArgument = Annotated[str, argument("NAME", _RELEASE_HELP)]
-ExportFormat = Literal["llama-factory", "ms-swift", "trl", "coco"]
 
 
 def release_folder(name: str) -> Path:
@@ -32,6 +30,7 @@ def release_folder(name: str) -> Path:
 
 def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
     """Re-check every answer and every rule of a published release."""
+    from groundmill.release import blind
     from groundmill.release.audit import audit_release
     from groundmill.tasks.cluster import Cluster
     from groundmill.tasks.executors.ray_executor import executor_for
@@ -47,25 +46,13 @@ def audit(name: ReleaseArgument, as_json: JsonFlag = False) -> None:
         print_json(result.model_dump())
     elif result.passed:
         print(f"{title}, passed: {result.answers_checked:,} answers in {result.samples:,} samples were checked.")
+        print_table(blind.HEADER, blind.rows_of(result.blind_scores))
         for name, found in result.text_only.items():
             print(f"Guessed from the words alone, {name}: {found.accuracy:.0%} (majority: {found.majority_rate:.0%}).")
     else:
         print_table(("check", "where", "problem"), ((each.check, each.where, each.problem) for each in result.faults))
     if not result.passed:
         raise GroundmillError(f"{title}, failed its audit. Faults: {sum(result.faults_by_check.values()):,}.")
-
-
-def export(
-    name: ReleaseArgument,
-    format_name: Annotated[ExportFormat, typer.Option("--format", help="The tool that will read it.")],
-    out: Annotated[Path, option("DIR", "A new or empty folder, or an earlier export to replace.")],
-) -> None:
-    """Write a release for LLaMA-Factory, ms-swift or TRL, or its evidence as COCO."""
-    from groundmill.release.export import export_release
-
-    samples = export_release(release_folder(name), format_name, out)
-    held = ", ".join(f"{count:,} {split}" for split, count in samples.items())
-    print(f"Exported to {out}. Samples: {held or 'none, since the release is empty'}.")
 
 
 def diff(
@@ -76,13 +63,18 @@ def diff(
     """Show what changed from release A to release B."""
     from groundmill.release.diff import diff_releases
 
-    found = diff_releases(release_folder(a), release_folder(b))
+    found = diff_releases(release_folder(a), release_folder(b), *rejections_for(a, b))
     if as_json:
         print_json(found.model_dump())
         return
     print(f"A: {found.a}\nB: {found.b}")
-    for title, tally in (("Images", found.images), ("Questions", found.questions)):
+    for title, tally in (("Images", found.images), ("Questions", found.questions), ("Samples", found.samples)):
         print(f"{title}:", ", ".join(f"{count:,} {change.replace('_', ' ')}" for change, count in tally.items()))
+    if found.rejected:
+        removed = sum(each.questions for each in found.rejected)
+        print(f"Rejections account for {removed:,} of the {found.questions['removed']:,} removed.")
+        cells = ((r.rejected_id, r.kind, r.reviewer, r.reason, f"{r.questions:,}") for r in found.rejected)
+        print_table(("rejected", "kind", "by", "why", "questions"), cells)
     if found.changes:
         print_table(("changed", "A", "B"), ((each.key, _shown(each.a), _shown(each.b)) for each in found.changes))
     if found.examples:
@@ -111,13 +103,39 @@ def run_release(
     return build_release(name, folder, annotate_first, profile, train=train, train_gpus=gpus) / REPORT_FILE
 
 
+def _show_dry_run(workspace: Workspace, name: str, as_json: bool) -> None:
+    from groundmill.lake.commits import Lake
+    from groundmill.release import blind, mix
+    from groundmill.release.dry_run import dry_run
+    from groundmill.release.recipe import load_recipe
+    from groundmill.tasks.planning.decided import decided_plan
+
+    recipe = load_recipe(workspace, name)
+    with (lake := Lake.of(workspace)).in_use():
+        found = dry_run(lake, decided_plan(lake, workspace.settings), recipe, workspace)
+    if as_json:
+        print_json(found.model_dump())
+        return
+    if found.answers:
+        print_table(mix.HEADER, mix.table_of(found.mix))
+        print_table(blind.HEADER, blind.rows_of(found.blind_scores))
+    print(*map(printable, found.sentences()), sep="\n")
+
+
 def release(
     name: Annotated[str, argument("NAME", "A recipe, such as 1.5m.")],
     no_annotate: Annotated[bool, flag("--no-annotate", "Build from the lake as it is; run no model.")] = False,
     no_train: Annotated[bool, flag("--no-train", "Do not fine-tune on it.")] = False,
+    dry_run: Annotated[bool, flag("--dry-run", "Show the mix and the blind scores; publish nothing.")] = False,
+    as_json: Annotated[bool, flag("--json", "With --dry-run: print one JSON value.")] = False,
     gpus: GpusOption = None,
     profile: ProfileOption = None,
 ) -> None:
     """Annotate what is pending, generate, audit and publish a release, and train on it. Prints its report's path."""
+    if as_json and not dry_run:
+        raise BadInput("--json goes with --dry-run.")
     workspace, train = Workspace.open(profile=profile), False if no_train else None
-    print(run_release(workspace, name, annotate_first=not no_annotate, train=train, gpus=gpus))
+    if dry_run:
+        _show_dry_run(workspace, name, as_json)
+    else:
+        print(run_release(workspace, name, annotate_first=not no_annotate, train=train, gpus=gpus))

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from groundmill.errors import BadInput
-from groundmill.settings.workspace import Workspace, workspace_folder
+from groundmill.records.review import Rejection
+from groundmill.settings.schema import Settings
+from groundmill.settings.workspace import SETTINGS_FILE, Workspace, workspace_folder
 
 if TYPE_CHECKING:
     from groundmill.lake.commits import Lake
@@ -15,6 +17,18 @@ def open_lake() -> "Lake":
     from groundmill.lake.commits import Lake
 
     return Lake.of(Workspace.open())
+
+
+def rejections_for(*releases: str) -> tuple[list[Rejection], Settings | None]:
+    """With the workspace's settings. There are none for release folders outside a workspace, which need none."""
+    from groundmill.lake.rejections import rejections_in_force
+    from groundmill.lake.releases import MANIFEST_FILE
+
+    here, paths = workspace_folder().resolve(), [Path(each).resolve() for each in releases]
+    are_elsewhere = all((path / MANIFEST_FILE).is_file() and not path.is_relative_to(here) for path in paths)
+    if are_elsewhere or not (here / SETTINGS_FILE).is_file():
+        return [], None
+    return rejections_in_force(open_lake()), Workspace.open().settings
 
 
 def check_inputs(workspace: Workspace) -> None:

@@ -6,8 +6,8 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import pyarrow as pa
 
 from groundmill.lake.arrow import schema_of
-from groundmill.records.labels import EpisodeLabels, Guess
-from groundmill.records.review import Review
+from groundmill.records.labels import EpisodeLabels, GripperSpan, Guess
+from groundmill.records.review import Rejection, Review
 
 
 @dataclass(frozen=True)
@@ -97,6 +97,7 @@ class PlannedEpisode:
     camera_check: Literal["passed", "misjudged"] | None = None
     # How its own grippers differ from those of the dataset's first episodes, which the dataset's keys cover.
     gripper_check: str | None = None
+    gripper_spans: tuple[GripperSpan, ...] | None = None  # in no key either. None until its signals have been read.
 
     @property
     def id(self) -> tuple[str, str]:
@@ -139,12 +140,15 @@ class StageResult:
 LABEL_RECORDS = {
     table: get_args(hint)[0] for table, hint in get_type_hints(EpisodeLabels).items() if get_origin(hint) is list
 }
+# People's work, which no run can make again.
+REVIEW_TABLES = frozenset({"reviews", "rejections"})
 _COMMIT = pa.field("commit_id", pa.string())
 _LABEL_COLUMNS = [pa.field(name, pa.string()) for name in ("dataset", "episode", "key")]
 SCHEMAS: dict[str, pa.Schema] = {
     "plan": schema_of(PlannedEpisode),
     "results": schema_of(StageResult).append(_COMMIT),
     "reviews": schema_of(Review).append(_COMMIT),
+    "rejections": schema_of(Rejection).append(_COMMIT),
     "reviewed_pictures": schema_of(ReviewedImage).append(_COMMIT),
     "replies": schema_of(StoredReply).append(_COMMIT),
     "marks": schema_of(ScoredReply).append(_COMMIT),

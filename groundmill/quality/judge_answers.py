@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from groundmill.qa_templates.base import is_surroundings
 from groundmill.quality.match_boxes import Matching
 from groundmill.quality.truth import FrameTruth, goes_by
 from groundmill.records.labels import Coverage, SceneObject, Turn
 from groundmill.scoring.asks import ask_of, resolve
+from groundmill.scoring.asks.choice import MultipleChoice
 from groundmill.scoring.context import SceneView, Truth, Unknown
-from groundmill.scoring.judge import MEASURE, Reading, Target, targets_of
-from groundmill.scoring.queries import Query, Referent, query_from
+from groundmill.scoring.judge import EMPTY_LIST, MEASURE, Reading, Target, targets_of
+from groundmill.scoring.queries import LETTERS, Option, Query, Referent, query_from
+from groundmill.scoring.referents import mark_of, matches
 from groundmill.scoring.scene_features import with_measurements
+
+Marked = TypeVar("Marked", Query, Referent, Option)
 
 # The truth says that the question has no one answer. Asking it was an error, whatever was answered.
 _ILL_POSED = {"several_match", "none_match", "too_few_instances", "reference_not_unique"}
@@ -23,12 +28,16 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     """None where the truth does not say. `view` holds the predictions, with the images."""
     ask = ask_of(query := query_from(turn.query))
     cited = [each for object_id in turn.object_ids if (each := view.by_id(object_id))]
-    asked_names = sorted(set(_names_in(query)))
+    asked_names = sorted({*_names_in(query), *(each.name for each in query.options or () if each.name)})
     if len(view.frames) > 1 or ask.truth_from == "geometry":
         return None
+    if isinstance(ask, MultipleChoice) and ask.open_ask.form != "choice":
+        return _judge_choice(turn, query, view, truth, matching)
     if ask.truth_from != "labels":
         return _judge_place(turn, query, view, truth, matching)
-    found = ask.truth(query, _true_view(view, truth, asked_names, measured=bool(query.attribute)))
+    is_measured = bool(query.attribute or view.frame.depth_png_mm)
+    true_query = _with_true_boxes(query, view, matching)
+    found = ask.truth(true_query, _true_view(view, truth, asked_names, measured=is_measured))
     if isinstance(found, Truth):
         return not ask.check(turn.answer, query, found, view, MEASURE)
     if _is_refuted(turn, query, truth):
@@ -39,7 +48,7 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     if is_fully_labelled and found.reason in _TOO_CLOSE:
         if not all(set_is_right(name, view.kept_objects, truth, matching) for name in asked_names):
             return False
-        if query.attribute:  # only the prediction's own pixels speak for it
+        if query.attribute or query.marks():  # only the prediction's own pixels speak for it
             return None
         own = ask.truth(query, view)
         assert isinstance(own, Truth)
@@ -48,11 +57,46 @@ def judge_turn(turn: Turn, view: SceneView, truth: FrameTruth, matching: Matchin
     return False if any(matching.verdicts.get(each.object_id) is False for each in cited) else None
 
 
+def _judge_choice(turn: Turn, query: Query, view: SceneView, truth: FrameTruth, matching: Matching) -> bool | None:
+    """As the open question would be, with the chosen option for its answer."""
+    ask, own = ask_of(query), resolve(query, view)
+    assert isinstance(ask, MultipleChoice) and query.options
+    if isinstance(own, Unknown) or turn.answer != own.text:
+        return False
+    chosen = query.options[LETTERS.index(turn.answer)]
+    # A name is right if the object is, and a name that the truth does not list is not known to be wrong.
+    if chosen.name and ((verdict := matching.verdicts.get(own.objects[0].object_id)) is not True or query.mark):
+        return verdict
+    found = resolve(open_query := query.without_options(), view)
+    if isinstance(found, Unknown) or isinstance(answer := ask.open_ask.write(open_query, found, view), Unknown):
+        return None
+    open_turn = replace(
+        turn,
+        query=open_query.to_json(),
+        answer=answer,
+        answer_form=ask.open_ask.answer_form(found),
+        object_ids=tuple(each.object_id for each in (*found.objects, *found.references)),
+    )
+    return judge_turn(open_turn, view, truth, matching)
+
+
+def _with_true_boxes(holder: Marked, view: SceneView, matching: Matching) -> Marked:
+    """A box in a question means the same object, though the truth outlines it a little otherwise."""
+    update: dict[str, object] = {}
+    for each in matches(Referent(mark=holder.mark), view).sure if holder.mark else ():
+        if true := matching.matched.get(each.object_id):
+            update["mark"] = mark_of(true, view)
+    if isinstance(holder, Query):
+        update["other"] = holder.other and _with_true_boxes(holder.other, view, matching)
+        update["options"] = holder.options and tuple(_with_true_boxes(each, view, matching) for each in holder.options)
+    return holder.model_copy(update=update)
+
+
 def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
     """By the instances that the truth does have, even if it may lack others."""
     if not query.name or query.model_dump(exclude_none=True).keys() != {"ask", "name"}:
         return False
-    if turn.answer in ("no", "none"):
+    if turn.answer in ("no", "none", "0", EMPTY_LIST):
         return any(goes_by(each, query.name) and (each.kept or each.kind == "ignore") for each in truth.objects)
     form = turn.answer_form
     claimed = int(turn.answer) if form == "count" else turn.answer.count("[") - 1 if form == "points" else 1
@@ -60,7 +104,10 @@ def _is_refuted(turn: Turn, query: Query, truth: FrameTruth) -> bool:
 
 
 def _names_in(referent: Referent) -> Iterator[str]:
-    yield from [referent.name] if referent.name else []
+    """Those that must pick out their objects, which a name beside a box need not."""
+    yield from [referent.name] if referent.name and not referent.mark else []
+    if compared := getattr(referent, "other", None):
+        yield from _names_in(compared)
     for relation in (referent.relation, getattr(referent, "where", None)):
         for other in relation.referents if relation else ():
             yield from _names_in(other)

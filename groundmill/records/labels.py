@@ -11,12 +11,13 @@ from typing import Any, Literal
 from PIL import Image
 
 from groundmill.records.geometry import Box, Point, Size
+from groundmill.records.review import REJECTED
 
 KeyframeReason = Literal["start", "middle", "end", "grasp", "release", "motion"]
 # A `thing`, as COCO has it, is a whole object that can be counted.
 ObjectKind = Literal["thing", "part", "hand", "robot", "ignore"]
 Origin = Literal["model", "dataset", "review"]
-AnswerForm = Literal["point", "points", "box", "count", "categorical", "text"]
+AnswerForm = Literal["point", "points", "box", "count", "categorical", "choice", "length", "text"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +231,11 @@ class SceneObject:
     point: Point | None = None  # where a dataset gives a point; with no outline, the box is that point too
     note: str | None = None  # why a reader could not use the annotation
 
+    @property
+    def is_set_aside(self) -> bool:
+        """The user rejected or blocked it, and yet its label may be right."""
+        return self.drop_reason == REJECTED or (self.drop_reason == "blocked" and self.origin != "model")
+
 
 @dataclass(frozen=True, slots=True)
 class Coverage:
@@ -329,8 +335,41 @@ class Guess:
 
 
 @dataclass(frozen=True, slots=True)
+class Grasp:
+    """A stretch of an episode in which a gripper is closed, and what it was seen to carry."""
+
+    arm: str
+    start_s: float
+    end_s: float | None  # None: it never lets go
+    track_ids: tuple[str, ...]  # none if unknown; several where cameras' tracks of it are not joined
+
+
+@dataclass(frozen=True, slots=True)
+class GripperSpan:
+    """A stretch in which the robot's only gripper has finished opening, or closing."""
+
+    is_open: bool
+    start_s: float
+    end_s: float
+    is_shut: bool | None = None  # closed as far as it can go, and not only as far as it goes in this episode
+
+
+@dataclass(frozen=True, slots=True)
+class Augmentation:
+    """How a release made a frame from one in the lake."""
+
+    source_frame_id: str
+    source_phash: bytes  # a crop's own would not show that it is from a benchmark's image
+    window_px: tuple[int, int, int, int]  # the box that was cut out
+    is_mirrored: bool  # afterwards
+
+
+@dataclass(frozen=True, slots=True)
 class Scene:
-    """Simultaneous frames and all that is known about them. Question templates see nothing else."""
+    """Simultaneous frames, or one camera's at two instants, and all that is known about them.
+
+    Question templates see nothing else.
+    """
 
     scene_id: str
     dataset: str
@@ -353,9 +392,23 @@ class Scene:
     phashes: tuple[bytes, ...] = ()  # each frame's perceptual hash
     domain: str = ""
     licences: tuple[str, ...] = ()  # the dataset's and the images'
-    # These two come from the lake, as the first fields do.
+    # These come from the lake, as the first fields do.
     carried_paths: tuple[ImagePath, ...] = ()  # of the centre of the object in the gripper
     guesses: tuple[Guess, ...] = ()
+    grasps: tuple[Grasp, ...] = ()  # all the episode's
+    gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
+    arm_ids: tuple[str, ...] = ()  # the objects that are surely the robot's arm
+    augmentation: Augmentation | None = None  # where its one frame is a copy. Its objects keep their ids.
+
+    @property
+    def spans_time(self) -> bool:
+        """Then it has two frames, the earlier first, and other scenes may hold them too."""
+        return len({frame.frame_index for frame in self.frames}) > 1
+
+
+# Where an episode has this stage, its rows of these tables stand in for those that were imported.
+CORRECTIONS_STAGE = "corrections"
+CORRECTED_TABLES = ("objects", "coverage", "expressions", "contacts", "roles", "tracks")
 
 
 @dataclass(slots=True)
@@ -388,6 +441,7 @@ class EpisodeLabels:
     image_paths: list[ImagePath] = field(default_factory=list)  # the carried paths that fit the instruction
     # These are no tables.
     guesses: tuple[Guess, ...] = ()  # from the plan
+    gripper_spans: tuple[GripperSpan, ...] = ()  # likewise
     pending_keys: dict[str, str] = field(default_factory=dict)  # by the stages that are still to run
     models: tuple[str, ...] = ()  # of the stages that have run, each as name@revision
     prepared: Any = None  # what the next stage's `prepare` returned, if that ran ahead of it

@@ -16,7 +16,10 @@ from groundmill.errors import BadInput, GroundmillError
 from groundmill.lake.releases import MANIFEST_FILE
 from groundmill.names import affordances
 from groundmill.records.labels import Scene
+from groundmill.records.review import REJECTED
+from groundmill.release.blind import BlindScores
 from groundmill.release.error_rates import ErrorRate
+from groundmill.release.mix import MixRow
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.shards import ShardTables
 from groundmill.scoring.asks import ASKS, Asks
@@ -25,7 +28,7 @@ from groundmill.scoring.context import SceneView
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import read_json
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -130,7 +133,10 @@ class Manifest(BaseModel):
     splits_compared_by_looks: bool = False  # and not only byte for byte; the audit holds a release to its own rule
     splits_by_original: bool = False  # it has augmented copies of images, and keeps each image's on one side
     error_rates: list[ErrorRate] = []
+    blind_scores: dict[str, BlindScores] = {}  # by family
+    guessable_families: dict[str, str] = {}  # those that were left out whole, and how each could be guessed
     counts: Counts
+    mix: list[MixRow] = []
     funnel: Funnel
     empty_because: str | None = None
     # The audit uses these four, so that it still holds after the shipped ones change.
@@ -149,6 +155,11 @@ class Manifest(BaseModel):
     def is_first_format(self) -> bool:
         """It had no card, provenance or caps, and could deny a name that the lexicon does not know."""
         return self.format_version == 1
+
+    @property
+    def has_no_shortcuts(self) -> bool:
+        """Formats 1 and 2 balanced only exact pairs, had no shares, and let a turn repeat an earlier one."""
+        return self.format_version >= 3
 
     @property
     def asks(self) -> Asks:
@@ -175,11 +186,19 @@ class Manifest(BaseModel):
         if self.empty_because:
             return f"It is empty. {self.empty_because}"
         counts, target = self.counts, self.recipe["target_samples"]
-        shortfall = ", which is all that the data gives under the recipe's rules" if counts.samples < target else ""
+        unasked = {drop.reason: drop.count for drop in self.funnel.questions.drops}
+        is_short = counts.samples < target and "over_target" not in unasked
+        shortfall = ", which is all that the data gives under the recipe's rules" if is_short else ""
         held = f"{counts.answers:,} answers about {counts.images:,} images"
         waiting = sum(drop.count for drop in self.funnel.episodes.drops if drop.reason in ("pending", "failed"))
         left_out = f" Episodes left out as pending or failed: {waiting:,}." if waiting else ""
-        return f"{counts.samples:,} of {target:,} samples{shortfall}: {held}.{left_out}"
+        left_out += f" Answers left out as rejected: {unasked[REJECTED]:,}." if REJECTED in unasked else ""
+        return " ".join([f"{counts.samples:,} of {target:,} samples{shortfall}: {held}.{left_out}", *self.shortfalls()])
+
+    def shortfalls(self) -> list[str]:
+        """A sentence for each share or family that the recipe asks for and the data cannot give."""
+        guessable = (f"The family {name} is left out: {how}." for name, how in self.guessable_families.items())
+        return [*(row.shortfall() for row in self.mix if row.short_by), *guessable]
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
@@ -225,7 +244,10 @@ class InputTally:
         self._origins: dict[str, set[str]] = defaultdict(set)
 
     def add(self, shard: ShardTables) -> None:
-        scenes, images = shard.scenes, np.bincount(shard.images_by_scene()["scene"]).tolist()
+        scenes, images = (
+            shard.scenes,
+            np.bincount(shard.images_by_scene()["scene"], minlength=len(shard.scenes)).tolist(),
+        )
         rows = scenes.select(["dataset", "episode", "fingerprint", "licences"]).to_pylist()
         for row, count in zip(rows, images, strict=True):
             self._fingerprints[row["dataset"]][row["episode"]] = row["fingerprint"]

@@ -1,5 +1,6 @@
 """GRPO on tiny real architectures, rewarded by a real release's evidence."""
 
+import re
 from dataclasses import replace
 from statistics import fmean
 
@@ -16,7 +17,7 @@ from groundmill.training.data.tokenise import NO_LABEL, continued
 from groundmill.training.job import StreamPosition
 from groundmill.training.loop import train
 from tests.support.lerobot_writer import write_lerobot
-from tests.support.releases import build, tampered
+from tests.support.releases import build, guessable_allowed, tampered
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, assert_same_run, job_for, noise, start
 from tests.support.workspaces import WorkspaceDriver
@@ -33,8 +34,9 @@ def mill(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def counts(mill):
-    """The answer is 2 for cups, and 1 for all else."""
-    return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
+    """Every count of the discs, which are from 0 to 2."""
+    with guessable_allowed():
+        return build(mill, "counts", families=["count"], max_turns=1, validation_share=0, datasets=["discs"])
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +85,8 @@ def test_a_releases_own_answers_are_rewarded_and_others_are_not(mill):
     for sample, position in stream_samples([build(mill, "all")], 0, 1, StreamPosition(), CAN_BE_SCORED):
         if position.passed % 4 == 0:
             task = rewards.rewarded_question(sample, position.passed // 4)
-            ((_, answer),) = task.sample.turns
+            ((question, answer),) = task.sample.turns
+            assert re.search(r"\s(Answer|Reply|Give|List) .*\.$", question)
             assert (task.reward(answer), task.reward("[[0, 0]]"), task.reward("")) == (1, 0, 0)
             seen.add(task.key.form)
     assert seen >= {"point", "box", "count", "yes_no"}
@@ -120,15 +123,16 @@ def test_a_steps_gradient_is_the_formulas(two_views, guesser, kind, tmp_path, mo
 
 
 def test_the_reward_rises(mill, guesser, tmp_path):
-    """Every answer here is 1, and the model has been taught to guess between 1 and 2."""
-    ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
+    """Every answer here is 1, and the model has been taught to guess from 0 to 2."""
+    with guessable_allowed():
+        ones = build(mill, "ones", families=["count"], max_turns=1, validation_share=0, datasets=["singles"])
     train(
         job := grpo_job(ones, guesser["idefics3"], tmp_path, {"max_questions": 45, "temperature": 1.5}, epochs=9), CPU
     )
     steps = job.finished_progress().steps
     before, after = (fmean(each.reward for each in part) for part in (steps[:2], steps[-5:]))
     print([round(each.reward, 2) for each in steps])
-    assert job.finished_progress().samples == 45 and before < 0.7 and after > 0.9
+    assert job.finished_progress().samples == 45 and before < 0.7 and after > before + 0.3
     assert any(each.clipped_share for each in steps)
     assert "GRPO: the mean reward was" in (job.model_folder / "README.md").read_text()
 

@@ -34,9 +34,26 @@ def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAI
 
 
 def frames_in_split(release_folder: Path, split: str) -> set[str]:
-    in_split = pc.field("split") == split
-    tables = (pq.read_table(path, columns=["frame_ids"], filters=in_split) for path in _text_shards(release_folder))
-    return {frame_id for table in tables for frame_id in pc.list_flatten(table["frame_ids"]).to_pylist()}
+    """An augmented copy stands for the frame that it was made from."""
+    found: set[str] = set()
+    for turns, scenes in zip(_text_shards(release_folder), shard_paths(release_folder, "scenes"), strict=True):
+        rows = pq.ParquetFile(scenes).read(["scene_id", "augmentation"]).to_pylist()  # earlier formats have no copies
+        sources = {row["scene_id"]: row["augmentation"]["source_frame_id"] for row in rows if row.get("augmentation")}
+        shown = pq.read_table(turns, columns=["scene_id", "frame_ids"], filters=pc.field("split") == split)
+        for row in shown.to_pylist():
+            found.update([sources[row["scene_id"]]] if row["scene_id"] in sources else row["frame_ids"])
+    return found
+
+
+def episodes_in_split(release_folder: Path, split: str) -> set[str]:
+    """Each as DATASET/EPISODE."""
+    found = set()
+    for turns, scenes in zip(_text_shards(release_folder), shard_paths(release_folder, "scenes"), strict=True):
+        scene_ids = pq.read_table(turns, columns=["scene_id"], filters=pc.field("split") == split)["scene_id"]
+        rows = pq.read_table(scenes, columns=["scene_id", "dataset", "episode"])
+        shown = rows.filter(pc.is_in(rows["scene_id"], scene_ids.combine_chunks()))
+        found |= {f"{row['dataset']}/{row['episode']}" for row in shown.to_pylist()}
+    return found
 
 
 def _text_shards(release_folder: Path) -> list[Path]:
@@ -75,7 +92,7 @@ def _read_window(blocks: Sequence[tuple[Path, int]], wanted: pc.Expression) -> l
 
 
 def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> Iterator[Sample]:
-    """A sample belongs to the block of its first image. A second one may be in the next."""
+    """A sample belongs to the block of its first image. Its others may be in any block."""
     image_file = _images_beside(shard)
     group_of = {
         frame_id: group

@@ -2,14 +2,14 @@
 
 import io
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
 
 from groundmill.evaluation.benchmark import Illustration, Question, Score
 from groundmill.evaluation.harness.results import Estimate, Evaluated, scored
-from groundmill.imaging.drawing import WIDTH_PX, Sketch, draw_sketch
+from groundmill.imaging.drawing import WIDTH_PX, Outline, Sketch, draw_sketch
 from groundmill.lake.tables import ScoredReply
 from groundmill.records.geometry import clip
 from groundmill.util.hashing import digest
@@ -47,10 +47,11 @@ def _failures(evaluated: Evaluated) -> Iterator[Failure]:
         question, score = questions[row.question_id], evaluated.scores[row.question_id]
         truth = benchmark.illustrate(question)
         # A damaged image may be why it went unanswered.
-        yield Failure(row, question.prompt, truth.text, _images(question, truth, score) if score.answered else ())
+        yield Failure(row, question.prompt, truth.text, drawn_reply(question, truth, score) if score.answered else ())
 
 
-def _images(question: Question, truth: Illustration, score: Score) -> list[str]:
+def drawn_reply(question: Question, truth: Illustration, score: Score) -> list[str]:
+    """The question's images, as data URLs."""
     images = [image for each in question.media for image in each.images()]
     shown = images[: MAX_IMAGES_SHOWN - 1] + images[MAX_IMAGES_SHOWN - 1 :][-1:]
     decoded = [Image.open(io.BytesIO(image)).convert("RGB") for image in shown]
@@ -61,6 +62,6 @@ def _images(question: Question, truth: Illustration, score: Score) -> list[str]:
         boxes = [clip((min(a, c), min(b, d), max(a, c), max(b, d)), size) for a, b, c, d in score.boxes]
         points = [clip((x, y, x, y), size)[:2] for x, y in score.points]
         dots, path = ([], points) if truth.path else (points, [])
-        sketches.append(Sketch(decoded[-1], dots, path, boxes, [], truth.mask, truth.boxes, truth.path))
-        sketches[0].given.extend(truth.given)
+        sketches.append(Sketch(decoded[-1], dots, path, boxes, truth.mask, truth.boxes, truth.path))
+        sketches[0] = replace(sketches[0], outlines=[Outline("given", box) for box in truth.given])
     return [data_url(draw_sketch(each, WIDTH_PX // min(2, len(sketches)))) for each in sketches]

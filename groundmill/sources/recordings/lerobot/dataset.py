@@ -137,6 +137,33 @@ class LeRobotDataset(RecordingReader):
             return isinstance(error, AnothersRows)
         return camera in self._entries[episode].videos and self._place(episode, camera).may_be_anothers
 
+    def stated_frame_indices(self, episode: str) -> Sequence[int]:
+        """Each row's `frame_index`."""
+        rows = self._rows(episode)
+        return rows["frame_index"].to_pylist() if "frame_index" in rows.column_names else range(len(rows))
+
+    def is_where_listed(self, episode: str, camera: str) -> bool:
+        """Whether LeRobot, which believes the metadata and each row's `episode_index`, finds the same images."""
+        entry, rows = self._entries[episode], self._rows(episode)
+        if "episode_index" in rows.column_names and rows["episode_index"][0].as_py() != entry.index:
+            return False
+        if not (listed := entry.videos.get(camera)):
+            return True
+        found = self._place(episode, camera).video
+        return found.path == listed.path and abs((found.from_s or 0) - (listed.from_s or 0)) < 0.5 / self._info.fps
+
+    def video_times_s(self, episode: str, camera: str, rows: Sequence[int]) -> list[tuple[float | None, bool]]:
+        """When each row's image is in the episode's video, and whether its timestamp, which LeRobot seeks, says so."""
+        if camera not in self._entries[episode].videos:
+            return [(None, True)] * len(rows)
+        stated_s, half_frame_s = self._timestamps_s(self._rows(episode)), 0.5 / self._info.fps
+        is_regular = np.abs(stated_s - np.arange(len(stated_s)) / self._info.fps).max() < half_frame_s
+        if self.files.is_remote and is_regular:  # not worth downloading every video for
+            return [(float(stated_s[row]), True) for row in rows]
+        video = self._video(episode, camera)
+        shown = ((video.shown_at_s(row, stated_s), float(stated_s[row])) for row in rows)
+        return [(at_s, at_s is not None and abs(at_s - own_s) <= half_frame_s) for at_s, own_s in shown]
+
     def picture_path(self, episode: str, camera: str, frame_index: int) -> str:
         entry = self._entries[episode]
         return self._place(episode, camera).video.path if camera in entry.videos else self._data.paths(entry)[0]
