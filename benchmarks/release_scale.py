@@ -19,7 +19,7 @@ from groundmill.qa_templates.registry import FAMILIES
 from groundmill.release.manifest import read_manifest
 
 PAPER_FRAMES, ANSWERS_PER_FRAME = 1_390_000, 2.45
-ANSWERS_PER_SAMPLE = 2.5  # about, as these lakes give them
+ANSWERS_PER_SAMPLE = 1.6  # about, as these lakes give them
 FEWEST_FRAMES = 260  # enough batches to start a Ray worker on each of two cores
 
 
