@@ -209,7 +209,6 @@ templates:
       - In this image, how many {plural_are}?
       - How many {plural} can you see?
       - Count the {plural}.
-      - How many {plural} does the image show?
       - Give the number of {plural}.
       - Count the {plural}, if any.
   every_instance.points:
