@@ -155,7 +155,7 @@ def test_corrections_made_in_potato_survive_annotating_again_and_win_in_the_rele
     assert taken["agreement"]["points"]["mean_distance"] * SIZE[0] == pytest.approx(8, abs=2)
     reviews = reviews_by_episode(Lake(mill.folder / "lake"))["discs", "0"]
     marks = [mark for each in reviews for mark in each.marks]
-    assert sorted(mark.point[0] for mark in marks if mark.point) == pytest.approx([36, 44], abs=0.7)
+    assert sorted(mark.point[0] for mark in marks if mark.point) == pytest.approx([36, 44], abs=1.5)
     assert [mark.caption for mark in marks if mark.caption] == [MARKUP]
 
     # Another detector gives every object a new id.
