@@ -17,8 +17,8 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmark import Benchmark
 from groundmill.evaluation.benchmarks.ace_suite import SUITE, ByLmmsEval
 from groundmill.evaluation.harness.inference import Interviewer
-from groundmill.evaluation.harness.models import local_model
-from groundmill.evaluation.harness.options import Protocol
+from groundmill.evaluation.harness.models import CENTRE, EvalModel, local_model, model_of
+from groundmill.evaluation.harness.options import ModelOptions, Protocol
 from groundmill.evaluation.harness.registry import HELD_OUT, benchmarks_named, load_benchmark
 from groundmill.evaluation.harness.report import write_evaluation_report
 from groundmill.evaluation.harness.results import Evaluated, compare
@@ -29,6 +29,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import ModelRef, pin, releases_behind
+from groundmill.release.benchmark_names import ROBOT_GROUNDING
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on, releases_at_hand
 from groundmill.release.manifest import Manifest, read_intact_manifest, read_manifest
 from groundmill.scoring.conventions import OWN_CONVENTION
@@ -50,6 +51,7 @@ from groundmill.util.text_files import parse_json, read_text
 train_task = task(name="train", **UNCACHED)(run_training)
 evaluate_task: Any = task(name="evaluate", **UNCACHED)(evaluate_on)
 _OWN_SIZES = {"min_pixels": None, "max_pixels": None}
+_ONLY_SUPERVISED = {"guided_layers": None, "share_images": False}
 
 
 def base_model(workspace: Workspace, settings: TrainingSettings) -> ModelRef:
@@ -77,6 +79,8 @@ def training_job(
         # The names of many releases would be too long for a folder's.
         return f"trainings/{name[:200]}/{digest(version)[:12] if mixed_with else version}-{run_id}"
 
+    if is_grpo:
+        settings = settings.model_copy(update=_ONLY_SUPERVISED)
     unsized = settings.model_copy(update=_OWN_SIZES)
     if not config.get("model_type", "").startswith("qwen"):  # SmolVLM's tile has one size
         settings = unsized
@@ -190,10 +194,12 @@ class FineTuner:
         pixels: PixelRange = (None, None),
     ) -> Evaluated:
         """A model that was trained here has its recipe's `pixels` already. A base is given them, to be fair."""
+        return self._asked(local_model(model, self._settings.precision, pixels=pixels), benchmark, protocol, gpus)
+
+    def _asked(self, model: EvalModel, benchmark: Benchmark, protocol: Protocol, gpus: int | None) -> Evaluated:
         executor = executor_for(self._workspace.settings, self._cluster, gpus)
         interviewer = Interviewer(self._lake, executor, self._settings.batch_size)
-        loaded = local_model(model, self._settings.precision, pixels=pixels)
-        return evaluate_task(interviewer, loaded, quote(benchmark), protocol)
+        return evaluate_task(interviewer, model, quote(benchmark), protocol)
 
     def _score(self, job: TrainingJob, model: ModelRef) -> tuple[dict[str, Scores], list[Evaluated]]:
         evaluated = functools.partial(self.evaluate, gpus=job.settings.gpus)
@@ -206,9 +212,14 @@ class FineTuner:
             found = Scores(trained=ours.result, base=base.result, over_base=ours.result.comparison)
             scores[benchmark.name] = found
             found.over_first = None if first is ours else compare(ours, first)
-            if benchmark.name == HELD_OUT and len({each.group for each in benchmark.questions}) > 1:
+            if benchmark.name in (HELD_OUT, ROBOT_GROUNDING) and len({each.group for each in benchmark.questions}) > 1:
                 blind = evaluated(model, benchmark, Protocol(wrong_images=True))
                 found.wrong_images, found.over_wrong_images = blind.result, compare(ours, blind)
+            if benchmark.convention == OWN_CONVENTION and not benchmark.is_error:
+                centre = self._asked(
+                    model_of(ModelOptions(name=CENTRE), self._workspace), benchmark, Protocol(), job.settings.gpus
+                )
+                found.centre, found.over_centre = centre.result, compare(ours, centre)
             evaluations.append(ours)
         return scores, evaluations
 

@@ -1,6 +1,7 @@
 """Running rows through the network, on its device and in its precision."""
 
 import io
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from PIL import Image
 
 from groundmill.models.vlm.features import VisionFeatures
-from groundmill.training.data.packing import Row, answer_logits, has_recurrent_layers, pack, pad
+from groundmill.training.data.packing import Row, answer_logits, has_recurrent_layers, pack, pack_sharing, pad
 from groundmill.training.data.samples import Sample
 from groundmill.training.data.tokenise import ConversationEncoder
 from groundmill.training.kernels import missing_kernels
@@ -25,8 +26,11 @@ class Forward:
         self.network, self.device, self.encoder = network, device, ConversationEncoder(processor)
         self._features = VisionFeatures(network, on_disk=True)
 
-    def row_of(self, samples: Sequence[Sample], *, packed: bool = True) -> Row:
+    def row_of(self, samples: Sequence[Sample], *, packed: bool = True, share_images: bool = False) -> Row:
         """All the work that the device is not needed for."""
+        if packed and share_images:
+            groups = itertools.groupby(samples, key=lambda sample: sample.images)
+            return pack_sharing(self.network, [self.encoder.encode_together(list(group)) for _, group in groups])
         return (pack if packed else pad)(self.network, [self.encoder.encode(sample) for sample in samples])
 
     def answer_logits(self, row: Row) -> tuple[torch.Tensor, torch.Tensor]:

@@ -27,7 +27,7 @@ _CHARTED = ("loss", "learning_rate", "gradient_norm", "reward", "flat_share", "c
 def train(job: TrainingJob, device: torch.device) -> None:
     """Goes on from the job's checkpoint if it has one, and ends by writing its model."""
     settings, is_first = job.settings, ranks()[0] == 0
-    check_trainable(job.base)
+    check_trainable(job.base, settings)
     syncs_once = check_memory(job.base, settings, device, is_grpo=job.is_grpo)
     job.folder.mkdir(parents=True, exist_ok=True)
     dtype = compute_dtype(device.type, settings.precision)
@@ -85,6 +85,8 @@ def _can_pack(forward: Forward, job: TrainingJob, progress: Progress) -> bool:
     if ranks()[1] > 1:
         forward.network.reshard()  # no backward pass follows, which would have done it
     if reason := next(filter(None, from_every_rank(own)), None):
+        if job.settings.guided_layers:
+            raise BadInput(f"training.guided_layers needs packing, which {job.base.name} cannot have: {reason}.")
         _note(job, progress, f"{job.base.name} is trained in padded batches, with the same steps: {reason}.")
     return reason is None
 

@@ -49,6 +49,8 @@ def _score_chart(study: Study, benchmark: str) -> str:
             axes.errorbar(x, y, np.abs([y - low, high - y]), fmt=style, capsize=3, label=label)
     if (base := study.runs[0].scores[benchmark].base.score) is not None:
         axes.axhline(base, color="grey", linestyle=":", label="base model")
+    if (centre := study.runs[0].scores[benchmark].centre) and centre.score is not None:
+        axes.axhline(centre.score, color="grey", linestyle="-.", label="image centre")
     xs = sorted({study.x_of(run) for run in study.runs})
     if fit := study.fits.get(benchmark):
         label = f"{fit.points_per_doubling:+.1f} a doubling" + ("" if fit.r is None else f", r = {fit.r:.2f}")

@@ -82,7 +82,7 @@ def save_model(job: TrainingJob, network: Any, processor: Any, progress: Progres
     adapters = add_lora(fresh, job.settings) if fresh and job.settings.lora_rank else None
     for name, parameter in trained_weights(network).items():
         whole = parameter.full_tensor() if isinstance(parameter, DTensor) else parameter
-        if fresh:
+        if fresh and not name.startswith("place_probe."):
             fresh.get_parameter(name).data.copy_(whole.detach())
     if fresh is None:
         return

@@ -12,6 +12,7 @@ from groundmill.training.data.packing import Row, Step, steps_of
 from groundmill.training.data.samples import count_training_samples, stream_samples
 from groundmill.training.data.tokenise import MeasuredSample
 from groundmill.training.forward import FILLER, Forward
+from groundmill.training.guidance import Guidance
 from groundmill.training.job import Progress, StepLog, StreamPosition, TrainingJob
 from groundmill.training.model import ranks
 from groundmill.training.optimiser import Updater, learning_rate
@@ -26,6 +27,7 @@ def supervised_steps(
     """Takes each, and yields it with the position after it and the number of samples in the whole run."""
     settings = job.settings
     total = sum(map(count_training_samples, job.release_folders)) * settings.epochs
+    guidance = Guidance(forward, settings.guided_layers) if settings.guided_layers else None
     for step, rows in _one_ahead(_prepared_steps(job, forward, progress.position, packed)):
         started_s, number = time.monotonic(), len(progress.steps) + 1
         torch.manual_seed(settings.seed + number)  # so that dropout, where a model has any, survives a restart
@@ -33,10 +35,10 @@ def supervised_steps(
         for count, (row, weights) in enumerate(rows, 1):
             if syncs_once and ranks()[1] > 1:
                 forward.network.set_requires_gradient_sync(count == len(rows))
-            losses = torch.nn.functional.cross_entropy(*forward.answer_logits(row), reduction="none")
-            share = (losses * (weights / all_weight).to(forward.device)).sum()
-            (share * ranks()[1]).backward()  # FSDP takes the mean of the ranks' gradients
-            loss += share.detach()
+            losses, descended = guidance.losses(row) if guidance else _plain_losses(forward, row)
+            shares = (weights / all_weight).to(forward.device)
+            ((descended * shares).sum() * ranks()[1]).backward()  # FSDP takes the mean of the ranks' gradients
+            loss += (losses * shares).sum()
         if dist.is_initialized():
             dist.all_reduce(loss)
         rate = learning_rate(settings, progress.steps, step.end.passed, total)
@@ -53,6 +55,12 @@ def supervised_steps(
         yield done, step.end, total
 
 
+def _plain_losses(forward: Forward, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
+    """For each answer token: what is logged, and what is descended."""
+    losses = torch.nn.functional.cross_entropy(*forward.answer_logits(row), reduction="none")
+    return losses.detach(), losses
+
+
 def _token_weights(samples: Sequence[MeasuredSample], loss: str) -> torch.Tensor:
     counts = torch.tensor([each.answer_tokens for each in samples])
     return (counts ** _POWERS[loss]).repeat_interleave(counts)
@@ -67,11 +75,12 @@ def _prepared_steps(
     def prepared(samples: Sequence[MeasuredSample]) -> tuple[Row, torch.Tensor]:
         if not samples:
             return forward.row_of([FILLER]), torch.zeros(1)
-        return forward.row_of([each.sample for each in samples], packed=packed), _token_weights(samples, settings.loss)
+        row = forward.row_of([each.sample for each in samples], packed=packed, share_images=settings.share_images)
+        return row, _token_weights(samples, settings.loss)
 
-    stream = stream_samples(job.release_folders, settings.seed, settings.epochs, start)
+    stream = stream_samples(job.release_folders, settings.seed, settings.epochs, start, by_image=settings.share_images)
     measured = ((forward.encoder.measure(sample), position) for sample, position in stream)
-    for step in steps_of(measured, settings.pack_tokens, settings.packs_per_step):
+    for step in steps_of(measured, settings.pack_tokens, settings.packs_per_step, share_images=settings.share_images):
         yield step, [prepared(each) for each in step.passes_of(*ranks(), settings.pack_tokens, packed=packed)]
 
 

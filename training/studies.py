@@ -18,6 +18,8 @@ class Scores(BaseModel):
     over_base: Comparison | None
     wrong_images: Result | None = None
     over_wrong_images: Comparison | None = None
+    centre: Result | None = None  # of pointing at the middle of the image, whatever is asked
+    over_centre: Comparison | None = None
     over_first: Comparison | None = None  # the first run of a study
 
 

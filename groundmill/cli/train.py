@@ -125,11 +125,12 @@ def _print_study(study: "Study", as_json: bool) -> None:
         rows = []
         for run in filter(None, (*study.runs, study.control)):
             scores = run.scores[benchmark]
-            paired = (scores.over_base, scores.over_wrong_images, scores.over_first)
+            paired = (scores.over_base, scores.over_centre, scores.over_wrong_images, scores.over_first)
             differences = (each.difference.shown(first.base.digits, "+") if each else "" for each in paired)
             rate = run.recipe["learning_rate"]
             rows.append((run.release, f"{run.samples:,}", rate, scores.trained.shown, *differences))
-        print_table(("release", "samples", "rate", "score", "over base", "over wrong images", "over first"), rows)
+        rivals = ("over base", "over centre", "over wrong images", "over first")
+        print_table(("release", "samples", "rate", "score", *rivals), rows)
         if fit := study.fits.get(benchmark):
             correlation = "" if fit.r is None else f", r = {fit.r:.2f}"
             print(f"{fit.points_per_doubling:+.2f} points per doubling{correlation}")

@@ -10,6 +10,8 @@ MergeMethod = Literal["average", "tsvm", "wudi"]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Precision = Literal["bf16", "fp32"]
 PixelRange = tuple[int | None, int | None]  # the least and the most that an image is scaled to. None: the model's own.
+Layer = Annotated[int, Field(ge=0)]
+LayerRange = tuple[Layer, Layer]  # the first and the last, from 0
 PIXELS_PER_TOKEN = 32 * 32  # in Qwen3.5 and Qwen3-VL
 
 
@@ -28,6 +30,9 @@ class TrainingRecipe(StrictModel):
     epochs: int = Field(default=1, ge=1)
     max_steps: int | None = Field(default=None, ge=1)
     lora_rank: int | None = Field(default=None, ge=1)  # None: the whole language model is trained
+    trained_layers: LayerRange | None = None  # None: all of them, and without LoRA the embeddings and the head
+    guided_layers: LayerRange | None = None
+    share_images: bool = False
     precision: Precision | None = None
     seed: int = Field(default=0, ge=0)
     loss: Literal["token", "square"] = "token"
@@ -39,6 +44,15 @@ class TrainingRecipe(StrictModel):
     def _check_pixels(self) -> Self:
         if self.min_pixels and self.max_pixels and self.min_pixels > self.max_pixels:
             raise ValueError(f"min_pixels ({self.min_pixels:,}) is more than max_pixels ({self.max_pixels:,})")
+        return self
+
+    @model_validator(mode="after")
+    def _check_layers(self) -> Self:
+        trained, guided = self.trained_layers, self.guided_layers
+        if any(layers and layers[0] > layers[1] for layers in (trained, guided)):
+            raise ValueError("give layers as [first, last], such as [15, 27]")
+        if trained and guided and not trained[0] < guided[0] <= guided[1] <= trained[1]:
+            raise ValueError("guided_layers must be among trained_layers, and come after the first of those")
         return self
 
     @property
@@ -86,7 +100,8 @@ class TrainingSettings(TrainingRecipe):
 
     def recipe(self) -> dict[str, Any]:
         """A run's folder is named by its hash, so newer keys stay out where they do nothing: earlier runs are found."""
-        idle = {"loss": "token", "min_pixels": None, "max_pixels": None}
+        idle: dict[str, object] = {"loss": "token", "min_pixels": None, "max_pixels": None}
+        idle |= {"trained_layers": None, "guided_layers": None, "share_images": False}
         fields = TrainingRecipe.model_fields.keys() - {name for name in idle if getattr(self, name) == idle[name]}
         return self.model_dump(mode="json", include=set(fields))
 

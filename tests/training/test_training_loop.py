@@ -126,6 +126,14 @@ def test_lora_changes_only_the_layers_matrices_and_is_merged(trained, kind):
     assert {int(torch.linalg.matrix_rank(after[name] - before[name], atol=1e-6)) for name in changed} == {2}
 
 
+@pytest.mark.parametrize("lora_rank", [None, 2])
+def test_only_the_chosen_layers_change(trained, lora_rank):
+    job = trained("idefics3", trained_layers=(1, 1), lora_rank=lora_rank)
+    before, after = weights_of(job.base.name), weights_of(job.model_folder)
+    changed = {name for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {name for name in before if "text_model.layers.1." in name and ("proj" in name or not lora_rank)}
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("syncs_once", [True, False])
 def test_two_fsdp_ranks_equal_one(trained, tmp_path, syncs_once):

@@ -22,6 +22,7 @@ from groundmill.training.optimiser import learning_rate
 from groundmill.util.hashing import digest
 from tests.support.tiny_vlms import KINDS, save_tiny_vlm
 from tests.support.trainings import CPU, noise, small_release
+from tests.support.written_releases import format_1_release, scene_of, turn, write_release
 
 TWO_IMAGES = Sample("a", (noise(0), noise(1, (64, 128))), (("Where?", "[[1, 2]]"), (" How many? ", "3\n")))
 OTHERS = [Sample("b", (), (("Hello", "no"),)), Sample("c", (noise(2),), (("Is it?", "yes"), ("And?", "none")))]
@@ -99,7 +100,8 @@ def test_a_sample_is_measured_exactly_without_decoding_it(loaded, kind):
     encoder = loaded(kind)[0].encoder
     for sample in (TWO_IMAGES, *OTHERS):
         labels = encoder.encode(sample)["labels"]
-        assert encoder.measure(sample) == MeasuredSample(sample, labels.shape[1], int((labels != NO_LABEL).sum()))
+        counts = labels.shape[1], int((labels != NO_LABEL).sum()), encoder.encode_together([sample]).leading_tokens
+        assert encoder.measure(sample) == MeasuredSample(sample, *counts)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -149,6 +151,22 @@ def test_a_batchs_loss_and_gradients_are_those_of_its_samples_one_at_a_time(load
 
 
 @pytest.mark.parametrize("kind", ["qwen3_vl", "idefics3"])
+def test_sharing_images_saves_their_tokens_and_changes_no_gradient(loaded, kind):
+    forward, _ = loaded(kind)
+    again = [Sample("", each.images, (("Which <image>?", "that"),)) for each in (TWO_IMAGES, TWO_IMAGES, *OTHERS)]
+    together = [TWO_IMAGES, *again[:3], *OTHERS, again[3]]
+    shared, apart = (forward.row_of(together, share_images=shares) for shares in (True, False))
+    measured = [(forward.encoder.measure(each), StreamPosition()) for each in together]
+    tokens = shared["input_ids"].shape[1]
+    assert apart["input_ids"].shape[1] - tokens == sum(measured[at][0].leading_tokens for at in (1, 2, 6)) > 0
+    assert [len(list(steps_of(measured, room, 1, share_images=True))) for room in (tokens, tokens - 1)] == [1, 2]
+    weights = list(language_model_of(forward.network).parameters())
+    losses = [torch.nn.functional.cross_entropy(*forward.answer_logits(row)) for row in (shared, apart)]
+    assert losses[0].item() == pytest.approx(losses[1].item(), rel=1e-6)
+    torch.testing.assert_close(*(torch.autograd.grad(each, weights) for each in losses), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["qwen3_vl", "idefics3"])
 def test_the_check_finds_samples_that_attend_to_each_other(loaded, kind, monkeypatch):
     forward, _ = loaded(kind)
     row_of = forward.row_of
@@ -189,6 +207,15 @@ def test_each_training_sample_comes_once_an_epoch_and_the_stream_resumes_anywher
         ]
     for index in range(0, len(stream), 37):
         assert list(stream_samples([release], 0, 2, stream[index][1])) == stream[index + 1 :]
+
+
+def test_samples_of_one_image_can_be_streamed_together(tmp_path):
+    scenes = [scene_of(f"scene{number}", {f"f{number}": noise(number)}) for number in range(6)]
+    turns = [turn(f"s{n}", f"scene{n % 6}", [f"f{n % 6}"], f"Thing {n}?", "no", 0, "train") for n in range(24)]
+    release = write_release(tmp_path / "mine", format_1_release(tmp_path / "stored"), [(turns, scenes)])
+    stream = list(stream_samples([release], 0, 1, StreamPosition(), by_image=True))
+    assert [len(list(same)) for _, same in itertools.groupby(stream, lambda each: each[0].images)] == [4] * 6
+    assert list(stream_samples([release], 0, 1, stream[9][1], by_image=True)) == stream[10:]
 
 
 def test_steps_fill_packs_in_order_and_pass_over_what_is_too_long():

@@ -9,7 +9,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from groundmill.models.vlm.prompting import SMOLVLM_TYPES
-from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample
+from groundmill.training.data.tokenise import NO_LABEL, MeasuredSample, SameImages
 from groundmill.training.job import StreamPosition
 from groundmill.training.kernels import boundaries
 
@@ -59,21 +59,26 @@ def even_batches(samples: Sequence[Measured], max_tokens: int, ranks: int = 1) -
 
 
 def steps_of(
-    samples: Iterable[tuple[MeasuredSample, StreamPosition]], pack_tokens: int, packs_per_step: int
+    samples: Iterable[tuple[MeasuredSample, StreamPosition]],
+    pack_tokens: int,
+    packs_per_step: int,
+    *,
+    share_images: bool = False,
 ) -> Iterator[Step]:
     """A sample longer than a pack is passed over: cutting it could cut through an image."""
     packs: list[list[MeasuredSample]] = []
     room, end = 0, StreamPosition()
     for sample, position in samples:
         if sample.tokens <= pack_tokens:
-            if sample.tokens > room:
+            is_shared = share_images and packs and packs[-1][-1].sample.images == sample.sample.images
+            if (tokens := sample.tokens - (sample.leading_tokens if is_shared else 0)) > room:
                 if len(packs) == packs_per_step:
                     yield Step(packs, end)
                     packs = []
                 packs.append([])
-                room = pack_tokens
+                room, tokens = pack_tokens, sample.tokens
             packs[-1].append(sample)
-            room -= sample.tokens
+            room -= tokens
         end = position
     if packs:
         yield Step(packs, end)
@@ -86,15 +91,32 @@ def has_recurrent_layers(network: Any) -> bool:
 
 def pack(network: Any, rows: Sequence[Row]) -> Row:
     """The arguments of one forward pass, and `labels`, with the samples end to end."""
-    packed = _images_of(network, rows)
-    packed |= {name: torch.cat([row[name] for row in rows], dim=1) for name in _PADDING if name in rows[0]}
-    lengths = tuple(row["input_ids"].shape[1] for row in rows)
-    if network.config.model_type in SMOLVLM_TYPES:
-        packed["position_ids"] = torch.cat([torch.arange(length) for length in lengths])[None]
-    else:
-        packed["position_ids"] = torch.cat([_positions_in_space(network, row) for row in rows], dim=2)
-    is_recurrent = len(rows) > 1 and has_recurrent_layers(network)
+    return pack_sharing(network, [SameImages([row], 0) for row in rows])
+
+
+def pack_sharing(network: Any, groups: Sequence[SameImages]) -> Row:
+    """The same, but a group's leading tokens are there only once. Each sample's own follow as a branch of them."""
+    packed = _images_of(network, [group.rows[0] for group in groups])
+    parts = [_joined(network, group) for group in groups]
+    packed |= {name: torch.cat([part[name] for part in parts], dim=-1) for name in parts[0]}
+    if all(len(group.rows) == 1 for group in groups):
+        del packed["branches"]  # a mask would rule out FlashAttention
+    lengths = tuple(part["input_ids"].shape[1] for part in parts)
+    is_recurrent = len(groups) > 1 and has_recurrent_layers(network)
     return packed | {"use_cache": False, "sample_lengths": lengths} | (boundaries(lengths) if is_recurrent else {})
+
+
+def _joined(network: Any, group: SameImages) -> Row:
+    """Its tensors that have a value for each token."""
+    parts = []
+    for number, row in enumerate(group.rows):
+        places = torch.arange(row["input_ids"].shape[1])
+        is_flat = network.config.model_type in SMOLVLM_TYPES
+        part = {name: row[name] for name in _PADDING if name in row}
+        part["position_ids"] = places[None] if is_flat else _positions_in_space(network, row)
+        part["branches"] = (places >= group.leading_tokens) * (number + 1)
+        parts.append({name: value[..., group.leading_tokens if number else 0 :] for name, value in part.items()})
+    return {name: torch.cat([part[name] for part in parts], dim=-1) for name in parts[0]}
 
 
 def pad(network: Any, rows: Sequence[Row]) -> Row:
@@ -120,9 +142,13 @@ def _positions_in_space(network: Any, row: Row) -> torch.Tensor:
     return network.model.get_rope_index(row["input_ids"], row["mm_token_type_ids"], row.get("image_grid_thw"))[0]
 
 
+def answer_positions(row: Row) -> torch.Tensor:
+    """True where an answer's token is to come next."""
+    return torch.nn.functional.pad(row["labels"][:, 1:] != NO_LABEL, (0, 1))
+
+
 def answer_logits(network: Any, row: Row) -> tuple[torch.Tensor, torch.Tensor]:
-    """Logits where an answer's token is to come next, and those tokens. All of a pack's would take 16 GB."""
-    following = torch.nn.functional.pad(row["labels"][:, 1:], (0, 1), value=NO_LABEL)
-    is_answer = following != NO_LABEL
+    """The logits at those positions, and the tokens that come. All of a pack's would take 16 GB."""
+    is_answer = answer_positions(row)
     inputs = {name: value for name, value in row.items() if name != "labels"}
-    return network(**inputs, logits_to_keep=is_answer).logits.float(), following[is_answer]
+    return network(**inputs, logits_to_keep=is_answer).logits.float(), row["labels"].roll(-1, dims=1)[is_answer]

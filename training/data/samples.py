@@ -26,6 +26,7 @@ class Sample:
     images: tuple[bytes, ...]
     turns: tuple[tuple[str, str], ...]  # question, answer
     shard: Path | None = field(default=None, compare=False)  # that holds its turns
+    frame_ids: tuple[str, ...] = field(default=(), compare=False)
 
 
 def count_training_samples(release_folder: Path, wanted: pc.Expression = IS_TRAIN) -> int:
@@ -65,9 +66,18 @@ def _images_beside(text_shard: Path) -> pq.ParquetFile:
 
 
 def stream_samples(
-    release_folders: Sequence[Path], seed: int, epochs: int, start: StreamPosition, wanted: pc.Expression = IS_TRAIN
+    release_folders: Sequence[Path],
+    seed: int,
+    epochs: int,
+    start: StreamPosition,
+    wanted: pc.Expression = IS_TRAIN,
+    *,
+    by_image: bool = False,
 ) -> Iterator[tuple[Sample, StreamPosition]]:
-    """Each sample with the position after it. Several releases are mixed in proportion to their sizes."""
+    """Each sample with the position after it. Several releases are mixed in proportion to their sizes.
+
+    With `by_image`, samples that show the same images come one after another.
+    """
     shards = [shard for folder in release_folders for shard in _text_shards(folder)]
     blocks = [(shard, group) for shard in shards for group in range(_images_beside(shard).num_row_groups)]
     windows = []
@@ -79,6 +89,8 @@ def stream_samples(
     for number in range(start.window, len(windows)):
         samples = _read_window(windows[number], wanted)
         samples.sort(key=lambda sample: digest(seed, number, sample.sample_id))
+        if by_image:
+            samples.sort(key=lambda sample: digest(seed, number, sample.frame_ids))
         for offset in range(start.offset if number == start.window else 0, len(samples)):
             passed += 1
             yield samples[offset], StreamPosition(window=number, offset=offset + 1, passed=passed)
@@ -107,5 +119,5 @@ def _read_blocks(shard: Path, groups: Sequence[int], wanted: pc.Expression) -> I
     needed = {group_of[frame_id] for rows in rows_by_sample.values() for frame_id in rows[0]["frame_ids"]}
     images = {row["frame_id"]: row["image"] for row in image_file.read_row_groups(sorted(needed)).to_pylist()}
     for sample_id, rows in rows_by_sample.items():
-        shown = tuple(images[frame_id] for frame_id in rows[0]["frame_ids"])
-        yield Sample(sample_id, shown, tuple((row["question"], row["answer"]) for row in rows), shard)
+        frame_ids, turns = tuple(rows[0]["frame_ids"]), tuple((row["question"], row["answer"]) for row in rows)
+        yield Sample(sample_id, tuple(images[frame_id] for frame_id in frame_ids), turns, shard, frame_ids)

@@ -23,6 +23,13 @@ class MeasuredSample:
     sample: Sample
     tokens: int
     answer_tokens: int
+    leading_tokens: int = 0  # up to the end of its images: the same in every sample that shows them
+
+
+@dataclass(frozen=True)
+class SameImages:
+    rows: Sequence[dict[str, torch.Tensor]]
+    leading_tokens: int
 
 
 def continued(prompt: dict[str, torch.Tensor], token_ids: list[int], labels: list[int]) -> dict[str, torch.Tensor]:
@@ -58,6 +65,18 @@ class ConversationEncoder:
         """The processor's tensors for one row, and `labels`, which are not shifted."""
         return continued(self.first_prompts([sample]), *self._after_first_prompt(sample))
 
+    def encode_together(self, samples: Sequence[Sample]) -> SameImages:
+        """Of samples that show the same images, which are decoded and scaled only once."""
+        prompt = self.first_prompts(samples[:1])
+        leading = prompt["input_ids"].shape[1] - len(self._first_prompt(samples[0])[1])
+        by_token = {"input_ids", "attention_mask", "mm_token_type_ids"}
+        prompt |= {name: prompt[name][:, :leading] for name in by_token & prompt.keys()}
+        rows = []
+        for sample in samples:
+            asked, (token_ids, labels) = self._first_prompt(sample)[1], self._after_first_prompt(sample)
+            rows.append(continued(prompt, asked + token_ids, [NO_LABEL] * len(asked) + labels))
+        return SameImages(rows, leading)
+
     def first_prompts(self, samples: Sequence[Sample]) -> dict[str, torch.Tensor]:
         """A row for each, padded on the left."""
         images = [[Image.open(io.BytesIO(image)).convert("RGB") for image in each.images] for each in samples]
@@ -66,10 +85,17 @@ class ConversationEncoder:
     def measure(self, sample: Sample) -> MeasuredSample:
         """Decodes no image, since every rank measures every sample."""
         sizes = tuple(Image.open(io.BytesIO(image)).size for image in sample.images)
-        first = self._ids(render_chat(self._processor, [self._plain(sample.turns[0][0])], len(sizes)))
-        _, labels = self._after_first_prompt(sample)
-        tokens = len(first) + self._image_tokens(sizes) + len(labels)
-        return MeasuredSample(sample, tokens, sum(label != NO_LABEL for label in labels))
+        (before, asked), (_, labels) = self._first_prompt(sample), self._after_first_prompt(sample)
+        leading = len(before) + self._image_tokens(sizes)
+        answer_tokens = sum(label != NO_LABEL for label in labels)
+        return MeasuredSample(sample, leading + len(asked) + len(labels), answer_tokens, leading)
+
+    def _first_prompt(self, sample: Sample) -> tuple[list[int], list[int]]:
+        """Up to its last image, which is still one token, and after that."""
+        token_ids = self._ids(render_chat(self._processor, [self._plain(sample.turns[0][0])], len(sample.images)))
+        ends = (place for place, each in enumerate(token_ids, 1) if each == self._processor.image_token_id)
+        cut = max(ends, default=0)
+        return token_ids[:cut], token_ids[cut:]
 
     def _after_first_prompt(self, sample: Sample) -> tuple[list[int], list[int]]:
         token_ids: list[int] = []

@@ -20,7 +20,8 @@ from groundmill.settings.workspace import Workspace
 from groundmill.util.hashing import digest, sha256_file
 from groundmill.util.text_files import read_json
 
-BASELINES = ("baseline:centre", "baseline:random")
+CENTRE = "baseline:centre"
+BASELINES = (CENTRE, "baseline:random")
 # What each family's makers document.
 _CONVENTIONS = {
     "qwen2_5_vl": "xy_pixel_28",

@@ -12,8 +12,9 @@ from transformers import AutoModelForImageTextToText, LogitsProcessor
 from groundmill.errors import one_line
 from groundmill.models.refs import ModelRef, best_device, compute_dtype
 from groundmill.models.vlm import Request, Response
+from groundmill.models.vlm.attention import QUICKEST
 from groundmill.models.vlm.features import VisionFeatures
-from groundmill.models.vlm.prompting import encode_prompts, load_processor, stop_ids_of, text_before_stop
+from groundmill.models.vlm.prompting import SMOLVLM_TYPES, encode_prompts, load_processor, stop_ids_of, text_before_stop
 from groundmill.settings.training import PixelRange, Precision
 
 
@@ -42,6 +43,8 @@ class LocalVlm:
     ) -> None:
         dtype = compute_dtype(device := best_device(), precision)
         self._network = AutoModelForImageTextToText.from_pretrained(model.folder(), dtype=dtype).to(device).eval()
+        if self._network.config.model_type in SMOLVLM_TYPES:
+            self._network.set_attn_implementation(QUICKEST)
         self._processor = load_processor(model.folder(), image_splitting=image_splitting, pixels=pixels)
         self._features = VisionFeatures(self._network, on_disk=disk_cache)
         self._stop_ids = stop_ids_of(self._network, self._processor)

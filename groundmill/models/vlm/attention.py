@@ -1,0 +1,50 @@
+"""Attention that is quick in bf16 on a CPU.
+
+On an EPYC, PyTorch's fused kernel leaves the bf16 instructions unused. Plain matrix products do use them, and take
+under half of the time as long as the scores stay in the cache.
+"""
+
+from typing import Any
+
+import torch
+from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.integrations.sdpa_attention import repeat_kv, sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+
+QUICKEST = "quickest"
+MAX_KEYS = 1024  # a backward pass keeps every score, which the fused kernel does not
+SCORES_AT_ONCE = 2**20
+
+
+def attend(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: torch.Tensor | None,
+    **options: Any,
+) -> tuple[torch.Tensor, None]:
+    """Transformers' `sdpa`, but for rounding. The tensors are (rows, heads, tokens, width)."""
+    rows, heads, queries, width = query.shape
+    keys = key.shape[2]
+    is_quicker = value.device.type == "cpu" and value.dtype == torch.bfloat16 and keys <= MAX_KEYS
+    if not is_quicker or options.get("dropout"):
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+    is_causal = options["is_causal"] if options.get("is_causal") is not None else getattr(module, "is_causal", True)
+    if attention_mask is None and is_causal and queries > 1:
+        attention_mask = torch.ones(queries, keys, dtype=torch.bool).tril()
+    if attention_mask is not None and attention_mask.dtype == torch.bool:
+        attention_mask = torch.where(attention_mask, 0, torch.finfo(value.dtype).min).to(value.dtype)
+    query = query.to(value.dtype) * (options.get("scaling") or width**-0.5)
+    key, value = (repeat_kv(each.to(value.dtype), heads // each.shape[1]) for each in (key, value))
+    at_once, outputs = max(1, SCORES_AT_ONCE // (rows * queries * keys)), []
+    for some_queries, some_keys, some_values in zip(
+        *(each.split(at_once, 1) for each in (query, key, value)), strict=True
+    ):
+        scores = some_queries @ some_keys.transpose(2, 3)
+        outputs.append((scores if attention_mask is None else scores + attention_mask).softmax(-1) @ some_values)
+    return torch.cat(outputs, dim=1).transpose(1, 2).contiguous(), None
+
+
+AttentionInterface.register(QUICKEST, attend)
+AttentionMaskInterface.register(QUICKEST, sdpa_mask)
