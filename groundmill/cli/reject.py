@@ -24,17 +24,21 @@ def reject(
     why: Annotated[str | None, option("TEXT", "What is wrong with it.")] = None,
     by: Annotated[str | None, option("NAME", "Who says so, in place of your login name.")] = None,
     release: Annotated[str | None, option("NAME", "The release, NAME@VERSION or folder that the id is from.")] = None,
+    benchmark: Annotated[str | None, option("NAME", "The RobotGrounding benchmark whose questions these are.")] = None,
     undo: Annotated[bool, flag("--undo", "Take back the rejections with these ids.")] = False,
     as_list: Annotated[bool, flag("--list", "List what is rejected.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Keep a sample, an answer, an object or a frame out of every later release."""
-    if as_list and (ids or undo or why or by or release):
+    if as_list and (ids or undo or why or by or release or benchmark):
         raise BadInput("--list takes no id, and no option but --json.")
     if not (as_list or ids):
         raise BadInput("Give the id of a sample, an answer, an object or a frame; or --list.")
     if undo and why:
         raise BadInput("--undo does not go with --why.")
+    if release and benchmark:
+        raise BadInput("Give either --release or --benchmark.")
+    from groundmill.evaluation.benchmarks.robot.folder import find_robot_grounding
     from groundmill.lake.rejections import rejections_in_force
     from groundmill.review import rejecting
     from groundmill.review.ids import find_all
@@ -45,6 +49,13 @@ def reject(
         outcome = "" if rows else "Nothing is rejected."
     elif undo:
         rows, outcome = rejecting.undo(lake, ids, by, folder), "Undone. The next release may hold it again."
+    elif benchmark:
+        lake.storage.download("benchmarks")
+        questions = rejecting.questions_named(find_robot_grounding(lake.folder, benchmark), ids)
+        new, named = rejecting.reject_questions(lake, questions, why or "", by), {q.question_id for q in questions}
+        rows = [each for each in rejections_in_force(lake) if each.rejected_id in named]
+        outcome = "Rejected." if new else "It was rejected already."
+        outcome += f" {benchmark} stays as it was made: run `groundmill hold-out` again, under a new name."
     else:
         found = find_all(lake, ids, folder)
         new, named = rejecting.reject(lake, found, why or "", by), {each.id for each in found}

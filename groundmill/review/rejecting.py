@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from groundmill.errors import BadInput
+from groundmill.evaluation.benchmarks.robot.folder import StoredQuestion, read_questions, read_robot_manifest
 from groundmill.lake.commits import Lake
 from groundmill.lake.rejections import append_rejections, rejections_in_force
 from groundmill.lake.reviews import follow_images
@@ -17,12 +18,45 @@ from groundmill.util.progress import printable
 
 def reject(lake: Lake, found: Sequence[Found], why: str = "", by: str | None = None) -> list[Rejection]:
     """Returns the new rows. What is rejected already keeps its first reviewer and reason."""
-    standing = {(each.rejected_id, each.query) for each in rejections_in_force(lake)}
-    reviewer, reason, now = _reviewer(by), printable(why.strip()), _now()
-    rows = {(each.rejected_id, each.query): each for one in found for each in _rows_for(one, reviewer, reason, now)}
-    append_rejections(lake, new := [each for key, each in rows.items() if key not in standing])
+    said = _reviewer(by), _reason(why), _now()
+    new = _append_new(lake, [each for one in found for each in _rows_for(one, *said)])
     if any(each.release for each in found):  # its dataset may have been renamed since
         follow_images(lake, lake.plan())
+    return new
+
+
+def questions_named(benchmark: Path, texts: Sequence[str]) -> list[StoredQuestion]:
+    """Of the RobotGrounding benchmark in that folder."""
+    name, questions, found = read_robot_manifest(benchmark).name, read_questions(benchmark), []
+    for text in texts:
+        start, turn = parse_id(text)
+        fitting = [each for each in questions if each.question_id.startswith(start) and turn is None]
+        if not fitting:
+            raise BadInput(f"No question of the benchmark {name} has the id {text}.")
+        if len(fitting) > 1:
+            raise BadInput(f"{text} could be {' or '.join(each.question_id for each in fitting)}. Give more of it.")
+        found += fitting
+    return found
+
+
+def reject_questions(
+    lake: Lake, questions: Sequence[StoredQuestion], why: str = "", by: str | None = None
+) -> list[Rejection]:
+    """As `reject` does with a release's answers."""
+    said = _reviewer(by), _reason(why), _now()
+    rows = [
+        Rejection(q.question_id, "answer", q.dataset, q.episode, q.frame_ids, *said, q.query, q.question, q.answer)
+        for q in questions
+    ]
+    new = _append_new(lake, rows)
+    follow_images(lake, lake.plan())
+    return new
+
+
+def _append_new(lake: Lake, rows: Sequence[Rejection]) -> list[Rejection]:
+    standing = {(each.rejected_id, each.query) for each in rejections_in_force(lake)}
+    distinct = {(each.rejected_id, each.query): each for each in rows}
+    append_rejections(lake, new := [each for key, each in distinct.items() if key not in standing])
     return new
 
 
@@ -56,6 +90,10 @@ def _reviewer(name: str | None) -> str:
         return printable((name or "").strip() or getpass.getuser())
     except (KeyError, OSError):  # a container's user may have no name
         raise BadInput("This user has no login name. Say who you are with --by.") from None
+
+
+def _reason(why: str) -> str:
+    return printable(why.strip())
 
 
 def _now() -> str:

@@ -3,13 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
 from groundmill.evaluation.benchmark import Benchmark, Question, Score, stored_images
 from groundmill.evaluation.benchmarks.robot import folder
-from groundmill.evaluation.benchmarks.robot.folder import BOX, BOX_IOUS, GROUPS, StoredQuestion
+from groundmill.evaluation.benchmarks.robot.folder import BOX, BOX_IOUS, GROUPS
 from groundmill.evaluation.own_questions import OwnQuestions, prompt_for, weakest
-from groundmill.lake.arrow import from_table
 from groundmill.scoring.conventions import OWN_CONVENTION, check_convention
 
 RULE = (
@@ -44,7 +41,7 @@ def load_robot_grounding(path: Path, convention: str | None) -> Benchmark:
             media=tuple(images[frame_id] for frame_id in each.frame_ids),
             truth=each.key,
         )
-        for each in from_table(pq.read_table(path / folder.QUESTIONS_FILE, partitioning=None), StoredQuestion)
+        for each in folder.read_questions(path)
     ]
     return RobotGrounding(
         name="robot-grounding",

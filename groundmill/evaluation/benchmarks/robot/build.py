@@ -4,7 +4,7 @@ import itertools
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -13,6 +13,7 @@ from groundmill.errors import BadInput
 from groundmill.evaluation.benchmarks.robot import episodes as held
 from groundmill.evaluation.benchmarks.robot import folder
 from groundmill.evaluation.benchmarks.robot.folder import IMAGES_FILE, QUESTIONS_FILE, RobotManifest, StoredQuestion
+from groundmill.evaluation.benchmarks.robot.page import write_questions_page
 from groundmill.evaluation.benchmarks.robot.questions import candidates_in, select
 from groundmill.lake.arrow import schema_of, to_table
 from groundmill.lake.commits import Lake
@@ -39,25 +40,27 @@ def hold_out_episodes(
     lake: Lake,
     plan: Sequence[PlannedEpisode],
     name: str,
-    datasets: Sequence[str],
+    datasets: Mapping[str, str | None],
     *,
-    episodes: str | None = None,
     share: float | None = None,
     reviewed_only: bool = False,
 ) -> Path:
-    """Writes the benchmark's folder and lists its episodes under `benchmarks`. On bad input it does neither."""
+    """Writes the benchmark's folder and lists its episodes under `benchmarks`. On bad input it does neither.
+
+    `datasets` gives the ids of each one's episodes, or None to draw a `share` of them.
+    """
     if not re.fullmatch(r"\w[\w.-]*", name):
         raise BadInput(f"{name!r} cannot name a benchmark: use only letters, digits, dots, dashes and underscores.")
     plan = [planned for planned in plan if planned.dataset in datasets]
     results = StageCache(lake, plan)
     listed, chosen = {each.name: each for each in workspace.settings.datasets}, []
-    for dataset in sorted(set(datasets)):
+    for dataset, episodes in sorted(datasets.items()):
         if dataset not in listed:
             raise BadInput(f"The workspace has no dataset {dataset!r}. It has: {', '.join(listed) or 'none'}.")
         own = [planned for planned in plan if planned.dataset == dataset]
         if not (finished := [planned for planned in own if results.is_finished(planned)]):
             raise BadInput(f"No episode of dataset {dataset} is finished: run `groundmill annotate`.")
-        if share is None:
+        if episodes is not None or share is None:
             chosen += held.named_episodes(listed[dataset], own, episodes or "", results)
         else:
             chosen += held.drawn_episodes(_reviewed(lake, finished) if reviewed_only else finished, share)
@@ -96,6 +99,7 @@ def hold_out_episodes(
             checksums={file: sha256_file(draft / file) for file in (QUESTIONS_FILE, IMAGES_FILE)},
         )
         (draft / folder.MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        write_questions_page(draft, manifest, questions)
         # First, so that no benchmark ever exists whose episodes a release could still take.
         held.list_as_benchmarks(workspace, entries)
         if not path.exists():
@@ -116,8 +120,7 @@ def _candidates(
     with progress_bar("questions", len(chosen), "episode") as bar:
         for planned, scenes in scenes_by_episode(results, chosen, images=True):
             is_simulated = planned.dataset in simulated and "import" in planned.stage_keys
-            for scene in scenes:
-                yield from candidates_in(scene, name_counts, is_simulated=is_simulated)
+            yield from candidates_in(list(scenes), name_counts, is_simulated=is_simulated)
             bar.update()
 
 

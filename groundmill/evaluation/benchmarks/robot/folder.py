@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from groundmill.errors import BadInput, GroundmillError
 from groundmill.evaluation.benchmark import TruthOrigin
+from groundmill.lake.arrow import from_table
 from groundmill.records.geometry import area
 from groundmill.release.manifest import read_versioned
 from groundmill.scoring.judge import AnswerKey
@@ -54,6 +56,7 @@ def groups_of(kind: str) -> tuple[str, ...]:
 
 FORMAT_VERSION = 1
 MANIFEST_FILE, QUESTIONS_FILE, IMAGES_FILE = "manifest.json", "questions.parquet", "images.parquet"
+PAGE_FILE = "questions.html"
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,3 +136,7 @@ def read_robot_manifest(folder: Path) -> RobotManifest:
         if not (folder / name).is_file() or sha256_file(folder / name) != manifest.checksums.get(name):
             raise GroundmillError(f"{folder / name} is missing, or has changed since the benchmark was made.")
     return manifest
+
+
+def read_questions(folder: Path) -> list[StoredQuestion]:
+    return list(from_table(pq.read_table(folder / QUESTIONS_FILE, partitioning=None), StoredQuestion))

@@ -1,7 +1,7 @@
 """A release's questions about a scene, as RobotGrounding asks them: against boxes, balanced, and capped."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from groundmill.evaluation.benchmarks.robot.folder import FAMILIES, TEMPLATES, StoredQuestion, kind_of
@@ -9,9 +9,11 @@ from groundmill.evaluation.own_questions import origin_of, truth_of
 from groundmill.imaging import masks
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records.geometry import area
-from groundmill.records.labels import Scene, Turn
-from groundmill.release.generate.questions import questions_about
+from groundmill.records.labels import Scene
+from groundmill.release.generate.questions import candidates_about
 from groundmill.release.recipe import Recipe
+from groundmill.release.select.candidates import Candidate
+from groundmill.release.select.still_objects import repeats_among
 from groundmill.scoring.asks import Ask
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.judge import EVAL, AnswerKey, Target
@@ -24,13 +26,13 @@ _TWO_SIDED = ("spatial_yes_no", "existence", "attribute_existence")
 _OF_A_NUMBER = ("counting", "every_instance")
 
 
-def candidates_in(scene: Scene, name_counts: NameCounts, *, is_simulated: bool) -> Iterator[StoredQuestion]:
-    """The scene's frames must hold their images."""
-    scene = with_measurements(scene)
+def candidates_in(scenes: Sequence[Scene], name_counts: NameCounts, *, is_simulated: bool) -> Iterator[StoredQuestion]:
+    """Of one episode, with its images. What lies still is asked about once, or it would outweigh the rest."""
     recipe = Recipe(families=FAMILIES, min_target_px=0)  # small objects are one of its groups
-    for turn in questions_about(scene, recipe, name_counts):
-        if not isinstance(turn, Turn) or turn.template not in TEMPLATES:
-            continue
+    proposed = (each for scene in scenes for each in candidates_about(with_measurements(scene), recipe, name_counts))
+    candidates = [each for each in proposed if isinstance(each, Candidate) and each.turn.template in TEMPLATES]
+    repeats = repeats_among(candidates, recipe.seed)
+    for turn, scene in ((each.turn, each.scene) for each in candidates if each not in repeats):
         view = SceneView.of(scene, turn.frame_ids)
         ask, query, truth = truth_of(turn, view)
         if key := _with_boxes(ask.key(query, truth, view, EVAL), ask, truth):

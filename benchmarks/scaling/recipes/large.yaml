@@ -1,0 +1,2 @@
+extends: small
+augment: {copies: 6}
