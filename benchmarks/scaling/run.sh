@@ -28,18 +28,8 @@ benchmark() {
     hold_out robot-scenes
 }
 
-# The controls are cut to the size of `medium`.
-sized() {
-    local samples
-    samples=$(python -c 'import json, sys; print(json.load(open(sys.argv[1]))["counts"]["samples"])' "$1"/lake/releases/medium/*/manifest.json)
-    echo "target_samples: $samples"
-}
-
 releases() {
-    { cat "$here/recipes/recordings.yaml"; } > recipes/recordings.yaml
-    for size in small medium large; do groundmill release "$size" --no-annotate --no-train; done
-    sized . >> recipes/recordings.yaml
-    groundmill release recordings --no-annotate --no-train
+    for name in small medium large recordings; do groundmill release "$name" --no-annotate --no-train; done
 }
 
 study() {

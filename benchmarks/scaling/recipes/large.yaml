@@ -1,2 +1,1 @@
-extends: small
-augment: {copies: 6}
+{extends: medium, augment: {copies: 6}}

@@ -1,7 +1,7 @@
 """Attention that is quick in bf16 on a CPU.
 
 On an EPYC, PyTorch's fused kernel leaves the bf16 instructions unused. Plain matrix products do use them, and take
-under half of the time as long as the scores stay in the cache.
+under half of the time as long as the scores stay in the cache. For one query, as in decoding, they are slower.
 """
 
 from typing import Any
@@ -27,11 +27,11 @@ def attend(
     """Transformers' `sdpa`, but for rounding. The tensors are (rows, heads, tokens, width)."""
     rows, heads, queries, width = query.shape
     keys = key.shape[2]
-    is_quicker = value.device.type == "cpu" and value.dtype == torch.bfloat16 and keys <= MAX_KEYS
+    is_quicker = value.device.type == "cpu" and value.dtype == torch.bfloat16 and queries > 1 and keys <= MAX_KEYS
     if not is_quicker or options.get("dropout"):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     is_causal = options["is_causal"] if options.get("is_causal") is not None else getattr(module, "is_causal", True)
-    if attention_mask is None and is_causal and queries > 1:
+    if attention_mask is None and is_causal:
         attention_mask = torch.ones(queries, keys, dtype=torch.bool).tril()
     if attention_mask is not None and attention_mask.dtype == torch.bool:
         attention_mask = torch.where(attention_mask, 0, torch.finfo(value.dtype).min).to(value.dtype)
