@@ -15,7 +15,8 @@ from scipy.spatial import cKDTree
 
 from groundmill.qa_templates.base import NameCounts
 from groundmill.records import geometry
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.judge import LENGTH_TOLERANCE, length_cm, parse_coordinates

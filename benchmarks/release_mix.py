@@ -18,7 +18,7 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect
 from groundmill.lake.releases import find_release
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.generate.sources import Sources
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe, load_recipe

@@ -8,7 +8,7 @@ from dataclasses import replace
 from groundmill.errors import BadInput
 from groundmill.qa_templates.wording import split_format_sentence
 from groundmill.records.geometry import Size, as_box, from_answer_scale
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.scoring import conventions
 from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.scoring.judge import EMPTY_LIST, GivenBox

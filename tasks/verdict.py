@@ -12,7 +12,7 @@ from groundmill.evaluation.harness.registry import HELD_OUT
 from groundmill.lake.arrow import from_table
 from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
-from groundmill.lake.releases import MANIFEST_FILE, REPORT_FILE, find_release, versions_of
+from groundmill.lake.releases import REPORT_FILE, find_release, published_at, versions_of
 from groundmill.lake.tables import StoredTraining
 from groundmill.models.refs import pin
 from groundmill.release.exclusion.trained_on import benchmarks_trained_on
@@ -65,10 +65,7 @@ def _matches(
 def _previous_training(lake: Lake, job: TrainingJob) -> StoredTraining | None:
     """Of the newest version that was published before this one and still has a model; trained alike, if one was."""
     lake.refresh()
-    published = {
-        Path(folder).name: json.loads(lake.storage.read(f"{folder}/{MANIFEST_FILE}"))["published_at"]
-        for folder in versions_of(lake.storage, job.release)
-    }
+    published = {Path(each).name: published_at(lake.storage, each) for each in versions_of(lake.storage, job.release)}
     rows = lake.dataset("trainings").to_table(filter=pc.field("release") == job.release)
     earlier = [
         each

@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 
 from groundmill.evaluation.own_questions import prompt_for, score_reply, truth_of
 from groundmill.lake.arrow import from_table
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.manifest import read_manifest
 from groundmill.scoring.conventions import OWN_CONVENTION
 from groundmill.scoring.judge import EVAL, AnswerKey

@@ -6,36 +6,23 @@ An episode has it only if there is something to apply. It reads no file, so a ch
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, replace
-from typing import Self
 
 from groundmill import names
 from groundmill.annotators.decide.name_lists import Renaming, apply_block
 from groundmill.annotators.decide.rejections import apply_rejections, identity_of
+from groundmill.annotators.decide.reviewed_stage import ReviewedStage
 from groundmill.annotators.decide.reviews import apply_reviews
-from groundmill.annotators.stage import Stage, StageContext
 from groundmill.records.labels import CORRECTED_TABLES, CORRECTIONS_STAGE, EpisodeLabels
 from groundmill.records.review import Rejection, Review
-from groundmill.settings.schema import DecideSettings, Settings
+from groundmill.settings.schema import DecideSettings
 from groundmill.util.hashing import digest
 
 
-class Corrections(Stage):
+class Corrections(ReviewedStage):
     name = CORRECTIONS_STAGE
     reads = ("frames", *CORRECTED_TABLES)
     writes = CORRECTED_TABLES
     rewrites = True
-    runs_in_driver = True
-    needs_images = False
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = {dataset.name: settings.decide_for(dataset.name) for dataset in settings.datasets}
-        # By dataset and episode.
-        self.reviews: Mapping[tuple[str, str], Sequence[Review]] = {}
-        self.rejections: Mapping[tuple[str, str], Sequence[Rejection]] = {}
-
-    @classmethod
-    def create(cls, context: StageContext) -> Self:
-        return cls(context.workspace.settings)
 
     def key_of(self, dataset: str, episode: str, before: str) -> str | None:
         """None where there is nothing to apply."""

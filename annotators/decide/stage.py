@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Self
 
 from groundmill import names
 from groundmill.annotators.decide.confidence import detector_class, min_mask_score, shipped_calibrations, weights_for
@@ -12,19 +11,20 @@ from groundmill.annotators.decide.evidence import Evidence, Features, Sighting, 
 from groundmill.annotators.decide.naming import is_a_usable_name, kind_of, renames_of
 from groundmill.annotators.decide.overlaps import PART_SHARE, drop_borrowed_names, mark_look_alikes, settle_overlaps
 from groundmill.annotators.decide.rejections import apply_rejections, identity_of
+from groundmill.annotators.decide.reviewed_stage import ReviewedStage
 from groundmill.annotators.decide.reviews import apply_reviews
 from groundmill.annotators.motion.to_labels import apply_motion
 from groundmill.annotators.motion.tracks import agreement
 from groundmill.annotators.segment.tool_pieces import join_tool_pieces
-from groundmill.annotators.stage import KeyFunction, Stage, StageContext
+from groundmill.annotators.stage import KeyFunction
 from groundmill.errors import GroundmillError
 from groundmill.imaging import masks
 from groundmill.names.lexicon import common_objects
 from groundmill.records.geometry import iou
 from groundmill.records.labels import EpisodeLabels, SceneObject
-from groundmill.records.review import Rejection, Review
+from groundmill.records.review import Review
 from groundmill.scoring.ambiguity import NO_RIVAL_REASONS
-from groundmill.settings.schema import DecideSettings, Settings
+from groundmill.settings.schema import DecideSettings
 from groundmill.util.hashing import digest
 
 # Below this, the mask is of something else than the detector meant.
@@ -50,7 +50,7 @@ class Candidate:
     passes_the_rest: bool  # every check but that of its confidence
 
 
-class Decide(Stage):
+class Decide(ReviewedStage):
     name = "decide"
     version = 4
     reads = (
@@ -58,19 +58,7 @@ class Decide(Stage):
         *("segments", "concepts", "verdicts", "links", "movements", "robot_regions", "carried_paths"),
     )
     writes = ("objects", "coverage", "contacts", "roles", "tracks", "image_paths")
-    runs_in_driver = True
-    needs_images = False
     fatal_errors = (GroundmillError,)  # it reads no file, so the settings are at fault
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = {dataset.name: settings.decide_for(dataset.name) for dataset in settings.datasets}
-        # By dataset and episode.
-        self.reviews: Mapping[tuple[str, str], Sequence[Review]] = {}
-        self.rejections: Mapping[tuple[str, str], Sequence[Rejection]] = {}
-
-    @classmethod
-    def create(cls, context: StageContext) -> Self:
-        return cls(context.workspace.settings)
 
     def key_function(self, dataset: str) -> KeyFunction:
         """It takes the episode's name too, since that episode's reviews are part of the key."""

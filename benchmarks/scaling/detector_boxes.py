@@ -36,7 +36,11 @@ def main(workspace: Path, out: Path) -> None:
     for labels in training_episodes(Workspace.open(workspace)):
         for track in evidence_in(labels):
             name = canonical(track.detection.name or "")
-            if track.detection.score < detector_class(track.detector).rival_floor or not name or kind_of(name) != "thing":
+            if (
+                track.detection.score < detector_class(track.detector).rival_floor
+                or not name
+                or kind_of(name) != "thing"
+            ):
                 continue
             for each in (each for each in track.sightings if each.segment.mask and each.segment.sighting != "hidden"):
                 frame, mask, (x1, y1, x2, y2) = each.frame, each.segment.mask, each.segment.box

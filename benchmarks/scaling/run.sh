@@ -6,7 +6,12 @@ here=$(dirname "$(realpath "$0")") data=$(realpath "$1")
 mkdir -p "$2"
 cd "$2"
 shift 2
+# glibc would give each step's memory back to the system, and fault it in again.
+export MALLOC_TRIM_THRESHOLD_=8000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 [ -e groundmill.yaml ] || { ln -sfn "$data" data && cp -r "$here/recipes" "$here/groundmill.yaml" .; }
+
+guided() { sed -i 's/^  # guided_layers/  guided_layers/' groundmill.yaml; }
+guided  # in case `unguided` was stopped
 
 # Every episode of one Bridge kitchen and of two DROID rooms, so that no scene is on both sides.
 hold_out() {
@@ -29,7 +34,9 @@ benchmark() {
 }
 
 releases() {
-    for name in small medium large recordings; do groundmill release "$name" --no-annotate --no-train; done
+    for name in small medium large recordings; do
+        [ -d "lake/releases/$name" ] || groundmill release "$name" --no-annotate --no-train
+    done
 }
 
 study() {
@@ -42,4 +49,21 @@ study() {
     prefect deployment run scaling-study/on-demand -p 'releases=["small", "medium", "large"]' -p control=recordings --watch
 }
 
-for step in ${@:-benchmark releases study}; do "$step"; done
+unverified() {
+    if ! grep -q detector-boxes groundmill.yaml; then
+        python "$here/detector_boxes.py" . detector-boxes
+        groundmill add detector-boxes
+    fi
+    groundmill release unverified --no-train
+    groundmill train unverified --evaluate
+}
+
+unguided() {
+    sed -i 's/^  guided_layers/  # guided_layers/' groundmill.yaml
+    groundmill train medium --evaluate
+    guided
+}
+
+tables() { python "$here/tables.py" .; }
+
+for step in ${@:-benchmark releases study unverified unguided tables}; do "$step"; done

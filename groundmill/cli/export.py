@@ -7,7 +7,7 @@ import typer
 
 from groundmill.cli.options import argument, option
 from groundmill.cli.release import ReleaseArgument, release_folder
-from groundmill.cli.startup import open_lake, rejections_for
+from groundmill.cli.startup import rejections_for
 from groundmill.errors import BadInput
 from groundmill.settings.workspace import Workspace
 from groundmill.util.progress import log
@@ -43,12 +43,13 @@ def export_labels(
     name: Annotated[str, argument("DATASET", "A LeRobot dataset's name in groundmill.yaml.")], out: OutOption
 ) -> None:
     """Write a LeRobot dataset's boxes, masks and tracks, keyed by its own episode, frame and camera."""
+    from groundmill.lake.commits import Lake
     from groundmill.lake.labels import StageCache
     from groundmill.release.export import lerobot
     from groundmill.release.rejected import RejectedAnswers
     from groundmill.tasks.planning.decided import decided_plan
 
-    workspace, lake = Workspace.open(), open_lake()
+    lake = Lake.of(workspace := Workspace.open())
     if not (dataset := (listed := {each.name: each for each in workspace.datasets}).get(name)):
         raise BadInput(f"There is no dataset named {name!r}. Listed: {', '.join(listed) or 'none'}.")
     plan = decided_plan(lake, workspace.settings.model_copy(update={"datasets": (dataset,)}))

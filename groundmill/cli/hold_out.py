@@ -6,7 +6,6 @@ import typer
 
 from groundmill.cli.options import JsonFlag, argument, flag, option
 from groundmill.cli.output import print_json, print_table
-from groundmill.cli.startup import open_lake
 from groundmill.errors import BadInput
 from groundmill.settings.workspace import Workspace
 
@@ -31,9 +30,10 @@ def hold_out(
         raise BadInput(f"--share is {share:g}, and must be over 0 and at most 1: 0.05 holds out one episode in 20.")
     from groundmill.evaluation.benchmarks.robot.build import hold_out_episodes
     from groundmill.evaluation.benchmarks.robot.folder import PAGE_FILE, read_robot_manifest
+    from groundmill.lake.commits import Lake
     from groundmill.tasks.planning.decided import decided_plan
 
-    workspace, lake = Workspace.open(), open_lake()
+    lake = Lake.of(workspace := Workspace.open())
     lake.check_writer()
     ids = _ids_by_dataset(datasets, episodes, {each.name for each in workspace.settings.datasets})
     if share is None and (unsaid := [dataset for dataset, own in ids.items() if own is None]):

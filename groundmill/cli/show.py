@@ -1,6 +1,5 @@
 """`show`: one sample, frame or episode, drawn and explained."""
 
-import json
 import re
 import shlex
 from collections import defaultdict
@@ -87,13 +86,11 @@ def _save(image: "Image.Image", path: Path) -> None:
 
 def _latest_releases(lake: "Lake") -> Iterator["Release"]:
     """The newest first. One in a bucket is downloaded only when it is reached."""
-    from groundmill.lake.releases import MANIFEST_FILE, latest_releases
+    from groundmill.lake.releases import latest_releases, published_at
     from groundmill.viewing.published import Release
 
-    def published_at(path: str) -> str:
-        return json.loads(lake.storage.read(f"{path}/{MANIFEST_FILE}"))["published_at"]
-
-    for path in sorted(latest_releases(lake.storage).values(), key=published_at, reverse=True):
+    latest = latest_releases(lake.storage).values()
+    for path in sorted(latest, key=lambda path: published_at(lake.storage, path), reverse=True):
         yield Release(lake.storage.download(path))
 
 

@@ -21,6 +21,7 @@ def open_lake() -> "Lake":
 
 def rejections_for(*releases: str) -> tuple[list[Rejection], Settings | None]:
     """With the workspace's settings. There are none for release folders outside a workspace, which need none."""
+    from groundmill.lake.commits import Lake
     from groundmill.lake.rejections import rejections_in_force
     from groundmill.lake.releases import MANIFEST_FILE
 
@@ -28,7 +29,8 @@ def rejections_for(*releases: str) -> tuple[list[Rejection], Settings | None]:
     are_elsewhere = all((path / MANIFEST_FILE).is_file() and not path.is_relative_to(here) for path in paths)
     if are_elsewhere or not (here / SETTINGS_FILE).is_file():
         return [], None
-    return rejections_in_force(open_lake()), Workspace.open().settings
+    workspace = Workspace.open()
+    return rejections_in_force(Lake.of(workspace)), workspace.settings
 
 
 def check_inputs(workspace: Workspace) -> None:

@@ -15,7 +15,7 @@ from groundmill.imaging import masks
 from groundmill.qa_templates.conversion import convert_question
 from groundmill.qa_templates.wording import with_format_sentence
 from groundmill.records.geometry import as_box, from_answer_scale
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import ASKS, Ask, Asks, ask_of
 from groundmill.scoring.context import SceneView, Truth, Unknown
 from groundmill.scoring.conventions import OWN_CONVENTION, read_boxes, read_points

@@ -15,7 +15,8 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.files import Storage
 from groundmill.lake.releases import latest_releases, stored_shards
 from groundmill.lake.tables import LABEL_RECORDS, SCHEMAS, PlannedEpisode
-from groundmill.records.labels import CORRECTED_TABLES, Turn, Unasked
+from groundmill.records.labels import CORRECTED_TABLES
+from groundmill.records.turns import Turn, Unasked
 from groundmill.util.hashing import ANSWER_ID_SQL
 
 _VIEWS_SQL = Path(__file__).with_name("views.sql").read_text()

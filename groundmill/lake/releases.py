@@ -1,5 +1,6 @@
 """Where published releases are stored: `releases/NAME/VERSION/`, with `releases/NAME/latest` naming the newest."""
 
+import json
 from pathlib import Path, PurePosixPath
 
 from groundmill.errors import BadInput
@@ -17,6 +18,10 @@ def releases_folder(lake_folder: Path) -> Path:
 def versions_of(storage: Storage, name: str) -> list[str]:
     """Those that are whole, as paths in the lake."""
     return [each for each in _folders_in(storage, f"releases/{name}") if storage.exists(f"{each}/{MANIFEST_FILE}")]
+
+
+def published_at(storage: Storage, release: str) -> str:
+    return json.loads(storage.read(f"{release}/{MANIFEST_FILE}"))["published_at"]
 
 
 def _folders_in(storage: Storage, relative: str) -> list[str]:

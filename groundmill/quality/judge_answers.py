@@ -7,7 +7,8 @@ from typing import TypeVar
 from groundmill.qa_templates.base import is_surroundings
 from groundmill.quality.match_boxes import Matching
 from groundmill.quality.truth import FrameTruth, goes_by
-from groundmill.records.labels import Coverage, SceneObject, Turn
+from groundmill.records.labels import Coverage, SceneObject
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.asks.choice import MultipleChoice
 from groundmill.scoring.context import SceneView, Truth, Unknown

@@ -8,7 +8,8 @@ from groundmill.names.instructions import parse_instruction
 from groundmill.quality.match_boxes import MATCH_IOU
 from groundmill.quality.truth import FrameTruth, goes_by
 from groundmill.records.geometry import as_box, from_answer_scale, iou
-from groundmill.records.labels import SceneObject, Turn
+from groundmill.records.labels import SceneObject
+from groundmill.records.turns import Turn
 from groundmill.scoring import changes
 from groundmill.scoring.asks.choice import NOTHING
 from groundmill.scoring.asks.two_instants import IMAGE_NAMES, runs_forwards

@@ -17,7 +17,6 @@ KeyframeReason = Literal["start", "middle", "end", "grasp", "release", "motion"]
 # A `thing`, as COCO has it, is a whole object that can be counted.
 ObjectKind = Literal["thing", "part", "hand", "robot", "ignore"]
 Origin = Literal["model", "dataset", "review"]
-AnswerForm = Literal["point", "points", "box", "count", "categorical", "choice", "length", "text"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -465,32 +464,3 @@ class EpisodeLabels:
 
     def concepts_in(self, frame: Frame) -> list[Concept]:
         return [concept for concept in self.concepts if concept.frame_id == frame.frame_id]
-
-
-@dataclass(frozen=True, slots=True)
-class Turn:
-    """One question and its answer in a release. A sample is the turns that share a `sample_id`."""
-
-    sample_id: str
-    turn: int
-    split: str
-    dataset: str
-    scene_id: str
-    frame_ids: tuple[str, ...]
-    family: str
-    template: str
-    question: str
-    answer: str
-    answer_form: AnswerForm
-    object_ids: tuple[str, ...]  # the answer's objects first, then any references
-    query: str  # JSON
-
-
-@dataclass(frozen=True, slots=True)
-class Unasked:
-    """A question that a template proposed and a release left out."""
-
-    frame_id: str
-    template: str
-    query: str  # JSON
-    reason: str

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from groundmill.imaging import masks
 from groundmill.records.geometry import ANSWER_SCALE, area
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import Asks, ask_of
 from groundmill.scoring.context import SceneView, Unknown
 from groundmill.scoring.judge import EVAL, AnswerKey, Reading, judge, parse_coordinates

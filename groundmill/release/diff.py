@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.index import in_memory_database, rows
 from groundmill.lake.releases import shard_paths
-from groundmill.records.labels import Turn
 from groundmill.records.review import Rejection
+from groundmill.records.turns import Turn
 from groundmill.release.manifest import Manifest, read_intact_manifest
 from groundmill.release.rejected import RejectedAnswers
 from groundmill.settings.schema import Settings

@@ -10,7 +10,7 @@ from PIL import Image
 
 from groundmill.imaging.drawing import Outline, Sketch
 from groundmill.records.geometry import Point, Size, as_box, from_answer_scale
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import ASKS
 from groundmill.scoring.asks.choice import text_of
 from groundmill.scoring.judge import Reading

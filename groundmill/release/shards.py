@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import shard_paths
-from groundmill.records.labels import Frame, Scene, Turn
+from groundmill.records.labels import Frame, Scene
+from groundmill.records.turns import Turn
 
 SCENES_PER_SHARD = 2000
 IMAGE_BYTES_PER_SHARD = 256 * 2**20

@@ -14,8 +14,9 @@ from groundmill.lake.arrow import from_rows, from_table, schema_of
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect, in_memory_database, rows
 from groundmill.lake.releases import latest_releases, shard_paths, stored_shards, versions_of
-from groundmill.records.labels import SceneObject, Turn
+from groundmill.records.labels import SceneObject
 from groundmill.records.review import IdKind
+from groundmill.records.turns import Turn
 from groundmill.release.manifest import read_manifest
 from groundmill.util.hashing import ANSWER_ID_SQL, answer_id_of
 

@@ -17,7 +17,8 @@ from scipy.optimize import linear_sum_assignment
 from groundmill.imaging import masks
 from groundmill.records import geometry
 from groundmill.records.geometry import ANSWER_SCALE, Box, Point, Size, area, as_box, grow, iou
-from groundmill.records.labels import AnswerForm, Rle, SceneObject
+from groundmill.records.labels import Rle, SceneObject
+from groundmill.records.turns import AnswerForm
 from groundmill.scoring.context import SceneView, Truth
 from groundmill.scoring.pixels import visible_patch
 

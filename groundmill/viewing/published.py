@@ -15,7 +15,8 @@ from groundmill.imaging import masks
 from groundmill.imaging.drawing import Outline
 from groundmill.lake.arrow import from_table
 from groundmill.lake.releases import shard_paths
-from groundmill.records.labels import Frame, Scene, SceneObject, Turn, Unasked
+from groundmill.records.labels import Frame, Scene, SceneObject
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.release.marks import Marks, marks_of
 from groundmill.release.shards import StoredImage, shard_numbers, shard_path

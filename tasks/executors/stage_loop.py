@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
 
-from groundmill.annotators.decide.corrections import Corrections
-from groundmill.annotators.decide.stage import Decide
+from groundmill.annotators.decide.reviewed_stage import ReviewedStage
 from groundmill.annotators.pipeline import groups_of, pools_of
 from groundmill.annotators.stage import FileStage, Stage
 from groundmill.errors import ServerDown
@@ -109,7 +108,7 @@ class StageLoop:
 
     def _budget_of(self, stages: Sequence[Stage]) -> Budget:
         """`decide` has no limit: it is quick, and without it the models' work would give no finished episode."""
-        return Budget() if isinstance(stages[0], Decide | Corrections) else self.budget
+        return Budget() if isinstance(stages[0], ReviewedStage) else self.budget
 
     def _attempt(
         self, stages: Sequence[Stage], pending: Sequence[PlannedEpisode], cache: StageCache, isolate: bool

@@ -14,7 +14,8 @@ from groundmill.imaging import masks
 from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import read_scenes, scenes_of
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records.labels import GripperEvent, Turn
+from groundmill.records.labels import GripperEvent
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.paths import even_points

@@ -1,6 +1,7 @@
 """RobotGrounding: making one from the lake, keeping its episodes out of releases, and the paper's rules."""
 
 import json
+import re
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -13,16 +14,19 @@ from PIL import Image
 
 import groundmill
 from groundmill.cli.hold_out import hold_out
+from groundmill.cli.reject import reject
 from groundmill.errors import BadInput, GroundmillError
-from groundmill.evaluation.benchmark import Question
+from groundmill.evaluation.benchmark import Question, stored_images
 from groundmill.evaluation.benchmarks.robot import RobotGrounding, load_robot_grounding
 from groundmill.evaluation.benchmarks.robot.folder import (
     GROUPS,
     StoredQuestion,
     find_robot_grounding,
+    read_questions,
     read_robot_manifest,
     version_of,
 )
+from groundmill.evaluation.benchmarks.robot.page import draw_question
 from groundmill.evaluation.benchmarks.robot.questions import MAX_QUESTIONS_PER_GROUP, select
 from groundmill.lake.commits import Lake
 from groundmill.lake.reviews import append_reviews
@@ -169,6 +173,8 @@ def test_a_benchmark_never_changes_and_bad_input_writes_nothing(stills):
         ("x", "stills", {"episodes": "nothing"}, "no episode 'nothing'"),
         ("x", "stills", {"share": 5}, "at most 1"),
         ("x", "stills", {}, "either"),
+        ("x", "stills", {"share": 1, "episodes": "4"}, "either"),
+        ("x", "stills=", {"share": 1}, "no episode ''"),
         ("x", "stills", {"share": 1, "reviewed_only": True}, "reviews alone"),
     ]:
         with pytest.raises(BadInput, match=message):
@@ -193,6 +199,49 @@ def test_recordings_stay_out_and_reviews_make_a_reviewed_truth(tmp_path):
     folder = held(mill, "checked", "arm", share=0.5, reviewed_only=True)  # it applies the reviews itself
     assert load_robot_grounding(folder, None).truth_origin == "reviewed"
     assert {tuple(each["box"]) for row in stored(folder).values() for each in row["key"]["targets"]} == {box}
+
+
+def test_each_dataset_may_have_its_own_episodes_and_a_still_object_is_asked_about_once(stills, tmp_path):
+    write_lerobot(tmp_path / "arm")
+    datasets = [{"name": "a=b", "path": str(tmp_path / "stills")}, {"name": "arm", "path": str(tmp_path / "arm")}]
+    mill = WorkspaceDriver(tmp_path / "both", datasets=datasets)
+    mill.annotate_in_process()
+    folder = held(mill, "both", "a=b", "arm = 1", share=0.25)
+    episodes = read_robot_manifest(folder).episodes
+    assert (len(episodes["a=b"]), episodes["arm"]) == (1, ["1"])
+    with pytest.raises(BadInput, match="given twice"):
+        held(mill, "twice", "arm=0", "arm=1")
+
+    seen = mill.sql(
+        "SELECT camera, label, [x1, y1, x2, y2]::TEXT FROM objects JOIN frames USING (frame_id) "
+        "WHERE kept AND objects.dataset = 'arm' AND objects.episode = '1'"
+    )
+    asked = [row for row in stored(folder).values() if (row["dataset"], row["template"]) == ("arm", "category.box")]
+    assert 0 < len(asked) <= len(set(seen)) < len(seen)
+
+
+def test_a_question_that_the_page_shows_can_be_rejected(stills, capsys, monkeypatch):
+    draft = held(stills, "draft", "stills", share=1)
+    assert str(draft / "questions.html") in capsys.readouterr().out
+    page, questions = (draft / "questions.html").read_text(), read_questions(draft)
+    assert sorted(re.findall(r"<code>([0-9a-f]{24})</code>", page)) == sorted(stored(draft))
+    wrong = next(each for each in questions if each.kind == "name_point")
+    image = stored_images(draft / "images.parquet")[wrong.frame_ids[0]].images()[0]
+    drawn = draw_question(wrong, {wrong.frame_ids[0]: image})
+    x1, y1, x2, y2 = (round(each * drawn.width / 320) for each in wrong.key.targets[0].box)
+    red, green, blue = drawn.getpixel((x1 + 1, (y1 + y2) // 2))
+    assert green > max(red, blue) and drawn.getpixel(((x1 + x2) // 2, y1 + 1)) == (red, green, blue)
+
+    monkeypatch.setenv("GROUNDMILL_WORKSPACE", str(stills.folder))
+    with pytest.raises(BadInput, match="No question of the benchmark draft has the id 00000000"):
+        reject([wrong.question_id, "00000000"], benchmark="draft")
+    assert not stills.sql("FROM rejections")
+    reject([wrong.question_id[:8]], why="not a bowl", by="ann", benchmark="draft")
+    assert "not a bowl" in capsys.readouterr().out
+    assert wrong.question_id in stored(draft)
+    assert stored(draft).keys() - stored(held(stills, "checked", "stills", share=1)).keys() == {wrong.question_id}
+    reject([wrong.question_id], undo=True, by="ann")
+    assert stored(held(stills, "again", "stills", share=1)) == stored(draft)
 
 
 def test_the_cap_keeps_the_balance_and_prefers_pairs_that_ask_the_same():

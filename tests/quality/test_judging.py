@@ -9,7 +9,8 @@ from groundmill.quality.judge_answers import judge_turn
 from groundmill.quality.match_boxes import Predicted, match
 from groundmill.quality.truth import FrameTruth
 from groundmill.records.geometry import grow
-from groundmill.records.labels import Coverage, Turn
+from groundmill.records.labels import Coverage
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import ask_of, resolve
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import MarkedBox, Option, Position, Query, Referent, Relation

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from groundmill.records.labels import Augmentation, Role, Turn
+from groundmill.records.labels import Augmentation, Role
+from groundmill.records.turns import Turn
 from groundmill.release.audit import audit_release
 from groundmill.release.generate.augmenting import augmented, augmented_copies
 from groundmill.release.generate.questions import questions_about

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from groundmill.records.geometry import centre, to_answer_scale
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release import blind
 from groundmill.release.audit import audit_release
 from groundmill.release.manifest import read_manifest

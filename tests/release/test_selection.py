@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.candidates import OBVIOUS, Aim, Candidate, side_of
 from groundmill.release.select.questions import select_turns

@@ -8,8 +8,9 @@ import pytest
 from groundmill.annotators.decide.rejections import apply_rejections
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.registry import FAMILIES
-from groundmill.records.labels import Coverage, EpisodeLabels, Scene, Track, Turn
+from groundmill.records.labels import Coverage, EpisodeLabels, Scene, Track
 from groundmill.records.review import Rejection
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.asks import ask_of

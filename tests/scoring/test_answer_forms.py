@@ -11,7 +11,7 @@ from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.options import box_options, in_drawn_order, name_options
 from groundmill.qa_templates.registry import FAMILIES
 from groundmill.qa_templates.wording import split_format_sentence
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.release.report.page import draw_turn

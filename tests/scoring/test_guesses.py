@@ -10,18 +10,8 @@ from PIL import Image
 from groundmill.annotators.keyframes.gripper_events import gripper_events
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records.labels import (
-    ArmPath,
-    Contact,
-    EpisodeLabels,
-    GripperEvent,
-    Guess,
-    ImagePath,
-    Looks,
-    Role,
-    Turn,
-    Unasked,
-)
+from groundmill.records.labels import ArmPath, Contact, EpisodeLabels, GripperEvent, Guess, ImagePath, Looks, Role
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.manifest import read_manifest
 from groundmill.release.recipe import Recipe

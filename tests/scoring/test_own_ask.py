@@ -19,7 +19,7 @@ from groundmill.evaluation.own_questions import score_reply, truth_of
 from groundmill.lake.commits import Lake
 from groundmill.qa_templates.registry import FAMILIES, families_of
 from groundmill.records.geometry import from_answer_scale, to_answer_scale
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.audit import audit_release
 from groundmill.release.build import build_release
 from groundmill.release.generate import draft

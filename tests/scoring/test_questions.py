@@ -8,7 +8,8 @@ from PIL import Image
 
 from groundmill.imaging.masks import Patch
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records.labels import Contact, ConversationTurn, Expression, ImagePath, Role, Turn
+from groundmill.records.labels import Contact, ConversationTurn, Expression, ImagePath, Role
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.asks import ask_of, resolve

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.context import SceneView

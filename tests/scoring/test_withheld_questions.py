@@ -10,7 +10,7 @@ from groundmill.errors import BadInput
 from groundmill.lake.scenes import scenes_of
 from groundmill.qa_templates.base import NameCounts
 from groundmill.quality.labelled_set import LabelledSet
-from groundmill.records.labels import Turn, Unasked
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.release.report import card

@@ -16,8 +16,8 @@ from groundmill.records.labels import (
     RobotRegion,
     SceneObject,
     Track,
-    Turn,
 )
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe

@@ -25,8 +25,8 @@ from groundmill.records.labels import (
     Scene,
     SceneObject,
     Track,
-    Turn,
 )
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.scene_features import with_measurements

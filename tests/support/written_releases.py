@@ -8,7 +8,8 @@ from pathlib import Path
 from PIL import Image
 
 from groundmill.lake.arrow import to_table
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.manifest import FORMAT_VERSION, Counts, Manifest, read_manifest
 from groundmill.release.report.card import write_card
 from groundmill.release.shards import Shard, StoredImage

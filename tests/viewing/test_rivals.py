@@ -2,7 +2,7 @@ from collections import Counter
 from dataclasses import replace
 
 from groundmill.annotators.decide.overlaps import drop_borrowed_names, settle_overlaps
-from groundmill.records.labels import Unasked
+from groundmill.records.turns import Unasked
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.asks import resolve

@@ -13,7 +13,8 @@ from groundmill.errors import BadInput, GroundmillError, one_line
 from groundmill.evaluation.benchmark import Benchmark, Question, TruthOrigin, stored_images
 from groundmill.evaluation.own_questions import OwnQuestions, origin_of, prompt_for, truth_of, weakest
 from groundmill.lake.arrow import from_table
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.manifest import Manifest, read_manifest
 from groundmill.release.shards import shard_numbers, shard_path
 from groundmill.scoring.conventions import OWN_CONVENTION, check_convention

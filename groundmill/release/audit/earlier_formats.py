@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.recipe import Recipe
 from groundmill.scoring.queries import Query
 

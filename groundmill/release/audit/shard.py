@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from groundmill.errors import GroundmillError
 from groundmill.qa_templates.wording import VARIANTS, Wording
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.audit.findings import Audit
 from groundmill.release.audit.images import ImageCheck, SceneFingerprint
 from groundmill.release.audit.mix import ShardMix

@@ -15,7 +15,8 @@ from PIL import Image
 from groundmill.errors import GroundmillError
 from groundmill.qa_templates.conversion import convert_turn
 from groundmill.records.geometry import Size
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.export.where import matching
 from groundmill.release.manifest import Manifest
 from groundmill.release.shards import Shard

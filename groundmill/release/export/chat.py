@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.release.export.batches import ExportBatch, Exporter, Row, append_json_lines, move_into_list
 from groundmill.release.manifest import Manifest
 

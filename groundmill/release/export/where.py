@@ -8,7 +8,7 @@ import pyarrow as pa
 from groundmill.errors import BadInput, one_line
 from groundmill.lake.arrow import to_table
 from groundmill.lake.index import in_memory_database
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.util.hashing import ANSWER_ID_SQL
 
 
@@ -20,9 +20,13 @@ def matching(turns: Sequence[Turn], episodes: Mapping[str, str], condition: str)
         try:
             chosen = set(questions.filter(condition).select("sample_id", "turn").fetchall())
         except duckdb.Error as error:
-            raise BadInput(
-                f"--where is not a SQL condition on these questions: {one_line(error)} "
-                f"Text goes in single quotes, and the columns are {', '.join(questions.columns)}."
-            ) from error
+            raise bad_condition(error, questions.columns) from error
     cut = {each.sample_id for each in turns if each.answer_form == "text" and (each.sample_id, each.turn) not in chosen}
     return [each for each in turns if (each.sample_id, each.turn) in chosen and each.sample_id not in cut]
+
+
+def bad_condition(error: duckdb.Error, columns: Sequence[str]) -> BadInput:
+    return BadInput(
+        f"--where is not a SQL condition on these rows: {one_line(error)} "
+        f"Text goes in single quotes, and the columns are {', '.join(columns)}."
+    )

@@ -13,7 +13,8 @@ from groundmill.lake.scenes import scenes_of
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
 from groundmill.qa_templates.registry import Family
-from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.generate.augmenting import augmented_copies
 from groundmill.release.generate.questions import candidates_about
 from groundmill.release.generate.row_ids import scene_position, with_positions

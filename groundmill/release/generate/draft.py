@@ -21,7 +21,7 @@ from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import SCENE_TABLES
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
-from groundmill.records.labels import Unasked
+from groundmill.records.turns import Unasked
 from groundmill.release.generate.batch import RECORDS, WHOLE_FRAME, BatchGenerator, EpisodeBatch, frames_unasked
 from groundmill.release.generate.row_ids import Sorter, positions_of, scene_position, scenes_of_rows, with_positions
 from groundmill.release.manifest import Funnel

@@ -8,7 +8,8 @@ from groundmill.errors import GroundmillError
 from groundmill.qa_templates.base import NameCounts, Subject
 from groundmill.qa_templates.registry import FAMILIES, Family
 from groundmill.qa_templates.wording import VARIANTS, Wording
-from groundmill.records.labels import Scene, Turn, Unasked
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.generate.views import views_of
 from groundmill.release.recipe import Recipe, split_of
 from groundmill.release.select.candidates import Candidate

@@ -15,7 +15,8 @@ from groundmill.lake.arrow import from_table
 from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import read_scenes
 from groundmill.lake.tables import PlannedEpisode
-from groundmill.records.labels import Frame, Scene, Turn
+from groundmill.records.labels import Frame, Scene
+from groundmill.records.turns import Turn
 from groundmill.release import blind, mix
 from groundmill.release.manifest import Funnel, Manifest
 from groundmill.release.marks import marks_of

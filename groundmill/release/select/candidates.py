@@ -8,7 +8,8 @@ from typing import Self
 
 from groundmill.imaging import masks
 from groundmill.records.geometry import ANSWER_SCALE, Box, Point, as_box, centre, iou, to_answer_scale
-from groundmill.records.labels import Scene, SceneObject, Turn
+from groundmill.records.labels import Scene, SceneObject
+from groundmill.records.turns import Turn
 from groundmill.release.select.conversations import subjects_of
 from groundmill.scoring.asks import Ask
 from groundmill.scoring.context import SceneView, Truth, cached_per_view

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from groundmill import names
 from groundmill.lake.arrow import schema_of
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.scoring.asks import Ask
 from groundmill.scoring.context import SceneView
 from groundmill.scoring.queries import Query

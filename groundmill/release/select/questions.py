@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 
 from groundmill.lake.arrow import from_table, schema_of, to_table
 from groundmill.lake.index import in_memory_database, keep_small
-from groundmill.records.labels import Turn, Unasked
+from groundmill.records.turns import Turn, Unasked
 from groundmill.release.generate.row_ids import EPISODE_SHIFT, positions_of, with_positions
 from groundmill.release.recipe import Recipe
 from groundmill.release.select.balance import Level, Limits, limits_on

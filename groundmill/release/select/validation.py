@@ -8,7 +8,8 @@ from groundmill.lake.scenes import scenes_by_episode
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.qa_templates.base import NameCounts
 from groundmill.qa_templates.registry import FAMILIES, Family
-from groundmill.records.labels import Scene, Turn
+from groundmill.records.labels import Scene
+from groundmill.records.turns import Turn
 from groundmill.release.generate.questions import questions_about
 from groundmill.release.generate.views import scene_pairs
 from groundmill.release.recipe import Recipe, original_of, split_of

@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from typing import Literal
 
 from groundmill.records.geometry import Point, area, to_answer_scale
-from groundmill.records.labels import AnswerForm, SceneObject, Turn
+from groundmill.records.labels import SceneObject
+from groundmill.records.turns import AnswerForm, Turn
 from groundmill.scoring import judge
 from groundmill.scoring.ambiguity import may_be_several
 from groundmill.scoring.context import SceneView, Truth, Unknown

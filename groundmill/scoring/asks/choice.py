@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from groundmill import names
 from groundmill.records.geometry import share_inside
-from groundmill.records.labels import SceneObject, Turn
+from groundmill.records.labels import SceneObject
+from groundmill.records.turns import Turn
 from groundmill.scoring.ambiguity import hints_of, instances_of, named
 from groundmill.scoring.asks.base import Ask, DeclaredAsk
 from groundmill.scoring.context import SceneView, Truth, Unknown

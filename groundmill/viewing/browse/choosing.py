@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from groundmill.errors import BadInput, one_line
 from groundmill.lake.arrow import schema_of
 from groundmill.lake.commits import Lake
 from groundmill.lake.index import connect, in_memory_database
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
+from groundmill.release.export.where import bad_condition
 from groundmill.util.hashing import ANSWER_ID_SQL
 from groundmill.util.progress import with_progress
 from groundmill.viewing.published import Release
@@ -68,10 +68,7 @@ class Draw:
             matching = relation.filter(self.where) if self.where else relation
             table = matching.select(f"hash({key}, {self.seed}) AS rank, {kept}").to_arrow_table()
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
-            raise BadInput(
-                f"--where is not a SQL condition on these rows: {one_line(error)} "
-                f"Text goes in single quotes, and the columns are {', '.join(columns)}."
-            ) from error
+            raise bad_condition(error, columns) from error
         return table.take(np.argsort(table["rank"].to_numpy(), kind="stable")[: self.limit]), len(table)
 
 

@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 from groundmill.lake.arrow import from_table
 from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
-from groundmill.records.labels import Turn
+from groundmill.records.turns import Turn
 from groundmill.util.progress import progress_bar
 from groundmill.viewing.browse.choosing import Draw, choose_answers, choose_frames
 from groundmill.viewing.browse.tiles import Tiles

@@ -14,8 +14,9 @@ from PIL import Image
 from groundmill.imaging import masks
 from groundmill.imaging.drawing import Outline, draw_text
 from groundmill.records.geometry import Box, Point, area, grow
-from groundmill.records.labels import Frame, SceneObject, Turn
+from groundmill.records.labels import Frame, SceneObject
 from groundmill.records.review import Rejection
+from groundmill.records.turns import Turn
 from groundmill.release.marks import answer_in_full
 from groundmill.review.ids import Found
 from groundmill.scoring.queries import query_from

@@ -19,8 +19,9 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
 from groundmill.lake.tables import PlannedEpisode
 from groundmill.records.geometry import Point, centre
-from groundmill.records.labels import EpisodeLabels, Frame, SceneObject, Turn
+from groundmill.records.labels import EpisodeLabels, Frame, SceneObject
 from groundmill.records.recording import Recording
+from groundmill.records.turns import Turn
 from groundmill.release.marks import answer_in_full, marks_of
 from groundmill.settings.workspace import Workspace
 from groundmill.sources import open_source

@@ -13,7 +13,8 @@ from groundmill.lake.commits import Lake
 from groundmill.lake.labels import StageCache
 from groundmill.lake.scenes import read_scenes
 from groundmill.qa_templates.wording import Wording
-from groundmill.records.labels import Frame, Scene, SceneObject, Unasked
+from groundmill.records.labels import Frame, Scene, SceneObject
+from groundmill.records.turns import Unasked
 from groundmill.release.generate.batch import WHOLE_FRAME
 from groundmill.release.generate.views import scene_pairs
 from groundmill.release.report.funnel import EXPLANATIONS

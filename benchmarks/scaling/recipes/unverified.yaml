@@ -1,0 +1,1 @@
+{extends: recordings, datasets: [detector-boxes], domains: [general], target_samples: 1453}

@@ -1,0 +1,74 @@
+"""The experiment's scores as Markdown tables, from the evaluations that its lakes hold. It asks no model.
+
+python tables.py WORKSPACE...
+"""
+
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from groundmill.evaluation.harness.models import CENTRE
+from groundmill.evaluation.harness.results import Evaluated, compare
+from groundmill.evaluation.harness.store import stored_results, with_scores
+from groundmill.lake.commits import Lake
+from groundmill.settings.workspace import Workspace
+
+ROBOTS, ROBOAFFORD = "robot-grounding", "roboafford"
+Evaluations = dict[tuple[str, str, bool], Evaluated]  # by run, benchmark and whether the images were wrong
+
+
+def evaluations_in(lake: Lake) -> Evaluations:
+    trainings = lake.dataset("trainings").to_table().to_pylist()
+    runs = {
+        each["revision"]: each["release"] + " unguided" * ("guided_layers" not in json.loads(each["recipe"]))
+        for each in trainings
+    }
+    results = (each for benchmark in (ROBOTS, ROBOAFFORD) for each in reversed(stored_results(lake, benchmark)))
+    return {
+        (runs.get(each.revision, each.model), each.benchmark, each.wrong_images): with_scores(lake, each)
+        for each in results
+    }
+
+
+def gain(one: Evaluated, other: Evaluated | None) -> str:
+    paired = compare(one, other) if other and other is not one else None
+    return paired.difference.shown(sign="+") if paired else ""
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()
+
+
+def main(workspaces: Sequence[str]) -> None:
+    found = {key: each for path in workspaces for key, each in evaluations_in(Lake.of(Workspace.open(path))).items()}
+    for benchmark in (ROBOTS, ROBOAFFORD):
+        own = {run: each for (run, name, is_wrong), each in found.items() if name == benchmark and not is_wrong}
+        rows = [
+            (
+                run,
+                each.result.shown,
+                *(
+                    gain(each, other)
+                    for other in (own[CENTRE], found.get((run, benchmark, True)), own.get("recordings"))
+                ),
+            )
+            for run, each in own.items()
+        ]
+        print_table((benchmark, "Score", "Over the centre", "Over wrong images", "Over `recordings`"), rows)
+        results = {
+            run + ", wrong images" * is_wrong: each.result
+            for (run, name, is_wrong), each in found.items()
+            if name == benchmark
+        }
+        subsets = own[CENTRE].result.subsets
+        rows = [
+            (name, subsets[name].questions, *(f"{each.subsets[name].value:.0f}" for each in results.values()))
+            for name in subsets
+        ]
+        print_table(("Subset", "Questions", *results), rows)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
