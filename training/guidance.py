@@ -84,7 +84,8 @@ class Guidance:
         return plain.detach(), self._of_digits(plain, chances, coordinates) + looking + own_place / len(plain)
 
     def _of_digits(self, plain: torch.Tensor, chances: torch.Tensor, coordinates: list[Coordinate]) -> torch.Tensor:
-        """A near miss in the hundreds costs less than a far one."""
+        """A near miss in the hundreds costs less than a far one. Only the choice among digits is weighted down:
+        if the choice between a digit and a comma were too, numbers would end early."""
         weights = torch.ones_like(plain)
         for each in coordinates:
             weights[each.digits.start : each.digits.stop] = plain.new_tensor(DIGIT_WEIGHTS[: len(each.digits)])
@@ -94,7 +95,9 @@ class Guidance:
             range(150, 1000, 100)
         )
         wanted = (-((distances / FIRST_DIGIT_SPREAD) ** 2) / 2).softmax(1)
-        return weights * plain.index_put((first,), -(chances[first][:, self._digit_ids[1:]] * wanted).sum(1))
+        of_digits = chances[:, self._digit_ids]
+        losses = plain.index_put((first,), -(of_digits[first, 1:] * wanted).sum(1))
+        return weights * losses - (1 - weights) * of_digits.logsumexp(1)
 
     def _looking(self, row: Row, seen: "_Seen", coordinates: list[Coordinate], is_image: torch.Tensor) -> torch.Tensor:
         """Where a leading digit is to come next: attend to the place in the last image, and hold its code."""

@@ -1,5 +1,6 @@
 """The losses that guide a SmolVLM to point."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -80,7 +81,26 @@ def test_a_near_miss_in_the_hundreds_costs_less_than_a_far_one(forward):
         logits[1, forward.processor.tokenizer.convert_tokens_to_ids(said)] = 10
         costs[said] = guide._of_digits(torch.ones(8), logits.log_softmax(1), [x])
     assert costs["4"][1] < costs["5"][1] < costs["3"][1] < costs["9"][1]
-    assert costs["4"][[0, 2, 3, 4]].tolist() == pytest.approx([1, 0.2, 0.04, 1])
+
+
+def test_later_digits_count_less_but_a_numbers_length_keeps_its_odds(forward):
+    """After "48", nine answers go on with a digit and one with a comma. The best odds must be nine to one."""
+    guide, tokenizer = Guidance(forward, (1, 1)), forward.processor.tokenizer
+    logits = torch.zeros(len(tokenizer), requires_grad=True)
+
+    def cost(answer):
+        chances = logits.log_softmax(0).expand(len(answer), -1)
+        plain = -chances[0, tokenizer(answer)["input_ids"]]
+        return guide._of_digits(plain, chances, list(coordinates_in(list(answer))))[3]
+
+    optimiser = torch.optim.Adam([logits], 0.1)
+    for _ in range(300):
+        (0.9 * cost("[480, 1]") + 0.1 * cost("[48, 1]")).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    assert logits.softmax(0)[tokenizer.convert_tokens_to_ids(",")].item() == pytest.approx(0.1, abs=0.01)
+    right, wrong = (cost(answer).item() + math.log(0.9) for answer in ("[480, 1]", "[481, 1]"))
+    assert right < 0.02 < wrong < 0.04 * -logits.log_softmax(0).min().item()
 
 
 def test_the_logged_loss_is_plain_and_the_saved_model_is_a_stock_one(base, tmp_path):

@@ -1,1 +1,1 @@
-{extends: medium, target_samples: 500}
+{extends: medium, target_samples: 400}

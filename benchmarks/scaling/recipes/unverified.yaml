@@ -1,1 +1,1 @@
-{extends: recordings, datasets: [detector-boxes], domains: [general], target_samples: 1453}
+{extends: recordings, datasets: [detector-boxes], domains: [general]}
