@@ -44,7 +44,8 @@ study() {
     groundmill serve > serve.log 2>&1 &
     trap "kill $!" EXIT
     until grep -qs PREFECT_API_URL .env && prefect deployment inspect scaling-study/on-demand &> /dev/null; do
-        kill -0 $! && sleep 5
+        kill -0 $! || { cat serve.log; exit 1; }
+        sleep 5
     done
     prefect deployment run scaling-study/on-demand -p 'releases=["small", "medium", "large"]' -p control=recordings --watch
 }
@@ -54,6 +55,7 @@ unverified() {
         python "$here/detector_boxes.py" . detector-boxes
         groundmill add detector-boxes
     fi
+    echo '{extends: recordings, datasets: [detector-boxes], domains: [general]}' > recipes/unverified.yaml
     groundmill release unverified --no-train
     groundmill train unverified --evaluate
 }

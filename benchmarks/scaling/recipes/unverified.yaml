@@ -1,1 +1,0 @@
-{extends: recordings, datasets: [detector-boxes], domains: [general]}
