@@ -38,7 +38,7 @@ def attend_by_sample(
             return attend(module, query, key, value, attention_mask, **options)
         samples = zip(*(each.split(sample_lengths, dim=2) for each in (query, key, value)), strict=True)
         masks = [None] * len(sample_lengths) if branches is None else map(_mask_of, branches.split(sample_lengths))
-        outputs = [attend(module, *each, mask, **options)[0] for each, mask in zip(samples, masks, strict=True)]
+        outputs = [attend(module, q, k, v, mask, **options)[0] for (q, k, v), mask in zip(samples, masks, strict=True)]
         return torch.cat(outputs, dim=1), None
 
 

@@ -27,6 +27,7 @@ GUIDED_DIGITS = 2
 FIRST_DIGIT_SPREAD = 70  # in answer coordinates, as is the next
 POINT_SPREAD = 55
 PROBE_GAIN = 6  # under Adam, as good as that many times the learning rate
+_HUNDREDS_MIDDLES = range(150, 1000, 100)  # of the numbers that start with 1 to 9
 _PLACE = re.compile(r"\[(\d+), (\d+)(?:, (\d+), (\d+))?\]")
 
 
@@ -54,6 +55,29 @@ def coordinates_in(tokens: list[str]) -> Iterator[Coordinate]:
                 yield Coordinate(digits, value, centre, spread)
 
 
+class _Seen:
+    """What one forward pass had before, inside and after the guided layers."""
+
+    before: torch.Tensor
+    after: torch.Tensor
+
+    def __init__(self) -> None:
+        self.attention: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # queries and keys, by layer
+
+    def keep_input(self, layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
+        self.before = inputs[0][0]
+
+    def keep_output(self, layer: Any, inputs: Any, output: torch.Tensor) -> None:
+        self.after = output[0]
+
+    def watcher(self, layers: range) -> Callable[[int, torch.Tensor, torch.Tensor], None]:
+        def watch(layer: int, queries: torch.Tensor, keys: torch.Tensor) -> None:
+            if layer in layers:
+                self.attention[layer] = queries[0], keys[0]
+
+        return watch
+
+
 class Guidance:
     def __init__(self, forward: Forward, layers: tuple[int, int]) -> None:
         self._forward, self._layers = forward, range(layers[0], layers[1] + 1)
@@ -62,6 +86,7 @@ class Guidance:
         side = math.isqrt(self._tile_tokens)
         middles = (torch.arange(side, device=forward.device) + 0.5) * ANSWER_SCALE / side
         self._cells = torch.cartesian_prod(middles, middles).flip(1)  # x and y of each image token, row by row
+        # A place's code is a few cosines of its x and y. Near places have like codes.
         waves = range(1, PLACE_CODE_WIDTH // 2 + 1)
         self._codes = torch.cat([(self._cells * math.pi * each / ANSWER_SCALE).cos() for each in waves], dim=1)
 
@@ -91,15 +116,13 @@ class Guidance:
             weights[each.digits.start : each.digits.stop] = plain.new_tensor(DIGIT_WEIGHTS[: len(each.digits)])
         three_digits = [each for each in coordinates if len(each.digits) == 3]
         first = torch.tensor([each.digits[0] for each in three_digits], dtype=torch.long, device=plain.device)
-        distances = plain.new_tensor([each.value for each in three_digits])[:, None] - plain.new_tensor(
-            range(150, 1000, 100)
-        )
-        wanted = (-((distances / FIRST_DIGIT_SPREAD) ** 2) / 2).softmax(1)
+        values = plain.new_tensor([each.value for each in three_digits])
+        wanted = _bell((values[:, None, None] - plain.new_tensor(_HUNDREDS_MIDDLES)[:, None]) / FIRST_DIGIT_SPREAD)
         of_digits = chances[:, self._digit_ids]
         losses = plain.index_put((first,), -(of_digits[first, 1:] * wanted).sum(1))
         return weights * losses - (1 - weights) * of_digits.logsumexp(1)
 
-    def _looking(self, row: Row, seen: "_Seen", coordinates: list[Coordinate], is_image: torch.Tensor) -> torch.Tensor:
+    def _looking(self, row: Row, seen: _Seen, coordinates: list[Coordinate], is_image: torch.Tensor) -> torch.Tensor:
         """Where a leading digit is to come next: attend to the place in the last image, and hold its code."""
         positions = answer_positions(row)[0].nonzero()[:, 0]
         losses = torch.zeros(len(positions), device=positions.device)
@@ -111,16 +134,12 @@ class Guidance:
                 continue
             digits = torch.tensor([digit for digit, _ in own], device=positions.device)
             centres, spreads = losses.new_tensor([(each.centre, each.spread) for _, each in own])[:, :, None].unbind(1)
-            wanted = (-(((self._cells - centres) / spreads) ** 2).sum(-1) / 2).softmax(1)
-            is_hidden = ~visible_in(branches[start:end])[positions[digits] - start]
-            attention = torch.cat(
-                [
-                    _log_attention(q[:, positions[digits]], k[:, start:end], is_hidden)
-                    for q, k in seen.attention.values()
-                ]
-            )
-            straying = -(attention[:, :, tile] * wanted).sum(-1).mean(0)
-            misreading = self._misreading(seen.after[positions[digits]], wanted @ self._codes)
+            wanted = _bell((self._cells - centres) / spreads)
+            asking = positions[digits]
+            is_hidden = ~visible_in(branches[start:end])[asking - start]
+            by_layer = [_log_attention(q[:, asking], k[:, start:end], is_hidden) for q, k in seen.attention.values()]
+            straying = -(torch.cat(by_layer)[:, :, tile] * wanted).sum(-1).mean(0)
+            misreading = self._misreading(seen.after[asking], wanted @ self._codes)
             losses = losses.index_put((digits,), ATTENTION_WEIGHT * straying + TARGET_PLACE_WEIGHT * misreading)
         return losses
 
@@ -131,27 +150,9 @@ class Guidance:
         return (PROBE_GAIN * read.float() - codes).square().mean(1)
 
 
-class _Seen:
-    """What one forward pass had before, inside and after the guided layers."""
-
-    before: torch.Tensor
-    after: torch.Tensor
-
-    def __init__(self) -> None:
-        self.attention: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}  # queries and keys, by layer
-
-    def keep_input(self, layer: Any, inputs: tuple[torch.Tensor, ...]) -> None:
-        self.before = inputs[0][0]
-
-    def keep_output(self, layer: Any, inputs: Any, output: torch.Tensor) -> None:
-        self.after = output[0]
-
-    def watcher(self, layers: range) -> Callable[[int, torch.Tensor, torch.Tensor], None]:
-        def watch(layer: int, queries: torch.Tensor, keys: torch.Tensor) -> None:
-            if layer in layers:
-                self.attention[layer] = queries[0], keys[0]
-
-        return watch
+def _bell(offsets: torch.Tensor) -> torch.Tensor:
+    """Gaussian shares of the choices. `offsets` are in standard deviations, by row, choice and axis."""
+    return (-offsets.square().sum(-1) / 2).softmax(1)
 
 
 def _log_attention(queries: torch.Tensor, keys: torch.Tensor, is_hidden: torch.Tensor) -> torch.Tensor:

@@ -25,7 +25,8 @@ benchmark() {
     # Balancing puts other questions in the place of rejected ones, and one of those is wrong too.
     for draft in draft-1 draft-2; do
         [ -d "lake/benchmarks/$draft" ] || hold_out "$draft"
-        grep -Ff <(grep -o '[0-9a-f]\{24\}' "lake/benchmarks/$draft/questions.html") "$here/rejected.tsv" > "$draft.tsv" || true
+        grep -o '[0-9a-f]\{24\}' "lake/benchmarks/$draft/questions.html" > "$draft.ids"
+        grep -Ff "$draft.ids" "$here/rejected.tsv" > "$draft.tsv" || true
         cut -f2 "$draft.tsv" | sort -u | while read -r why; do
             grep -F "$why" "$draft.tsv" | cut -f1 | xargs groundmill reject --benchmark "$draft" --by model --why "$why"
         done
@@ -47,7 +48,8 @@ study() {
         kill -0 $! || { cat serve.log; exit 1; }
         sleep 5
     done
-    prefect deployment run scaling-study/on-demand -p 'releases=["small", "medium", "large"]' -p control=recordings --watch
+    prefect deployment run scaling-study/on-demand --watch \
+        -p 'releases=["small", "medium", "large"]' -p control=recordings
 }
 
 unverified() {

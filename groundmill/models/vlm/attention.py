@@ -1,7 +1,7 @@
 """Attention that is quick in bf16 on a CPU.
 
-On an EPYC, PyTorch's fused kernel leaves the bf16 instructions unused. Plain matrix products do use them, and take
-under half of the time as long as the scores stay in the cache. For one query, as in decoding, they are slower.
+On an EPYC, PyTorch's fused kernel is no quicker in bf16 than in fp32. Plain matrix products take about half of its
+time, as long as the scores stay in the cache. For one query, as in decoding, they are slower.
 """
 
 from typing import Any
@@ -38,9 +38,8 @@ def attend(
     query = query.to(value.dtype) * (options.get("scaling") or width**-0.5)
     key, value = (repeat_kv(each.to(value.dtype), heads // each.shape[1]) for each in (key, value))
     at_once, outputs = max(1, SCORES_AT_ONCE // (rows * queries * keys)), []
-    for some_queries, some_keys, some_values in zip(
-        *(each.split(at_once, 1) for each in (query, key, value)), strict=True
-    ):
+    by_heads = (each.split(at_once, dim=1) for each in (query, key, value))
+    for some_queries, some_keys, some_values in zip(*by_heads, strict=True):
         scores = some_queries @ some_keys.transpose(2, 3)
         outputs.append((scores if attention_mask is None else scores + attention_mask).softmax(-1) @ some_values)
     return torch.cat(outputs, dim=1).transpose(1, 2).contiguous(), None
