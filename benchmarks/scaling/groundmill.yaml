@@ -19,7 +19,7 @@ training:
   learning_rate: 5.0e-4
   pack_tokens: 512
   epochs: 2
-  checkpoint_every_steps: 400
+  checkpoint_every_steps: 200
 evaluation:
   precision: bf16
   batch_size: 32

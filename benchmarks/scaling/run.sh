@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # The experiment under "Training" in docs/reference/results.md. Run again, it goes on where it stopped.
 # Usage: benchmarks/scaling/run.sh DATA WORKSPACE [STEP...], with .venv/bin on the PATH.
+# For a long run, preload tcmalloc (LD_PRELOAD): with glibc's allocator, steps grew a third slower within an hour.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")") data=$(realpath "$1")
 mkdir -p "$2"
 cd "$2"
 shift 2
-# glibc would give each step's memory back to the system, and fault it in again.
-export MALLOC_TRIM_THRESHOLD_=8000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 [ -e groundmill.yaml ] || { ln -sfn "$data" data && cp -r "$here/recipes" "$here/groundmill.yaml" .; }
 
 guided() { sed -i 's/^  # guided_layers/  guided_layers/' groundmill.yaml; }
