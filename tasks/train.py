@@ -216,9 +216,8 @@ class FineTuner:
                 blind = evaluated(model, benchmark, Protocol(wrong_images=True))
                 found.wrong_images, found.over_wrong_images = blind.result, compare(ours, blind)
             if benchmark.convention == OWN_CONVENTION and not benchmark.is_error:
-                centre = self._asked(
-                    model_of(ModelOptions(name=CENTRE), self._workspace), benchmark, Protocol(), job.settings.gpus
-                )
+                baseline = model_of(ModelOptions(name=CENTRE), self._workspace)
+                centre = self._asked(baseline, benchmark, Protocol(), job.settings.gpus)
                 found.centre, found.over_centre = centre.result, compare(ours, centre)
             evaluations.append(ours)
         return scores, evaluations

@@ -76,7 +76,9 @@ def test_a_release_trains_in_line_once_and_a_study_reuses_that_run(mill, page):
     assert study["runs"][0]["samples"] < study["runs"][1]["samples"]
     scores = study["runs"][1]["scores"]["held-out"]
     assert scores["wrong_images"]["wrong_images"] and scores["over_first"]["difference"]["questions"] == 6
+    assert scores["centre"]["model"] == scores["over_centre"]["against"] == "baseline:centre"
     page.goto(Path(study["report"]).as_uri())
+    assert "Pointing at the image centre scores" in page.locator("body").inner_text()
     assert page.locator("h2").all_inner_texts() == ["held-out", "Runs"]
     assert [each.evaluate("image => image.naturalWidth > 0") for each in page.locator("img").all()] == [True, True]
 

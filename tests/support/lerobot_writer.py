@@ -43,6 +43,7 @@ def write_video(path, images, codec="libx264", **container_options):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container_options) as container:
         stream = container.add_stream(codec, rate=FPS, options={"g": "8", "crf": "20"})
+        stream.thread_count = 2  # by default the pixels, and so every id and draw, would depend on the number of cores
         stream.width, stream.height, stream.pix_fmt = *SIZE, "yuv420p"
         for image in images:
             container.mux(stream.encode(av.VideoFrame.from_image(image)))
