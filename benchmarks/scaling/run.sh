@@ -1,16 +1,13 @@
 #!/usr/bin/env bash
 # The experiment under "Training" in docs/reference/results.md. Run again, it goes on where it stopped.
 # Usage: benchmarks/scaling/run.sh DATA WORKSPACE [STEP...], with .venv/bin on the PATH.
-# For a long run, preload tcmalloc (LD_PRELOAD): with glibc's allocator, steps grew a third slower within an hour.
+# It is quicker with tcmalloc in LD_PRELOAD.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")") data=$(realpath "$1")
 mkdir -p "$2"
 cd "$2"
 shift 2
 [ -e groundmill.yaml ] || { ln -sfn "$data" data && cp -r "$here/recipes" "$here/groundmill.yaml" .; }
-
-guided() { sed -i 's/^  # guided_layers/  guided_layers/' groundmill.yaml; }
-guided  # in case `unguided` was stopped
 
 # Every episode of one Bridge kitchen and of two DROID rooms, so that no scene is on both sides.
 hold_out() {
@@ -61,12 +58,6 @@ unverified() {
     groundmill train unverified --evaluate
 }
 
-unguided() {
-    sed -i 's/^  guided_layers/  # guided_layers/' groundmill.yaml
-    groundmill train medium --evaluate
-    guided
-}
-
 tables() { python "$here/tables.py" .; }
 
-for step in ${@:-benchmark releases study unverified unguided tables}; do "$step"; done
+for step in ${@:-benchmark releases study unverified tables}; do "$step"; done

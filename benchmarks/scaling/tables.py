@@ -3,7 +3,6 @@
 python tables.py WORKSPACE...
 """
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -18,11 +17,7 @@ Evaluations = dict[tuple[str, str, bool], Evaluated]  # by run, benchmark and wh
 
 
 def evaluations_in(lake: Lake) -> Evaluations:
-    trainings = lake.dataset("trainings").to_table().to_pylist()
-    runs = {
-        each["revision"]: each["release"] + " unguided" * ("guided_layers" not in json.loads(each["recipe"]))
-        for each in trainings
-    }
+    runs = {each["revision"]: each["release"] for each in lake.dataset("trainings").to_table().to_pylist()}
     results = (each for benchmark in (ROBOTS, ROBOAFFORD) for each in reversed(stored_results(lake, benchmark)))
     return {
         (runs.get(each.revision, each.model), each.benchmark, each.wrong_images): with_scores(lake, each)
