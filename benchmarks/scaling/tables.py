@@ -36,33 +36,29 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     print()
 
 
+def print_scores(benchmark: str, found: Evaluations) -> None:
+    own = {run: each for (run, name, is_wrong), each in found.items() if name == benchmark and not is_wrong}
+    rows = []
+    for run, each in own.items():
+        rivals = own[CENTRE], found.get((run, benchmark, True)), own.get("recordings")
+        rows.append((run, each.result.shown, *(gain(each, rival) for rival in rivals)))
+    print_table((benchmark, "Score", "Over the centre", "Over wrong images", "Over `recordings`"), rows)
+
+
+def print_subsets(benchmark: str, found: Evaluations) -> None:
+    own = {run + ", wrong images" * wrong: each for (run, name, wrong), each in found.items() if name == benchmark}
+    rows = [
+        (name, centre.questions, *(f"{each.result.subsets[name].value:.0f}" for each in own.values()))
+        for name, centre in own[CENTRE].result.subsets.items()
+    ]
+    print_table(("Subset", "Questions", *own), rows)
+
+
 def main(workspaces: Sequence[str]) -> None:
     found = {key: each for path in workspaces for key, each in evaluations_in(Lake.of(Workspace.open(path))).items()}
     for benchmark in (ROBOTS, ROBOAFFORD):
-        own = {run: each for (run, name, is_wrong), each in found.items() if name == benchmark and not is_wrong}
-        rows = [
-            (
-                run,
-                each.result.shown,
-                *(
-                    gain(each, other)
-                    for other in (own[CENTRE], found.get((run, benchmark, True)), own.get("recordings"))
-                ),
-            )
-            for run, each in own.items()
-        ]
-        print_table((benchmark, "Score", "Over the centre", "Over wrong images", "Over `recordings`"), rows)
-        results = {
-            run + ", wrong images" * is_wrong: each.result
-            for (run, name, is_wrong), each in found.items()
-            if name == benchmark
-        }
-        subsets = own[CENTRE].result.subsets
-        rows = [
-            (name, subsets[name].questions, *(f"{each.subsets[name].value:.0f}" for each in results.values()))
-            for name in subsets
-        ]
-        print_table(("Subset", "Questions", *results), rows)
+        print_scores(benchmark, found)
+        print_subsets(benchmark, found)
 
 
 if __name__ == "__main__":
